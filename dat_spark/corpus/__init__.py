@@ -1,0 +1,1 @@
+"""The sentence table, its readers and writers, and the tokeniser."""

@@ -1,0 +1,54 @@
+"""The one record: a corpus is a table with a row for each sentence."""
+
+import pyarrow as pa
+
+WORDS = pa.list_(pa.string())
+NUMBERS = pa.list_(pa.int32())
+
+SENTENCE = [
+    pa.field("document_id", pa.string()),
+    pa.field("sentence_index", pa.int64()),
+    pa.field("tokens", WORDS),
+]
+LABELS = [pa.field("labels", WORDS)]
+# Heads count from 1, and 0 is the root.
+TREES = [pa.field("heads", NUMBERS), pa.field("relations", WORDS)]
+# `text[starts[i]:ends[i]]` is token i, and `text` begins at character `text_start` of its document.
+OFFSETS = [
+    pa.field("text", pa.string()),
+    pa.field("text_start", pa.int64()),
+    pa.field("starts", NUMBERS),
+    pa.field("ends", NUMBERS),
+]
+CRAWL = [pa.field(name, pa.string()) for name in ("url", "date", "language")]
+# A JSON object of a record's fields that have no column of their own.
+OTHER_FIELDS = [pa.field("other_fields", pa.string())]
+
+OWN_NAMES = frozenset(field.name for field in SENTENCE + LABELS + TREES + OFFSETS)
+
+# Sentences handed to a step at once: enough to hide Python's cost, few enough to bound memory.
+BATCH_SENTENCES = 10_000
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table with exactly this schema, and nulls in the columns that it lacks."""
+    present = set(table.column_names)
+    columns = [
+        table[field.name].cast(field.type)
+        if field.name in present
+        else pa.nulls(table.num_rows, field.type)
+        for field in schema
+    ]
+    return pa.Table.from_arrays(columns, schema=schema)
+
+
+def extended(schema: pa.Schema, fields: list[pa.Field]) -> pa.Schema:
+    """The schema with these fields at its end, in place of any of the same name."""
+    names = {field.name for field in fields}
+    return pa.schema([field for field in schema if field.name not in names] + fields)
+
+
+def with_columns(table: pa.Table, **columns: pa.Array) -> pa.Table:
+    """The table with these columns at its end, in place of any of the same name."""
+    kept = {name: table[name] for name in table.column_names if name not in columns}
+    return pa.table(kept | columns)

@@ -1,0 +1,1 @@
+"""The trigram language model of the decoder and of the divergence measures."""

@@ -1,0 +1,155 @@
+"""A back-off trigram model, with probabilities as logarithms to base 10, as in ARPA files."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from dat_spark.arrays import Floats, Ints
+from dat_spark.corpus.encoded import Encoded, Vocabulary
+from dat_spark.jit import jit
+
+MARKERS = ["<unk>", "<s>", "</s>"]
+UNKNOWN, START, END = range(3)
+ABSENT = -1
+
+_TABLES = ("unigrams", "bigrams", "trigrams")
+
+
+class Lookup(NamedTuple):
+    """The model as open-addressing hash tables.
+
+    A bigram's key is made of its two words, and a trigram's of its first bigram's slot and its
+    last word, so a scorer that carries the slot along never hashes a history.
+    """
+
+    unigram_scores: Floats
+    unigram_backoffs: Floats
+    bigram_keys: Ints
+    bigram_scores: Floats
+    bigram_backoffs: Floats
+    trigram_keys: Ints
+    trigram_scores: Floats
+
+
+class LanguageModel:
+    """Three tables. A word's id is its row in `unigrams`, which starts with `MARKERS`.
+
+    unigrams: word, log_probability, backoff
+    bigrams: first, second, log_probability, backoff
+    trigrams: first, second, third, log_probability
+    """
+
+    def __init__(self, unigrams: pa.Table, bigrams: pa.Table, trigrams: pa.Table) -> None:
+        self.unigrams, self.bigrams, self.trigrams = unigrams, bigrams, trigrams
+        self.vocabulary = Vocabulary(unigrams["word"])
+
+    @classmethod
+    def from_tables(cls, tables: Mapping[str, pa.Table], prefix: str = "lm_") -> Self:
+        return cls(*(tables[prefix + name] for name in _TABLES))
+
+    def to_tables(self, prefix: str = "lm_") -> dict[str, pa.Table]:
+        return {prefix + name: getattr(self, name) for name in _TABLES}
+
+    def ids_of(self, words: pa.Array | pa.ChunkedArray) -> Ints:
+        """A marker that occurs as a word of the text is an unknown word like any other."""
+        ids = self.vocabulary.ids_of(words, UNKNOWN)
+        ids[ids <= END] = UNKNOWN
+        return ids
+
+    def score(self, sentences: Encoded | pa.Array | pa.ChunkedArray) -> Floats:
+        """The log probability of each sentence, with its end."""
+        batch = sentences if isinstance(sentences, Encoded) else Encoded.of(sentences)
+        return _score(self.lookup, self.ids_of(batch.words)[batch.ids], batch.offsets)
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        def column(table: pa.Table, name: str) -> Ints:
+            return np.array(table[name], np.int64)
+
+        def placed(table: pa.Table, name: str, slots: Ints, size: int) -> Floats:
+            values = np.zeros(size)
+            values[slots] = table[name].to_numpy()
+            return values
+
+        pairs, triples = self.bigrams, self.trigrams
+        bigram_keys, bigram_slots = _hashed(column(pairs, "first"), column(pairs, "second"))
+        histories = _find_all(bigram_keys, column(triples, "first"), column(triples, "second"))
+        trigram_keys, trigram_slots = _hashed(histories, column(triples, "third"))
+        return Lookup(
+            np.array(self.unigrams["log_probability"], np.float64),
+            np.array(self.unigrams["backoff"], np.float64),
+            bigram_keys,
+            placed(pairs, "log_probability", bigram_slots, len(bigram_keys)),
+            placed(pairs, "backoff", bigram_slots, len(bigram_keys)),
+            trigram_keys,
+            placed(triples, "log_probability", trigram_slots, len(trigram_keys)),
+        )
+
+
+@jit
+def _probe(keys: Ints, key: int) -> int:
+    """The slot that holds the key, or the empty one where it would go."""
+    mask = len(keys) - 1
+    slot = (key * 0x2545F4914F6CDD1D >> 32) & mask
+    while keys[slot] != key and keys[slot] != ABSENT:
+        slot = (slot + 1) & mask
+    return slot
+
+
+@jit
+def find(keys: Ints, history: int, word: int) -> int:
+    """The slot of an n-gram, or `ABSENT`."""
+    slot = _probe(keys, history << 32 | word)
+    return ABSENT if keys[slot] == ABSENT else slot
+
+
+@jit
+def _find_all(keys: Ints, histories: Ints, words: Ints) -> Ints:
+    return np.array([find(keys, histories[i], words[i]) for i in range(len(words))], np.int64)
+
+
+@jit
+def _hashed(histories: Ints, words: Ints) -> tuple[Ints, Ints]:
+    size = 2
+    while size < 2 * len(words):
+        size *= 2
+    keys, slots = np.full(size, ABSENT, np.int64), np.empty(len(words), np.int64)
+    for i in range(len(words)):
+        key = histories[i] << 32 | words[i]
+        slots[i] = _probe(keys, key)
+        keys[slots[i]] = key
+    return keys, slots
+
+
+@jit
+def advance(model: Lookup, history: int, previous: int, word: int) -> tuple[float, int]:
+    """Score a word, given the word before it and the slot of the two before it.
+
+    Returns the score and the next history.
+    """
+    bigram = find(model.bigram_keys, previous, word)
+    backoff = 0.0
+    if history != ABSENT:
+        trigram = find(model.trigram_keys, history, word)
+        if trigram != ABSENT:
+            return model.trigram_scores[trigram], bigram
+        backoff = model.bigram_backoffs[history]
+    if bigram != ABSENT:
+        return backoff + model.bigram_scores[bigram], bigram
+    return backoff + model.unigram_backoffs[previous] + model.unigram_scores[word], bigram
+
+
+@jit
+def _score(model: Lookup, ids: Ints, offsets: Ints) -> Floats:
+    totals = np.zeros(len(offsets) - 1)
+    for sentence in range(len(totals)):
+        history, previous, end = ABSENT, START, offsets[sentence + 1]
+        for token in range(offsets[sentence], end + 1):
+            word = ids[token] if token < end else END
+            score, history = advance(model, history, previous, word)
+            totals[sentence] += score
+            previous = word
+    return totals
