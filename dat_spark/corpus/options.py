@@ -1,0 +1,41 @@
+"""How a corpus is to be read."""
+
+import codecs
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from dat_spark.errors import ConfigError
+
+FormatName = Literal[
+    "conll", "conllu", "tokens", "text", "jsonl", "csv", "parquet", "delta", "warc"
+]
+Style = Literal["words", "clitics", "hyphens", "punctuation"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Whatever is None is worked out from the file. docs/formats.md describes each option."""
+
+    format: FormatName | None = None
+    word_column: str | int | None = None
+    label_column: str | int | None = None
+    text_column: str | None = None
+    encoding: str = "utf-8"
+    tokenisation: Style = "clitics"
+    languages: tuple[str, ...] = ()
+    crawl_root: str | None = None
+    max_document_bytes: int = 16 << 20
+    max_sentence_tokens: int = 10_000
+    max_json_depth: int = 100
+    max_decompression_ratio: int = 500
+
+    def __post_init__(self) -> None:
+        for value, choices in ((self.format, FormatName), (self.tokenisation, Style)):
+            if value is not None and value not in get_args(choices):
+                raise ConfigError(f"{value!r} is not one of {', '.join(get_args(choices))}")
+        if isinstance(self.languages, str):
+            raise ConfigError(f"languages is a list, such as [{self.languages!r}]")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise ConfigError(f"{self.encoding!r} is not a known encoding") from None
