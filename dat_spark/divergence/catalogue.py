@@ -1,0 +1,83 @@
+"""The measures: their names, their meaning in plain words, and which way is far."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dat_spark.arrays import Floats
+
+TOP_SIZES = (5, 50, 500, 5000)
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    meaning: str
+    distance: Callable[[Floats], Floats] = np.abs
+    """Turns values into numbers that grow as two corpora move apart."""
+    style: str = ".3f"
+    needs_language_model: bool = False
+
+
+def _complement(similarity: Floats) -> Floats:
+    return 1 - similarity
+
+
+MEASURES = {
+    "jensen_shannon": Measure(
+        "Jensen-Shannon divergence",
+        "How much the word frequencies differ, from 0 (the same) to 1 bit (no word in common).",
+    ),
+    "target_tokens_unknown": Measure(
+        "Unknown words in the target",
+        "The share of the target's tokens whose word the source never has.",
+        style=".1%",
+    ),
+    "source_tokens_unknown": Measure(
+        "Source words that the target lacks",
+        "The share of the source's tokens whose word the target never has.",
+        style=".1%",
+    ),
+    **{
+        f"cosine_top_{size}": Measure(
+            f"Cosine over the top {size} words",
+            f"How alike the use of the sources' {size} most frequent words is; 1 is the same.",
+            _complement,
+        )
+        for size in TOP_SIZES
+    },
+    "cosine_punctuation": Measure(
+        "Cosine over punctuation",
+        "How alike the use of punctuation is; 1 is the same.",
+        _complement,
+    ),
+    "length_difference": Measure(
+        "Length difference",
+        "The target's mean sentence length in tokens less the source's.",
+        style="+.1f",
+    ),
+    "length_difference_absolute": Measure(
+        "Absolute length difference", "The length difference without its sign.", style=".1f"
+    ),
+    "log_probability": Measure(
+        "Log probability",
+        "The mean log10 probability of a target sentence under the source's trigram model.",
+        style=".1f",
+        needs_language_model=True,
+    ),
+    "perplexity": Measure(
+        "Perplexity (PPL)",
+        "How surprised the source's trigram model is by each token and sentence end.",
+        np.log,
+        ",.0f",
+        needs_language_model=True,
+    ),
+    "perplexity1": Measure(
+        "Perplexity without sentence ends (PPL1)",
+        "The same surprise, spread over the tokens alone.",
+        np.log,
+        ",.0f",
+        needs_language_model=True,
+    ),
+}

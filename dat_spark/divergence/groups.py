@@ -1,0 +1,44 @@
+"""The groups of a corpus: by any column, or by host, day or document."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dat_spark.arrays import whole
+from dat_spark.errors import ConfigError
+
+WHOLE = ""
+"""The group of every sentence in a corpus."""
+MISSING = "(none)"
+
+# A name, the column that it is taken from, and the pattern that takes it.
+_DERIVED = {
+    "host": ("url", r"^[^/]*//(?:[^/@]*@)?(?P<value>\[[^\]]*\]|[^/:?#]*)"),
+    "day": ("date", r"^\s*(?P<value>\d{4}-\d\d-\d\d)"),
+    "document": ("document_id", None),
+}
+
+
+@dataclass(frozen=True)
+class Grouping:
+    column: str
+    pattern: str | None = None
+
+    @classmethod
+    def of(cls, name: str, schema: pa.Schema) -> Self:
+        column, pattern = (name, None) if name in schema.names else _DERIVED.get(name, (name, None))
+        plain = [field.name for field in schema if not pa.types.is_nested(field.type)]
+        if column not in plain:
+            derived = [known for known, (origin, _) in _DERIVED.items() if origin in plain]
+            choices = ", ".join(plain + derived) or "nothing"
+            raise ConfigError(f"can't group by {name}; this corpus can be grouped by: {choices}")
+        return cls(column, pattern)
+
+    def __call__(self, batch: pa.Table) -> pa.Array:
+        """The name of each sentence's group."""
+        names = whole(batch[self.column]).cast(pa.string())
+        if self.pattern:
+            names = pc.utf8_lower(pc.struct_field(pc.extract_regex(names, self.pattern), "value"))
+        return pc.if_else(pc.equal(names, WHOLE), MISSING, names).fill_null(MISSING)

@@ -1,0 +1,101 @@
+"""A corpus as counts that merge by addition.
+
+Every count is an integer, so no sum depends on the order in which it was taken.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from dat_spark.arrays import Ints
+from dat_spark.corpus.encoded import Encoded
+from dat_spark.dataset import Dataset, Shared
+from dat_spark.divergence.groups import WHOLE, Grouping
+from dat_spark.lm.model import LanguageModel
+
+KEYS = ("translator", "group", "kind", "key")
+PROFILE = pa.schema([*((key, pa.string()) for key in KEYS), ("count", pa.int64())])
+
+ORIGINAL = ""
+"""The `translator` of text as it was written."""
+
+# The kinds of row. The key is a word in the first, a language model's id in the last two.
+WORD, SENTENCES, TOKENS, FINGERPRINT = "word", "sentences", "tokens", "fingerprint"
+SCORED, LOG_PROBABILITY = "scored_sentences", "log_probability"
+LOG_UNITS = 1 << 20
+
+Translate = Callable[[pa.Array], pa.Array]
+
+
+@dataclass(frozen=True)
+class Instruments:
+    """What a pass applies to each sentence beside counting it, by id."""
+
+    language_models: Mapping[str, LanguageModel] = field(default_factory=dict)
+    translators: Mapping[str, Translate] = field(default_factory=dict)
+
+
+def profile(
+    corpus: Dataset, group_by: str | None = None, instruments: Shared[Instruments] = Instruments
+) -> Dataset:
+    """One pass over a corpus, to `PROFILE` rows with distinct keys."""
+    grouping = Grouping.of(group_by, corpus.schema) if group_by else None
+    needed = corpus.select("tokens", grouping.column) if grouping else corpus.select("tokens")
+    return needed.map(partial(_count_batch, grouping, instruments), PROFILE).sum_by(*KEYS)
+
+
+def merge(profiles: Sequence[Dataset]) -> Dataset:
+    """The profile of all the corpora together."""
+    return profiles[0].union(profiles[1:]).sum_by(*KEYS)
+
+
+def _count_batch(
+    grouping: Grouping | None, instruments: Shared[Instruments], batch: pa.Table
+) -> pa.Table:
+    groups = (grouping(batch) if grouping else pa.repeat(WHOLE, len(batch))).dictionary_encode()
+    texts = {ORIGINAL: batch["tokens"]}
+    for translator, translate in instruments().translators.items():
+        texts[translator] = translate(batch["tokens"].combine_chunks())
+    models = instruments().language_models
+    return pa.concat_tables(
+        _count_text(translator, Encoded.of(tokens), groups, models)
+        for translator, tokens in texts.items()
+    )
+
+
+def _count_text(
+    translator: str, text: Encoded, groups: pa.DictionaryArray, models: Mapping[str, LanguageModel]
+) -> pa.Table:
+    group_of, size = groups.indices.to_numpy().astype(np.int64), len(groups.dictionary)
+    lengths = np.diff(text.offsets)
+    spoken = lengths > 0
+
+    def rows(kind: str, places: Ints, keys: pa.Array, counts: Ints) -> pa.Table:
+        translators, kinds = pa.repeat(translator, len(keys)), pa.repeat(kind, len(keys))
+        columns = [translators, groups.dictionary.take(places), kinds, keys, counts]
+        return pa.table(columns, schema=PROFILE)
+
+    def total(kind: str, key: str, values: Ints | int) -> pa.Table:
+        sums = np.zeros(size, np.int64)
+        np.add.at(sums, group_of, np.where(spoken, values, 0))
+        return rows(kind, np.arange(size), pa.repeat(key, size), sums)
+
+    if size == 1:
+        cells, counts = np.arange(len(text.words)), text.counts
+    else:
+        cell_of = np.repeat(group_of, lengths) * len(text.words) + text.ids
+        cells, counts = np.unique(cell_of, return_counts=True)
+    places, words = np.divmod(cells, max(len(text.words), 1))
+    parts = [
+        rows(WORD, places, text.words.take(words), counts),
+        total(SENTENCES, "", 1),
+        total(TOKENS, "", lengths),
+        total(FINGERPRINT, "", text.sentence_hashes() & 0xFFFFFF),
+    ]
+    for model_id, model in models.items():
+        scores = np.rint(model.score(text) * LOG_UNITS).astype(np.int64)
+        parts += [total(SCORED, model_id, 1), total(LOG_PROBABILITY, model_id, scores)]
+    return pa.concat_tables(parts)

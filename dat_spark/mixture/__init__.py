@@ -1,0 +1,1 @@
+"""Mixable models, accuracy regression and the choice of a source mixture."""
