@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.errors import DatSparkError
+from dat_spark.errors import InputError
 from dat_spark.mixture.models.features import Ids
 
 MAX_TOKENS = 120
@@ -16,15 +16,15 @@ ANNOTATIONS = ("labels", "heads", "relations")
 def check_treebank(name: str, treebank: pa.Table) -> None:
     """Raise unless every token has a tag, a relation, and a head within its sentence."""
     if missing := [column for column in ANNOTATIONS if column not in treebank.column_names]:
-        raise DatSparkError(f"{name} has no {' or '.join(missing)}: a treebank (CoNLL-U) is needed")
-    lengths = pc.list_value_length(treebank["tokens"]).to_numpy()
+        raise InputError(f"{name} has no {' or '.join(missing)}: a treebank (CoNLL-U) is needed")
+    lengths = pc.list_value_length(treebank["tokens"]).fill_null(0).to_numpy()
     if not ((lengths > 0) & (lengths <= MAX_TOKENS)).any():
-        raise DatSparkError(f"{name} has no sentence of 1 to {MAX_TOKENS} tokens")
+        raise InputError(f"{name} has no sentence of 1 to {MAX_TOKENS} tokens")
     sentence_of = np.repeat(np.arange(len(lengths)), lengths)
     for column in ANNOTATIONS:
         counted = pc.list_value_length(treebank[column]).fill_null(0).to_numpy()
         _refuse(name, np.flatnonzero(counted != lengths), f"lacks {column} for some tokens")
-        empty = pc.list_flatten(treebank[column]).is_null().to_numpy()
+        empty = pc.list_flatten(treebank[column]).is_null().to_numpy(zero_copy_only=False)
         _refuse(name, sentence_of[empty], f"lacks {column} for some tokens")
     heads = pc.list_flatten(treebank["heads"]).to_numpy()
     outside = (heads < 0) | (heads > lengths[sentence_of])
@@ -33,7 +33,7 @@ def check_treebank(name: str, treebank: pa.Table) -> None:
 
 def _refuse(name: str, sentences: np.ndarray, cause: str) -> None:
     if len(sentences):
-        raise DatSparkError(f"{name}: sentence {sentences[0] + 1} {cause}")
+        raise InputError(f"{name}: sentence {sentences[0] + 1} {cause}")
 
 
 def local_heads(treebank: pa.Table) -> Ids:
