@@ -70,8 +70,12 @@ class Dataset(ABC):
     def cached(self, shard_by: str | None = None, shards: int = 1) -> AbstractContextManager[Self]:
         """Compute the rows once for several passes.
 
-        With `shard_by`, an integer column below `shards`, each value's rows go to one task.
+        With `shard_by`, an integer column below `shards`, each value's rows are in one batch.
         """
+
+    @abstractmethod
+    def distribute(self, table: pa.Table, partitions: int | None = None) -> Self:
+        """A small table, such as a list of tasks, as a dataset of the same engine."""
 
     @abstractmethod
     def share(self, value: Value) -> Shared[Value]:
@@ -158,6 +162,9 @@ class LocalDataset(Dataset):
     def cached(self, shard_by: str | None = None, shards: int = 1) -> Iterator[Self]:
         table = self.collect().combine_chunks()
         yield self.of(table, BATCH_SENTENCES if shard_by is None else max(table.num_rows, 1))
+
+    def distribute(self, table: pa.Table, partitions: int | None = None) -> Self:
+        return self.of(table)
 
     def share(self, value: Value) -> Shared[Value]:
         return lambda: value

@@ -31,7 +31,7 @@ def split_documents(documents: pa.Table, style: Style, wrapped: bool = False) ->
     starts, ends = joined.token_spans(style)
     tokens = joined.slices(starts, ends)
     gaps = joined.slices(np.concatenate([[0], ends])[:-1], starts)
-    origins = offsets_of(np.array([len(text) + len(_BETWEEN) for text in texts], np.int64))
+    origins = _origins(texts)
     owners = np.searchsorted(origins, starts, side="right") - 1
 
     is_cased = np.array([not text.islower() for text in texts], bool)[owners]
@@ -52,6 +52,28 @@ def split_documents(documents: pa.Table, style: Style, wrapped: bool = False) ->
         starts=pa.ListArray.from_arrays(bounds, (starts - shift).astype(np.int32)),
         ends=pa.ListArray.from_arrays(bounds, (ends - shift).astype(np.int32)),
     )
+
+
+def retokenised(style: Style, sentences: pa.Table) -> pa.Table:
+    """The same sentences, with their `text` split into tokens in another style."""
+    texts = sentences["text"].to_pylist()
+    if None in texts:  # Rows that came tokenised keep their tokens.
+        return sentences
+    joined = Text(_BETWEEN.join(texts))
+    starts, ends = joined.token_spans(style)
+    origins = _origins(texts)
+    bounds = np.searchsorted(starts, origins).astype(np.int32)
+    shift = np.repeat(origins[:-1], np.diff(bounds))
+    return with_columns(
+        sentences,
+        tokens=pa.ListArray.from_arrays(bounds, joined.slices(starts, ends)),
+        starts=pa.ListArray.from_arrays(bounds, (starts - shift).astype(np.int32)),
+        ends=pa.ListArray.from_arrays(bounds, (ends - shift).astype(np.int32)),
+    )
+
+
+def _origins(texts: list[str]) -> Ints:
+    return offsets_of(np.array([len(text) + len(_BETWEEN) for text in texts], np.int64))
 
 
 def _breaks(

@@ -11,10 +11,9 @@ from dat_spark.arrays import Floats, Ints, whole
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.dataset import Dataset
 from dat_spark.errors import InputError
-from dat_spark.lm.model import END, MARKERS, START, UNKNOWN, LanguageModel
+from dat_spark.lm.model import END, MARKERS, PLACES, START, UNKNOWN, LanguageModel
 
-_PLACES = ("first", "second", "third")
-TRIGRAM_COUNTS = pa.schema([*((name, pa.string()) for name in _PLACES), ("count", pa.int64())])
+TRIGRAM_COUNTS = pa.schema([*((name, pa.string()) for name in PLACES), ("count", pa.int64())])
 
 # For counts of 0, 1, 2 and more, where the corpus is too small or too regular to estimate them.
 _FIXED_DISCOUNTS = np.array([0.0, 0.5, 1.0, 1.5])
@@ -23,7 +22,7 @@ _NEVER = -99.0
 
 def train_language_model(corpus: Dataset) -> LanguageModel:
     counts = corpus.select("tokens").map(count_trigrams, TRIGRAM_COUNTS)
-    return estimate(counts.sum_by(*_PLACES).collect())
+    return estimate(counts.sum_by(*PLACES).collect())
 
 
 def count_trigrams(batch: pa.Table) -> pa.Table:
@@ -35,9 +34,9 @@ def count_trigrams(batch: pa.Table) -> pa.Table:
     third = np.insert(ids, encoded.offsets[1:], END)
     ended = Encoded(words, third, encoded.offsets + np.arange(len(encoded) + 1))
     columns = [ended.neighbours(third, -2, START), ended.neighbours(third, -1, START), third]
-    counts = pa.table(columns, _PLACES).group_by(_PLACES, use_threads=False)
+    counts = pa.table(columns, PLACES).group_by(PLACES, use_threads=False)
     counts = counts.aggregate([([], "count_all")])
-    columns = [words.take(counts[name]) for name in _PLACES]
+    columns = [words.take(counts[name]) for name in PLACES]
     return pa.table([*columns, counts["count_all"]], schema=TRIGRAM_COUNTS)
 
 
@@ -50,7 +49,7 @@ def estimate(trigram_counts: pa.Table) -> LanguageModel:
     vocabulary = Vocabulary(pa.concat_arrays([pa.array(MARKERS), whole(seen)]))
     size = len(vocabulary)
     first, second, third = (
-        vocabulary.ids_of(trigram_counts[name]).astype(np.int64) for name in _PLACES
+        vocabulary.ids_of(trigram_counts[name]).astype(np.int64) for name in PLACES
     )
     order = np.lexsort((third, first * size + second))
     first, second, third = first[order], second[order], third[order]
@@ -84,7 +83,7 @@ def estimate(trigram_counts: pa.Table) -> LanguageModel:
 
 
 def _ngrams(words: list[Ints], probabilities: Floats) -> pa.Table:
-    columns = {name: ids.astype(np.int32) for name, ids in zip(_PLACES, words, strict=False)}
+    columns = {name: ids.astype(np.int32) for name, ids in zip(PLACES, words, strict=False)}
     return pa.table({**columns, "log_probability": np.log10(probabilities)})
 
 

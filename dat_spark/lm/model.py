@@ -14,6 +14,7 @@ from dat_spark.jit import jit
 MARKERS = ["<unk>", "<s>", "</s>"]
 UNKNOWN, START, END = range(3)
 ABSENT = -1
+PLACES = ("first", "second", "third")
 
 _TABLES = ("unigrams", "bigrams", "trigrams")
 

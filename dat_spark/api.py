@@ -1,0 +1,108 @@
+"""The library's entry points. Arrow tables are worked on in this process, DataFrames on Spark."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from dat_spark.atomic import PathLike
+from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.reading import read, table_sentences
+from dat_spark.dataset import Dataset, LocalDataset
+from dat_spark.errors import InputError
+from dat_spark.evaluation.crf import judge
+from dat_spark.lm.arpa import read_arpa
+from dat_spark.translation.learning import learn_model
+from dat_spark.translation.model import Model, words_array
+from dat_spark.translation.rewriter import Tagger, Task
+from dat_spark.translation.settings import Settings
+from dat_spark.translation.styles import in_style, style_of, warn_if_unlike
+from dat_spark.translation.translating import translated
+
+# An Arrow table, a Spark DataFrame, a path, or a list of sentences that are lists of words.
+Corpus = Any
+
+
+def learn(
+    source: Corpus | Sequence[Corpus],
+    target: Corpus | None = None,
+    *,
+    tagger: Tagger | None = None,
+    language_model: PathLike | None = None,
+    checkpoint: PathLike | None = None,
+    **settings: Any,
+) -> Model:
+    """Learn to rewrite the target in the words of one or more sources.
+
+    With no target, the model adapts each sentence by itself. `tagger` is the frozen model, and
+    `language_model` an ARPA file of the source. EM resumes from the folder `checkpoint`.
+    docs/configuration.md lists the settings.
+    """
+    chosen = Settings.of(**settings)
+    is_many = isinstance(source, list | tuple) and not _is_sentences(source)
+    sources = [as_dataset(corpus, "the source") for corpus in (source if is_many else [source])]
+    rows = None if target is None else as_dataset(target, "the target")
+    # One DataFrame among the corpora takes them all to Spark.
+    engine = next((d for d in [rows, *sources] if d and not isinstance(d, LocalDataset)), None)
+    if engine is not None:
+        moved = partial(_on_engine, engine)
+        sources, rows = list(map(moved, sources)), rows and moved(rows)
+    style = style_of(sources[0])
+    task = Task(
+        sources,
+        rows and in_style(rows, style),
+        chosen,
+        judge,
+        tagger,
+        None if language_model is None else read_arpa(language_model),
+        None if checkpoint is None else Path(checkpoint),
+    )
+    return learn_model(task, style)
+
+
+def load(path: PathLike) -> Model:
+    """Open a saved model."""
+    return Model.load(path)
+
+
+def translate(model: Model, corpus: Corpus) -> Any:
+    """The corpus's sentences with `translation` and `model_id`: a table, or a lazy DataFrame."""
+    sentences = in_style(as_dataset(corpus), model.tokenisation)
+    if isinstance(sentences, LocalDataset):
+        warn_if_unlike(sentences, model.tokenisation)
+    return from_dataset(translated(sentences, model))
+
+
+def as_dataset(corpus: Corpus, name: str = "the corpus") -> Dataset:
+    if isinstance(corpus, Dataset):
+        return corpus
+    if isinstance(corpus, str | os.PathLike):
+        return LocalDataset.of(read(corpus))
+    if hasattr(corpus, "sparkSession"):
+        from dat_spark.spark.reading import frame_sentences
+
+        return frame_sentences(corpus, name, ReadOptions())
+    if isinstance(corpus, list | tuple):
+        corpus = pa.table({"tokens": words_array(corpus)})
+    if not hasattr(corpus, "__arrow_c_stream__"):
+        raise InputError(f"{name} is a {type(corpus).__name__}, not a table or a DataFrame")
+    return LocalDataset.of(table_sentences(pa.table(corpus), name, ReadOptions()))
+
+
+def from_dataset(rows: Dataset) -> Any:
+    """The rows in the form in which they came."""
+    return rows.frame if hasattr(rows, "frame") else rows.collect()
+
+
+def _is_sentences(values: Sequence[Any]) -> bool:
+    return all(
+        isinstance(value, list | tuple) and all(isinstance(word, str) for word in value[:1])
+        for value in values
+    )
+
+
+def _on_engine(engine: Dataset, rows: Dataset) -> Dataset:
+    return engine.distribute(rows.collect()) if isinstance(rows, LocalDataset) else rows

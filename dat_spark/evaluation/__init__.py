@@ -1,0 +1,1 @@
+"""Run frozen models, and score them before and after translation."""

@@ -1,0 +1,28 @@
+"""Learn a model by the method that the settings name."""
+
+from dataclasses import replace
+
+from dat_spark.corpus.options import Style
+from dat_spark.errors import InputError
+from dat_spark.translation.model import Model
+from dat_spark.translation.paper.learning import learn_paper
+from dat_spark.translation.rewriter import Learned, Task
+from dat_spark.translation.styles import warn_if_unlike
+
+
+def learn_model(task: Task, tokenisation: Style | None) -> Model:
+    """`tokenisation` is the source's style, in which raw targets must already be."""
+    if not task.sources or not all(source.head(1).num_rows for source in task.sources):
+        raise InputError("the source corpus is empty")
+    if task.target is not None:
+        if not task.target.head(1).num_rows:
+            raise InputError("the target corpus is empty")
+        warn_if_unlike(task.target, tokenisation)
+        task = replace(task, target=task.target.select("tokens"))
+    learned = _learn(task)
+    return Model(learned.rewriter, task.settings, learned.tables, tokenisation, learned.facts)
+
+
+def _learn(task: Task) -> Learned:
+    assert task.target is not None
+    return learn_paper(task, task.target)
