@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ from dat_spark.divergence.profile import (
     WORD,
 )
 from dat_spark.divergence.sources import Sources
-from dat_spark.errors import InputError
+from dat_spark.errors import ConfigError, InputError
 
 FREQUENT = 20_000
 """A target's word is frequent if it is one token in this many, so there are at most this many."""
@@ -53,11 +53,13 @@ class Measured:
     values: dict[str, Floats]
     """Each measure as [unit, source]; NaN where the profile lacks what it takes."""
     frequent_words: pa.Table
-    """target, word, count: each target's frequent words, and its counts of the sources' top ones."""
+    """target, word, count: each target's frequent words, and the sources' top ones."""
 
 
 def measure(sources: Sources, profiles: Mapping[str, Dataset], grouped: bool = False) -> Measured:
     """Measure each whole target and, if `grouped`, each of its groups too."""
+    if not profiles:
+        raise ConfigError("at least one target is needed")
     first, *others = (
         counts.map(partial(_named, name, grouped), _NAMED) for name, counts in profiles.items()
     )
@@ -70,7 +72,7 @@ def measure(sources: Sources, profiles: Mapping[str, Dataset], grouped: bool = F
         index = pa.Table.from_pylist(
             [{**unit._asdict(), "unit": row, "tokens": tokens[row]} for unit, row in units.items()]
         )
-        shared = rows.share((replace(sources, language_models=()), index))
+        shared = rows.share((sources.select(sources.names, perplexity=False), index))
         overlap = rows.map(partial(_overlap, shared), OVERLAP).sum_by("unit", "source").collect()
         frequent = rows.map(partial(_frequent, shared), _NAMED).collect()
 

@@ -3,7 +3,7 @@
 Every count is an integer, so no sum depends on the order in which it was taken.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -23,6 +23,7 @@ ORIGINAL = ""
 """The `translator` of text as it was written."""
 
 # The kinds of row. The key is a word in the first, a language model's id in the last two.
+# The fingerprint is a sum of the sentences' hashes, by which a batch is known again.
 WORD, SENTENCES, TOKENS, FINGERPRINT = "word", "sentences", "tokens", "fingerprint"
 SCORED, LOG_PROBABILITY = "scored_sentences", "log_probability"
 LOG_UNITS = 1 << 20
@@ -38,18 +39,18 @@ class Instruments:
     translators: Mapping[str, Translate] = field(default_factory=dict)
 
 
-def profile(
+def count(
     corpus: Dataset, group_by: str | None = None, instruments: Shared[Instruments] = Instruments
 ) -> Dataset:
-    """One pass over a corpus, to `PROFILE` rows with distinct keys."""
+    """One pass over a corpus, to `PROFILE` rows. Rows with the same keys are yet to be added."""
     grouping = Grouping.of(group_by, corpus.schema) if group_by else None
     needed = corpus.select("tokens", grouping.column) if grouping else corpus.select("tokens")
-    return needed.map(partial(_count_batch, grouping, instruments), PROFILE).sum_by(*KEYS)
+    return needed.map(partial(_count_batch, grouping, instruments), PROFILE)
 
 
-def merge(profiles: Sequence[Dataset]) -> Dataset:
-    """The profile of all the corpora together."""
-    return profiles[0].union(profiles[1:]).sum_by(*KEYS)
+def merge(first: Dataset, *others: Dataset) -> Dataset:
+    """The profile of all the corpora together, with one row for each key."""
+    return first.union(others).sum_by(*KEYS)
 
 
 def _count_batch(

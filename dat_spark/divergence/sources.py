@@ -13,7 +13,7 @@ from dat_spark.arrays import Ints
 from dat_spark.corpus.encoded import Vocabulary
 from dat_spark.dataset import Dataset, summed
 from dat_spark.divergence.catalogue import TOP_SIZES
-from dat_spark.divergence.profile import SENTENCES, WORD, profile
+from dat_spark.divergence.profile import SENTENCES, WORD, count, merge
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.lm.kneser_ney import train_language_model
 from dat_spark.lm.model import LanguageModel
@@ -43,7 +43,7 @@ class Sources:
             raise ConfigError("at least one source is needed")
         tallies, sentences = [], []
         for name, corpus in corpora.items():
-            rows = profile(corpus).collect()
+            rows = merge(count(corpus)).collect()
             tallies.append(rows.filter(pc.field("kind") == WORD).select(["key", "count"]))
             if not tallies[-1].num_rows:
                 raise InputError(f"the source {name} is empty")
@@ -73,6 +73,13 @@ class Sources:
     @property
     def models_by_id(self) -> dict[str, LanguageModel]:
         return dict(zip(self.model_ids, self.language_models, strict=True))
+
+    def select(self, names: Sequence[str], perplexity: bool = True) -> Self:
+        """Some of the sources, with the same order of words."""
+        places = [self.names.index(name) for name in names]
+        models = [self.language_models[i] for i in places if perplexity and self.language_models]
+        counts, sentences = self.counts[:, places], self.sentences[places]
+        return type(self)(tuple(names), self.words, counts, sentences, tuple(models))
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, pa.Table]]:
         """Details and tables for a stored format."""
