@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from dat_spark.errors import DatSparkError as DatSparkError
 
 if TYPE_CHECKING:
+    from dat_spark.api import evaluate as evaluate
     from dat_spark.api import learn as learn
     from dat_spark.api import load as load
     from dat_spark.api import translate as translate
     from dat_spark.corpus.reading import read as read
-    from dat_spark.evaluation.comparison import evaluate as evaluate
     from dat_spark.translation.model import Model as Model
 
 __version__ = "0.1.0"
@@ -18,7 +18,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command line answers at once.
 _HOMES = {
     "Model": "dat_spark.translation.model",
-    "evaluate": "dat_spark.evaluation.comparison",
+    "evaluate": "dat_spark.api",
     "learn": "dat_spark.api",
     "load": "dat_spark.api",
     "read": "dat_spark.corpus.reading",

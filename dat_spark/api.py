@@ -13,6 +13,7 @@ from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading import read, table_sentences
 from dat_spark.dataset import Dataset, LocalDataset
 from dat_spark.errors import InputError
+from dat_spark.evaluation.comparison import Evaluation, predictions
 from dat_spark.evaluation.crf import judge
 from dat_spark.lm.arpa import read_arpa
 from dat_spark.translation.learning import learn_model
@@ -74,6 +75,11 @@ def translate(model: Model, corpus: Corpus) -> Any:
     if isinstance(sentences, LocalDataset):
         warn_if_unlike(sentences, model.tokenisation)
     return from_dataset(translated(sentences, model))
+
+
+def evaluate(model: Model, gold: Corpus, tagger: Tagger, seed: int = 0) -> Evaluation:
+    """Score the frozen model on labelled sentences, before and after translation."""
+    return Evaluation.of(predictions(model, as_dataset(gold), tagger), seed)
 
 
 def as_dataset(corpus: Corpus, name: str = "the corpus") -> Dataset:

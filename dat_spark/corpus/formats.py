@@ -96,4 +96,5 @@ def _is_conll(rows: list[list[str]], has_tabs: bool, has_gaps: bool) -> bool:
     if has_tabs:
         return sum(" " in cell for row in rows for cell in row) < 0.1 * len(rows)
     tags = [row[-1] for row in rows if _TAG.fullmatch(row[-1]) and row[-1][0].isalpha()]
-    return len(tags) > len(rows) / 2
+    # With no gaps these may be whole sentences that happen to end in a capital name.
+    return len(tags) > len(rows) / 2 and (has_gaps or "O" in tags)

@@ -1,5 +1,6 @@
 """Plan the reading of a corpus from its files' first lines, and read it in this process."""
 
+import hashlib
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +10,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from dat_spark.corpus.files import File, exists, find, locate
+from dat_spark.corpus.files import File, exists, find, locate, walk
 from dat_spark.corpus.formats import detect_format, named_format, read_head
 from dat_spark.corpus.manifests import is_manifest, listed_files
 from dat_spark.corpus.options import ReadOptions
@@ -58,6 +59,12 @@ class Plan:
         for piece in self.pieces if pieces is None else pieces:
             tally = Tally() if self.skips_bad_records else None
             yield from piece.batches(self.schema, self.options, tally)
+
+    def tally(self, piece: Piece) -> Tally:
+        tally = Tally()
+        for _ in piece.batches(self.schema, self.options, tally):
+            pass
+        return tally
 
     def tasks(self, parallelism: int) -> list[list[Piece]]:
         """Runs of pieces of about equal size, in order: a few for each core, and none too large."""
@@ -116,11 +123,11 @@ def is_delta(path: str, options: ReadOptions) -> bool:
     return options.format == "delta" or exists(f"{path}/_delta_log")
 
 
-def table_sentences(table: pa.Table, name: str, options: ReadOptions) -> pa.Table:
+def table_sentences(table: pa.Table, name: str, options: ReadOptions, first: int = 1) -> pa.Table:
     """The sentences of a table in memory. A bad row is an error."""
     tally = Tally()
     try:
-        sentences = sentences_of(table, name, 1, options, tally)
+        sentences = sentences_of(table, name, first, options, tally)
     except BadRecordError as error:
         raise InputError.at(name, None, str(error)) from error
     if tally.rejected:
@@ -133,7 +140,7 @@ def read(path: Paths, **options: Any) -> pa.Table:
     chosen = ReadOptions(**options)
     paths = listed(path)
     if len(paths) == 1 and is_delta(paths[0], chosen):
-        table = table_sentences(_delta_rows(paths[0]), paths[0], chosen)
+        table = delta_table(paths[0], chosen)
     else:
         plan = Plan.of(paths, chosen)
         table = pa.concat_tables([plan.schema.empty_table(), *plan.read()])
@@ -142,9 +149,20 @@ def read(path: Paths, **options: Any) -> pa.Table:
     return table
 
 
-def _delta_rows(path: str) -> pa.Table:
+def delta_table(path: str, options: ReadOptions) -> pa.Table:
     try:
         from deltalake import DeltaTable
     except ImportError:
         raise SetupError("reading Delta without Spark needs: pip install deltalake") from None
-    return DeltaTable(path if "://" in path else locate(path)[1]).to_pyarrow_table()
+    rows = DeltaTable(path if "://" in path else locate(path)[1]).to_pyarrow_table()
+    return table_sentences(rows, path, options)
+
+
+def fingerprint(corpus: Plan | str) -> str:
+    """A hash of the paths, sizes and times of a plan's files, or of a Delta table's log."""
+    if isinstance(corpus, Plan):
+        files = [piece.file for piece in corpus.pieces]
+    else:
+        files = walk(f"{corpus}/_delta_log", recursive=False)
+    listing = [(file.path, file.size, file.modified_ns) for file in files]
+    return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]

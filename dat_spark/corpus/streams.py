@@ -7,7 +7,8 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, cast
+from functools import cache
+from typing import Any, BinaryIO
 
 from dat_spark.corpus.files import locate
 from dat_spark.corpus.options import ReadOptions
@@ -51,11 +52,17 @@ class _Decompressed(io.RawIOBase):
         return size
 
 
+@cache
+def standard_input() -> io.BufferedReader:
+    """With a buffer large enough to tell the format from."""
+    return io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False), 1 << 18)
+
+
 @contextmanager
 def open_stored(path: str) -> Iterator[io.BufferedReader]:
     """The bytes as they are stored."""
     if path == STANDARD_INPUT:
-        yield cast(io.BufferedReader, sys.stdin.buffer)
+        yield standard_input()
         return
     filesystem, inner = locate(path)
     try:

@@ -1,0 +1,3 @@
+from dat_spark.cli.main import main
+
+main()

@@ -1,0 +1,39 @@
+"""Turn a function of a `Job` into a command with the shared flags."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import typer
+
+from dat_spark.cli.flags import JobFlags, ReadFlags
+
+# What a job did, as JSON. Its numbers become the run's metrics.
+Summary = dict[str, Any]
+
+
+def job_command(work: Callable[..., Summary]) -> Callable[..., None]:
+    """The first parameter of `work` gets the `Job`. Its others are the command's own flags."""
+
+    def command(context: typer.Context, **values: Any) -> None:
+        from dat_spark.cli.job import Job
+
+        flags, reading = (
+            group(**{field.name: values.pop(field.name) for field in fields(group)})
+            for group in (JobFlags, ReadFlags)
+        )
+        name = context.command_path.partition(" ")[2]
+        Job(name, flags, reading, values, context.meta).run_to_end(work)
+
+    parameters = [
+        inspect.signature(command).parameters["context"],
+        *list(inspect.signature(work).parameters.values())[1:],
+        *inspect.signature(ReadFlags).parameters.values(),
+        *inspect.signature(JobFlags).parameters.values(),
+    ]
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])
+    command.__dict__["__signature__"] = signature
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__name__, command.__doc__ = work.__name__, work.__doc__
+    return command

@@ -1,0 +1,135 @@
+"""`--conf FILE`: flags as YAML.
+
+A key at the top serves every command that has such a flag, and a section named after a command
+serves that one. `spark` and `kafka` hold properties. Values are checked as flags are.
+"""
+
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import typer
+import yaml
+
+from dat_spark.errors import ConfigError
+
+PROPERTY_SECTIONS = ("spark", "kafka")
+
+_LARGEST_FILE = 1 << 20
+_NULL = "tag:yaml.org,2002:null"
+
+
+class _MistakeError(Exception):
+    def __init__(self, node: yaml.Node, cause: str) -> None:
+        super().__init__(f"line {node.start_mark.line + 1}: {cause}")
+
+
+def apply_configuration(context: typer.Context, path: Path | None) -> Path | None:
+    """Make the file's values the defaults of the running command."""
+    if path is None:
+        return None
+    try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise ConfigError(f"{path}: a configuration file is at most {_LARGEST_FILE:,} bytes")
+        # Nodes know their lines, and keep `no` or `1.10` as the text that was typed.
+        document = yaml.compose(path.read_bytes(), yaml.SafeLoader)
+        if document is not None:
+            context.default_map = _defaults(context, document)
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}") from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{path}, line {line}: not YAML ({error.problem})") from error
+    except yaml.reader.ReaderError as error:
+        line = path.read_bytes().count(b"\n", 0, error.position) + 1
+        raise ConfigError(f"{path}, line {line}: not UTF-8 text") from error
+    except RecursionError:
+        raise ConfigError(f"{path}: nested too deep") from None
+    except _MistakeError as error:
+        raise ConfigError(f"{path}, {error}") from None
+    return path
+
+
+def _defaults(context: Any, document: yaml.Node) -> dict[str, Any]:
+    commands = _commands(context.find_root().command)
+    running = next(name for name, command in commands.items() if command is context.command)
+    known = {key for command in commands.values() for key in _flags(command)}
+    shared, own = {}, {}
+    for key, (name, value) in _entries(document).items():
+        if key in PROPERTY_SECTIONS and isinstance(value, yaml.MappingNode):
+            context.meta[key] = {_text(k): _text(v) for k, v in value.value}
+        elif key in commands and (key not in known or isinstance(value, yaml.MappingNode)):
+            flags = _flags(commands[key])
+            for inner, (inner_name, inner_value) in _entries(value).items():
+                _require_known(inner_name, inner, set(flags))
+                if key == running:
+                    own |= _checked(context, flags[inner], inner_value)
+        else:
+            _require_known(name, key, known | set(commands))
+            if flag := _flags(context.command).get(key):
+                shared |= _checked(context, flag, value)
+    return shared | own
+
+
+def _commands(group: Any, prefix: str = "") -> dict[str, Any]:
+    """`mixture fit` has the section `mixture_fit`."""
+    found = {}
+    for name, command in group.commands.items():
+        key = prefix + _key(name)
+        found |= _commands(command, f"{key}_") if hasattr(command, "commands") else {key: command}
+    return found
+
+
+def _flags(command: Any) -> dict[str, Any]:
+    return {
+        _key(name): flag
+        for flag in command.params
+        for name in (flag.name, *flag.opts)
+        if flag.name != "conf"
+    }
+
+
+def _key(name: str) -> str:
+    return name.strip().lstrip("-").lower().replace("-", "_").replace(" ", "_")
+
+
+def _entries(node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+    if node.tag == _NULL:
+        return {}
+    if not isinstance(node, yaml.MappingNode):
+        raise _MistakeError(node, "expected lines of the form `key: value`")
+    entries = {}
+    for name, value in node.value:
+        if (key := _key(_text(name))) in entries:
+            raise _MistakeError(name, f"{name.value!r} is given twice")
+        entries[key] = name, value
+    return entries
+
+
+def _require_known(name: yaml.Node, key: str, known: set[str]) -> None:
+    if key not in known:
+        hints = [f"; did you mean {close!r}?" for close in get_close_matches(key, known, 1)]
+        raise _MistakeError(name, f"unknown key {name.value!r}{''.join(hints)}")
+
+
+def _checked(context: Any, flag: Any, node: yaml.Node) -> dict[str, Any]:
+    if node.tag == _NULL:
+        return {}
+    value: str | list[str]
+    if not flag.multiple:
+        value = _text(node)
+    elif isinstance(node, yaml.MappingNode):
+        value = [f"{_text(name)}={_text(entry)}" for name, entry in node.value]
+    else:
+        value = list(map(_text, node.value if isinstance(node, yaml.SequenceNode) else [node]))
+    try:
+        flag.type_cast_value(context, value)
+    except typer.BadParameter as error:
+        raise _MistakeError(node, f"{flag.name}: {error.message}") from error
+    return {flag.name: value}
+
+
+def _text(node: yaml.Node) -> str:
+    if not isinstance(node, yaml.ScalarNode):
+        raise _MistakeError(node, "expected one value here")
+    return str(node.value)

@@ -1,0 +1,62 @@
+"""`dat-spark`: the list of commands, and the turning of errors into one line and an exit code."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from dat_spark import __version__
+from dat_spark.cli.demo import demo
+from dat_spark.cli.evaluate import evaluate
+from dat_spark.cli.inspect import inspect
+from dat_spark.cli.learn import learn
+from dat_spark.cli.translate import translate
+from dat_spark.errors import DatSparkError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(demo)
+app.command()(learn)
+app.command()(translate)
+app.command()(evaluate)
+app.command()(inspect)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Make a frozen NLP model work on a new domain by rewriting the text."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # A scheduler's stop then clears away drafts, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Processes are the unit of parallelism, and idle BLAS threads only cost time to start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(arguments, prog_name="dat-spark")
+    except Exception as error:
+        from dat_spark.cli.terminal import say
+
+        if "--verbose" in arguments:
+            import traceback
+
+            say(traceback.format_exc())
+        if isinstance(error, DatSparkError):
+            say(f"error: {error}")
+            sys.exit(error.exit_code)
+        cause = str(error).strip().splitlines() or [""]
+        say(f"error: {type(error).__name__}: {cause[0]} (--verbose shows the trace)")
+        sys.exit(DatSparkError.exit_code)

@@ -1,0 +1,1 @@
+"""The only package that imports pyspark: the session, and the distributed form of each step."""

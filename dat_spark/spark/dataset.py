@@ -1,0 +1,162 @@
+"""`Dataset` on Spark. Consecutive steps run as one `mapInArrow`."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Self
+
+import pyarrow as pa
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from dat_spark.dataset import Dataset, LocalDataset, Shared, Step, Value, mapped
+from dat_spark.spark import stages
+from dat_spark.spark.failures import errors_received
+from dat_spark.spark.shipping import share, ship_package
+from dat_spark.spark.stages import BLOBS, Stage, Tables
+
+# How many batches the driver fetches at once when it streams rows.
+_BLOBS_A_FETCH = 8
+
+
+class SparkDataset(Dataset):
+    """The rows that `pending` stages make of each partition of a DataFrame."""
+
+    def __init__(self, base: DataFrame, schema: pa.Schema, pending: Sequence[Stage] = ()) -> None:
+        ship_package(base.sparkSession)
+        self._base, self._pending, self.schema = base, tuple(pending), schema
+
+    @classmethod
+    def of(cls, frame: DataFrame) -> Self:
+        return cls(frame, to_arrow_schema(frame.schema, timezone="UTC"))
+
+    @classmethod
+    def of_tasks(
+        cls, spark: SparkSession, count: int, run: Callable[[int], Tables], schema: pa.Schema
+    ) -> Self:
+        """Partition n holds the rows of `run(n)`."""
+        return cls(spark.range(count, numPartitions=max(count, 1)), schema, [partial(_tasks, run)])
+
+    @property
+    def spark(self) -> SparkSession:
+        return self._base.sparkSession
+
+    @property
+    def frame(self) -> DataFrame:
+        if not self._pending:
+            return self._base
+        schema = from_arrow_schema(self.schema, prefer_timestamp_ntz=True)
+        run = partial(stages.run, self._pending, to_arrow_schema(schema, timezone="UTC"))
+        return self._base.mapInArrow(run, schema)
+
+    @property
+    def parallelism(self) -> int:
+        return parallelism_of(self.spark)
+
+    def then(self, stage: Stage, schema: pa.Schema) -> Self:
+        """Apply a function to all the batches of each partition."""
+        return type(self)(self._base, schema, [*self._pending, stage])
+
+    def map(self, step: Step, schema: pa.Schema) -> Self:
+        return self.then(partial(mapped, step, schema), schema)
+
+    def select(self, *columns: str) -> Self:
+        schema = pa.schema(map(self.schema.field, columns))
+        if self._pending:
+            return self.map(lambda batch: batch, schema)
+        return type(self)(self._base.select(*map(_quoted, columns)), schema)
+
+    def sum_by(self, *keys: str) -> Self:
+        groups = self.then(partial(stages.combined, keys), self.schema).frame.groupBy(*keys)
+        values = [sql.sum(name).alias(name) for name in self.schema.names if name not in keys]
+        sums = groups.agg(*values or [sql.count("*")])
+        return type(self)(sums.select(*self.schema.names), self.schema)
+
+    def union(self, others: Sequence[Self]) -> Self:
+        blobs = reduce(lambda a, b: a.union(b), (part._blobs() for part in [self, *others]))
+        return type(self)(blobs, self.schema, [stages.unpacked])
+
+    def batches(self) -> Iterator[pa.Table]:
+        numbered = self._blobs().withColumn("place", sql.monotonically_increasing_id())
+        with _persisted(numbered, StorageLevel.DISK_ONLY) as count:
+            ordered = numbered.repartitionByRange(1 + count // _BLOBS_A_FETCH, "place")
+            yield from _streamed(ordered.sortWithinPartitions("place"), prefetch=True)
+
+    def collect(self) -> pa.Table:
+        with errors_received():
+            if not self._pending:
+                return self._base.toArrow().cast(self.schema)
+            tables = stages.unpacked([self._blobs().toArrow()])
+        return pa.concat_tables([self.schema.empty_table(), *tables])
+
+    def head(self, rows: int) -> pa.Table:
+        blobs = self.then(partial(stages.first_rows, rows), self.schema)._blobs()
+        return LocalDataset(partial(_streamed, blobs), self.schema).head(rows)
+
+    def smallest(self, rows: int, *columns: str) -> pa.Table:
+        return type(self)(self.frame.orderBy(*columns).limit(rows), self.schema).collect()
+
+    @contextmanager
+    def cached(self, shard_by: str | None = None, shards: int = 1) -> Iterator[Self]:
+        blobs, reading = self._blobs(shard_by), list[Stage]([stages.unpacked])
+        if shard_by is not None:
+            blobs, reading = blobs.repartitionById(shards, "shard"), [*reading, stages.joined]
+        blobs.persist()
+        try:
+            yield type(self)(blobs, self.schema, reading)
+        finally:
+            blobs.unpersist()
+
+    def distribute(self, table: pa.Table, partitions: int | None = None) -> Self:
+        count = max(1, min(partitions or self.parallelism, table.num_rows))
+        run = partial(_part_of, self.share(table), count)
+        return self.of_tasks(self.spark, count, run, table.schema)
+
+    def share(self, value: Value) -> Shared[Value]:
+        return share(self.spark, value)
+
+    def _blobs(self, shard_by: str | None = None) -> DataFrame:
+        typed = self if self._pending else self.map(lambda batch: batch, self.schema)
+        return typed.then(partial(stages.packed, shard_by), BLOBS).frame
+
+
+def parallelism_of(spark: SparkSession) -> int:
+    if hasattr(spark, "_jsc"):
+        return spark.sparkContext.defaultParallelism
+    # Spark Connect does not tell its number of cores.
+    return int(spark.conf.get("spark.default.parallelism", None) or os.cpu_count() or 1)
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _tasks(run: Callable[[int], Tables], numbers: Tables) -> Tables:
+    for table in numbers:
+        for number in table["id"].to_pylist():
+            yield from run(number)
+
+
+def _part_of(table: Shared[pa.Table], parts: int, part: int) -> Tables:
+    rows = table().num_rows
+    return LocalDataset.of(table()[rows * part // parts : rows * (part + 1) // parts]).batches()
+
+
+@contextmanager
+def _persisted(frame: DataFrame, level: StorageLevel) -> Iterator[int]:
+    frame.persist(level)
+    try:
+        with errors_received():
+            count = frame.count()
+        yield count
+    finally:
+        frame.unpersist()
+
+
+def _streamed(blobs: DataFrame, prefetch: bool = False) -> Tables:
+    with errors_received():
+        for row in blobs.toLocalIterator(prefetch):
+            yield pa.ipc.open_stream(row.blob).read_all()

@@ -1,0 +1,84 @@
+"""Corpora as datasets on Spark. Files are read in the workers, by the same readers as in process."""
+
+from functools import partial
+from typing import Self
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
+
+from dat_spark.corpus.columns import Columns
+from dat_spark.corpus.files import locate
+from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.pieces import Piece
+from dat_spark.corpus.reading import Plan, table_sentences
+from dat_spark.corpus.records import BadRecordError
+from dat_spark.corpus.tables import sentence_fields
+from dat_spark.dataset import LocalDataset, Shared
+from dat_spark.errors import InputError
+from dat_spark.spark.dataset import SparkDataset, parallelism_of
+from dat_spark.spark.shipping import share, ship_package
+from dat_spark.spark.stages import Tables
+
+
+class _Files(SparkDataset):
+    """Its first rows are read on the driver, which is quicker than any job."""
+
+    local: LocalDataset | None = None
+
+    def head(self, rows: int) -> pa.Table:
+        return self.local.head(rows) if self.local else super().head(rows)
+
+    def select(self, *columns: str) -> Self:
+        selected = super().select(*columns)
+        selected.local = self.local and self.local.select(*columns)
+        return selected
+
+
+def file_sentences(spark: SparkSession, plan: Plan) -> SparkDataset:
+    ship_package(spark)
+    tasks = plan.tasks(parallelism_of(spark))
+    run = partial(_read_task, share(spark, (plan, tasks)))
+    sentences = _Files.of_tasks(spark, len(tasks), run, plan.schema)
+    sentences.local = LocalDataset(plan.read, plan.schema)
+    return sentences
+
+
+def _read_task(shared: Shared[tuple[Plan, list[list[Piece]]]], number: int) -> Tables:
+    plan, tasks = shared()
+    return plan.read(tasks[number])
+
+
+def delta_sentences(spark: SparkSession, path: str, options: ReadOptions) -> SparkDataset:
+    frame = spark.read.format("delta").load(spark_path(path))
+    try:
+        has_ids = Columns.of(frame.columns, options).id_column is not None
+    except BadRecordError as error:
+        raise InputError.at(path, None, str(error)) from error
+    if not has_ids:
+        place = sql.col("_metadata.row_index") + 1
+        frame = frame.withColumn("document_id", sql.concat_ws("#", "_metadata.file_path", place))
+    return frame_sentences(frame, path, options)
+
+
+def frame_sentences(frame: DataFrame, name: str, options: ReadOptions) -> SparkDataset:
+    rows = SparkDataset.of(frame)
+    try:
+        schema = pa.schema(sentence_fields(rows.schema, options))
+    except BadRecordError as error:
+        raise InputError.at(name, None, str(error)) from error
+    return rows.then(partial(_sentences, name, options, schema), schema)
+
+
+def _sentences(name: str, options: ReadOptions, schema: pa.Schema, tables: Tables) -> Tables:
+    context, first = TaskContext.get(), 1
+    for table in tables:
+        part = f"{name}, partition {context.partitionId() if context else 0}"
+        yield table_sentences(table, part, options, first).cast(schema)
+        first += table.num_rows
+
+
+def spark_path(path: str) -> str:
+    """A path as Hadoop names it."""
+    return path.replace("s3://", "s3a://", 1) if "://" in path else f"file:{locate(path)[1]}"

@@ -1,0 +1,124 @@
+"""Start Spark for a job. The library never does: it uses the session of the caller's DataFrame."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Literal
+
+from pyspark.sql import SparkSession
+
+from dat_spark.errors import SetupError
+from dat_spark.secrets import redacted
+from dat_spark.spark.java import require_java
+
+Connector = Literal["delta", "kafka"]
+
+PACKAGES: dict[Connector, str] = {
+    "delta": "io.delta:delta-spark_4.2_2.13:4.4.1",
+    "kafka": "org.apache.spark:spark-sql-kafka-0-10_2.13:4.2.0",
+}
+_PROVIDERS: dict[Connector, str] = {
+    "delta": "org.apache.spark.sql.delta.sources.DeltaDataSource",
+    "kafka": "org.apache.spark.sql.kafka010.KafkaSourceProvider",
+}
+_DELTA = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+}
+# Defaults made for a cluster cost seconds a job on one machine, and open ports to its network.
+_LOCAL = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.memory": "2g",
+    "spark.driver.maxResultSize": "0",
+    "spark.ui.enabled": "false",
+    "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+    "spark.databricks.delta.snapshotPartitions": "1",
+    "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2]),
+}
+
+
+def is_submitted() -> bool:
+    """Whether spark-submit started this process, and so has chosen the master and the jars."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def running_session() -> SparkSession | None:
+    """The session of a notebook or program that calls a command in its own process."""
+    return SparkSession.getActiveSession()
+
+
+def start_session(
+    name: str = "dat-spark",
+    master: str | None = None,
+    connectors: Collection[Connector] = (),
+    properties: Mapping[str, str] | None = None,
+    verbose: bool = False,
+) -> SparkSession:
+    """A master that starts with sc:// is a Spark Connect server."""
+    properties = dict(properties or {})
+    master = master or properties.pop("spark.master", None) or os.environ.get("SPARK_REMOTE")
+    if master and master.startswith("sc://"):
+        return SparkSession.builder.remote(master).config(map=dict(properties)).getOrCreate()
+
+    defaults = {"spark.ui.showConsoleProgress": "false"} | (_DELTA if "delta" in connectors else {})
+    if not is_submitted():
+        require_java()
+        master = master or "local[*]"
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        defaults |= _LOCAL if master.startswith("local") else {}
+        packages = [properties.get("spark.jars.packages"), *map(PACKAGES.get, connectors)]
+        if any(packages):
+            properties["spark.jars.packages"] = ",".join(filter(None, packages))
+    settings = defaults | properties | ({"spark.master": master} if master else {})
+    with nullcontext() if verbose or is_submitted() else _jvm_output_hidden():
+        spark = SparkSession.builder.appName(name).config(map=dict(settings)).getOrCreate()
+    if not verbose:
+        spark.sparkContext.setLogLevel("OFF")
+    if is_submitted():
+        _require_jars(spark, connectors)
+    return spark
+
+
+def _require_jars(spark: SparkSession, connectors: Collection[Connector]) -> None:
+    assert spark._jvm is not None
+    for connector in connectors:
+        if not spark._jvm.org.apache.spark.util.Utils.classIsLoadable(_PROVIDERS[connector]):
+            packages = ",".join(PACKAGES[name] for name in connectors)
+            raise SetupError(f"this job needs more jars: spark-submit --packages {packages} ...")
+
+
+@contextmanager
+def _jvm_output_hidden() -> Iterator[None]:
+    """The JVM keeps the standard streams that it starts with, so it is started with a file."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    originals = {stream: os.dup(stream) for stream in (1, 2)}
+    with tempfile.TemporaryFile() as output:
+        try:
+            for stream in originals:
+                os.dup2(output.fileno(), stream)
+            yield
+        except Exception as error:
+            output.seek(0)
+            log = output.read().decode(errors="replace")
+            raise SetupError(redacted(_why_not_started(f"{log}\n{error}"))) from error
+        finally:
+            for stream, original in originals.items():
+                os.dup2(original, stream)
+                os.close(original)
+
+
+def _why_not_started(log: str) -> str:
+    if "unresolved dependency" in log or "download failed" in log:
+        return (
+            "Spark could not download its connector jars; name a Maven mirror in "
+            "DEFAULT_ARTIFACT_REPOSITORY, or in the Spark property spark.jars.ivySettings"
+        )
+    if "All masters are unresponsive" in log:
+        return "the Spark master does not answer; check --master with `dat-spark doctor`"
+    causes = [line.strip() for line in log.splitlines() if "Exception" in line or "Error" in line]
+    return f"Spark did not start (--verbose shows its log): {(causes or [log.strip()])[0]}"

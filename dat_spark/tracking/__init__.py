@@ -1,0 +1,1 @@
+"""The only package that imports mlflow, and only when a job first needs it."""

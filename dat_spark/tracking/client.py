@@ -1,0 +1,34 @@
+"""An MLflow client that fails in seconds."""
+
+import logging
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+LOCAL_STORE = "sqlite:///mlflow.db"
+
+# Left alone, MLflow retries a dead server for minutes, reports its use, and prints links.
+_ENVIRONMENT = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "5",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+def connect() -> "MlflowClient":
+    """The store is `MLFLOW_TRACKING_URI`, or else `LOCAL_STORE` in the working folder."""
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    import mlflow
+
+    for name in ("mlflow", "alembic", "urllib3"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    # With no database to reach, MLflow's store backs off for nearly two minutes.
+    import mlflow.store.db.utils
+
+    mlflow.store.db.utils.MAX_RETRY_COUNT = 1
+    return mlflow.MlflowClient()

@@ -1,0 +1,98 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import dat_spark
+from dat_spark.synthetic import synthetic_corpus
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real corpora and exact cases."""
+    if "DAT_SHARED" not in os.environ:
+        pytest.skip("DAT_SHARED does not name the folder of real data")
+    return Path(os.environ["DAT_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from dat_spark.spark.session import start_session
+
+    session = start_session("tests", "local[2]", ["delta"])
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def source():
+    return synthetic_corpus("source", 600)
+
+
+@pytest.fixture(scope="session")
+def target():
+    return synthetic_corpus("target", 600)
+
+
+@pytest.fixture(scope="session")
+def model(source, target):
+    return dat_spark.learn(source, target, method="paper", top_k="all")
+
+
+@pytest.fixture(scope="session")
+def model_path(model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "model"
+    model.save(path)
+    return path
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capfd):
+    """Runs a command in this process, in `tmp_path`, on the tests' Spark if it needs one."""
+    from dat_spark.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+
+    def run(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return subprocess.CompletedProcess(arguments, stop.value.code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def program(tmp_path):
+    """Runs a command as a user would: in a process of its own, in `tmp_path`."""
+
+    def run(*arguments, stdin="", **variables):
+        return subprocess.run(
+            [sys.executable, "-m", "dat_spark", *map(str, arguments)],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            cwd=tmp_path,
+            env=os.environ | variables,
+            timeout=300,
+            check=False,
+        )
+
+    return run
