@@ -18,6 +18,8 @@ class Measure:
     """Turns values into numbers that grow as two corpora move apart."""
     style: str = ".3f"
     needs_language_model: bool = False
+    depends_on_size: bool = False
+    """Whether more of the same text changes it, beyond chance."""
 
 
 def _complement(similarity: Floats) -> Floats:
@@ -28,6 +30,7 @@ MEASURES = {
     "jensen_shannon": Measure(
         "Jensen-Shannon divergence",
         "How much the word frequencies differ, from 0 (the same) to 1 bit (no word in common).",
+        depends_on_size=True,
     ),
     "target_tokens_unknown": Measure(
         "Unknown words in the target",
@@ -38,6 +41,7 @@ MEASURES = {
         "Source words that the target lacks",
         "The share of the source's tokens whose word the target never has.",
         style=".1%",
+        depends_on_size=True,
     ),
     **{
         f"cosine_top_{size}": Measure(

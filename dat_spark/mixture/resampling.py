@@ -1,0 +1,36 @@
+"""A corpus in the proportions of a mixture, for training other models."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from dat_spark.arrays import Floats, Ints
+from dat_spark.corpus.schema import with_columns
+
+
+def resampled(
+    corpora: Mapping[str, pa.Table],
+    weights: Floats,
+    sentences: int | None = None,
+    model_labelled: frozenset[str] = frozenset(),
+    seed: int = 0,
+) -> pa.Table:
+    """Shuffled sentences with `source` and `model_labelled`; by default as many as the sources have.
+
+    Each source gives its weight's share. No sentence is repeated before all the others have been.
+    """
+    used = [(name, corpora[name]) for name, weight in zip(corpora, weights, strict=True) if weight]
+    total = sum(len(corpus) for _, corpus in used) if sentences is None else sentences
+    random = np.random.default_rng(seed)
+    parts = []
+    for (name, corpus), share in zip(used, _shares(weights[weights > 0], total), strict=True):
+        part = corpus.take(np.resize(random.permutation(len(corpus)), share))
+        marks = {"source": name, "model_labelled": name in model_labelled}
+        parts.append(with_columns(part, **{k: pa.repeat(v, share) for k, v in marks.items()}))
+    return pa.concat_tables(parts, promote_options="permissive").take(random.permutation(total))
+
+
+def _shares(weights: Floats, total: int) -> Ints:
+    """Whole numbers that add up to the total, each within 1 of its exact share."""
+    return np.diff(np.rint(np.cumsum(weights) / weights.sum() * total), prepend=0).astype(np.int64)

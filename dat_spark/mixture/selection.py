@@ -1,0 +1,74 @@
+"""Select features by best-first search, judging each setting by a round-robin of its own.
+
+The search sees only the scores that it is given. So within a round-robin over targets, as in
+benchmarks/mixture_choice.py, it is the inner loop of a nested one.
+"""
+
+import heapq
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dat_spark.arrays import Floats
+from dat_spark.mixture.features import is_level
+from dat_spark.mixture.regression import Regression, Scenario
+
+TuningMetric = Literal["all", "squared_error", "modified_error", "oracle_loss"]
+Setting = frozenset[str]
+
+SETTINGS = 500
+# The best few are hard to tell apart, and their mean is steadier than any one of them.
+_AVERAGED = 10
+# The level is learned from one number a target.
+_TARGETS_A_LEVEL_FEATURE = 8
+_NEGLIGIBLE = 1e-6
+
+
+class Losses(NamedTuple):
+    """Means over the scenarios, with scores as fractions."""
+
+    squared_error: float
+    modified_error: float
+    """|true - predicted| ** (1 + true)"""
+    oracle_loss: float
+    """The best score, less that of the mixture with the best prediction."""
+
+    @classmethod
+    def of(cls, scenarios: Sequence[Scenario], predictions: Sequence[Floats]) -> "Losses":
+        rows = []
+        for scenario, predicted in zip(scenarios, predictions, strict=True):
+            true, errors = scenario.scores, np.abs(scenario.scores - predicted)
+            # A setting that can't tell the mixtures apart gets no credit for their order.
+            chosen = true[predicted >= predicted.max() - 1e-12].mean()
+            weighted = [scenario.weights @ errors**power for power in (2, 1 + true)]
+            rows.append([*weighted, true.max() - chosen])
+        return cls(*np.mean(rows, axis=0).tolist())
+
+    def under(self, metric: TuningMetric) -> float:
+        """`all` is their product, in which each counts the same whatever its scale."""
+        if metric == "all":
+            return float(np.prod(np.add(self, _NEGLIGIBLE)))
+        return float(getattr(self, metric))
+
+
+def best_settings(
+    regression: Regression, metric: TuningMetric = "all", budget: int = SETTINGS
+) -> list[Setting]:
+    """From no features, keep adding one to, or taking one from, the best setting not yet tried."""
+    most_levels = max(1, regression.targets // _TARGETS_A_LEVEL_FEATURE)
+    losses: dict[Setting, float] = {}
+    frontier: list[tuple[float, list[str]]] = []
+
+    def visit(setting: Setting) -> None:
+        if setting not in losses and sum(map(is_level, setting)) <= most_levels:
+            held_out = regression.held_out(setting)
+            losses[setting] = Losses.of(regression.scenarios, held_out).under(metric)
+            heapq.heappush(frontier, (losses[setting], sorted(setting)))
+
+    visit(frozenset())
+    while frontier and len(losses) < budget:
+        setting = frozenset(heapq.heappop(frontier)[1])
+        for name in regression.names:
+            visit(setting ^ {name})
+    return sorted(losses, key=lambda setting: (losses[setting], len(setting)))[:_AVERAGED]

@@ -1,0 +1,118 @@
+"""The divergence report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dat_spark.divergence.comparison import Comparison
+from dat_spark.divergence.words import Context, WordShare, contexts, word_shares
+from dat_spark.reports.heat import MAX_GROUPS, HeatMap, Row, group_maps, target_maps
+from dat_spark.reports.page import render
+from dat_spark.reports.trend import by_day, trend_image
+
+_WORDS = 12
+_ALERTS = 20
+_HEADLINE_MEASURES = ("jensen_shannon", "target_tokens_unknown", "cosine_top_5000", "perplexity")
+# How many times its reference the Jensen-Shannon divergence is at most, for each verdict.
+_VERDICTS = ((1.1, "is close to"), (1.3, "differs somewhat from"), (float("inf"), "is far from"))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One target against its nearest source."""
+
+    target: str
+    source: str
+    measures: dict[str, Row]
+    verdict: str | None
+    more_frequent: list[WordShare]
+    less_frequent: list[WordShare]
+    unknown: list[tuple[WordShare, Context | None]]
+    groups: dict[str, HeatMap]
+    farthest_groups: list[Row]
+    group_count: int
+    small_group_count: int
+    trends: list[str]
+    prediction: Row | None
+
+
+def divergence_page(
+    comparison: Comparison,
+    examples: Mapping[str, pa.Table] | None = None,
+    history: pa.Table | None = None,
+    choices: pa.Table | None = None,
+    alerts: Sequence[str] = (),
+) -> str:
+    """`examples` are some sentences of each target, and `choices` a predictor's."""
+    table = comparison.table
+    findings = [
+        _finding(comparison, target, (examples or {}).get(target), history, choices)
+        for target in pc.unique(table["target"]).to_pylist()
+    ]
+    return render(
+        "divergence.html",
+        "Divergence report",
+        findings=findings,
+        sources=comparison.sources,
+        maps=target_maps(table),
+        headline_measures=_HEADLINE_MEASURES,
+        translated=table["translated"].null_count < len(table),
+        predictions=[] if choices is None else _shown_choices(choices),
+        alerts=alerts[:_ALERTS],
+        more_alerts=len(alerts[_ALERTS:]),
+        max_groups=MAX_GROUPS,
+    )
+
+
+def _finding(
+    comparison: Comparison,
+    target: str,
+    sentences: pa.Table | None,
+    history: pa.Table | None,
+    choices: pa.Table | None,
+) -> Finding:
+    own = comparison.table.filter(pc.field("target") == target)
+    is_whole, is_divergence = pc.field("group").is_null(), pc.field("measure") == "jensen_shannon"
+    nearest = own.filter(is_whole & is_divergence).sort_by("value").to_pylist()[0]
+    source = nearest["source"]
+    pair = own.filter(pc.field("source") == source)
+    shares = word_shares(
+        comparison.sources, comparison.sources.names.index(source), comparison.measured, target
+    )
+    unknown = [share for share in shares if not share.in_source][:_WORDS]
+    found = {} if sentences is None else contexts(sentences, [share.word for share in unknown])
+    groups = pair.filter(~is_whole & (pc.field("measure") == "target_tokens_unknown"))
+    measured_groups = groups.filter(pc.field("value").is_valid())
+    timelines = [by_day(pair), *([] if history is None else [history])]
+    predicted = [] if choices is None else choices.filter(is_whole & (pc.field("target") == target))
+    return Finding(
+        target,
+        source,
+        {row["measure"]: row for row in pair.filter(is_whole).to_pylist()},
+        _verdict(nearest["value"], nearest["reference"]),
+        [share for share in shares if share.in_target > share.in_source][:_WORDS],
+        [share for share in shares if share.in_target < share.in_source][:_WORDS],
+        [(share, found.get(share.word)) for share in unknown],
+        group_maps(own, target),
+        measured_groups.sort_by([("value", "descending")])[:_WORDS].to_pylist(),
+        len(groups),
+        len(groups) - len(measured_groups),
+        [image for rows in timelines if (image := trend_image(rows, source, target))],
+        predicted.to_pylist()[0] if len(predicted) else None,
+    )
+
+
+def _verdict(divergence: float, reference: float | None) -> str | None:
+    if reference is None:
+        return None
+    return next(words for limit, words in _VERDICTS if divergence <= limit * max(reference, 1e-9))
+
+
+def _shown_choices(choices: pa.Table) -> list[dict[str, Any]]:
+    """Every whole target, and the groups that are predicted to fare worst."""
+    is_whole = pc.field("group").is_null()
+    worst = choices.filter(~is_whole).sort_by("predicted")[:MAX_GROUPS]
+    return list(pa.concat_tables([choices.filter(is_whole), worst]).to_pylist())
