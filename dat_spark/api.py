@@ -16,6 +16,7 @@ from dat_spark.errors import InputError
 from dat_spark.evaluation.comparison import Evaluation, predictions
 from dat_spark.evaluation.crf import judge
 from dat_spark.lm.arpa import read_arpa
+from dat_spark.tracking.locations import load_model
 from dat_spark.translation.learning import learn_model
 from dat_spark.translation.model import Model, words_array
 from dat_spark.translation.rewriter import Tagger, Task
@@ -65,8 +66,8 @@ def learn(
 
 
 def load(path: PathLike) -> Model:
-    """Open a saved model."""
-    return Model.load(path)
+    """Open a saved model: a folder, `runs:/ID/model`, `models:/NAME@ALIAS` or `models:/NAME/3`."""
+    return load_model(path)
 
 
 def translate(model: Model, corpus: Corpus) -> Any:

@@ -9,7 +9,9 @@ import typer
 from dat_spark.cli.configuration import apply_configuration
 from dat_spark.corpus.options import FormatName, ReadOptions, Style
 
-ModelPath = Annotated[str, typer.Option(metavar="DIR", help="The model that `learn` saved.")]
+ModelPath = Annotated[
+    str, typer.Option(metavar="DIR", help="A saved model, runs:/ID/model or models:/NAME@ALIAS.")
+]
 OutputFormatName = Annotated[
     Literal["parquet", "delta", "conll", "jsonl", "txt"] | None,
     typer.Option(help="By default, a name's ending decides, and any other name is Parquet."),
@@ -81,7 +83,7 @@ class ReadFlags:
     ] = None
     max_rejected_share: Annotated[
         float, _reading("Fail if a larger share of the records is rejected.", min=0, max=1)
-    ] = 0.05
+    ] = 0.5
 
     def options(self, style: Style | None = None) -> ReadOptions:
         """`style` is the source's tokenisation."""

@@ -41,6 +41,7 @@ def inspect(
             found["stands_in_for"] = {word: targets}
     else:
         found["stands_in_for"] = likeliest_targets(loaded, rows, top)
+        found["control"] = loaded.control.to_pylist()
     if as_json:
         print(json.dumps(found))
     else:
@@ -77,3 +78,6 @@ def _show(found: dict[str, Any]) -> None:
             for source, targets in found["stands_in_for"].items()
         ]
         show_table(["source word", "target words, with P(target | source)"], pairs)
+    if found.get("control"):
+        rules = [list(rule.values()) for rule in found["control"]]
+        show_table(["rule", "word", "replacement"], rules, "Control lists")

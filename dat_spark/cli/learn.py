@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from dat_spark.cli.command import Summary, job_command
+from dat_spark.cli.control import Ban, Force, Never
 from dat_spark.cli.flags import Overwrite
 
 if TYPE_CHECKING:
@@ -38,6 +39,9 @@ def learn(
         Path | None, typer.Option(help="Where EM keeps its progress.", show_default="by the model")
     ] = None,
     overwrite: Overwrite = False,
+    never: Never = None,
+    force: Force = None,
+    ban: Ban = None,
     method: Annotated[
         Literal["pooled", "paper"] | None, _setting("How to learn.", "pooled")
     ] = None,
@@ -62,6 +66,8 @@ def learn(
     from dat_spark.evaluation.taggers import load_tagger
     from dat_spark.lm.arpa import read_arpa
     from dat_spark.progress import report
+    from dat_spark.tracking.pyfunc import log_model
+    from dat_spark.translation.control_lists import read_control
     from dat_spark.translation.learning import learn_model
     from dat_spark.translation.model import FORMAT
     from dat_spark.translation.rewriter import Task
@@ -71,6 +77,7 @@ def learn(
     settings = Settings.of(
         **{n: given[n] for n in Settings.model_fields if given.get(n) is not None}
     )
+    control = read_control(never, force, ban, job.reading.encoding)
     FORMAT.require_free(model, overwrite)
     job.expect([*source, *filter(None, [target])])
     job.in_process |= target is None and job.flags.master is None
@@ -84,11 +91,10 @@ def learn(
     job.run.log_parameters({k: v for k, v in settings.model_dump().items() if given.get(k) is None})
     report(f"Learning by the {settings.method} method")
     task = Task(sources, rows, settings, judge, frozen, imported, checkpoint or own_checkpoint)
-    learned = learn_model(task, style)
+    learned = learn_model(task, style).with_control(control)
     learned.save(model, overwrite)
     shutil.rmtree(own_checkpoint, ignore_errors=True)
-    job.run.log_artifact(local_path(model), "model")
-    job.run.set_tag("model_id", learned.id)
+    log_model(job.run, learned)
     return {
         "model": model,
         "model_id": learned.id,

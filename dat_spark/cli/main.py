@@ -9,10 +9,12 @@ from typing import Annotated
 import typer
 
 from dat_spark import __version__
+from dat_spark.cli.control import control
 from dat_spark.cli.demo import demo
 from dat_spark.cli.evaluate import evaluate
 from dat_spark.cli.inspect import inspect
 from dat_spark.cli.learn import learn
+from dat_spark.cli.registry import register, rollback
 from dat_spark.cli.translate import translate
 from dat_spark.errors import DatSparkError
 
@@ -22,6 +24,9 @@ app.command()(learn)
 app.command()(translate)
 app.command()(evaluate)
 app.command()(inspect)
+app.command()(control)
+app.command()(register)
+app.command()(rollback)
 
 
 def _show_version(is_asked: bool) -> None:

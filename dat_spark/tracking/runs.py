@@ -58,7 +58,7 @@ class Run:
             }
             client.log_batch(self.id, params=[Param(*entry) for entry in texts.items()])
 
-        self._try(send)
+        self.attempt(send)
 
     def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
         def send(client: "MlflowClient") -> None:
@@ -68,7 +68,7 @@ class Run:
             metrics = [Metric(_metric_name(n), float(v), now, step) for n, v in values.items()]
             client.log_batch(self.id, metrics=metrics)
 
-        self._try(send)
+        self.attempt(send)
 
     def log_input(self, role: str, path: str, digest: str) -> None:
         def send(client: "MlflowClient") -> None:
@@ -80,20 +80,20 @@ class Run:
                 self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", role)])]
             )
 
-        self._try(send)
+        self.attempt(send)
 
     def log_artifact(self, path: str | Path, name: str | None = None) -> None:
         """A file or a folder, under the folder `name`."""
         if Path(path).is_dir():
-            self._try(lambda client: client.log_artifacts(self.id, str(path), name))
+            self.attempt(lambda client: client.log_artifacts(self.id, str(path), name))
         else:
-            self._try(lambda client: client.log_artifact(self.id, str(path), name))
+            self.attempt(lambda client: client.log_artifact(self.id, str(path), name))
 
     def log_text(self, text: str, name: str) -> None:
-        self._try(lambda client: client.log_text(self.id, text, name))
+        self.attempt(lambda client: client.log_text(self.id, text, name))
 
     def set_tag(self, name: str, value: str) -> None:
-        self._try(lambda client: client.set_tag(self.id, name, redacted(value)[:5_000]))
+        self.attempt(lambda client: client.set_tag(self.id, name, redacted(value)[:5_000]))
 
     @contextmanager
     def active(self) -> Iterator[Self]:
@@ -111,9 +111,10 @@ class Run:
             raise
         finally:
             log.removeHandler(handler)
-            self._try(lambda client: client.set_terminated(self.id, status))
+            self.attempt(lambda client: client.set_terminated(self.id, status))
 
-    def _try(self, send: Callable[["MlflowClient"], object]) -> None:
+    def attempt(self, send: Callable[["MlflowClient"], object]) -> None:
+        """Use the client, if there is one, under the rule that tracking never fails a job."""
         if self.client is not None:
             with self._guarded():
                 send(self.client)

@@ -1,7 +1,7 @@
 """A learned translation: what `learn` returns, `save` stores and every job applies."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, Self, overload
@@ -17,6 +17,8 @@ from dat_spark.corpus.schema import WORDS
 from dat_spark.errors import InputError, ModelError
 from dat_spark.lm.model import LanguageModel
 from dat_spark.storage import Format, content_id
+from dat_spark.translation.control import CONTROL, Controlled
+from dat_spark.translation.control_lists import Pairs, Words, read_control, warn_if_split
 from dat_spark.translation.rewriter import Rewriter
 from dat_spark.translation.settings import Settings
 
@@ -56,14 +58,34 @@ class Model:
         """`source`, `target`, and `probability`, which is P(target | source)."""
         return self.tables["table"]
 
+    @property
+    def control(self) -> pa.Table:
+        """The user's rules: `rule` (never, force or ban), `word` and `replacement`."""
+        return self.tables.get("control", CONTROL.empty_table())
+
+    def controlled(
+        self, never: Words | None = None, force: Pairs | None = None, ban: Pairs | None = None
+    ) -> Self:
+        """A copy with these lists in place of its own. Each is a CSV file, or its entries."""
+        return self.with_control(read_control(never, force, ban))
+
+    def with_control(self, control: pa.Table) -> Self:
+        """`controlled`, for a table such as another model's `control`."""
+        if control.equals(self.control):
+            return self
+        warn_if_split(control, self.tokenisation)
+        tables = {name: table for name, table in self.tables.items() if name != "control"}
+        return replace(self, tables=tables | ({"control": control} if len(control) else {}), id="")
+
     @cached_property
     def language_model(self) -> LanguageModel:
         return LanguageModel.from_tables(self.tables)
 
     @cached_property
-    def rewriter(self) -> Rewriter:
+    def rewriter(self) -> Rewriter | Controlled:
         rewriter: type[Rewriter] = resolve_name(REWRITERS[self.kind])
-        return rewriter(self.tables, self.settings)
+        learned = rewriter(self.tables, self.settings)
+        return Controlled(learned, self.control) if len(self.control) else learned
 
     @overload
     def translate(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]: ...

@@ -1,0 +1,42 @@
+"""`dat-spark control`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from dat_spark.cli.command import Summary, job_command
+from dat_spark.cli.flags import ModelPath, Overwrite
+
+if TYPE_CHECKING:
+    from dat_spark.cli.job import Job
+
+
+def _list(help: str) -> Any:
+    return typer.Option(metavar="CSV", help=help, rich_help_panel="Control")
+
+
+Never = Annotated[Path | None, _list("Words never to rewrite, under the header `word`.")]
+Force = Annotated[Path | None, _list("Rewrites always to make: `word` and `replacement`.")]
+Ban = Annotated[Path | None, _list("Rewrites never to make: `word` and `replacement`.")]
+
+
+@job_command
+def control(
+    job: "Job",
+    model: ModelPath,
+    output: Annotated[str, typer.Option(metavar="DIR", help="Where to save the new model.")],
+    never: Never = None,
+    force: Force = None,
+    ban: Ban = None,
+    overwrite: Overwrite = False,
+) -> Summary:
+    """Give a model these control lists in place of its own, without learning it again."""
+    from dat_spark.api import load
+    from dat_spark.tracking.pyfunc import log_model
+    from dat_spark.translation.control_lists import read_control
+
+    controlled = load(model).with_control(read_control(never, force, ban, job.reading.encoding))
+    controlled.save(output, overwrite)
+    log_model(job.run, controlled)
+    return {"model": output, "model_id": controlled.id, "rules": len(controlled.control)}

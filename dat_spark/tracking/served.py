@@ -1,0 +1,30 @@
+"""The code of a logged model, which MLflow runs in place of unpickling one."""
+
+import mlflow.models
+import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.pyfunc.model import PythonModel, PythonModelContext
+
+from dat_spark.errors import InputError
+from dat_spark.translation.model import Model
+from dat_spark.translation.serving import answered
+
+
+class Translator(PythonModel):
+    def load_context(self, context: PythonModelContext) -> None:
+        self._model = Model.load(context.artifacts["translation"])
+        # Compiles the hot loops, which the first request would otherwise wait for.
+        self._model.translate([["ready"]])
+
+    def predict(
+        self, context: object, model_input: pd.DataFrame, params: dict[str, object] | None = None
+    ) -> pd.DataFrame:
+        given = model_input.reindex(columns=["tokens", "text"]).astype(object)
+        given = given.where(given.notna(), None)
+        try:
+            return pd.DataFrame(answered(self._model, given["tokens"], given["text"]).to_pydict())
+        except InputError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from error
+
+
+mlflow.models.set_model(Translator())
