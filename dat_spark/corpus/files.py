@@ -45,8 +45,9 @@ class File:
 
 @cache
 def _s3() -> fs.FileSystem:
-    # Credentials, region and endpoint come from the usual AWS variables, files and roles.
-    return fs.S3FileSystem(connect_timeout=10, request_timeout=60)
+    # Arrow finds credentials and region in the usual AWS variables, files and roles.
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    return fs.S3FileSystem(endpoint_override=endpoint, connect_timeout=10, request_timeout=60)
 
 
 def locate(path: str) -> tuple[fs.FileSystem, str]:
@@ -61,6 +62,12 @@ def locate(path: str) -> tuple[fs.FileSystem, str]:
 
 def exists(path: str) -> bool:
     return bool(_info(path).type != fs.FileType.NotFound)
+
+
+def current(path: str) -> File | None:
+    """The file as it is now, or None if there is none."""
+    info = _info(path)
+    return _file(path, info) if info.type == fs.FileType.File else None
 
 
 def find(path: str) -> list[File]:

@@ -1,4 +1,4 @@
-"""Read one piece of a corpus, a file or a run of its lines or row groups, as batches of sentences."""
+"""Read one piece of a corpus, a file or a run of its lines or row groups, as sentences."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ from dat_spark.corpus.schema import BATCH_SENTENCES, conformed
 from dat_spark.corpus.sentences import split_documents
 from dat_spark.corpus.streams import open_bytes, run_of_lines
 from dat_spark.corpus.tables import sentences_of
-from dat_spark.corpus.values import table_of
+from dat_spark.corpus.values import table_of, with_strays_folded
 from dat_spark.errors import InputError
 
 _BATCH_CHARACTERS = 1 << 20
@@ -39,13 +39,12 @@ def reader(name: FormatName) -> ModuleType:
 
 @dataclass(frozen=True)
 class Piece:
-    """Part `part` of `parts` of a file, from the record at place `resume_at`."""
+    """Part `part` of `parts` of a file."""
 
     file: File
     format: FormatName
     part: int = 0
     parts: int = 1
-    resume_at: int = 0
 
     def error(self, rejected: Rejected) -> InputError:
         unit = {"warc": "record", "parquet": "row"}.get(self.format, "line")
@@ -65,7 +64,7 @@ class Piece:
         for table in tables:
             if tally is None and counted.rejected:
                 break
-            yield conformed(table, schema)
+            yield conformed(with_strays_folded(table, schema), schema)
         if tally is None and counted.rejected:
             raise self.error(counted.rejected[0])
 
@@ -76,7 +75,7 @@ class Piece:
         except (UnreadableError, BadRecordError) as error:
             tally.rejected.append(Rejected(None, str(error)))
 
-    def _outcomes(self, options: ReadOptions) -> Iterator[Outcome]:
+    def outcomes(self, options: ReadOptions) -> Iterator[Outcome]:
         earlier = 0
         try:
             with open_bytes(self.file.path, options) as stream:
@@ -88,9 +87,7 @@ class Piece:
             yield Rejected(error.place and error.place + earlier, str(error))
 
     def _accepted(self, options: ReadOptions, tally: Tally, is_strict: bool) -> Iterator[Record]:
-        for outcome in self._outcomes(options):
-            if outcome.place is not None and outcome.place < self.resume_at:
-                continue
+        for outcome in self.outcomes(options):
             if isinstance(outcome, Record):
                 outcome = _judged(outcome, options)
             tally.count(outcome)

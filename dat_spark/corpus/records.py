@@ -57,13 +57,9 @@ class Tally:
     accepted: int = 0
     filtered: int = 0
     rejected: list[Rejected] = field(default_factory=list)
-    # The place of the last sound record: a file that grows is read on from there.
-    last_place: int = 0
 
     def count(self, outcome: Outcome) -> None:
         if isinstance(outcome, Rejected):
             self.rejected.append(outcome)
-            return
-        self.last_place = outcome.place
         self.accepted += isinstance(outcome, Record)
         self.filtered += isinstance(outcome, Filtered)

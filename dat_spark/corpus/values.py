@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dat_spark.corpus.schema import OTHER_FIELDS, OWN_NAMES, WORDS
+from dat_spark.corpus.schema import OTHER_FIELDS, OWN_NAMES, WORDS, with_columns
 
 _OTHER = OTHER_FIELDS[0].name
 _LARGEST_EXACT = 2**53
@@ -37,6 +37,16 @@ def table_of(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
             others = {name: row.pop(name) for name in sorted({*misfits, *({_OTHER} & row.keys())})}
             row[_OTHER] = json.dumps(others, ensure_ascii=False)
     return pa.Table.from_pylist(rows, schema)
+
+
+def with_strays_folded(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table with the columns that the schema lacks as JSON, in `other_fields`."""
+    strays = [name for name in table.column_names if name not in schema.names]
+    if not strays:
+        return table
+    rows = table.select(strays + [name for name in table.column_names if name == _OTHER])
+    others = [json.dumps(row, ensure_ascii=False, default=str) for row in rows.to_pylist()]
+    return with_columns(table, **{_OTHER: pa.array(others, pa.string())})
 
 
 def _fits(value: Any, wanted: pa.DataType | None) -> bool:

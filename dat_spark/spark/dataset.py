@@ -81,7 +81,7 @@ class SparkDataset(Dataset):
 
     def batches(self) -> Iterator[pa.Table]:
         numbered = self._blobs().withColumn("place", sql.monotonically_increasing_id())
-        with _persisted(numbered, StorageLevel.DISK_ONLY) as count:
+        with _persisted(numbered) as count:
             ordered = numbered.repartitionByRange(1 + count // _BLOBS_A_FETCH, "place")
             yield from _streamed(ordered.sortWithinPartitions("place"), prefetch=True)
 
@@ -104,7 +104,7 @@ class SparkDataset(Dataset):
         blobs, reading = self._blobs(shard_by), list[Stage]([stages.unpacked])
         if shard_by is not None:
             blobs, reading = blobs.repartitionById(shards, "shard"), [*reading, stages.joined]
-        blobs.persist()
+        blobs.persist(StorageLevel.DISK_ONLY)  # The page cache keeps it near, and the heap small.
         try:
             yield type(self)(blobs, self.schema, reading)
         finally:
@@ -146,8 +146,8 @@ def _part_of(table: Shared[pa.Table], parts: int, part: int) -> Tables:
 
 
 @contextmanager
-def _persisted(frame: DataFrame, level: StorageLevel) -> Iterator[int]:
-    frame.persist(level)
+def _persisted(frame: DataFrame) -> Iterator[int]:
+    frame.persist(StorageLevel.DISK_ONLY)
     try:
         with errors_received():
             count = frame.count()

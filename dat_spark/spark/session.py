@@ -1,12 +1,14 @@
 """Start Spark for a job. The library never does: it uses the session of the caller's DataFrame."""
 
 import os
+import socket
 import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from pyspark.sql import SparkSession
 
@@ -24,6 +26,7 @@ _PROVIDERS: dict[Connector, str] = {
     "delta": "org.apache.spark.sql.delta.sources.DeltaDataSource",
     "kafka": "org.apache.spark.sql.kafka010.KafkaSourceProvider",
 }
+_DEFAULT_PORTS = {"spark": 7077, "sc": 15002}
 _DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
@@ -61,6 +64,7 @@ def start_session(
     """A master that starts with sc:// is a Spark Connect server."""
     properties = dict(properties or {})
     master = master or properties.pop("spark.master", None) or os.environ.get("SPARK_REMOTE")
+    require_listening(master)
     if master and master.startswith("sc://"):
         return SparkSession.builder.remote(master).config(map=dict(properties)).getOrCreate()
 
@@ -81,6 +85,25 @@ def start_session(
     if is_submitted():
         _require_jars(spark, connectors)
     return spark
+
+
+def require_listening(master: str | None) -> None:
+    """Spark itself waits a minute for a dead master, and Spark Connect ten."""
+    scheme, _, addresses = (master or "").partition("://")
+    if scheme not in _DEFAULT_PORTS:
+        return
+    cause = ""
+    for address in addresses.partition("/")[0].split(","):
+        try:
+            parts = urlsplit(f"//{address}")
+            socket.create_connection(
+                (parts.hostname, parts.port or _DEFAULT_PORTS[scheme]), 5
+            ).close()
+        except (OSError, ValueError) as error:
+            cause = str(error)
+        else:
+            return
+    raise SetupError(f"nothing answers at {master} ({cause}); start it, or mend --master")
 
 
 def _require_jars(spark: SparkSession, connectors: Collection[Connector]) -> None:

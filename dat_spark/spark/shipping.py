@@ -20,7 +20,7 @@ from pyspark.sql import SparkSession
 Value = TypeVar("Value")
 
 _PACKAGE = Path(__file__).parents[1]
-_MAPPED_BYTES = 1 << 20
+_INLINE_BYTES, _MAPPED_BYTES = 1 << 17, 1 << 20
 _sent: WeakKeyDictionary[SparkSession, set[str]] = WeakKeyDictionary()
 
 
@@ -34,13 +34,26 @@ class Artifact(Generic[Value]):
         return cast(Value, _load(SparkFiles.get(self.name)))
 
 
+@dataclass(frozen=True)
+class Inline(Generic[Value]):
+    """A small value travels with each task, so that a long stream piles up no artifacts."""
+
+    pickled: bytes
+
+    def __call__(self) -> Value:
+        return cast(Value, _unpickle(self.pickled))
+
+
+_unpickle = lru_cache(maxsize=32)(cloudpickle.loads)
+
+
 @lru_cache(maxsize=12)
 def _load(path: str) -> Any:
     pickled, buffers = joblib.load(path, mmap_mode="c")
     return cloudpickle.loads(pickled, buffers=buffers)
 
 
-def share(spark: SparkSession, value: Value) -> Artifact[Value]:
+def share(spark: SparkSession, value: Value) -> Artifact[Value] | Inline[Value]:
     """Pickled as Spark pickles functions, for this session only; large buffers stay outside."""
     buffers = []
 
@@ -49,8 +62,11 @@ def share(spark: SparkSession, value: Value) -> Artifact[Value]:
             buffers.append(np.frombuffer(buffer.raw(), np.uint8))
         return buffer.raw().nbytes < _MAPPED_BYTES
 
+    pickled = cloudpickle.dumps(value, 5, buffer_callback=is_small)
+    if not buffers and len(pickled) < _INLINE_BYTES:
+        return Inline(pickled)
     draft = Path(tempfile.mkdtemp(dir=_outbox()), "value")
-    joblib.dump((cloudpickle.dumps(value, 5, buffer_callback=is_small), buffers), draft)
+    joblib.dump((pickled, buffers), draft)
     return Artifact(_send(spark, draft, ".value"))
 
 

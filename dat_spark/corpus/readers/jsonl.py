@@ -47,11 +47,15 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
         if isinstance(line, Rejected):
             yield line
         elif not line.isspace():
-            try:
-                columns, values = _parse(line, options)
-                yield Record(number, columns.record(values))
-            except BadRecordError as error:
-                yield Rejected(number, str(error))
+            yield outcome(number, line, options)
+
+
+def outcome(place: int, text: str, options: ReadOptions) -> Outcome:
+    try:
+        columns, values = _parse(text, options)
+        return Record(place, columns.record(values))
+    except BadRecordError as error:
+        return Rejected(place, str(error))
 
 
 def _parse(line: str, options: ReadOptions) -> tuple[Columns, dict[str, Any]]:
