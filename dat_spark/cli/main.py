@@ -11,10 +11,12 @@ import typer
 from dat_spark import __version__
 from dat_spark.cli.control import control
 from dat_spark.cli.demo import demo
+from dat_spark.cli.divergence import divergence
 from dat_spark.cli.doctor import doctor
 from dat_spark.cli.evaluate import evaluate
 from dat_spark.cli.inspect import inspect
 from dat_spark.cli.learn import learn
+from dat_spark.cli.mixture import mixture
 from dat_spark.cli.registry import register, rollback
 from dat_spark.cli.stream import stream
 from dat_spark.cli.translate import translate
@@ -27,6 +29,8 @@ app.command()(translate)
 app.command()(stream)
 app.command()(evaluate)
 app.command()(inspect)
+app.command()(divergence)
+app.add_typer(mixture, name="mixture")
 app.command()(doctor)
 app.command()(control)
 app.command()(register)

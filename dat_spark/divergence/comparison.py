@@ -11,7 +11,7 @@ from dat_spark.arrays import Floats
 from dat_spark.dataset import Dataset, LocalDataset
 from dat_spark.divergence.groups import WHOLE
 from dat_spark.divergence.measuring import Measured, Unit, measure
-from dat_spark.divergence.profile import ORIGINAL, Instruments, count
+from dat_spark.divergence.profile import ORIGINAL, Instruments, count_all
 from dat_spark.divergence.reference import Reference
 from dat_spark.divergence.sources import Sources
 from dat_spark.translation.model import Model
@@ -71,10 +71,7 @@ class Comparer:
 
     def compare(self, targets: Mapping[str, Dataset], group_by: str | None = None) -> Comparison:
         """Measure corpora, in one pass over each."""
-        profiles, shared = {}, None
-        for name, corpus in targets.items():
-            shared = shared or corpus.share(self.instruments())
-            profiles[name] = count(corpus, group_by, shared)
+        profiles = count_all(targets, group_by, self.instruments())
         return self.compare_profiles(profiles, grouped=group_by is not None)
 
     def compare_profiles(self, profiles: Mapping[str, Dataset], grouped: bool) -> Comparison:

@@ -26,6 +26,8 @@ from dat_spark.divergence.profile import (
     SENTENCES,
     TOKENS,
     WORD,
+    Instruments,
+    count_all,
 )
 from dat_spark.divergence.sources import Sources
 from dat_spark.errors import ConfigError, InputError
@@ -54,6 +56,10 @@ class Measured:
     """Each measure as [unit, source]; NaN where the profile lacks what it takes."""
     frequent_words: pa.Table
     """target, word, count: each target's frequent words, and the sources' top ones."""
+
+
+def measure_corpora(sources: Sources, targets: Mapping[str, Dataset]) -> Measured:
+    return measure(sources, count_all(targets, None, Instruments(sources.models_by_id)))
 
 
 def measure(sources: Sources, profiles: Mapping[str, Dataset], grouped: bool = False) -> Measured:

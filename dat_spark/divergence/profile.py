@@ -48,6 +48,16 @@ def count(
     return needed.map(partial(_count_batch, grouping, instruments), PROFILE)
 
 
+def count_all(
+    corpora: Mapping[str, Dataset], group_by: str | None, instruments: Instruments
+) -> dict[str, Dataset]:
+    """`count` of each corpus, with the instruments sent to the workers once."""
+    if not corpora:
+        return {}
+    shared = next(iter(corpora.values())).share(instruments)
+    return {name: count(corpus, group_by, shared) for name, corpus in corpora.items()}
+
+
 def merge(first: Dataset, *others: Dataset) -> Dataset:
     """The profile of all the corpora together, with one row for each key."""
     return first.union(others).sum_by(*KEYS)

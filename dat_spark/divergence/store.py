@@ -44,9 +44,12 @@ def is_profile(path: PathLike) -> bool:
     return (local_path(path) / MANIFEST).is_file() and (local_path(path) / "batches").is_dir()
 
 
-def grouping_of(path: PathLike) -> str | None:
-    group_by: str | None = FORMAT.manifest(path)["details"]["group_by"]
-    return group_by
+def require_grouping(path: PathLike, group_by: str | None) -> None:
+    if (stored := FORMAT.manifest(path)["details"]["group_by"]) != group_by:
+        raise ConfigError(
+            f"the profile {path} is grouped by {stored or 'nothing'}, and this run by "
+            f"{group_by or 'nothing'}; a profile keeps the grouping that it was made with"
+        )
 
 
 def batch_id_of(counts: Dataset) -> str:
@@ -61,11 +64,7 @@ def add_batch(path: PathLike, counts: Dataset, batch_id: str, group_by: str | No
     if not (local_path(path) / MANIFEST).exists():
         FORMAT.require_free(path, overwrite=True)
         FORMAT.save(path, {"group_by": group_by}, {})
-    if (stored := grouping_of(path)) != group_by:
-        raise ConfigError(
-            f"{path} is grouped by {stored or 'nothing'}, so counts that are grouped by "
-            f"{group_by or 'nothing'} can't be added to it"
-        )
+    require_grouping(path, group_by)
     place = local_path(path) / "batches" / hashlib.sha256(batch_id.encode()).hexdigest()[:24]
     if place.exists():
         return False

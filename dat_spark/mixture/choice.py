@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark.arrays import Floats
+from dat_spark.corpus.schema import with_columns
 from dat_spark.dataset import Dataset
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS
 from dat_spark.divergence.groups import WHOLE
 from dat_spark.divergence.measuring import Unit, measure
-from dat_spark.divergence.profile import ORIGINAL, Instruments, count
+from dat_spark.divergence.profile import ORIGINAL, Instruments, count_all
 from dat_spark.errors import InputError
 from dat_spark.mixture.predictor import Predictor
 from dat_spark.mixture.weights import weights_text
@@ -35,6 +36,17 @@ class Choices:
     """`CHOICES`. `group` is null for a whole target."""
     weights: Floats
     """Of each row's mixture, as [row, source]."""
+    predictor: Predictor
+
+    def weights_table(self) -> pa.Table:
+        """A row for each source that has weight in a choice."""
+        rows, sources = np.nonzero(self.weights)
+        return with_columns(
+            self.table.select(["target", "group"]).take(rows),
+            source=pa.array(self.predictor.sources.names).take(sources),
+            weight=self.weights[rows, sources],
+            model_labelled=self.predictor.features.self_trained[sources],
+        )
 
 
 def choose(
@@ -45,10 +57,7 @@ def choose(
     candidates: Floats | None = None,
 ) -> Choices:
     """For corpora, in one pass over each. The choice is among `candidates`, if any are given."""
-    profiles, shared = {}, None
-    for name, corpus in targets.items():
-        shared = shared or corpus.share(Instruments(predictor.sources.models_by_id))
-        profiles[name] = count(corpus, group_by, shared)
+    profiles = count_all(targets, group_by, Instruments(predictor.sources.models_by_id))
     return choose_for_profiles(predictor, profiles, bool(group_by), min_group_tokens, candidates)
 
 
@@ -95,4 +104,4 @@ def choose_for_profiles(
         "tokens": measured.tokens[own],
         "note": pa.array(notes).take(pa.array(np.where(small, 0, 1), mask=~small & ~far)),
     }
-    return Choices(pa.table(columns, schema=CHOICES), candidates[best])
+    return Choices(pa.table(columns, schema=CHOICES), candidates[best], predictor)

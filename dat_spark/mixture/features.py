@@ -62,7 +62,7 @@ class Features:
 
     @classmethod
     def of(cls, self_trained: Bools, divergences: Divergences) -> Self:
-        """A ratio is unbounded near zero, so it is trusted only as far as two targets bear it out."""
+        """A ratio is unbounded near zero, so it is trusted only as far as two targets reach."""
         floors = {}
         for measure in divergences:
             distances = _distances(measure, divergences)

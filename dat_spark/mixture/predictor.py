@@ -10,6 +10,7 @@ from scipy import stats
 
 from dat_spark.arrays import Floats
 from dat_spark.atomic import PathLike
+from dat_spark.corpus.options import Style
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.measuring import Measured, Unit
 from dat_spark.divergence.sources import Sources
@@ -25,6 +26,8 @@ FORMAT = Format("predictor", 1)
 MIN_TARGETS = 4
 CONFIDENCE = 0.9
 
+_PLAIN_FIELDS = ("intercept", "full_marks", "margin", "most_unknown", "tokenisation", "facts")
+
 
 @dataclass(frozen=True)
 class Predictor:
@@ -39,6 +42,7 @@ class Predictor:
     """Half the width of the interval."""
     most_unknown: float
     """The highest share of unknown words that a scored target had against its nearest source."""
+    tokenisation: Style | None
     facts: dict[str, Any]
 
     @classmethod
@@ -50,14 +54,11 @@ class Predictor:
         teachers: Teachers | None = None,
         metric: TuningMetric = "all",
         settings: int = SETTINGS,
+        tokenisation: Style | None = None,
     ) -> Self:
         """`measured` has each scored target against the sources, which are those of `scores`."""
         scores, teachers = scores.compacted(), teachers or {}
-        if len(scores.targets) < MIN_TARGETS:
-            raise InputError(
-                f"a predictor needs scores on at least {MIN_TARGETS} target domains, and has "
-                f"them on {len(scores.targets)}"
-            )
+        require_enough_targets(scores)
         rows = [measured.units[Unit(target)] for target in scores.targets]
         divergences = {name: values[rows] for name, values in measured.values.items()}
         self_trained = np.array([bool(teachers.get(name)) for name in sources.names])
@@ -90,6 +91,7 @@ class Predictor:
             scores.full_marks,
             float(error * widening),
             float(divergences["target_tokens_unknown"].min(axis=1).max()),
+            tokenisation,
             facts,
         )
 
@@ -131,4 +133,9 @@ class Predictor:
         )
 
 
-_PLAIN_FIELDS = ("intercept", "full_marks", "margin", "most_unknown", "facts")
+def require_enough_targets(scores: Scores) -> None:
+    if (targets := len(np.unique(scores.target_of))) < MIN_TARGETS:
+        raise InputError(
+            f"a predictor needs scores on at least {MIN_TARGETS} target domains, and these are on "
+            f"{targets}"
+        )

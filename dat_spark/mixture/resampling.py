@@ -16,7 +16,7 @@ def resampled(
     model_labelled: frozenset[str] = frozenset(),
     seed: int = 0,
 ) -> pa.Table:
-    """Shuffled sentences with `source` and `model_labelled`; by default as many as the sources have.
+    """Shuffled sentences with `source` and `model_labelled`, by default as many as there are.
 
     Each source gives its weight's share. No sentence is repeated before all the others have been.
     """
@@ -28,7 +28,11 @@ def resampled(
         part = corpus.take(np.resize(random.permutation(len(corpus)), share))
         marks = {"source": name, "model_labelled": name in model_labelled}
         parts.append(with_columns(part, **{k: pa.repeat(v, share) for k, v in marks.items()}))
-    return pa.concat_tables(parts, promote_options="permissive").take(random.permutation(total))
+    shuffled = pa.concat_tables(parts, promote_options="permissive").take(random.permutation(total))
+    # Sentences repeat, so they need places of their own.
+    return with_columns(
+        shuffled, document_id=pa.repeat("resampled", total), sentence_index=np.arange(total)
+    )
 
 
 def _shares(weights: Floats, total: int) -> Ints:

@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 
 from dat_spark.corpus.schema import LABELS, SENTENCE, TREES, conformed
 from dat_spark.dataset import Dataset, LocalDataset, Shared
-from dat_spark.divergence.measuring import measure
-from dat_spark.divergence.profile import count
+from dat_spark.divergence.measuring import measure_corpora
 from dat_spark.divergence.sources import Sources
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.mixture.models.mixer import Mixer
@@ -82,7 +81,7 @@ def source_texts(models: Mapping[str, SourceModel]) -> dict[str, Dataset]:
 
 def _nearest(models: Mapping[str, SourceModel], text: pa.Table) -> list[str]:
     sources = Sources.of(source_texts(models), perplexity=False)
-    measured = measure(sources, {"text": count(LocalDataset.of(text))})
+    measured = measure_corpora(sources, {"text": LocalDataset.of(text)})
     order = np.argsort(measured.values["target_tokens_unknown"][0], kind="stable")
     return [sources.names[index] for index in order[:TEACHERS]]
 
