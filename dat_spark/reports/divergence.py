@@ -17,7 +17,7 @@ _WORDS = 12
 _ALERTS = 20
 _HEADLINE_MEASURES = ("jensen_shannon", "target_tokens_unknown", "cosine_top_5000", "perplexity")
 # How many times its reference the Jensen-Shannon divergence is at most, for each verdict.
-_VERDICTS = ((1.1, "is close to"), (1.3, "differs somewhat from"), (float("inf"), "is far from"))
+_VERDICTS = ((1.05, "is close to"), (1.3, "differs somewhat from"), (float("inf"), "is far from"))
 
 
 @dataclass(frozen=True)
