@@ -14,6 +14,7 @@ from dat_spark.cli.demo import demo
 from dat_spark.cli.divergence import divergence
 from dat_spark.cli.doctor import doctor
 from dat_spark.cli.evaluate import evaluate
+from dat_spark.cli.fetch import fetch
 from dat_spark.cli.inspect import inspect
 from dat_spark.cli.learn import learn
 from dat_spark.cli.mixture import mixture
@@ -24,6 +25,7 @@ from dat_spark.errors import DatSparkError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
+app.command()(fetch)
 app.command()(learn)
 app.command()(translate)
 app.command()(stream)
