@@ -1,0 +1,61 @@
+import json
+import socket
+
+import pytest
+
+from dat_spark.errors import SetupError
+from dat_spark.spark.java import require_java
+from dat_spark.spark.session import require_listening
+
+
+@pytest.fixture
+def dead_address():
+    """A port that is ours, and on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{held.getsockname()[1]}"
+
+
+def test_a_sound_machine_passes(cli, spark):
+    result = cli("doctor", "--json")
+    assert result.returncode == 0, result.stderr
+    assert {"Java", "master", "Delta jars", "MLflow"} < set(json.loads(result.stdout)["checks"])
+
+
+def test_each_fault_comes_with_its_remedy(cli, dead_address, monkeypatch, tmp_path):
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@{dead_address}")
+    (tmp_path / "file").touch()
+    result = cli("doctor", "--output=file/below")
+    assert result.returncode == 6
+    for remedy in ("install Java 17", "mend MLFLOW_TRACKING_URI", "choose another folder"):
+        assert remedy in result.stderr
+    assert "hunter2" not in result.stderr
+
+
+def test_an_old_java_is_named(monkeypatch, tmp_path):
+    java = tmp_path / "bin/java"
+    java.parent.mkdir()
+    java.write_text("#!/bin/sh\necho 'openjdk version \"1.8.0_392\"' >&2\n")
+    java.chmod(0o755)
+    monkeypatch.setenv("JAVA_HOME", str(tmp_path))
+    with pytest.raises(SetupError, match="Java 8 is too old"):
+        require_java()
+
+
+def test_a_dead_master_is_named(dead_address):
+    with pytest.raises(SetupError, match="nothing answers"):
+        require_listening(f"spark://{dead_address}")
+
+
+def test_an_mlflow_outage_costs_only_a_warning(
+    cli, dead_address, model_path, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@{dead_address}")
+    (tmp_path / "a.tok").write_text("a b\n")
+    result = cli(
+        "translate", "--model", model_path, "--input=a.tok", "--output=b.txt", "--in-process"
+    )
+    assert (result.returncode, (tmp_path / "b.txt").read_text()) == (0, "a b\n")
+    assert result.stderr.count("MLflow failed") == 1
+    assert "hunter2" not in result.stderr
