@@ -155,12 +155,8 @@ def round_robin(study: Study, in_domain: bool) -> None:
     errors, of_mean = np.abs(predicted - true), np.abs((true.sum() - true) / (len(true) - 1) - true)
     print(f"Best seen less our choice: {best - ours:.2f} LAS")
     print(f"Gain from self-training: {ours - np.mean(table[WITHOUT]):+.2f} LAS")
-    print(
-        f"Mean absolute error, chosen mixture: {errors.mean():.1f} (the mean's: {of_mean.mean():.1f})"
-    )
-    print(
-        "Mean absolute error, every mixture: {:.1f} (the mean's: {:.1f})".format(*np.mean(every, 0))
-    )
+    print(f"Mean error, chosen mixture: {errors.mean():.1f} (the mean's: {of_mean.mean():.1f})")
+    print("Mean error, every mixture: {:.1f} (the mean's: {:.1f})".format(*np.mean(every, 0)))
     print(f"Intervals (±{np.mean(margins):.1f}) that hold: {sum(errors <= margins)} of {len(true)}")
 
 

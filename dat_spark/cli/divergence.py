@@ -190,7 +190,7 @@ def _publish(job: "Job", measures: "pa.Table") -> list[dict[str, Any]]:
     from dat_spark.cli.terminal import show_table
     from dat_spark.divergence.catalogue import MEASURES
 
-    rows, metrics = _wholes(measures), {}
+    rows, metrics = _wholes(measures), dict[str, float]()
     pairs: dict[tuple[str, str], dict[str, str]] = {}
     for row in rows:
         pair, name = (row["source"], row["target"]), row["measure"]

@@ -93,7 +93,7 @@ def _subsets(ranks: Ints, words: pa.Array) -> dict[str, Bools]:
 
 
 def _fixed(values: Floats) -> Ints:
-    return np.rint(values * _UNITS).astype(np.int64)
+    return np.asarray(np.rint(values * _UNITS), np.int64)
 
 
 def _total(places: Ints, size: int, values: Ints) -> Ints:

@@ -39,8 +39,8 @@ def parsed(
     """
     groups = sorted(weights, key=lambda group: group != WHOLE)
     matrix = np.array([weights[group] for group in groups])
-    used = matrix.any(axis=0)
-    mixer = Mixer(model for model, is_used in zip(models.values(), used, strict=True) if is_used)
+    used = np.flatnonzero(matrix.any(axis=0))
+    mixer = Mixer(list(models.values())[source] for source in used)
     shared = corpus.share(_Parser(mixer, Vocabulary(pa.array(groups)), matrix[:, used]))
     grouping = Grouping.of(group_by, corpus.schema) if group_by else None
     return corpus.map(partial(_parse, shared, grouping), extended(corpus.schema, _PARSED))

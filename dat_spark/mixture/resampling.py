@@ -37,4 +37,5 @@ def resampled(
 
 def _shares(weights: Floats, total: int) -> Ints:
     """Whole numbers that add up to the total, each within 1 of its exact share."""
-    return np.diff(np.rint(np.cumsum(weights) / weights.sum() * total), prepend=0).astype(np.int64)
+    ends: Ints = np.rint(np.cumsum(weights) / weights.sum() * total).astype(np.int64)
+    return np.diff(ends, prepend=0)

@@ -87,7 +87,7 @@ def _finding(
     groups = pair.filter(~is_whole & (pc.field("measure") == "target_tokens_unknown"))
     measured_groups = groups.filter(pc.field("value").is_valid())
     timelines = [by_day(pair), *([] if history is None else [history])]
-    predicted = [] if choices is None else choices.filter(is_whole & (pc.field("target") == target))
+    its_own = is_whole & (pc.field("target") == target)
     return Finding(
         target,
         source,
@@ -101,7 +101,7 @@ def _finding(
         len(groups),
         len(groups) - len(measured_groups),
         [image for rows in timelines if (image := trend_image(rows, source, target))],
-        predicted.to_pylist()[0] if len(predicted) else None,
+        None if choices is None else choices.filter(its_own).to_pylist()[0],
     )
 
 

@@ -102,9 +102,10 @@ def parse_sentence(
     for m in order:
         if (tag_contexts(codes[m]) != contexts).any():
             contexts, between = tag_contexts(codes[m]), tags_between(codes[m])
-            for head, i in np.ndindex(size, size):
+            for arc in range(size * size):
+                head, i = divmod(arc, size)
                 key = _arc_key(head, i, contexts[head], contexts[i], between[head, i])
-                slot = (head * size + i) * ways + (key >> 32) % ways
+                slot = arc * ways + (key >> 32) % ways
                 if arc_keys[slot] != key:
                     arc_keys[slot] = key
                     count = arc_features(words, contexts, between[head, i], head, i, found)

@@ -79,13 +79,16 @@ def learn_arcs(
         tokens, truth = words[start:end], gold[start:end]
         contexts, between = tag_contexts(codes[start:end]), tags_between(codes[start:end])
         arcs = np.empty(between.shape, np.float32)
-        for head, i in np.ndindex(arcs.shape):
-            score = 0.0 if head == truth[i] else 1.0
-            for f in range(arc_features(tokens, contexts, between[head, i], head, i, found)):
-                score += state[_WEIGHT, found[f] & (ARC_BUCKETS - 1), 0]
-            arcs[head, i] = score
+        for head in range(len(truth)):
+            for i in range(len(truth)):
+                score = 0.0 if head == truth[i] else 1.0
+                for f in range(arc_features(tokens, contexts, between[head, i], head, i, found)):
+                    score += state[_WEIGHT, found[f] & (ARC_BUCKETS - 1), 0]
+                arcs[head, i] = score
         guess = best_tree(arcs)
-        for i in np.flatnonzero(guess != truth):
+        for i in range(len(truth)):
+            if guess[i] == truth[i]:
+                continue
             for head, sign in ((truth[i], 1.0), (guess[i], -1.0)):
                 for f in range(arc_features(tokens, contexts, between[head, i], head, i, found)):
                     _nudge(state, found[f] & (ARC_BUCKETS - 1), 0, sign, visit / len(order))
@@ -114,7 +117,7 @@ def learn_relations(
             for bucket in buckets:
                 for relation in range(len(scores)):
                     scores[relation] += state[_WEIGHT, bucket, relation]
-            guess = scores.argmax()
+            guess = int(scores.argmax())
             if guess != truth:
                 for bucket in buckets:
                     _nudge(state, bucket, truth, 1.0, visit / len(order))

@@ -81,7 +81,7 @@ class Mixer:
 
     def parse(self, sentences: pa.Table, weights: ArrayLike) -> pa.Table:
         """The table with `labels`, `heads` and `relations` as one mixture predicts them."""
-        analyses = list(self.analyse(sentences["tokens"], [weights]))
+        analyses = list(self.analyse(sentences["tokens"], np.atleast_2d(weights)))
         offsets = offsets_of(np.array([analysis.heads.size for analysis in analyses], np.int64))
         tags, heads, relations = (
             pa.array(np.concatenate([np.empty(0, np.int32), *(a[part][0] for a in analyses)]))

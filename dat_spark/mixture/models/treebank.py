@@ -41,4 +41,4 @@ def local_heads(treebank: pa.Table) -> Ids:
     lengths = pc.list_value_length(treebank["heads"]).to_numpy()
     heads = pc.list_flatten(treebank["heads"]).to_numpy()
     positions = np.arange(len(heads)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    return np.where(heads == 0, positions, heads - 1).astype(np.int32)
+    return np.asarray(np.where(heads == 0, positions, heads - 1), np.int32)
