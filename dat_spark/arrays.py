@@ -61,11 +61,16 @@ def hash_rows(matrix: Ints) -> Ints:
     return hash_runs(matrix.astype(np.int64).ravel(), np.arange(rows + 1) * width)
 
 
-def hash_strings(strings: pa.Array) -> Ints:
-    """`hash_runs` of each string's UTF-8 bytes."""
+def utf8_of(strings: pa.Array) -> tuple[NDArray[np.uint8], Ints]:
+    """The bytes of the strings, and their offsets there."""
     if not len(strings):
-        return np.empty(0, np.int64)
+        return np.frombuffer(b"", np.uint8), np.zeros(1, np.int64)
     strings = strings.cast(pa.large_string())
     _, offsets, data = strings.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
-    return hash_runs(np.frombuffer(data or b"", np.uint8), bounds.copy())
+    return np.frombuffer(data or b"", np.uint8), bounds.copy()
+
+
+def hash_strings(strings: pa.Array) -> Ints:
+    """`hash_runs` of each string's UTF-8 bytes."""
+    return hash_runs(*utf8_of(strings))

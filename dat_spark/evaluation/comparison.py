@@ -9,10 +9,11 @@ from typing import Self
 import pyarrow as pa
 
 from dat_spark.corpus.schema import WORDS
+from dat_spark.corpus.spans import Span
 from dat_spark.dataset import Dataset, Shared
 from dat_spark.errors import InputError
 from dat_spark.evaluation.bootstrap import Gain, paired_bootstrap
-from dat_spark.evaluation.scores import Score, Scorer, Span
+from dat_spark.evaluation.scores import Score, Scorer
 from dat_spark.evaluation.tagging import labels_of
 from dat_spark.translation.model import Model
 from dat_spark.translation.rewriter import Tagger

@@ -3,22 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from dat_spark.arrays import Floats, Ints
+from dat_spark.corpus.spans import Span, entity_spans, marks_spans
 from dat_spark.errors import InputError
 
 Labels = Sequence[Sequence[str]]
-
-_SPAN_PREFIXES = ("B-", "I-", "E-", "S-", "L-", "U-")
-
-
-class Span(NamedTuple):
-    start: int
-    end: int
-    type: str
 
 
 @dataclass(frozen=True)
@@ -40,28 +32,11 @@ class Score:
         )
 
 
-def entity_spans(labels: Sequence[str]) -> set[Span]:
-    """The spans of IOB1, BIO, BIOES or BILOU labels. A span that lacks its B still counts."""
-    spans, start, before, kind = set(), 0, "O", ""
-    for place, label in enumerate([*labels, "O"]):
-        prefix, own = (label[0], label[2:]) if label[1:2] in ("-", "") and label else ("I", label)
-        goes_on = before in "BI" and prefix in "IEL" and own == kind
-        if not goes_on:
-            if before != "O":
-                spans.add(Span(start, place, kind))
-            start = place
-        before, kind = prefix, own
-    return spans
-
-
 class Scorer:
     """Scores predictions against one set of gold labels."""
 
     def __init__(self, gold: Labels) -> None:
-        distinct = {label for labels in gold for label in labels}
-        self.has_spans = distinct <= {"B", "I", "O"} or any(
-            label.startswith(_SPAN_PREFIXES) for label in distinct
-        )
+        self.has_spans = marks_spans({label for labels in gold for label in labels})
         self._lengths = [len(labels) for labels in gold]
         self.gold = self.spans(gold)
 

@@ -76,9 +76,9 @@ class LanguageModel:
             return values
 
         pairs, triples = self.bigrams, self.trigrams
-        bigram_keys, bigram_slots = _hashed(column(pairs, "first"), column(pairs, "second"))
+        bigram_keys, bigram_slots = hashed(column(pairs, "first"), column(pairs, "second"))
         histories = _find_all(bigram_keys, column(triples, "first"), column(triples, "second"))
-        trigram_keys, trigram_slots = _hashed(histories, column(triples, "third"))
+        trigram_keys, trigram_slots = hashed(histories, column(triples, "third"))
         return Lookup(
             np.array(self.unigrams["log_probability"], np.float64),
             np.array(self.unigrams["backoff"], np.float64),
@@ -113,7 +113,8 @@ def _find_all(keys: Ints, histories: Ints, words: Ints) -> Ints:
 
 
 @jit
-def _hashed(histories: Ints, words: Ints) -> tuple[Ints, Ints]:
+def hashed(histories: Ints, words: Ints) -> tuple[Ints, Ints]:
+    """A table of distinct pairs for `find`, and the slot of each."""
     size = 2
     while size < 2 * len(words):
         size *= 2
