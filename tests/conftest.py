@@ -19,7 +19,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 

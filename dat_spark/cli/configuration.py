@@ -123,7 +123,7 @@ def _checked(context: Any, flag: Any, node: yaml.Node) -> dict[str, Any]:
     else:
         value = list(map(_text, node.value if isinstance(node, yaml.SequenceNode) else [node]))
     try:
-        flag.type_cast_value(context, value)
+        flag.process_value(context, value)
     except typer.BadParameter as error:
         raise _MistakeError(node, f"{flag.name}: {error.message}") from error
     return {flag.name: value}

@@ -26,9 +26,7 @@ from dat_spark.secrets import redacted
 from dat_spark.tracking.runs import Run
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-    from dat_spark.spark.session import Connector
+    from dat_spark.spark.session import Connector, Session
 
 
 class Job:
@@ -65,7 +63,7 @@ class Job:
         self._connectors |= {"kafka"} if kafka else set()
 
     @cached_property
-    def spark(self) -> "SparkSession":
+    def spark(self) -> "Session":
         from dat_spark.spark.session import running_session, start_session
 
         if (spark := running_session()) is not None:  # It is its owner's to stop.

@@ -16,6 +16,7 @@ from dat_spark.errors import SetupError
 from dat_spark.secrets import redacted
 from dat_spark.spark.java import require_java
 
+Session = SparkSession
 Connector = Literal["delta", "kafka"]
 
 PACKAGES: dict[Connector, str] = {

@@ -1,0 +1,110 @@
+"""Jobs on executors that don't have the checkout, and on input in S3."""
+
+import gzip
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable
+
+import dat_spark
+from dat_spark.spark.session import PACKAGES
+from tests.archives import json_lines, wet_record
+from tests.services import spark as servers
+from tests.services.processes import running, wait_until
+from tests.services.s3 import s3_server
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with servers.cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
+
+
+@pytest.fixture
+def submit(cluster, tmp_path):
+    def start(job, *flags):
+        command = [servers.SPARK_HOME / "bin/spark-submit", "--master", cluster.master]
+        command += ["--packages", PACKAGES["delta"], ROOT / f"jobs/{job}.py"]
+        command += ["--conf", ROOT / "conf/cluster.yaml", "--no-tracking", *flags]
+        pythons = {"PYSPARK_PYTHON": cluster.python, "PYSPARK_DRIVER_PYTHON": sys.executable}
+        return running(command, tmp_path / "job.log", **servers.VARIABLES, **pythons)
+
+    return start
+
+
+def test_spark_submit_learns_what_one_process_learns(submit, source, target, tmp_path):
+    pq.write_table(source, tmp_path / "source.parquet")
+    pq.write_table(target, tmp_path / "target.parquet")
+    with submit("learn", "--source=source.parquet", "--target=target.parquet", "--model=m") as job:
+        assert job.wait() == 0, (tmp_path / "job.log").read_text()[-3000:]
+    expected = dat_spark.learn(source, target).translate(target["tokens"])
+    assert dat_spark.load(tmp_path / "m").translate(target["tokens"]) == expected
+
+
+def test_a_killed_executor_loses_and_repeats_nothing(submit, cluster, model_path, tmp_path):
+    (tmp_path / "in").mkdir()
+    ids = [[f"{file}-{line}" for line in range(20_000)] for file in range(8)]
+    for file, own in enumerate(ids):
+        (tmp_path / f"in/{file}.jsonl").write_text(json_lines(own))
+    flags = ("--input=in", "--output=out", "--checkpoint=c", "--once", "--max-files-per-batch=4")
+    with submit("stream", "--model", model_path, *flags) as job:
+        # Part files in the table's folder show that tasks are writing.
+        wait_until(lambda: list(tmp_path.glob("out/sentences/*.parquet")) or job.poll() is not None)
+        (executor,) = psutil.Process(cluster.workers[0].pid).children()
+        executor.kill()
+        assert job.wait() == 0, (tmp_path / "job.log").read_text()[-3000:]
+    found = DeltaTable(tmp_path / "out/sentences").to_pyarrow_table(columns=["document_id"])
+    assert sorted(found["document_id"].to_pylist()) == sorted(id for own in ids for id in own)
+
+
+def test_the_library_works_over_spark_connect(source, target, tmp_path):
+    pq.write_table(source, tmp_path / "source.parquet")
+    pq.write_table(target, tmp_path / "target.parquet")
+    script = """if True:
+        import json, sys, dat_spark
+        from pyspark.sql import SparkSession
+        spark = SparkSession.builder.remote(sys.argv[1]).getOrCreate()
+        source, target = map(spark.read.parquet, sys.argv[2:])
+        for settings in ({}, {"method": "paper", "top_k": "all", "iterations": 2}):
+            model = dat_spark.learn(source, target, **settings)
+            rows = dat_spark.translate(model, target).orderBy("sentence_index").collect()
+            print(json.dumps([row.translation for row in rows]))
+    """
+    with servers.connect_server(tmp_path) as address:
+        paths = [tmp_path / f"{name}.parquet" for name in ("source", "target")]
+        lines = subprocess.check_output(
+            [sys.executable, "-c", script, address, *paths]
+        ).splitlines()
+    paper = {"method": "paper", "top_k": "all", "iterations": 2}
+    for line, settings in zip(lines, ({}, paper), strict=True):
+        expected = dat_spark.learn(source, target, **settings).translate(target["tokens"])
+        assert json.loads(line) == expected.to_pylist()
+
+
+def test_a_crawl_on_s3(program, model_path, tmp_path):
+    (tmp_path / "s3").mkdir()
+    with s3_server(tmp_path / "s3", "crawl") as (client, variables):
+        files = {f"data/{name}.warc.wet.gz": wet_record(name, "A page.") for name in "ab"}
+        files["lists/wet.paths.gz"] = "\n".join(files).encode()
+        for name, content in files.items():
+            with client.open_output_stream(f"crawl/{name}", compression=None) as file:
+                file.write(gzip.compress(content))
+        common = ("--model", model_path, "--no-tracking")
+        batch = ("translate", "--input=s3://crawl/lists/wet.paths.gz", "--output=batch")
+        stream = ("stream", "--input=s3://crawl/data", "--output=out", "--checkpoint=c", "--once")
+        for command in (batch, stream):
+            result = program(*command, *common, **variables)
+            assert result.returncode == 0, result.stderr
+            assert variables["AWS_SECRET_ACCESS_KEY"] not in result.stderr
+    streamed = DeltaTable(tmp_path / "out/sentences").to_pyarrow_table()
+    for table in (pq.read_table(tmp_path / "batch"), streamed):
+        assert sorted(table["document_id"].to_pylist()) == ["<urn:a>", "<urn:b>"]

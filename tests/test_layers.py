@@ -1,0 +1,39 @@
+"""Imports point one way, and each engine is imported in one place."""
+
+import ast
+from pathlib import Path
+
+import dat_spark
+
+PACKAGE = Path(dat_spark.__file__).parent
+# Each may import itself and those before it.
+LAYERS = [
+    *("errors", "secrets", "jit", "arrays", "atomic", "storage", "progress"),
+    *("corpus", "dataset", "synthetic", "lm", "translation", "divergence", "mixture"),
+    *("evaluation", "spark", "output", "tracking", "reports", "api", "cli", "__main__"),
+]
+HOMES = {"pyspark": "spark", "delta": "spark", "mlflow": "tracking"}
+MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+
+
+def faults_of(path):
+    layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    allowed = {"__version__", *LAYERS[: LAYERS.index(layer) + 1]}
+    for top, *rest in imports_of(path):
+        is_above = top == "dat_spark" and not (rest and rest[0] in allowed)
+        is_stray = HOMES.get(top, layer) != layer
+        if is_above or is_stray:
+            yield f"{path.relative_to(PACKAGE)} imports {'.'.join([top, *rest])}"
+
+
+def test_imports_point_one_way():
+    assert [fault for path in MODULES for fault in faults_of(path)] == []
