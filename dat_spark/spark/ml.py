@@ -90,7 +90,7 @@ class Translator(
     DefaultParamsReadable["Translator"],
     DefaultParamsWritable,
 ):
-    """Learns to rewrite the words of `inputCol`, in the DataFrame it is fitted on, as a source's."""
+    """Learns a translation into a source. The target is `inputCol` of what it is fitted on."""
 
     sourcePaths = _param("sourcePaths", "the sources' files", TypeConverters.toListString)
     sourceTables = _param(

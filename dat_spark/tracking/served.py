@@ -19,10 +19,12 @@ class Translator(PythonModel):
     def predict(
         self, context: object, model_input: pd.DataFrame, params: dict[str, object] | None = None
     ) -> pd.DataFrame:
-        given = model_input.reindex(columns=["tokens", "text"]).astype(object)
-        given = given.where(given.notna(), None)
         try:
-            return pd.DataFrame(answered(self._model, given["tokens"], given["text"]).to_pydict())
+            if model_input.columns.empty:  # MLflow has dropped those that the signature lacks.
+                raise InputError("a row needs `tokens`, a list of words, or `text`")
+            given = model_input.reindex(columns=["tokens", "text"]).astype(object)
+            tokens, texts = given.where(given.notna(), None).to_dict("list").values()
+            return pd.DataFrame(answered(self._model, tokens, texts).to_pydict())
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
 

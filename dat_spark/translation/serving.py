@@ -1,7 +1,5 @@
 """Answer a request to a served model: one row out for each row in."""
 
-from collections.abc import Iterable, Sequence
-
 import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
@@ -11,23 +9,20 @@ from dat_spark.errors import InputError
 from dat_spark.translation.model import Model, words_array
 
 
-def answered(
-    model: Model, tokens: Iterable[Sequence[str] | None], texts: Iterable[str | None]
-) -> pa.Table:
-    """`tokens`, `translation` and `model_id`. A row's text is tokenised as the source was."""
-    rows = list(zip(tokens, texts, strict=True))
-    for number, (words, text) in enumerate(rows, 1):
-        if (words is None) == (text is None):
-            raise InputError(f"row {number}: give either `tokens`, a list of words, or `text`")
-        if text is not None and not is_encodable(text):
-            raise InputError(f"row {number}: its text is not valid Unicode")
-    raw = pa.table({"text": pa.array([text for _, text in rows if text is not None], pa.string())})
-    split = iter(retokenised(model.tokenisation or ReadOptions.tokenisation, raw)["tokens"])
-    sentences = words_array(next(split).as_py() if words is None else words for words, _ in rows)
+def answered(model: Model, tokens: list[list[str] | None], texts: list[str | None]) -> pa.Table:
+    """A row with no tokens has its text tokenised as the source was. With neither, it stays null."""
+    raw = {row: text for row, text in enumerate(texts) if text is not None and tokens[row] is None}
+    for row, text in raw.items():
+        if not is_encodable(text):
+            raise InputError(f"row {row + 1}: its text is not valid Unicode")
+    style = model.tokenisation or ReadOptions.tokenisation
+    split = retokenised(style, pa.table({"text": pa.array(raw.values(), pa.string())}))
+    made = dict(zip(raw, split["tokens"].to_pylist(), strict=True))
+    sentences = words_array(made.get(row, words) for row, words in enumerate(tokens))
     return pa.table(
         {
             "tokens": sentences,
             "translation": model.translate(sentences),
-            "model_id": pa.repeat(model.id, len(rows)),
+            "model_id": pa.repeat(model.id, len(sentences)),
         }
     )

@@ -1,0 +1,61 @@
+import pytest
+from pydantic.alias_generators import to_camel
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.feature import HashingTF, RegexTokenizer
+
+import dat_spark
+from dat_spark.errors import ConfigError, InputError
+from dat_spark.spark.ml import Translator, TranslatorModel
+from dat_spark.translation.settings import Settings
+
+
+def test_a_pipeline_fits_saves_and_loads(spark, source, target, tmp_path):
+    spark.createDataFrame(source).createOrReplaceTempView("source")
+    sentences = target["tokens"].to_pylist()
+    frame = spark.createDataFrame([(" ".join(words),) for words in sentences], "text string")
+    translator = Translator(sourceTables=["source"], method="paper", topK="all", iterations=2)
+    translator.setParams(inputCol="words", force={"liver": "gut"})
+    stages = [
+        RegexTokenizer(inputCol="text", outputCol="words", toLowercase=False),
+        translator,
+        HashingTF(inputCol="translation", outputCol="features"),
+    ]
+    Pipeline(stages=stages).save(str(tmp_path / "plan"))
+
+    fitted = Pipeline.load(str(tmp_path / "plan")).fit(frame)
+    fitted.save(str(tmp_path / "fitted"))
+    loaded = PipelineModel.load(str(tmp_path / "fitted"))
+    rows = loaded.transform(frame).collect()
+
+    expected = dat_spark.learn(source, target, method="paper", top_k="all", iterations=2)
+    expected = expected.controlled(force={"liver": "gut"})
+    assert [row.translation for row in rows] == expected.translate(sentences) != sentences
+    assert list(rows[0].asDict()) == ["text", "words", "translation", "features"]
+    assert loaded.stages[1].model.id == fitted.stages[1].model.id
+
+
+def test_a_stage_wraps_any_model_and_keeps_nulls(spark, model):
+    sentences = [["in", "the", "liver", "."], None, []]
+    frame = spark.createDataFrame([(words,) for words in sentences], "tokens array<string>")
+    stage = TranslatorModel(model)
+    rows = stage.transform(frame, {stage.outputCol: "new"}).collect()
+    assert [row.new for row in rows] == model.translate(sentences)
+    assert stage.getOutputCol() == "translation"
+
+
+def test_mistakes_are_named_before_any_job(spark, model):
+    frame = spark.sql("select 'a b' as text, array('a') as tokens")
+    with pytest.raises(InputError, match="'text' is string, not array<string>"):
+        TranslatorModel(model, inputCol="text").transform(frame)
+    with pytest.raises(ConfigError, match="'text' exists already"):
+        TranslatorModel(model, outputCol="text").transform(frame)
+    with pytest.raises(ConfigError, match="sourcePaths or sourceTables"):
+        Translator().fit(frame)
+    with pytest.raises(ConfigError, match="beam is 0"):
+        Translator(beam=0).fit(frame)
+    with pytest.raises(ConfigError, match="'top_k' is not a Param"):
+        Translator(top_k=3)
+
+
+def test_every_setting_is_a_param():
+    assert all(Translator().hasParam(to_camel(name)) for name in Settings.model_fields)
