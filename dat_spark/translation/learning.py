@@ -6,6 +6,7 @@ from dat_spark.corpus.options import Style
 from dat_spark.errors import InputError
 from dat_spark.translation.model import Model
 from dat_spark.translation.paper.learning import learn_paper
+from dat_spark.translation.pooled.learning import learn_pooled
 from dat_spark.translation.rewriter import Learned, Task
 from dat_spark.translation.styles import warn_if_unlike
 
@@ -24,5 +25,7 @@ def learn_model(task: Task, tokenisation: Style | None) -> Model:
 
 
 def _learn(task: Task) -> Learned:
+    if task.settings.method == "pooled":
+        return learn_pooled(task)
     assert task.target is not None
     return learn_paper(task, task.target)

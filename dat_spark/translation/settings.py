@@ -16,6 +16,10 @@ class Settings(BaseModel):
     pivot_min_count: PositiveInt | None = None
     pivot_max_ratio: float | None = Field(None, ge=1, allow_inf_nan=False)
 
+    # The pooled method alone has these.
+    min_confidence: float = Field(0.4, ge=0.05, le=1)
+    tagger_sentences: PositiveInt = 5_000
+
     # The paper's method alone has these.
     top_k: Literal["auto", "all"] | PositiveInt = "auto"
     iterations: PositiveInt = 15

@@ -1,0 +1,78 @@
+"""Find the rows of 64-bit keys."""
+
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from dat_spark.arrays import Floats, Ints, whole
+from dat_spark.jit import jit
+from dat_spark.lm.model import ABSENT, find, hashed
+from dat_spark.translation.pooled.forms import mix
+
+
+class Keys:
+    """Distinct keys. A missing one has the row `len(keys)`, where `padded` puts a default."""
+
+    def __init__(self, keys: Ints | pa.ChunkedArray) -> None:
+        self.keys = np.array(keys, np.int64)
+        self._slots, places = hashed(np.zeros_like(self.keys), self.keys)
+        self._rows = np.zeros(len(self._slots), np.int32)
+        self._rows[places] = np.arange(len(places))
+
+    @classmethod
+    def repeated_in(cls, keys: Ints) -> Self:
+        """Those that occur at least twice: a feature seen once teaches nothing."""
+        ordered = np.sort(keys, axis=None)
+        again = ordered[1:][ordered[1:] == ordered[:-1]]
+        return cls(again[np.diff(again, prepend=~again[:1]) != 0])
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def rows_of(self, keys: Ints) -> Ints:
+        return _rows_of(self._slots, self._rows, keys.ravel(), len(self)).reshape(keys.shape)
+
+
+def padded(values: Ints | Floats | pa.ChunkedArray, default: float = 0) -> Floats:
+    """The values, and a default in the row of a missing key."""
+    array = np.asarray(values)
+    return np.concatenate([array, np.full((1, *array.shape[1:]), default, array.dtype)])
+
+
+def matrix_column(matrix: Floats) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+
+
+def column_matrix(column: pa.ChunkedArray) -> Floats:
+    return np.array(whole(column).flatten()).reshape(len(column), column.type.list_size)
+
+
+def features(columns: list[Ints], edge: int | None = None) -> Ints:
+    """A matrix of keys, in which equal values differ if their columns do.
+
+    With `edge`, a last row has that value in every column.
+    """
+    size = len(columns[0])
+    values = np.full((len(columns), size + (edge is not None)), edge or 0, np.int64)
+    for row, column in zip(values, columns, strict=True):
+        row[:size] = column
+    return _salted(values)
+
+
+@jit
+def _salted(columns: Ints) -> Ints:
+    keys = np.empty((columns.shape[1], len(columns)), np.int64)
+    for row in range(len(keys)):
+        for column in range(len(columns)):
+            keys[row, column] = mix(columns[column, row], column)
+    return keys
+
+
+@jit
+def _rows_of(slots: Ints, rows: Ints, keys: Ints, missing: int) -> Ints:
+    found = np.empty(len(keys), np.int32)
+    for place, key in enumerate(keys):
+        slot = find(slots, 0, key)
+        found[place] = missing if slot == ABSENT else rows[slot]
+    return found
