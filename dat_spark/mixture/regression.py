@@ -60,10 +60,9 @@ class Regression:
         columns = ((raw - self._centres) / self._scales).T
         values = scores.values / scores.full_marks
 
-        cases = list(_cases(scores, teachers))
-        spread = max(np.mean([values[rows].std() for _, rows in cases]), _TINY)
         self.scenarios = []
-        for target, rows in cases:
+        for target, rows in _cases(scores, teachers):
+            spread = max(values[rows].std(), _TINY)
             weights = np.exp((values[rows] - values[rows].max()) / (_FOCUS * spread))
             own = np.ascontiguousarray(columns[:, rows])
             self.scenarios.append(Scenario(target, own, values[rows], weights / weights.sum()))

@@ -9,7 +9,7 @@ import numpy as np
 from dat_spark.arrays import Floats
 from dat_spark.errors import ConfigError
 
-_TERM = re.compile(r"\s*([^=]+?)\s*=\s*([^\s=]+?)[,;]?(?:\s+|$)")
+_TERM = re.compile(r"\s*([^=]+?)\s*=\s*([^\s=,;]+)\s*[,;]?\s*")
 
 
 def parse_weights(text: str, sources: Sequence[str]) -> Floats:

@@ -1,0 +1,165 @@
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dat_spark.corpus.schema import WORDS, with_columns
+from dat_spark.dataset import LocalDataset
+from dat_spark.errors import ConfigError, InputError, ModelError
+from dat_spark.mixture.models.decoding import best_tags, best_tree
+from dat_spark.mixture.models.mixer import Mixer
+from dat_spark.mixture.models.source import SourceModel, load_models
+from dat_spark.mixture.models.treebank import MAX_TOKENS
+from dat_spark.mixture.sampling import sample_mixtures
+from dat_spark.mixture.scoring import score_mixtures
+from dat_spark.mixture.training import self_train, train_models
+from dat_spark.spark.dataset import SparkDataset
+from tests.mixture.treebanks import treebank
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "v1" / "mixable-model"
+
+
+@pytest.fixture(scope="module")
+def mixer(models):
+    return Mixer(models.values())
+
+
+def is_projective_tree(heads):
+    """Heads count from 0, and the root is its own."""
+
+    def climbs_to(word, head):
+        for _ in heads:
+            if word == head:
+                return True
+            word = heads[word]
+        return False
+
+    roots = [word for word, head in enumerate(heads) if word == head]
+    return len(roots) == 1 and all(
+        climbs_to(word, roots[0]) and all(climbs_to(i, head) for i in range(*sorted([word, head])))
+        for word, head in enumerate(heads)
+    )
+
+
+@given(st.integers(1, 5), st.integers(0, 1000))
+def test_the_best_tree_is_the_best(size, seed):
+    arcs = np.random.default_rng(seed).integers(-9, 9, (size, size)).astype(np.float32)
+    trees = filter(is_projective_tree, product(range(size), repeat=size))
+    found = best_tree(arcs)
+    assert is_projective_tree(found.tolist())
+    assert arcs[found, range(size)].sum() == max(arcs[tree, range(size)].sum() for tree in trees)
+
+
+@given(st.integers(1, 4), st.integers(0, 1000))
+def test_the_best_tags_are_the_best(size, seed):
+    scores = np.random.default_rng(seed).integers(-9, 9, (size + 3, 3)).astype(np.float32)
+    emissions, transitions = scores[:size], scores[size:]
+
+    def total(path):
+        return emissions[range(size), path].sum() + transitions[path[:-1], path[1:]].sum()
+
+    every = (np.array(path) for path in product(range(3), repeat=size))
+    assert total(best_tags(emissions, transitions)) == max(map(total, every))
+
+
+def test_each_source_is_best_at_home_and_a_mixture_covers_both(engine, mixer):
+    tests = {name: treebank(name, 60, seed=1) for name in ("d0", "d4")}
+    mixtures = np.array([[1, 0, 0, 0, 0], [0, 0, 0, 0, 1], [0.5, 0, 0, 0, 0.5]])
+    las = score_mixtures(engine, mixer, mixtures, tests)["las"]
+    assert min(las[0, 0], las[1, 1]) > 98
+    assert max(las[0, 1], las[1, 0]) < 70
+    assert las[:, 2].min() > 80
+
+
+def test_a_mixture_is_the_model_with_the_weighted_parameters(models, mixer):
+    weights = [0.5, 0, 0.25, 0, 0.25]
+    scaled = [
+        with_columns(m.parameters, weight=m.parameters["weight"].to_numpy() * np.float32(weight))
+        for m, weight in zip(models.values(), weights, strict=True)
+    ]
+    merged = Mixer([replace(models["d0"], parameters=pa.concat_tables(scaled))])
+    text = treebank("d1", 50, seed=2)
+    assert mixer.parse(text, weights) == merged.parse(text, [1])
+
+
+def test_scoring_many_mixtures_at_once_equals_parsing_with_each(engine, mixer):
+    gold, mixtures = treebank("d2", 30, seed=3), sample_mixtures(5, 50)
+    scores = score_mixtures(engine, mixer, mixtures, {"gold": gold})
+    for index, weights in enumerate(mixtures):
+        parsed = mixer.parse(gold, weights)
+        tags, heads, relations = (
+            np.concatenate(parsed[name].to_pylist()) == np.concatenate(gold[name].to_pylist())
+            for name in ("labels", "heads", "relations")
+        )
+        expected = 100 * np.mean([heads & relations, heads, tags], axis=1)
+        assert [values[0, index] for values in scores.values()] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("length", [0, 1, 2, MAX_TOKENS, 2 * MAX_TOKENS + 1])
+def test_any_sentence_gets_one_tree(mixer, length):
+    words = (["😀", "", "Word", "."] * length)[:length]
+    (row,) = mixer.parse(
+        pa.table({"tokens": pa.array([words], WORDS)}), np.full(5, 0.2)
+    ).to_pylist()
+    assert len(row["labels"]) == length
+    assert row["heads"].count(0) == min(length, 1)
+    assert [head == 0 for head in row["heads"]] == [name == "root" for name in row["relations"]]
+    heads = np.array([0, *row["heads"]], int)
+    for _ in range(10):
+        heads = heads[heads]
+    assert not heads.any()
+
+
+def test_spark_trains_and_scores_as_one_process_does(spark, engine, models, mixer):
+    cluster = SparkDataset.of(spark.range(0))
+    assert train_models(cluster, {"d0": treebank("d0")})["d0"] == models["d0"]
+    arguments = (mixer, sample_mixtures(5, 4), {n: treebank(n, 20, seed=1) for n in ("d0", "d3")})
+    np.testing.assert_equal(score_mixtures(cluster, *arguments), score_mixtures(engine, *arguments))
+
+
+def test_self_training_uses_the_nearest_teachers_and_no_gold(models):
+    text = treebank("d4", 80, seed=5)
+    wrong = with_columns(text, labels=text["relations"])
+    taught = self_train(models, {"web": LocalDataset.of(wrong)}, sentences=50)["web"]
+    assert taught.teachers == ("d2", "d3", "d4")
+    assert len(taught.sentences) == 50
+    assert set(taught.labels("labels")) == {"ADJ", "NOUN", "PUNCT", "VERB"}
+    with pytest.raises(ConfigError, match="no labelled source is named 'web'"):
+        self_train(models | {"web": taught}, {"more": LocalDataset.of(text)}, teachers=["web"])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda table: table.drop_columns("heads"), "has no heads"),
+        (lambda table: table[:0], "has no sentence"),
+        (lambda table: with_columns(table, heads=[[2, 0], None]), "sentence 1 lacks heads"),
+        (
+            lambda table: with_columns(table, heads=[[9] * len(row) for row in table["tokens"]]),
+            "sentence 1 has a head outside",
+        ),
+    ],
+)
+def test_what_is_not_a_treebank_is_refused(engine, change, cause):
+    with pytest.raises(InputError, match=cause):
+        train_models(engine, {"bad": change(treebank("d0", 2))})
+
+
+def test_models_are_stored(models, tmp_path):
+    with pytest.raises(ModelError, match="no mixable models"):
+        load_models(tmp_path)
+    models["d1"].save(tmp_path / "one")
+    assert load_models(tmp_path) == {"d1": models["d1"]}
+    models["d1"].save(tmp_path / "copy")
+    with pytest.raises(ModelError, match="same name"):
+        load_models(tmp_path)
+
+
+def test_version_1_opens_and_its_features_still_hash_alike():
+    model = SourceModel.load(FIXTURE)
+    assert Mixer([model]).parse(model.sentences, [1]).to_pylist() == model.sentences.to_pylist()
