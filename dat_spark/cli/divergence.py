@@ -71,6 +71,7 @@ def divergence(
     ] = None,
 ) -> Summary:
     """Measure how far targets are from sources, and write a report."""
+    from dat_spark.api import load
     from dat_spark.atomic import require_free
     from dat_spark.divergence import store
     from dat_spark.divergence.comparison import Comparer
@@ -78,7 +79,6 @@ def divergence(
     from dat_spark.divergence.thresholds import Threshold, crossings
     from dat_spark.progress import report
     from dat_spark.reports.divergence import divergence_page
-    from dat_spark.translation.model import Model
     from dat_spark.translation.styles import style_of, warn_if_unlike
 
     source_paths, target_paths = named_paths(source, "--source"), named_paths(target, "--target")
@@ -98,7 +98,7 @@ def divergence(
     for path in stored.values() if group_by else []:
         store.require_grouping(path, group_by)
     job.expect([*source_paths.values(), *texts.values()], delta=history is not None)
-    translator = None if model is None else Model.load(model)
+    translator = None if model is None else load(model)
     forecaster = None
     if predictor is not None:
         from dat_spark.mixture.predictor import Predictor

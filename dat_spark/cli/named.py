@@ -17,7 +17,7 @@ def named_paths(values: Iterable[str], flag: str) -> dict[str, str]:
         if not name or not path:
             raise ConfigError(f"{flag} {value}: write NAME=PATH")
         if name in paths:
-            raise ConfigError(f"{flag}: two corpora are named {name!r}; write NAME=PATH for each")
+            raise ConfigError(f"{flag}: two are named {name!r}; write NAME=PATH for each")
         paths[name] = path
     return paths
 

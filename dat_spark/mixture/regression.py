@@ -16,6 +16,8 @@ from dat_spark.mixture.scores import Scores
 
 # A row's weight falls by e for each this many standard deviations below its target's best.
 _FOCUS = 0.5
+# Some weight is spread over all rows, or the fit would be free to overrate poor mixtures.
+_EVEN_SHARE = 0.1
 _LEVEL_WEIGHT = 0.01
 _RIDGE = 1e-3
 _TINY = 1e-9
@@ -64,8 +66,9 @@ class Regression:
         for target, rows in _cases(scores, teachers):
             spread = max(values[rows].std(), _TINY)
             weights = np.exp((values[rows] - values[rows].max()) / (_FOCUS * spread))
+            weights = (1 - _EVEN_SHARE) * weights / weights.sum() + _EVEN_SHARE / len(weights)
             own = np.ascontiguousarray(columns[:, rows])
-            self.scenarios.append(Scenario(target, own, values[rows], weights / weights.sum()))
+            self.scenarios.append(Scenario(target, own, values[rows], weights))
         moments = [(scenario.target, scenario.moments) for scenario in self.scenarios]
         self._all = np.sum([sums for _, sums in moments], axis=0)
         self._without = {

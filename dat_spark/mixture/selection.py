@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dat_spark.arrays import Floats
-from dat_spark.mixture.features import is_level
+from dat_spark.mixture.features import is_level, measure_of
 from dat_spark.mixture.regression import Regression, Scenario
 
 TuningMetric = Literal["all", "squared_error", "modified_error", "oracle_loss"]
@@ -20,8 +20,10 @@ Setting = frozenset[str]
 SETTINGS = 500
 # The best few are hard to tell apart, and their mean is steadier than any one of them.
 _AVERAGED = 10
-# The level is learned from one number a target.
+# The level is learned from one number a target. Among a few targets, some measure fits it by
+# chance, so then only those are tried that are known to go with accuracy.
 _TARGETS_A_LEVEL_FEATURE = 8
+_LIKELY_LEVELS = ("target_tokens_unknown", "perplexity")
 _NEGLIGIBLE = 1e-6
 
 
@@ -57,6 +59,11 @@ def best_settings(
 ) -> list[Setting]:
     """From no features, keep adding one to, or taking one from, the best setting not yet tried."""
     most_levels = max(1, regression.targets // _TARGETS_A_LEVEL_FEATURE)
+    names = [
+        name
+        for name in regression.names
+        if most_levels > 1 or not is_level(name) or measure_of(name) in _LIKELY_LEVELS
+    ]
     losses: dict[Setting, float] = {}
     frontier: list[tuple[float, list[str]]] = []
 
@@ -69,6 +76,6 @@ def best_settings(
     visit(frozenset())
     while frontier and len(losses) < budget:
         setting = frozenset(heapq.heappop(frontier)[1])
-        for name in regression.names:
+        for name in names:
             visit(setting ^ {name})
     return sorted(losses, key=lambda setting: (losses[setting], len(setting)))[:_AVERAGED]

@@ -16,7 +16,7 @@ from dat_spark.reports.trend import by_day, trend_image
 _WORDS = 12
 _ALERTS = 20
 _HEADLINE_MEASURES = ("jensen_shannon", "target_tokens_unknown", "cosine_top_5000", "perplexity")
-# How many times its reference the Jensen-Shannon divergence is at most, for each verdict.
+# The most `Finding.excess` that each verdict allows.
 _VERDICTS = ((1.05, "is close to"), (1.3, "differs somewhat from"), (float("inf"), "is far from"))
 
 
@@ -27,7 +27,6 @@ class Finding:
     target: str
     source: str
     measures: dict[str, Row]
-    verdict: str | None
     more_frequent: list[WordShare]
     less_frequent: list[WordShare]
     unknown: list[tuple[WordShare, Context | None]]
@@ -37,6 +36,18 @@ class Finding:
     small_group_count: int
     trends: list[str]
     prediction: Row | None
+
+    @property
+    def excess(self) -> float:
+        """The Jensen-Shannon divergence as a multiple of its reference; 0 if there is none."""
+        row = self.measures["jensen_shannon"]
+        return 0 if row["reference"] is None else float(row["value"] / max(row["reference"], 1e-9))
+
+    @property
+    def verdict(self) -> str:
+        if self.measures["jensen_shannon"]["reference"] is None:
+            return "is measured against"
+        return next(words for most, words in _VERDICTS if self.excess <= most)
 
 
 def divergence_page(
@@ -76,8 +87,7 @@ def _finding(
 ) -> Finding:
     own = comparison.table.filter(pc.field("target") == target)
     is_whole, is_divergence = pc.field("group").is_null(), pc.field("measure") == "jensen_shannon"
-    nearest = own.filter(is_whole & is_divergence).sort_by("value").to_pylist()[0]
-    source = nearest["source"]
+    source = own.filter(is_whole & is_divergence).sort_by("value")["source"][0].as_py()
     pair = own.filter(pc.field("source") == source)
     shares = word_shares(
         comparison.sources, comparison.sources.names.index(source), comparison.measured, target
@@ -92,7 +102,6 @@ def _finding(
         target,
         source,
         {row["measure"]: row for row in pair.filter(is_whole).to_pylist()},
-        _verdict(nearest["value"], nearest["reference"]),
         [share for share in shares if share.in_target > share.in_source][:_WORDS],
         [share for share in shares if share.in_target < share.in_source][:_WORDS],
         [(share, found.get(share.word)) for share in unknown],
@@ -103,12 +112,6 @@ def _finding(
         [image for rows in timelines if (image := trend_image(rows, source, target))],
         None if choices is None else choices.filter(its_own).to_pylist()[0],
     )
-
-
-def _verdict(divergence: float, reference: float | None) -> str | None:
-    if reference is None:
-        return None
-    return next(words for limit, words in _VERDICTS if divergence <= limit * max(reference, 1e-9))
 
 
 def _shown_choices(choices: pa.Table) -> list[dict[str, Any]]:

@@ -11,6 +11,8 @@ from dat_spark.divergence.catalogue import MEASURES, Measure
 
 SHADES = 6
 MAX_GROUPS = 30
+# As a share of the least distance, so that a map of near-equal values stays pale.
+_LEAST_SPAN = 0.4
 
 Row = dict[str, Any]
 
@@ -63,9 +65,10 @@ def _shades(measure: Measure, rows: list[Row]) -> list[int]:
     )
     known = np.concatenate([values, references])
     known = known[np.isfinite(known)]
-    if not len(known) or not np.ptp(known):
+    span = max(np.ptp(known), _LEAST_SPAN * known.min()) if len(known) else 0
+    if span <= 0:
         return [0] * len(rows)
-    shades = np.nan_to_num((values - known.min()) / np.ptp(known)) * SHADES
+    shades = np.nan_to_num((values - known.min()) / span) * SHADES
     return list(shades.astype(int).clip(0, SHADES - 1))
 
 

@@ -49,7 +49,7 @@ def trend_image(rows: pa.Table, source: str, target: str) -> str | None:
         style = MEASURES[name].style
         axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _, style=style: format(y, style)))
         axes.set_title(MEASURES[name].title, loc="left", fontsize=10)
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].legend(frameon=False, fontsize=9)
     return embedded(figure)
