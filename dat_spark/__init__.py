@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dat_spark.api import evaluate as evaluate
     from dat_spark.api import learn as learn
     from dat_spark.api import load as load
+    from dat_spark.api import tag as tag
     from dat_spark.api import translate as translate
     from dat_spark.corpus.reading import read as read
     from dat_spark.translation.model import Model as Model
@@ -22,6 +23,7 @@ _HOMES = {
     "learn": "dat_spark.api",
     "load": "dat_spark.api",
     "read": "dat_spark.corpus.reading",
+    "tag": "dat_spark.api",
     "translate": "dat_spark.api",
 }
 

@@ -15,6 +15,8 @@ from dat_spark.dataset import Dataset, LocalDataset
 from dat_spark.errors import InputError
 from dat_spark.evaluation.comparison import Evaluation, predictions
 from dat_spark.evaluation.crf import judge
+from dat_spark.evaluation.taggers import as_tagger
+from dat_spark.evaluation.tagging import tagged
 from dat_spark.lm.arpa import read_arpa
 from dat_spark.tracking.locations import load_model
 from dat_spark.translation.learning import learn_model
@@ -32,7 +34,7 @@ def learn(
     source: Corpus | Sequence[Corpus],
     target: Corpus | None = None,
     *,
-    tagger: Tagger | None = None,
+    tagger: Tagger | str | None = None,
     language_model: PathLike | None = None,
     checkpoint: PathLike | None = None,
     **settings: Any,
@@ -58,7 +60,7 @@ def learn(
         rows and in_style(rows, style),
         chosen,
         judge,
-        tagger,
+        None if tagger is None else as_tagger(tagger),
         None if language_model is None else read_arpa(language_model),
         None if checkpoint is None else Path(checkpoint),
     )
@@ -72,15 +74,17 @@ def load(path: PathLike) -> Model:
 
 def translate(model: Model, corpus: Corpus) -> Any:
     """The corpus's sentences with `translation` and `model_id`: a table, or a lazy DataFrame."""
-    sentences = in_style(as_dataset(corpus), model.tokenisation)
-    if isinstance(sentences, LocalDataset):
-        warn_if_unlike(sentences, model.tokenisation)
-    return from_dataset(translated(sentences, model))
+    return from_dataset(translated(_styled(corpus, model), model))
 
 
-def evaluate(model: Model, gold: Corpus, tagger: Tagger, seed: int = 0) -> Evaluation:
+def tag(model: Model, corpus: Corpus, tagger: Tagger | str) -> Any:
+    """The rows of `translate`, with the frozen model's `predicted_labels` and `entities`."""
+    return from_dataset(tagged(_styled(corpus, model), model, as_tagger(tagger)))
+
+
+def evaluate(model: Model, gold: Corpus, tagger: Tagger | str, seed: int = 0) -> Evaluation:
     """Score the frozen model on labelled sentences, before and after translation."""
-    return Evaluation.of(predictions(model, as_dataset(gold), tagger), seed)
+    return Evaluation.of(predictions(model, as_dataset(gold), as_tagger(tagger)), seed)
 
 
 def as_dataset(corpus: Corpus, name: str = "the corpus") -> Dataset:
@@ -102,6 +106,13 @@ def as_dataset(corpus: Corpus, name: str = "the corpus") -> Dataset:
 def from_dataset(rows: Dataset) -> Any:
     """The rows in the form in which they came."""
     return rows.frame if hasattr(rows, "frame") else rows.collect()
+
+
+def _styled(corpus: Corpus, model: Model) -> Dataset:
+    sentences = in_style(as_dataset(corpus), model.tokenisation)
+    if isinstance(sentences, LocalDataset):
+        warn_if_unlike(sentences, model.tokenisation)
+    return sentences
 
 
 def _is_sentences(values: Sequence[Any]) -> bool:

@@ -49,6 +49,12 @@ def learn(
     iterations: Annotated[int | None, _setting("Paper: rounds of EM.", "15")] = None,
     snippet_length: Annotated[int | None, _setting("Paper: words in a snippet.", "3")] = None,
     context_words: Annotated[int | None, _setting("Paper: words on each side.", "1")] = None,
+    min_confidence: Annotated[
+        float | None, _setting("Pooled: the chance that a rewrite needs.", "0.4")
+    ] = None,
+    tagger_sentences: Annotated[
+        int | None, _setting("Pooled: sentences of each corpus for the tagger.", "5000")
+    ] = None,
     beam: Annotated[int | None, _setting("Hypotheses that the decoder keeps.", "25")] = None,
     pivot_min_count: Annotated[
         int | None, _setting("Occurrences that a pivot needs on each side.", "by method")

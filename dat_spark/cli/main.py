@@ -20,6 +20,7 @@ from dat_spark.cli.learn import learn
 from dat_spark.cli.mixture import mixture
 from dat_spark.cli.registry import register, rollback
 from dat_spark.cli.stream import stream
+from dat_spark.cli.tag import tag
 from dat_spark.cli.translate import translate
 from dat_spark.errors import DatSparkError
 
@@ -28,6 +29,7 @@ app.command()(demo)
 app.command()(fetch)
 app.command()(learn)
 app.command()(translate)
+app.command()(tag)
 app.command()(stream)
 app.command()(evaluate)
 app.command()(inspect)

@@ -6,6 +6,7 @@ from dat_spark.corpus.options import Style
 from dat_spark.errors import InputError
 from dat_spark.translation.model import Model
 from dat_spark.translation.paper.learning import learn_paper
+from dat_spark.translation.paper.online import learn_online
 from dat_spark.translation.pooled.learning import learn_pooled
 from dat_spark.translation.rewriter import Learned, Task
 from dat_spark.translation.styles import warn_if_unlike
@@ -27,5 +28,4 @@ def learn_model(task: Task, tokenisation: Style | None) -> Model:
 def _learn(task: Task) -> Learned:
     if task.settings.method == "pooled":
         return learn_pooled(task)
-    assert task.target is not None
-    return learn_paper(task, task.target)
+    return learn_online(task) if task.target is None else learn_paper(task, task.target)

@@ -26,6 +26,7 @@ FORMAT = Format("translation model", 1)
 # A manifest names a key, never code to import.
 REWRITERS = {
     "paper": "dat_spark.translation.paper.rewriter:PaperRewriter",
+    "paper online": "dat_spark.translation.paper.online:OnlineRewriter",
     "pooled": "dat_spark.translation.pooled.rewriter:PooledRewriter",
 }
 

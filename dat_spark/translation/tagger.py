@@ -1,13 +1,13 @@
 """Call a user's frozen model, and blame the right sentence when it fails."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from textwrap import shorten
 from typing import Any, TypeVar
 
 from dat_spark.errors import DatSparkError, ModelError
 from dat_spark.translation.rewriter import Tagger
 
-Answer = TypeVar("Answer", bound=Sized)
+Answer = TypeVar("Answer")
 # Names the sentence with this number in its batch.
 Namer = Callable[[int], str]
 

@@ -12,12 +12,7 @@ from dat_spark.translation.rewriter import Learned, Task
 
 
 def learn_paper(task: Task, target: Dataset) -> Learned:
-    top_k = task.settings.top_k
-    if top_k != "all" and "labels" not in task.source.schema.names:
-        if top_k != "auto":
-            raise ConfigError("top_k ranks snippets by the source's labels, and it has none")
-        warnings.warn("the source has no labels, so top_k is 'all'", DatSparkWarning, stacklevel=2)
-        top_k = "all"
+    top_k = usable_top_k(task)
     with task.source.cached() as source:
         language_model = task.language_model or train_language_model(source)
         preparation = Preparation.of(source, target, task.settings, is_pruned=top_k != "all")
@@ -29,6 +24,16 @@ def learn_paper(task: Task, target: Dataset) -> Learned:
         message = f"nothing aligns, so the model changes nothing: {_why_not(preparation)}"
         warnings.warn(message, DatSparkWarning, stacklevel=2)
     return Learned("paper", tables | language_model.to_tables(), facts)
+
+
+def usable_top_k(task: Task) -> int | str:
+    top_k = task.settings.top_k
+    if top_k != "all" and "labels" not in task.source.schema.names:
+        if top_k != "auto":
+            raise ConfigError("top_k ranks snippets by the source's labels, and it has none")
+        warnings.warn("the source has no labels, so top_k is 'all'", DatSparkWarning, stacklevel=2)
+        top_k = "all"
+    return top_k
 
 
 def _why_not(preparation: Preparation) -> str:
