@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dat_spark.errors import DatSparkError as DatSparkError
 
 if TYPE_CHECKING:
+    from dat_spark.api import compare as compare
     from dat_spark.api import evaluate as evaluate
     from dat_spark.api import learn as learn
     from dat_spark.api import load as load
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command line answers at once.
 _HOMES = {
     "Model": "dat_spark.translation.model",
+    "compare": "dat_spark.api",
     "evaluate": "dat_spark.api",
     "learn": "dat_spark.api",
     "load": "dat_spark.api",

@@ -1,7 +1,7 @@
 """The library's entry points. Arrow tables are worked on in this process, DataFrames on Spark."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from dat_spark.dataset import Dataset, LocalDataset
 from dat_spark.errors import InputError
 from dat_spark.evaluation.comparison import Evaluation, predictions
 from dat_spark.evaluation.crf import judge
+from dat_spark.evaluation.ranking import Ranking
 from dat_spark.evaluation.taggers import as_tagger
 from dat_spark.evaluation.tagging import tagged
 from dat_spark.lm.arpa import read_arpa
@@ -85,6 +86,18 @@ def tag(model: Model, corpus: Corpus, tagger: Tagger | str) -> Any:
 def evaluate(model: Model, gold: Corpus, tagger: Tagger | str, seed: int = 0) -> Evaluation:
     """Score the frozen model on labelled sentences, before and after translation."""
     return Evaluation.of(predictions(model, as_dataset(gold), as_tagger(tagger)), seed)
+
+
+def compare(
+    models: Mapping[str, Model],
+    corpus: Corpus,
+    tagger: Tagger,
+    source: Corpus | None = None,
+    seed: int = 0,
+) -> Ranking:
+    """Rank named models and no adaptation. A corpus with no labels needs the `source` too."""
+    sources = [] if source is None else [as_dataset(source, "the source")]
+    return Ranking.of(models, as_dataset(corpus), tagger, sources, seed)
 
 
 def as_dataset(corpus: Corpus, name: str = "the corpus") -> Dataset:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from dat_spark import __version__
+from dat_spark.cli.compare import compare
 from dat_spark.cli.control import control
 from dat_spark.cli.demo import demo
 from dat_spark.cli.divergence import divergence
@@ -37,6 +38,7 @@ app.command()(divergence)
 app.add_typer(mixture, name="mixture")
 app.command()(doctor)
 app.command()(control)
+app.command()(compare)
 app.command()(register)
 app.command()(rollback)
 
@@ -71,9 +73,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
             import traceback
 
             say(traceback.format_exc())
-        if isinstance(error, DatSparkError):
-            say(f"error: {error}")
-            sys.exit(error.exit_code)
-        cause = str(error).strip().splitlines() or [""]
-        say(f"error: {type(error).__name__}: {cause[0]} (--verbose shows the trace)")
-        sys.exit(DatSparkError.exit_code)
+        known = DatSparkError.of(error)
+        say(f"error: {known}")
+        sys.exit(known.exit_code)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
+from operator import ne
 from typing import Self
 
 import pyarrow as pa
@@ -53,6 +55,10 @@ class Contest:
     @property
     def tokens(self) -> Sentences:
         return self.words[UNADAPTED]
+
+    def rewritten_share(self, name: str) -> float:
+        old, new = (list(chain.from_iterable(self.words[each])) for each in (UNADAPTED, name))
+        return sum(map(ne, old, new)) / max(len(old), 1)
 
 
 def _run(models: list[Shared[Model]], tagger: Shared[Tagger], batch: pa.Table) -> pa.Table:

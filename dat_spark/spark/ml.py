@@ -105,6 +105,8 @@ class Translator(
     beam = _param("beam", "hypotheses that the decoder keeps", TypeConverters.toInt)
     pivotMinCount = _param("pivotMinCount", "occurrences a pivot needs", TypeConverters.toInt)
     pivotMaxRatio = _param("pivotMaxRatio", "of a pivot's frequencies", TypeConverters.toFloat)
+    minConfidence = _param("minConfidence", "pooled: to rewrite a word", TypeConverters.toFloat)
+    taggerSentences = _param("taggerSentences", "pooled: tagged to learn", TypeConverters.toInt)
     topK = _param("topK", "paper: snippets kept: auto, all or a number")
     iterations = _param("iterations", "paper: rounds of EM", TypeConverters.toInt)
     snippetLength = _param("snippetLength", "paper: words in a snippet", TypeConverters.toInt)

@@ -10,7 +10,7 @@ from dat_spark.translation.model import Model, words_array
 
 
 def answered(model: Model, tokens: list[list[str] | None], texts: list[str | None]) -> pa.Table:
-    """A row with no tokens has its text tokenised as the source was. With neither, it stays null."""
+    """A row with no tokens has its text tokenised like the source. With neither, it stays null."""
     raw = {row: text for row, text in enumerate(texts) if text is not None and tokens[row] is None}
     for row, text in raw.items():
         if not is_encodable(text):

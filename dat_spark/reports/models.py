@@ -1,0 +1,98 @@
+"""The report of `compare`: the ranking as a table and as plots, and where the models differ."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from dat_spark.evaluation.bootstrap import Gain
+from dat_spark.evaluation.contest import UNADAPTED
+from dat_spark.evaluation.disagreement import disagreements
+from dat_spark.evaluation.ranking import Ranking
+from dat_spark.reports.page import COLOURS, embedded, figure_label, render
+
+SCORE_NAMES = {"f1": "F1", "accuracy": "accuracy", "label-free": "label-free score"}
+LABEL_FREE_NOTICE = (
+    "The text has no gold labels, so this order rests on label-free evidence. "
+    "It is a hint: the scores are not accuracies, and no difference is tested."
+)
+
+_RIVALS_SHOWN = 8
+_WORDS_SHOWN = 25
+
+
+def ranking_cells(ranking: Ranking) -> list[dict[str, str]]:
+    """The ranking as the terminal and the page show it."""
+    rows = []
+    for rank, standing in enumerate(ranking.standings, 1):
+        row = {"rank": str(rank), "model": standing.name}
+        row[SCORE_NAMES[ranking.basis]] = f"{standing.score:.1f}"
+        if ranking.basis != "label-free":
+            row["against no adaptation"] = _difference(standing.gain)
+            row["against the leader"] = _difference(standing.gap)
+        speed, size = standing.tokens_per_second, standing.megabytes
+        row["rewritten"] = f"{standing.rewritten_share:.1%}"
+        row["M tokens/s"] = "" if speed is None else f"{speed / 1e6:.2f}"
+        row["MB"] = "" if size is None else f"{size:.1f}"
+        rows.append(row)
+    return rows
+
+
+def ranking_figure(ranking: Ranking) -> Figure:
+    """Each model's gain with its interval, beside its speed and size."""
+    standings = [standing for standing in ranking.standings if standing.name != UNADAPTED]
+    figure = Figure(figsize=(11, 1.1 + 0.36 * len(standings)), layout="constrained")
+    gains, speeds, sizes = figure.subplots(1, 3, sharey=True, width_ratios=[2, 1, 1])
+    for place, standing in enumerate(standings):
+        gain = standing.score - ranking[UNADAPTED].score
+        colour = COLOURS[0] if gain > 0 else COLOURS[1]
+        gains.plot(gain, place, "o", color=colour)
+        if standing.gain is not None:
+            gains.hlines(place, standing.gain.low, standing.gain.high, color=colour)
+    gains.axvline(0, color=COLOURS[-1], linewidth=0.8)
+    gains.set_yticks(range(len(standings)), [figure_label(s.name) for s in standings])
+    gains.invert_yaxis()
+    _titled(gains, f"Gain in {SCORE_NAMES[ranking.basis]} over no adaptation")
+    _bars(speeds, [(s.tokens_per_second or 0) / 1e6 for s in standings], "Million tokens a second")
+    _bars(sizes, [s.megabytes or 0 for s in standings], "Megabytes in memory")
+    return figure
+
+
+def models_page(ranking: Ranking, decision: str | None = None) -> str:
+    """`decision` says what became of a promotion."""
+    best, *rivals = (s.name for s in ranking.standings if s.name != UNADAPTED)
+    contest = ranking.contest
+    return render(
+        "models.html",
+        "Models compared",
+        ranking=ranking,
+        unadapted=ranking[UNADAPTED],
+        score_name=SCORE_NAMES[ranking.basis],
+        notice=LABEL_FREE_NOTICE if ranking.basis == "label-free" else None,
+        decision=decision,
+        rows=ranking_cells(ranking),
+        figure=embedded(ranking_figure(ranking)),
+        best=best,
+        rivals={
+            rival: disagreements(contest, best, rival)
+            for rival in [*rivals[:_RIVALS_SHOWN], UNADAPTED]
+        },
+        words_shown=_WORDS_SHOWN,
+    )
+
+
+def _difference(gain: Gain | None) -> str:
+    if gain is None:
+        return ""
+    return f"{gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f}), p = {gain.p_value:.2g}"
+
+
+def _bars(axes: Axes, values: Sequence[float], title: str) -> None:
+    axes.barh(range(len(values)), values, height=0.55, color=COLOURS[5])
+    axes.tick_params(left=False)
+    _titled(axes, title)
+
+
+def _titled(axes: Axes, title: str) -> None:
+    axes.set_title(title, loc="left", fontsize=10)
+    axes.spines[["top", "right"]].set_visible(False)

@@ -1,0 +1,72 @@
+"""A ranking in MLflow: a nested run for each entrant, and the promotion of the leader."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import NamedTuple, Self
+
+from dat_spark.evaluation.ranking import Ranking
+from dat_spark.tracking.pyfunc import log_model
+from dat_spark.tracking.registry import Alias, register_model
+from dat_spark.tracking.runs import Run
+from dat_spark.translation.model import Model
+
+
+def log_ranking(
+    parent: Run, ranking: Ranking, models: Mapping[str, Model], locations: Mapping[str, str]
+) -> dict[str, Run]:
+    """A model with no location is new, so its run gets the model itself."""
+    runs = {}
+    for rank, standing in enumerate(ranking.standings, 1):
+        name = standing.name
+        figures = asdict(standing) | {"rank": rank}
+        figures[ranking.basis] = figures.pop("score")
+        figures |= {f"gain_{key}": value for key, value in (figures["gain"] or {}).items()}
+        runs[name] = run = parent.child(name)
+        with run.active():
+            run.log_metrics({k: v for k, v in figures.items() if isinstance(v, int | float)})
+            if name in models:
+                run.log_parameters(models[name].settings.model_dump())
+            if name in locations:
+                run.log_parameters({"model": locations[name]})
+                run.set_tag("model_id", models[name].id)
+            elif name in models:
+                log_model(run, models[name])
+    return runs
+
+
+class Decision(NamedTuple):
+    """`promoted` is the location of the version that the alias was moved to, if it was."""
+
+    promoted: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Challenge:
+    """An alias, and the version that it had when the comparison began."""
+
+    alias: Alias
+    held: int | None
+
+    @classmethod
+    def of(cls, reference: str) -> Self:
+        alias = Alias.parse(reference)
+        return cls(alias, alias.version())
+
+    @property
+    def incumbent(self) -> str | None:
+        """Its location, which is also its name in the ranking."""
+        return None if self.held is None else f"models:/{self.alias.model}/{self.held}"
+
+    def decide(
+        self, ranking: Ranking, models: Mapping[str, Model], runs: Mapping[str, Run], level: float
+    ) -> Decision:
+        cause, leader = ranking.why_not_promote(self.incumbent, level), ranking.leader.name
+        if cause is None and self.alias.version() != self.held:
+            cause = "it was moved during the comparison"
+        if cause is not None:
+            return Decision(None, f"{self.alias} is left as it is: {cause}")
+        version = register_model(models[leader], self.alias.model, runs[leader])
+        self.alias.promote(version)
+        reason = f"{self.alias} is now version {version}, which is {leader}"
+        return Decision(f"models:/{self.alias.model}/{version}", reason)
