@@ -27,6 +27,7 @@ from dat_spark.translation.pooled.history import History
 from dat_spark.translation.pooled.keys import Keys, features, padded
 
 _FOLDS = 3
+_BLIND = 0.5
 _PENALTY = 1.5
 _ITERATIONS = 25
 # Large values let the bias, and the few features of case, escape most of the penalty.
@@ -67,8 +68,16 @@ class Profiler:
         size = len(counts)
         form_matrix = _matrix(np.arange(size), forms, form_keys, values, size)
         context_matrix = _matrix(text.ids[places], contexts, keys, 1.0, size).sqrt()
-        matrix = sparse.hstack([form_matrix, sparse.diags(_scales(counts)) @ context_matrix])
-        matrix = matrix.tocsr().astype(np.float32)
+        context_matrix = sparse.diags(_scales(counts)) @ context_matrix
+        # Each word is shown again without its form, and with a bias of its own for that. Else,
+        # where form settles everything in the source, nothing would be learned of contexts.
+        bias = sparse.csr_matrix(np.full((size, 1), _BIAS))
+        matrix, blind = (
+            sparse.hstack([shown * form_matrix, context_matrix, (1 - shown) * bias], "csr", np.float32)
+            for shown in (1, 0)
+        )
+        matrix.eliminate_zeros()
+        blind.eliminate_zeros()
 
         shares = tally(text.ids, examples.classes, (size, 1 + len(examples.labels)))[:, 1:]
         shares = shares / counts[:, None]
@@ -79,10 +88,14 @@ class Profiler:
         odds, weights = np.zeros(shares.shape), np.zeros((matrix.shape[1], shares.shape[1]))
         for fold in range(_FOLDS):
             rows = is_example & (folds != fold)
-            fitted = _regression(matrix[rows], shares[rows], importance[rows])
+            fitted = _regression(
+                sparse.vstack([matrix[rows], blind[rows]], "csr"),
+                np.tile(shares[rows], (2, 1)),
+                np.concatenate([importance[rows], _BLIND * importance[rows]]),
+            )
             odds[folds == fold] = matrix[folds == fold] @ fitted
             weights += fitted / _FOLDS
-        form_weights, context_weights = np.split(weights, [len(forms)])
+        form_weights, context_weights = np.split(weights[:-1], [len(forms)])
         return cls(forms, form_weights, contexts, context_weights, source_words), _bounded(odds)
 
     def odds(self, words: pa.Array, forms: Ints, counts: Ints, context_sums: Floats) -> Floats:

@@ -15,10 +15,12 @@ from dat_spark.translation.pooled.forms import AFFIXES, FLAGS, LOWER, OUTLINE, S
 from dat_spark.translation.pooled.history import Past, held_out_past
 from dat_spark.translation.pooled.keys import Keys, column_matrix, features, matrix_column, padded
 
-_EPOCHS = 4
+_EPOCHS = 3
 # The shares of the source's words whose past, and whose pooled odds, an epoch hides.
 _HIDDEN_PAST, _HIDDEN_ODDS = 0.3, 0.15
 _NEVER_HIDDEN = 50
+_DISGUISED = 0.1
+_TRUST = 1.5
 # All the mentions of one name weigh no more than this many.
 _MOST_MENTIONS = 5
 _ODDS_SCALE = 0.7
@@ -84,13 +86,21 @@ class Reader:
 
         random, epochs = np.random.default_rng(0), []
         for _ in range(_EPOCHS):
-            draws = random.random((2, len(in_spans)))[:, lower]
+            draws = random.random((3, len(in_spans)))[:, lower]
             seen = past.without(can_hide & (draws[0] < _HIDDEN_PAST))
             is_pooled = (draws[1] > _HIDDEN_ODDS) & (seen.counts < FREQUENT) & (odds is not None)
-            epochs.append(Words(forms, seen, known, is_pooled))
+            disguised = forms.copy()
+            is_disguised = is_pooled & (seen.counts == 0) & (draws[2] < _DISGUISED)
+            disguised[is_disguised] = random.permutation(forms[is_disguised])
+            epochs.append(Words(disguised, seen, known, is_pooled))
         keys = Keys.repeated_in(np.vstack([_keys(words, reach)[0] for words in epochs]))
         weights, squares = chain.untrained(len(keys) + 1, examples.state_count)
         reader = cls(keys, weights, types, reach)
+        # Starting from full trust in the pooled odds leaves the other features only their errors
+        # to mend, and so keeps those from learning the source's forms by heart.
+        odds_rows = keys.rows_of(_keys(epochs[0], reach)[0][0, :types])
+        for state in range(1, examples.state_count):
+            weights[odds_rows[(state - 1) % types], state] = _TRUST
 
         importance = np.ones(len(ids))
         if examples.has_spans:
@@ -145,10 +155,10 @@ def _keys(words: Words, reach: int) -> tuple[Ints, Ints]:
         name,
         past.summaries,
         past.variant_summaries,
-        mix(past.summaries, forms[:, FLAGS]),
-        2 * forms[:, FLAGS] + words.is_pooled,
-        *(forms[:, column] for column in (OUTLINE, SHAPE, FLAGS)),
-        *forms[:, AFFIXES].T,
+        mix(past.summaries, 2 * forms[:, FLAGS] + words.is_pooled),
+        # Pooled odds already hold most of what the form says.
+        *(2 * forms[:, [OUTLINE, SHAPE, FLAGS]].T + words.is_pooled),
+        *(2 * forms[:, AFFIXES].T + words.is_pooled),
     ]
     beside, beyond = [name, forms[:, OUTLINE], past.summaries], [name, forms[:, OUTLINE]]
     groups = [own, beside, beside, beyond, beyond][: 1 + 2 * reach]

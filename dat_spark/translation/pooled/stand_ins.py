@@ -1,6 +1,7 @@
 """Stand-ins: names of the source that a frozen model labels rightly wherever they are put."""
 
 from collections import defaultdict
+from itertools import groupby, islice
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ STAND_INS = pa.schema([("label", pa.string()), ("tokens", WORDS), ("reliability"
 
 LONGEST = 8
 _CANDIDATES = 5
+_STRETCHED = 0.5
 # Doubt about a word counts as this many uses of it in another role.
 _DOUBT = 3
 _LEAST_RELIABILITY = 0.02
@@ -38,13 +40,22 @@ def candidates(examples: Examples) -> pa.Table:
     spans = np.flatnonzero(is_first & (lengths <= LONGEST) & (reliability > _LEAST_RELIABILITY))
     groups = examples.types * (LONGEST + 1) + lengths
     spans = spans[np.lexsort((-reliability[spans], groups[spans]))]
-    spans = spans[ranks_in_runs(groups[spans]) < _CANDIDATES]
-    tokens = [
-        text.words.take(text.ids[start:end]).to_pylist()
-        for start, end in zip(examples.starts[spans], examples.ends[spans], strict=True)
-    ]
-    labels = [examples.labels[number] for number in examples.types[spans]]
-    return pa.table([labels, tokens, reliability[spans]], schema=STAND_INS)
+    rows = []
+    for span in spans[ranks_in_runs(groups[spans]) < _CANDIDATES]:
+        words = text.words.take(text.ids[examples.starts[span] : examples.ends[span]]).to_pylist()
+        # Long names are rare, so a shorter one with an inner word repeated may be the surer.
+        for extra in range(LONGEST + 1 - len(words) if len(words) > 2 else 1):
+            tokens = words[:1] + words[1:2] * extra + words[1:]
+            rows.append((examples.labels[examples.types[span]], tokens, reliability[span] * _STRETCHED**extra))
+    return ranked(rows)
+
+
+def ranked(rows: list[tuple[str, list[str], float]]) -> pa.Table:
+    """The best few rows of `STAND_INS` for each label and length."""
+    rows = sorted(rows, key=lambda row: (row[0], len(row[1]), -row[2]))
+    groups = groupby(rows, key=lambda row: (row[0], len(row[1])))
+    kept = [row for _, group in groups for row in islice(group, _CANDIDATES)]
+    return pa.table(list(zip(*kept, strict=True)) or [[], [], []], schema=STAND_INS)
 
 
 class StandIns:
