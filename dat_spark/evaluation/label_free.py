@@ -1,9 +1,12 @@
-"""Judge translations with no gold labels of the target, by reverse validation.
+"""Judge translations with no gold labels of the target, by the mean of two scores from 0 to 100.
 
-A CRF is trained on the target's own words with the labels that a translation earned them, and is
-scored on the source. The better those labels, the more of the task it has learned.
+Reverse validation: a CRF is trained on the target's own words, with the labels that a translation
+earned them, and is scored on the source. The better those labels, the more of the task it learns.
+Rate match: how nearly each type is found as often as in the source. The first favours finding too
+much, and is blind where the domains' names look nothing alike; the second offsets both.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,7 +16,7 @@ from dat_spark.corpus.schema import WORDS, with_columns
 from dat_spark.dataset import Dataset, Shared
 from dat_spark.evaluation.contest import Contest
 from dat_spark.evaluation.crf import Crf
-from dat_spark.evaluation.scores import Scorer
+from dat_spark.evaluation.scores import Labels, Scorer
 from dat_spark.evaluation.tagging import labels_of
 from dat_spark.translation.rewriter import Tagger
 
@@ -26,19 +29,21 @@ _SCORES = pa.schema([("score", pa.float64())])
 def label_free_scores(
     contest: Contest, sources: Sequence[Dataset], tagger: Tagger
 ) -> dict[str, float]:
-    """From 0 to 100. A source with no labels of its own gets the frozen model's."""
-    test = pa.concat_tables(
-        _labelled(source.sample(SAMPLE_SENTENCES), tagger) for source in sources
-    )
+    """A source with no labels of its own gets the frozen model's."""
+    test = pa.concat_tables(_labelled(each.sample(SAMPLE_SENTENCES), tagger) for each in sources)
     words = pa.array(contest.tokens, WORDS)
     lessons = [
         pa.table({"tokens": words, "labels": pa.array(labels, WORDS)})
         for labels in contest.labels.values()
     ]
     tasks = sources[0].distribute(pa.table({"lesson": range(len(lessons))}), len(lessons))
-    step = partial(_learn_and_score, tasks.share((lessons, test)))
-    scores = tasks.map(step, _SCORES).collect()["score"].to_pylist()
-    return dict(zip(contest.labels, scores, strict=True))
+    step = partial(_reverse_validation, tasks.share((lessons, test)))
+    reverse = tasks.map(step, _SCORES).collect()["score"].to_pylist()
+    usual = _rates(test["labels"].to_pylist())
+    return {
+        name: (score + _rate_match(_rates(labels), usual)) / 2
+        for (name, labels), score in zip(contest.labels.items(), reverse, strict=True)
+    }
 
 
 def _labelled(sample: pa.Table, tagger: Tagger) -> pa.Table:
@@ -47,9 +52,23 @@ def _labelled(sample: pa.Table, tagger: Tagger) -> pa.Table:
     return sample.select(["tokens", "labels"])
 
 
-def _learn_and_score(shared: Shared[tuple[list[pa.Table], pa.Table]], batch: pa.Table) -> pa.Table:
+def _reverse_validation(
+    shared: Shared[tuple[list[pa.Table], pa.Table]], batch: pa.Table
+) -> pa.Table:
     lessons, test = shared()
     scorer, sentences = Scorer(test["labels"].to_pylist()), test["tokens"].to_pylist()
-    # Stopped early, training adds more noise than most models differ by.
+    # Not the quick training, whose noise is larger than what most models differ by.
     pupils = (Crf.train(lessons[number]) for number in batch["lesson"].to_pylist())
     return pa.table({"score": [scorer.score(pupil(sentences)) for pupil in pupils]})
+
+
+def _rate_match(found: dict[str, float], usual: dict[str, float]) -> float:
+    """Dice's coefficient."""
+    shared = sum(min(rate, usual.get(kind, 0)) for kind, rate in found.items())
+    return 200 * shared / sum([*found.values(), *usual.values()]) if shared else 0
+
+
+def _rates(labels: Labels) -> dict[str, float]:
+    """Spans of each type, for each token."""
+    counts = Counter(span.type for spans in Scorer(labels).gold for span in spans)
+    return {kind: count / sum(map(len, labels)) for kind, count in counts.items()}

@@ -1,0 +1,112 @@
+from dataclasses import replace
+
+import pyarrow as pa
+import pytest
+
+import dat_spark
+from dat_spark.dataset import LocalDataset
+from dat_spark.errors import ConfigError, InputError
+from dat_spark.evaluation.contest import UNADAPTED, Contest
+from dat_spark.evaluation.crf import Crf
+from dat_spark.evaluation.disagreement import Disagreement, disagreements
+from dat_spark.translation.rewriter import TABLE
+
+
+def tag_genes(sentences):
+    return [["B-GENE" if word == "gene" else "O" for word in words] for words in sentences]
+
+
+@pytest.fixture(scope="module")
+def forcing(model):
+    """Makes a model that turns these words into `gene`, and does nothing else."""
+    idle = replace(model, tables=model.tables | {"table": TABLE.empty_table()}, id="")
+    return lambda *words: idle.controlled(force=dict.fromkeys(words, "gene"))
+
+
+@pytest.fixture(scope="module")
+def gold():
+    counts = {"gene": 30, "p53": 40, "ras": 20, "myc": 1, "cell": 60}
+    rows = [
+        {"tokens": ["the", word], "labels": ["O", "O" if word == "cell" else "B-GENE"]}
+        for word, count in counts.items()
+        for _ in range(count)
+    ]
+    return pa.Table.from_pylist(rows)
+
+
+@pytest.fixture(scope="module")
+def models(forcing):
+    return {
+        "harmful": forcing("cell"),
+        "idle": forcing(),
+        "fair": forcing("p53"),
+        "good": forcing("p53", "ras"),
+        "best": forcing("p53", "ras", "myc"),
+    }
+
+
+@pytest.fixture(scope="module")
+def ranking(models, gold):
+    return dat_spark.compare(models, gold, tag_genes)
+
+
+def test_the_order_and_the_figures(ranking, models, gold):
+    names = [standing.name for standing in ranking.standings]
+    assert names == ["best", "good", "fair", UNADAPTED, "idle", "harmful"]
+    fair = ranking["fair"]
+    assert fair.score == pytest.approx(200 * 70 / (70 + 91))
+    assert fair.gain.value == pytest.approx(fair.score - 200 * 30 / (30 + 91))
+    assert fair.gap.value == pytest.approx(fair.score - 100)
+    assert fair.rewritten_share == 40 / 302
+    assert (fair.model_id, ranking["idle"].gain.p_value) == (models["fair"].id, 1)
+    assert fair.score == dat_spark.evaluate(models["fair"], gold, tag_genes).after.f1
+
+
+def test_more_models_need_more_evidence(ranking, models, gold):
+    alone = dat_spark.compare({"fair": models["fair"]}, gold, tag_genes)
+    assert ranking["fair"].gain.p_value == pytest.approx(5 * alone["fair"].gain.p_value)
+
+
+def test_only_a_significant_lead_is_promoted(ranking, models, gold, forcing):
+    assert ranking.why_not_promote() is None
+    assert ranking.why_not_promote("fair") is None
+    assert "best is not significantly better than good" in ranking.why_not_promote("good")
+    assert ranking.why_not_promote("best") == "no model beats best"
+    # It beats the incumbent by far, but no adaptation by only one name.
+    slight = dat_spark.compare({"old": models["harmful"], "new": forcing("myc")}, gold, tag_genes)
+    assert f"better than {UNADAPTED}" in slight.why_not_promote("old")
+
+
+def test_the_words_on_which_two_models_disagree(ranking):
+    assert disagreements(ranking.contest, "good", "harmful") == [
+        Disagreement("cell", 60, ("cell", "gene"), (60, 0)),
+        Disagreement("p53", 40, ("gene", "p53"), (40, 0)),
+        Disagreement("ras", 20, ("gene", "ras"), (20, 0)),
+    ]
+
+
+def test_a_sentence_is_tagged_once_however_many_models_make_it(models, gold):
+    seen = []
+    Contest.of(models, LocalDataset.of(gold), lambda s: seen.extend(s) or tag_genes(s))
+    assert sorted(words[1] for words in seen) == ["cell", "gene", "myc", "p53", "ras"]
+
+
+@pytest.mark.parametrize("columns", [["tokens", "labels"], ["tokens"]])
+def test_without_labels_a_helpful_model_still_leads_a_harmful_one(source, target, columns):
+    good = dat_spark.learn(source, target)
+    names = {word for row in target.to_pylist() for word in row["tokens"] if word[-1].isdigit()}
+    models = {"harmful": good.controlled(force=dict.fromkeys(names, "PCR")), "good": good}
+    frozen = Crf.train(source)
+    ranking = dat_spark.compare(models, target.select(["tokens"]), frozen, source.select(columns))
+    assert (ranking.basis, ranking.leader.name, ranking.leader.gain) == ("label-free", "good", None)
+    assert "without gold labels" in ranking.why_not_promote()
+
+
+def test_what_cannot_be_ranked(models, gold):
+    with pytest.raises(ConfigError, match="needs the source"):
+        dat_spark.compare(models, gold.select(["tokens"]), tag_genes)
+    with pytest.raises(ConfigError, match="another name"):
+        dat_spark.compare({UNADAPTED: models["idle"]}, gold, tag_genes)
+    partly = pa.table({"tokens": [["a"], ["b"]], "labels": [["O"], None]})
+    with pytest.raises(InputError, match="1 of the 2 sentences"):
+        dat_spark.compare(models, partly, tag_genes)
