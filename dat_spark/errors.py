@@ -1,5 +1,6 @@
 """Failures that a user can mend. The command line prints them as one line, with their exit code."""
 
+import re
 from os import PathLike
 from typing import Self
 
@@ -8,6 +9,16 @@ class DatSparkError(Exception):
     """Base of every error that this package raises on purpose."""
 
     exit_code = 1
+
+    @staticmethod
+    def of(error: Exception) -> "DatSparkError":
+        """Any other failure as one line. Spark's message holds the worker's trace, cause last."""
+        if isinstance(error, DatSparkError):
+            return error
+        causes = re.findall(r"^(?:Caused by: )?([\w.]+(?:Error|Exception): .+)", str(error), re.M)
+        first_line = str(error).strip().partition("\n")[0]
+        cause = causes[-1] if causes else f"{type(error).__name__}: {first_line}"
+        return DatSparkError(f"{cause} (--verbose shows the trace)")
 
 
 class ConfigError(DatSparkError, ValueError):

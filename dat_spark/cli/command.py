@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import Any, TypeVar
 
 import typer
 
@@ -11,6 +11,7 @@ from dat_spark.cli.flags import JobFlags, ReadFlags
 
 # What a job did, as JSON. Its numbers become the run's metrics.
 Summary = dict[str, Any]
+Group = TypeVar("Group", JobFlags, ReadFlags)
 
 
 def job_command(work: Callable[..., Summary]) -> Callable[..., None]:
@@ -19,10 +20,7 @@ def job_command(work: Callable[..., Summary]) -> Callable[..., None]:
     def command(context: typer.Context, **values: Any) -> None:
         from dat_spark.cli.job import Job
 
-        flags, reading = (
-            group(**{field.name: values.pop(field.name) for field in fields(group)})
-            for group in (JobFlags, ReadFlags)
-        )
+        flags, reading = _taken(JobFlags, values), _taken(ReadFlags, values)
         name = context.command_path.partition(" ")[2]
         Job(name, flags, reading, values, context.meta).run_to_end(work)
 
@@ -37,3 +35,7 @@ def job_command(work: Callable[..., Summary]) -> Callable[..., None]:
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__name__, command.__doc__ = work.__name__, work.__doc__
     return command
+
+
+def _taken(group: type[Group], values: dict[str, Any]) -> Group:
+    return group(**{field.name: values.pop(field.name) for field in fields(group)})

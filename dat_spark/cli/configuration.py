@@ -54,7 +54,7 @@ def _defaults(context: Any, document: yaml.Node) -> dict[str, Any]:
     commands = _commands(context.find_root().command)
     running = next(name for name, command in commands.items() if command is context.command)
     known = {key for command in commands.values() for key in _flags(command)}
-    shared, own = {}, {}
+    shared, own = dict[str, Any](), dict[str, Any]()
     for key, (name, value) in _entries(document).items():
         if key in PROPERTY_SECTIONS and isinstance(value, yaml.MappingNode):
             context.meta[key] = {_text(k): _text(v) for k, v in value.value}
@@ -73,7 +73,7 @@ def _defaults(context: Any, document: yaml.Node) -> dict[str, Any]:
 
 def _commands(group: Any, prefix: str = "") -> dict[str, Any]:
     """`mixture fit` has the section `mixture_fit`."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, command in group.commands.items():
         key = prefix + _key(name)
         found |= _commands(command, f"{key}_") if hasattr(command, "commands") else {key: command}

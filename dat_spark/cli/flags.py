@@ -89,4 +89,5 @@ class ReadFlags:
         """`style` is the source's tokenisation."""
         values = {name: getattr(self, name) for name in ReadOptions.__dataclass_fields__}
         values["tokenisation"] = self.tokenisation or style or ReadOptions.tokenisation
-        return ReadOptions(**values | {"languages": tuple(self.languages or ())})
+        values["languages"] = tuple(self.languages or ())
+        return ReadOptions(**values)

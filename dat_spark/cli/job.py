@@ -127,9 +127,10 @@ class Job:
                 self.run.log_metrics(numbers)
                 self.run.log_text(_as_json(summary), "summary.json")
                 summary["run_id"] = self.run.id or None
-        except DatSparkError as error:
+        except Exception as error:
             if self.flags.json and not self.prints_data:
-                failure = {"error": str(error), "exit_code": error.exit_code}
+                known = DatSparkError.of(error)
+                failure = {"error": str(known), "exit_code": known.exit_code}
                 print(_as_json({"job": self.name, "status": "failed", **failure}))
             raise
         if self.flags.json:

@@ -9,9 +9,9 @@ from dat_spark.api import load
 from dat_spark.cli.job import Job
 from dat_spark.corpus.files import exists, locate
 from dat_spark.divergence.comparison import Comparer
-from dat_spark.divergence.profile import count
+from dat_spark.divergence.profile import Instruments, count
 from dat_spark.divergence.store import add_batch
-from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
+from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError, SetupError
 from dat_spark.evaluation.taggers import load_tagger
 from dat_spark.progress import report
 from dat_spark.spark.dataset import SparkDataset
@@ -50,7 +50,7 @@ class Rewriting:
     def _refresh(self) -> None:
         try:
             latest = load(self.path)
-        except ModelError as error:
+        except (ModelError, SetupError) as error:
             message = f"the stream keeps model {self.model.id}: {error}"
             warnings.warn(message, DatSparkWarning, stacklevel=2)
             return
@@ -79,7 +79,7 @@ def drift_follower(
     style = rewriting.model.tokenisation
     corpora = {name: job.read(path or name, "source", style) for name, _, path in named}
     comparer = Comparer(corpora, perplexity=True) if corpora else None
-    shared = next(iter(corpora.values())).share(comparer.instruments()) if comparer else None
+    shared = next(iter(corpora.values())).share(comparer.instruments()) if comparer else Instruments
 
     def follow(batch_id: str, sentences: SparkDataset) -> None:
         with count(sentences, group_by, shared).cached() as counts:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dat_spark.arrays import Floats, Ints
 from dat_spark.corpus.encoded import Encoded, Vocabulary
-from dat_spark.jit import jit
+from dat_spark.jit import jit, jit_leaf
 
 MARKERS = ["<unk>", "<s>", "</s>"]
 UNKNOWN, START, END = range(3)
@@ -90,7 +90,7 @@ class LanguageModel:
         )
 
 
-@jit
+@jit_leaf
 def _probe(keys: Ints, key: int) -> int:
     """The slot that holds the key, or the empty one where it would go."""
     mask = len(keys) - 1
@@ -100,7 +100,7 @@ def _probe(keys: Ints, key: int) -> int:
     return slot
 
 
-@jit
+@jit_leaf
 def find(keys: Ints, history: int, word: int) -> int:
     """The slot of an n-gram, or `ABSENT`."""
     slot = _probe(keys, history << 32 | word)
@@ -126,7 +126,7 @@ def hashed(histories: Ints, words: Ints) -> tuple[Ints, Ints]:
     return keys, slots
 
 
-@jit
+@jit_leaf
 def advance(model: Lookup, history: int, previous: int, word: int) -> tuple[float, int]:
     """Score a word, given the word before it and the slot of the two before it.
 

@@ -31,7 +31,12 @@ class SparkDataset(Dataset):
 
     @classmethod
     def of(cls, frame: DataFrame) -> Self:
-        return cls(frame, to_arrow_schema(frame.schema, timezone="UTC"))
+        schema = to_arrow_schema(frame.schema, timezone="UTC")
+        if not any("." in name or "`" in name for name in schema.names):
+            return cls(frame, schema)
+        # `mapInArrow` takes a dot in a column's name for a field of a struct.
+        numbered = frame.toDF(*map(str, range(len(schema))))
+        return cls(numbered, schema, [partial(stages.renamed, schema.names)])
 
     @classmethod
     def of_tasks(
@@ -67,7 +72,7 @@ class SparkDataset(Dataset):
         schema = pa.schema(map(self.schema.field, columns))
         if self._pending:
             return self.map(lambda batch: batch, schema)
-        return type(self)(self._base.select(*map(_quoted, columns)), schema)
+        return type(self)(self._base.select(*columns), schema)
 
     def sum_by(self, *keys: str) -> Self:
         groups = self.then(partial(stages.combined, keys), self.schema).frame.groupBy(*keys)
@@ -128,10 +133,6 @@ def parallelism_of(spark: SparkSession) -> int:
         return spark.sparkContext.defaultParallelism
     # Spark Connect does not tell its number of cores.
     return int(spark.conf.get("spark.default.parallelism", None) or os.cpu_count() or 1)
-
-
-def _quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
 
 
 def _tasks(run: Callable[[int], Tables], numbers: Tables) -> Tables:

@@ -62,7 +62,7 @@ def share(spark: SparkSession, value: Value) -> Artifact[Value] | Inline[Value]:
             buffers.append(np.frombuffer(buffer.raw(), np.uint8))
         return buffer.raw().nbytes < _MAPPED_BYTES
 
-    pickled = cloudpickle.dumps(value, 5, buffer_callback=is_small)
+    pickled = cloudpickle.dumps(value, 5, buffer_callback=is_small)  # type: ignore[no-untyped-call]
     if not buffers and len(pickled) < _INLINE_BYTES:
         return Inline(pickled)
     draft = Path(tempfile.mkdtemp(dir=_outbox()), "value")

@@ -53,6 +53,10 @@ def unpacked(tables: Iterable[pa.Table]) -> Tables:
             yield pa.ipc.open_stream(blob.as_buffer()).read_all()
 
 
+def renamed(names: Sequence[str], tables: Tables) -> Tables:
+    return (table.rename_columns(names) for table in tables)
+
+
 def joined(tables: Tables) -> Tables:
     if parts := list(tables):
         yield pa.concat_tables(parts).combine_chunks()

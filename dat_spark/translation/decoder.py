@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dat_spark.arrays import Floats, Ints, offsets_of
-from dat_spark.jit import jit
+from dat_spark.jit import jit, jit_leaf
 from dat_spark.lm.model import ABSENT, END, START, LanguageModel, Lookup, advance, find
 
 KEEP = -1
@@ -49,7 +49,7 @@ class Decoder:
     @cached_property
     def _best_scores(self) -> Floats:
         model = self.language_model
-        best = np.array(model.unigrams["log_probability"])
+        best = model.unigrams["log_probability"].to_numpy().copy()
         for table, last in ((model.bigrams, "second"), (model.trigrams, "third")):
             np.maximum.at(best, table[last].to_numpy(), table["log_probability"].to_numpy())
         return best
@@ -95,7 +95,7 @@ def _decode(
     return chosen
 
 
-@jit
+@jit_leaf
 def _extend(
     model: Lookup,
     choices: Choices,
@@ -108,7 +108,9 @@ def _extend(
 ) -> int:
     """Fill the beam after `depth` with the best extensions of its hypotheses; return their count."""
     old, new, beam = depth & 1, ~depth & 1, scores.shape[1]
-    best_before = scores[old, :size].max()
+    best_before = -np.inf
+    for parent in range(size):
+        best_before = max(best_before, scores[old, parent])
     count, worst, floor = 0, 0, -np.inf
     low, high = (KEEP, 0) if row == KEEP else (choices.bounds[row], choices.bounds[row + 1])
     for choice in range(low, high):
@@ -144,6 +146,8 @@ def _extend(
             states[depth + 1, place, _WORD], states[depth + 1, place, _HISTORY] = word, history
             states[depth + 1, place, _PARENT], states[depth + 1, place, _CHOICE] = parent, choice
             if count == beam:
-                worst = np.argmin(scores[new])
-                floor = scores[new, worst]
+                floor = np.inf
+                for other in range(beam):
+                    if scores[new, other] < floor:
+                        worst, floor = other, scores[new, other]
     return count

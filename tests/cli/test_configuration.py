@@ -22,7 +22,7 @@ def test_flags_win_over_a_section_and_that_over_the_top(cli, encoding):
     [
         ("model: m\niteratons: 3", "line 2: unknown key 'iteratons'; did you mean 'iterations'?"),
         ("translate:\n  beam: 3", "line 2: unknown key 'beam'"),
-        ("beam: many", "line 1: beam: 'many' is not a valid int"),
+        ("beam: many", "line 1: beam: Input should be a valid integer"),
         ("beam: 1\nBeam: 2", "line 2: 'Beam' is given twice"),
         ("model: [a, b]", "line 1: expected one value"),
         ("model: m\n\tbeam: 1", "line 2: not YAML"),

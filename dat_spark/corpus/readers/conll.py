@@ -152,7 +152,7 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
 
 
 def _sentence(block: Block, layout: Layout, documents: Documents) -> Outcome | None:
-    rows = []
+    rows: list[list[str]] = []
     for number, line in enumerate(block[1], block[0]):
         if line.startswith(DOCUMENT_START):
             documents.start(number)

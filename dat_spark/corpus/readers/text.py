@@ -19,7 +19,7 @@ def fields(head: BinaryIO, options: ReadOptions) -> list[pa.Field]:
 
 
 def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
-    lines, first, start, size = [], 1, 0, 0
+    lines, first, start, size = list[str](), 1, 0, 0
 
     def passage() -> Record:
         return Record(first, {"text": "".join(lines), "text_start": start, "document_place": 1})

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dat_spark.arrays import Floats, Ints, offsets_of
 from dat_spark.dataset import Shared
-from dat_spark.jit import jit
+from dat_spark.jit import jit, jit_leaf
 from dat_spark.progress import report
 from dat_spark.translation.paper.alignment import Alignment
 from dat_spark.translation.paper.checkpoint import Checkpoint, Iteration
@@ -56,11 +56,11 @@ def estimate(alignment: Alignment, iterations: int, folder: Path | None = None) 
         report(f"Resuming after EM iteration {len(likelihoods)}")
 
     for number in range(len(likelihoods) + 1, iterations + 1):
-        step = partial(_expected_counts, groups, shared_cells, shards.share(probabilities))
+        step = partial(expected_counts, groups, shared_cells, shards.share(probabilities))
         parts = shards.map(step, _COUNTS)
         table = (parts if alignment.shard_count <= _FEW_SHARDS else parts.sum_by("cell")).collect()
         sums = np.bincount(table["cell"].to_numpy(), table["count"], len(probabilities) + 1)
-        counts, likelihoods = sums[:-1], [*likelihoods, float(sums[-1])]
+        counts, likelihoods = np.asarray(sums[:-1], float), [*likelihoods, float(sums[-1])]
         if checkpoint:
             checkpoint.save(Iteration(counts, likelihoods))
         probabilities = _normalised(cells, counts)
@@ -93,7 +93,7 @@ def _cells(alignment: Alignment, groups: Shared[SourceGroups]) -> Cells:
 def _distinct(values: Ints) -> Ints:
     """`np.unique` by sorting, which on millions of values is many times faster than its hashing."""
     values = np.sort(values)
-    return values[np.diff(values, prepend=-1) != 0]
+    return np.compress(np.diff(values, prepend=-1) != 0, values)
 
 
 def _word_pairs(shared: Shared[SourceGroups], shard: pa.Table) -> pa.Table:
@@ -116,7 +116,7 @@ def _list_pairs(bounds: Ints, sources: Ints, groups: Ints, targets: Ints) -> Int
     return pairs
 
 
-def _expected_counts(
+def expected_counts(
     shared: Shared[SourceGroups],
     cells: Shared[Cells],
     probabilities: Shared[Floats],
@@ -173,7 +173,7 @@ def _expect(
     return sums
 
 
-@jit
+@jit_leaf
 def _seek(values: Ints, low: int, high: int, near: int, value: int) -> int:
     """The place of a value in the sorted `values[low:high]`; quick if it is just after `near`."""
     if values[near] <= value:
