@@ -76,7 +76,7 @@ def em_in_sql(spark: SparkSession, alignment: Alignment, folder: Path) -> tuple[
 
 
 def against_sql(spark: SparkSession, folder: Path) -> None:
-    source, target = CORPORA / "pos/ptb/web.conll", CORPORA / "genes/mouse/a.conll"
+    source, target = CORPORA / "pos/ptb/web.conll", CORPORA / "genes/mouse"
     preparation = prepared(spark, source, target, context=0)
     groups = preparation.snippets.grouped()
     with aligned(preparation.target, preparation.cutter, groups) as alignment:
