@@ -20,7 +20,8 @@ def log_ranking(
         name = standing.name
         figures = asdict(standing) | {"rank": rank}
         figures[ranking.basis] = figures.pop("score")
-        figures |= {f"gain_{key}": value for key, value in (figures["gain"] or {}).items()}
+        if standing.gain is not None:
+            figures |= {f"gain_{key}": value for key, value in asdict(standing.gain).items()}
         runs[name] = run = parent.child(name)
         with run.active():
             run.log_metrics({k: v for k, v in figures.items() if isinstance(v, int | float)})

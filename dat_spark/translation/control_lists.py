@@ -29,7 +29,7 @@ def read_control(
 ) -> pa.Table:
     """The checked table of rules. Each list is a file's path, or the words or pairs themselves."""
     lists: dict[Kind, Words | Pairs | None] = {"never": never, "force": force, "ban": ban}
-    rules = []
+    rules: list[Rule] = []
     for kind, given in lists.items():
         if isinstance(given, str | os.PathLike):
             rules += _file_rules(kind, os.fspath(given), encoding)

@@ -52,7 +52,7 @@ def learn_each(
     with ExitStack() as held:
         sources = [held.enter_context(source.cached()) for source in sources]
         target = held.enter_context(target.select("tokens").cached())
-        task = Task(sources, target, Settings(), judge, tagger)
+        task = Task(sources, target, Settings.of(), judge, tagger)
         task = replace(task, language_model=train_language_model(task.source))
         for name, settings in grid.items():
             report(f"Learning {name}")

@@ -1,5 +1,7 @@
 """Answer a request to a served model: one row out for each row in."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
@@ -18,7 +20,8 @@ def answered(model: Model, tokens: list[list[str] | None], texts: list[str | Non
     style = model.tokenisation or ReadOptions.tokenisation
     split = retokenised(style, pa.table({"text": pa.array(raw.values(), pa.string())}))
     made = dict(zip(raw, split["tokens"].to_pylist(), strict=True))
-    sentences = words_array(made.get(row, words) for row, words in enumerate(tokens))
+    rows: list[Any] = [made.get(row, words) for row, words in enumerate(tokens)]
+    sentences = words_array(rows)
     return pa.table(
         {
             "tokens": sentences,
