@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from time import process_time
 from timeit import repeat
 from typing import Literal, Self
 
@@ -111,7 +112,7 @@ def _gain(statistics: Mapping[str, Ints], name: str, other: str, seed: int) -> G
 def _with_costs(standing: Standing, model: Model, sentences: Sentences) -> Standing:
     """On one core of this machine. The first of the timed runs may have to compile."""
     batch = words_array(sentences)
-    seconds = min(repeat(lambda: model.translate(batch), number=1, repeat=3))
+    seconds = min(repeat(lambda: model.translate(batch), timer=process_time, number=1, repeat=3))
     return replace(
         standing,
         model_id=model.id,

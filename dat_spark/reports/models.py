@@ -50,7 +50,9 @@ def ranking_figure(ranking: Ranking) -> Figure:
         if standing.gain is not None:
             gains.hlines(place, standing.gain.low, standing.gain.high, color=colour)
     gains.axvline(0, color=COLOURS[-1], linewidth=0.8)
-    gains.set_yticks(range(len(standings)), [figure_label(s.name) for s in standings])
+    # Long names are cut, and may then differ only by their ranks.
+    labels = [f"{ranking.standings.index(s) + 1}. {figure_label(s.name)}" for s in standings]
+    gains.set_yticks(range(len(standings)), labels)
     gains.invert_yaxis()
     _titled(gains, f"Gain in {SCORE_NAMES[ranking.basis]} over no adaptation")
     _bars(speeds, [(s.tokens_per_second or 0) / 1e6 for s in standings], "Million tokens a second")

@@ -13,7 +13,7 @@ def test_a_pipeline_fits_saves_and_loads(spark, source, target, tmp_path):
     spark.createDataFrame(source).createOrReplaceTempView("source")
     sentences = target["tokens"].to_pylist()
     frame = spark.createDataFrame([(" ".join(words),) for words in sentences], "text string")
-    translator = Translator(sourceTables=["source"], method="paper", topK="all", iterations=2)
+    translator = Translator(sourceTables=["source"], minConfidence=0.3)
     translator.setParams(inputCol="words", force={"liver": "gut"})
     stages = [
         RegexTokenizer(inputCol="text", outputCol="words", toLowercase=False),
@@ -27,7 +27,7 @@ def test_a_pipeline_fits_saves_and_loads(spark, source, target, tmp_path):
     loaded = PipelineModel.load(str(tmp_path / "fitted"))
     rows = loaded.transform(frame).collect()
 
-    expected = dat_spark.learn(source, target, method="paper", top_k="all", iterations=2)
+    expected = dat_spark.learn(source, target, min_confidence=0.3)
     expected = expected.controlled(force={"liver": "gut"})
     assert [row.translation for row in rows] == expected.translate(sentences) != sentences
     assert list(rows[0].asDict()) == ["text", "words", "translation", "features"]
