@@ -54,7 +54,8 @@ def write_wet(folder: Path) -> Path:
             for start in range(0, len(text), _PAGE_CHARACTERS):
                 page = text[start : start + _PAGE_CHARACTERS].encode()
                 head = (
-                    f"WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Record-ID: <urn:{number}-{start}>\r\n"
+                    "WARC/1.0\r\nWARC-Type: conversion\r\n"
+                    f"WARC-Record-ID: <urn:{number}-{start}>\r\n"
                     f"Content-Type: text/plain\r\nContent-Length: {len(page)}\r\n\r\n"
                 )
                 archive.write(gzip.compress(head.encode() + page + b"\r\n\r\n", 3))

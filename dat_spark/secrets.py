@@ -5,7 +5,10 @@ import re
 
 HIDDEN = "***"
 
-_SECRET_NAME = r"secret|passw(?:or)?d|token(?![a-z])|credential|signature|sig\b|jaas|(?:access|api|account)[._-]?key"
+_SECRET_NAME = (
+    r"secret|passw(?:or)?d|token(?![a-z])|credential|signature|\bsig\b|jaas"
+    r"|(?:access|api|account)[._-]?key"
+)
 _IN_URI = re.compile(r"(?<=://)[^\s/?#]*(?=@)|(?<=://)[^\s/:@]+:[^\s@]+(?=@)")
 _ASSIGNED = re.compile(rf"((?:{_SECRET_NAME})[\w.-]{{0,40}}=)(\"[^\"]*\"|'[^']*'|[^\s&;,]+)", re.I)
 # Shorter values, such as "1", would blot out innocent text.

@@ -52,6 +52,7 @@ def stream(
     import signal
 
     from dat_spark.cli.stream_parts import Rewriting, drift_follower, require_apart
+    from dat_spark.corpus.files import absolute
     from dat_spark.spark.stream.folder import Folder
     from dat_spark.spark.stream.kafka import SCHEME, Topic
     from dat_spark.spark.stream.landing import Landing
@@ -70,7 +71,7 @@ def stream(
     else:
         require_apart(input, [output, checkpoint, profile, history])
         limits = max_files_per_batch, max_bytes_per_batch
-        arriving = Folder(Landing(input, options, settle_seconds, *limits))
+        arriving = Folder(Landing(absolute(input), options, settle_seconds, *limits))
     job.expect(delta=True, kafka=isinstance(arriving, Topic))
 
     state = State(output)

@@ -7,12 +7,14 @@ from typing import Self
 
 from dat_spark.api import load
 from dat_spark.cli.job import Job
+from dat_spark.cli.named import named_paths
 from dat_spark.corpus.files import exists, locate
 from dat_spark.divergence.comparison import Comparer
 from dat_spark.divergence.profile import Instruments, count
 from dat_spark.divergence.store import add_batch
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError, SetupError
 from dat_spark.evaluation.taggers import load_tagger
+from dat_spark.evaluation.tagging import tagged
 from dat_spark.progress import report
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.history import append_history
@@ -43,8 +45,6 @@ class Rewriting:
             sentences = in_style(sentences, self.model.tokenisation)
         if self.tagger is None:
             return translated(sentences, self.model)
-        from dat_spark.evaluation.tagging import tagged
-
         return tagged(sentences, self.model, self.tagger)
 
     def _refresh(self) -> None:
@@ -75,9 +75,8 @@ def drift_follower(
     sources: Sequence[str],
     group_by: str | None,
 ) -> Follower:
-    named = [source.partition("=") for source in sources]
-    style = rewriting.model.tokenisation
-    corpora = {name: job.read(path or name, "source", style) for name, _, path in named}
+    named, style = named_paths(sources, "--source"), rewriting.model.tokenisation
+    corpora = {name: job.read(path, "source", style) for name, path in named.items()}
     comparer = Comparer(corpora, perplexity=True) if corpora else None
     shared = next(iter(corpora.values())).share(comparer.instruments()) if comparer else Instruments
 

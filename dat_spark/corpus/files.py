@@ -60,6 +60,11 @@ def locate(path: str) -> tuple[fs.FileSystem, str]:
     return fs.LocalFileSystem(), os.path.normpath(Path(local).expanduser().absolute())
 
 
+def absolute(path: str) -> str:
+    """The same for a process with another working folder."""
+    return path if _S3.match(path) else locate(path)[1]
+
+
 def exists(path: str) -> bool:
     return bool(_info(path).type != fs.FileType.NotFound)
 

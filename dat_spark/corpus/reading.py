@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from dat_spark.corpus.files import File, exists, find, locate, walk
+from dat_spark.corpus.files import File, absolute, exists, find, walk
 from dat_spark.corpus.formats import detect_format, named_format, read_head
 from dat_spark.corpus.manifests import is_manifest, listed_files
 from dat_spark.corpus.options import ReadOptions
@@ -154,7 +154,7 @@ def delta_table(path: str, options: ReadOptions) -> pa.Table:
         from deltalake import DeltaTable
     except ImportError:
         raise SetupError("reading Delta without Spark needs: pip install deltalake") from None
-    rows = DeltaTable(path if "://" in path else locate(path)[1]).to_pyarrow_table()
+    rows = DeltaTable(absolute(path)).to_pyarrow_table()
     return table_sentences(rows, path, options)
 
 

@@ -1,4 +1,4 @@
-"""Corpora as datasets on Spark. Files are read in the workers, by the same readers as in process."""
+"""Corpora as datasets on Spark. Workers read files with the same readers as one process."""
 
 from functools import partial
 from typing import Self

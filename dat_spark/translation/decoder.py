@@ -106,7 +106,7 @@ def _extend(
     depth: int,
     size: int,
 ) -> int:
-    """Fill the beam after `depth` with the best extensions of its hypotheses; return their count."""
+    """Fill the next beam with the best extensions of beam `depth`, and return their count."""
     old, new, beam = depth & 1, ~depth & 1, scores.shape[1]
     best_before = -np.inf
     for parent in range(size):

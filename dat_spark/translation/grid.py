@@ -14,13 +14,7 @@ from dat_spark.progress import quietly, report
 from dat_spark.translation.learning import learn_model
 from dat_spark.translation.model import Model
 from dat_spark.translation.rewriter import Judge, Tagger, Task
-from dat_spark.translation.settings import Settings
-
-# The settings that only one method reads.
-_METHODS = {
-    **dict.fromkeys(["min_confidence", "tagger_sentences"], "pooled"),
-    **dict.fromkeys(["top_k", "iterations", "snippet_length", "context_words"], "paper"),
-}
+from dat_spark.translation.settings import METHOD_OF, Settings
 
 
 def combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Settings]:
@@ -30,13 +24,13 @@ def combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Settings]:
         given = dict(zip(grid, values, strict=True))
         method = Settings.of(**given).method
         used = {
-            name: value for name, value in given.items() if _METHODS.get(name, method) == method
+            name: value for name, value in given.items() if METHOD_OF.get(name, method) == method
         }
         label = " ".join(f"{name}={value}" for name, value in used.items())
         found.setdefault(Settings.of(**used), label)
-    for name in grid.keys() & _METHODS:
-        if _METHODS[name] not in {settings.method for settings in found}:
-            raise ConfigError(f"{name} has no effect unless the grid has method={_METHODS[name]}")
+    for name in grid.keys() & METHOD_OF:
+        if METHOD_OF[name] not in {settings.method for settings in found}:
+            raise ConfigError(f"{name} has no effect unless the grid has method={METHOD_OF[name]}")
     return {label: settings for settings, label in found.items()}
 
 

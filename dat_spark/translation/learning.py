@@ -1,9 +1,10 @@
 """Learn a model by the method that the settings name."""
 
+import warnings
 from dataclasses import replace
 
 from dat_spark.corpus.options import Style
-from dat_spark.errors import InputError
+from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.translation.model import Model
 from dat_spark.translation.paper.learning import learn_paper
 from dat_spark.translation.paper.online import learn_online
@@ -21,6 +22,9 @@ def learn_model(task: Task, tokenisation: Style | None) -> Model:
             raise InputError("the target corpus is empty")
         warn_if_unlike(task.target, tokenisation)
         task = replace(task, target=task.target.select("tokens"))
+    for name in task.settings.idle:
+        message = f"{name} has no effect with the method {task.settings.method!r}"
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
     learned = _learn(task)
     return Model(learned.rewriter, task.settings, learned.tables, tokenisation, learned.facts)
 

@@ -6,6 +6,12 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 
 from dat_spark.errors import ConfigError
 
+# The settings that only one method reads.
+METHOD_OF = {
+    **dict.fromkeys(["min_confidence", "tagger_sentences"], "pooled"),
+    **dict.fromkeys(["top_k", "iterations", "snippet_length", "context_words"], "paper"),
+}
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -25,6 +31,12 @@ class Settings(BaseModel):
     iterations: PositiveInt = 15
     snippet_length: int = Field(3, ge=1, le=10)
     context_words: NonNegativeInt = Field(1, le=10)
+
+    @property
+    def idle(self) -> list[str]:
+        """The settings that were changed, and that this method does not read."""
+        changed = self.model_dump(exclude_defaults=True)
+        return [name for name in changed if METHOD_OF.get(name, self.method) != self.method]
 
     @classmethod
     def of(cls, **values: Any) -> Self:

@@ -20,7 +20,8 @@ CONLLU_REST = "\t_\t{}\t_\t_\t0\troot\t_\t_\n"
 FILES = {
     "tabs.conll": "#\tO\né\tB-X\nbinds\tO\n\nIt\tO\nworks\tO\n",
     "2003.txt": "-DOCSTART- -X- O\n\n# SYM O\né NN B-X\nbinds VB O\n\n\nIt PR O\nworks VB O",
-    "numbered.iob2": "# id = 1\n1\t#\tO\t-\n2\té\tB-X\t-\n3\tbinds\tO\t-\n\n1\tIt\tO\t-\n2\tworks\tO\t-\n",
+    "numbered.iob2": "# id = 1\n1\t#\tO\t-\n2\té\tB-X\t-\n3\tbinds\tO\t-\n\n"
+    "1\tIt\tO\t-\n2\tworks\tO\t-\n",
     "tree.conllu": "# text = x\n1-2\t#é"
     + CONLLU_REST.join(
         ["", "1\t#", "2\té", "3\tbinds", "\n1\tIt", "1.1\tis", "2\tworks", ""]

@@ -46,7 +46,7 @@ def schema(file: File) -> pa.Schema:
 
 
 def tables(file: File, part: int, parts: int) -> Iterator[tuple[int, pa.Table]]:
-    """One of several equal runs of the file's row groups, as batches with their first row's number."""
+    """One of several equal runs of row groups, as batches with their first row's number."""
     with _opened(file) as parquet:
         groups = [parquet.metadata.row_group(index) for index in range(parquet.num_row_groups)]
         start, stop = len(groups) * part // parts, len(groups) * (part + 1) // parts

@@ -15,6 +15,7 @@ from pyspark.sql.types import StructType
 
 from dat_spark.corpus.files import File
 from dat_spark.spark.failures import errors_sent
+from dat_spark.spark.shipping import ship_package
 from dat_spark.spark.stream.landing import Landing
 
 # An offset lists its batch's files, so a batch can be run again without a look at the folder.
@@ -29,6 +30,7 @@ def arriving_files(spark: SparkSession, landing: Landing) -> DataFrame:
         def streamReader(self, schema: StructType) -> DataSourceStreamReader:  # noqa: N802
             return _Reader(landing)
 
+    ship_package(spark)
     spark.dataSource.register(LandingSource)
     return spark.readStream.format(LandingSource.name()).load()
 

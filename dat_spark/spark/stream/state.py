@@ -1,4 +1,4 @@
-"""The stream's own folder `_stream` in its output: its identity, its lock and unfinished batches."""
+"""The folder `_stream` in a stream's output: its identity, its lock and unfinished batches."""
 
 import json
 import uuid

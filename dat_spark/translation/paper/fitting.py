@@ -1,4 +1,4 @@
-"""From corpora to a table, in two stages, so that tuning can try each pruning on one preparation."""
+"""From corpora to a table in two stages, so that tuning prepares once for all its prunings."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The source's snippets, scored by how well their pivots predict a label, and pruned to the best."""
+"""The source's snippets, ranked by how well their pivots predict a label."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,7 @@ from dat_spark.arrays import Floats, Ints
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.corpus.schema import NUMBERS
 from dat_spark.dataset import Dataset, Shared
+from dat_spark.errors import InputError
 from dat_spark.translation.paper.snippets import (
     HOLE,
     Cutter,
@@ -94,5 +95,7 @@ def _near_labels(
 
 
 def _label_ids(batch: pa.Table, labels: Vocabulary) -> Ints:
+    if batch["labels"].null_count:
+        raise InputError("top_k needs labels on every source sentence; use top_k='all'")
     encoded = Encoded.of(batch["labels"])
     return np.asarray(labels.ids_of(encoded.words)[encoded.ids])

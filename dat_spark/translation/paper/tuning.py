@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import permutations
+from itertools import pairwise, permutations
 from math import ceil
 
 import numpy as np
@@ -51,7 +51,7 @@ def _folds(corpus: pa.Table) -> list[Trial]:
     bounds = np.linspace(0, corpus.num_rows, FOLDS + 1).astype(int).tolist()
     return [
         (pa.concat_tables([corpus[:start], corpus[stop:]]), corpus[start:stop])
-        for start, stop in zip(bounds, bounds[1:], strict=False)
+        for start, stop in pairwise(bounds)
     ]
 
 
