@@ -1,6 +1,6 @@
 """The round-robin over ten treebanks: how good is the mixture that the predictor chooses?
 
-python benchmarks/mixture_choice.py [--mixtures 1000] [--in-process] [--cache DIR]
+python benchmarks/mixture_choice.py [--mixtures 1000] [--seed 0] [--in-process] [--cache DIR]
 
 Each treebank in turn is the target, and its scores are kept from the predictor. Out of domain, its
 training set and the sources that it taught are left out too. The oracles pick on the odd sentences
@@ -101,13 +101,17 @@ def trained(engine: Dataset, names: list[str]) -> dict[str, SourceModel]:
 
 
 def scored(
-    engine: Dataset, models: dict[str, SourceModel], tests: dict[str, pa.Table], count: int
+    engine: Dataset,
+    models: dict[str, SourceModel],
+    tests: dict[str, pa.Table],
+    count: int,
+    seed: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     teachers = {name: model.teachers for name, model in models.items()}
     labelled = np.array([not model.teachers for model in models.values()])
     foreign = [foreign_sources(list(models), teachers, name) for name in tests]
     baselines = [uniform(usable & kind) for usable in foreign for kind in (labelled, True)]
-    mixtures = distinct(np.vstack([mixtures_to_score(~labelled, count), *baselines]))
+    mixtures = distinct(np.vstack([mixtures_to_score(~labelled, count, seed), *baselines]))
     halves = {
         f"{name} {half}": test.take(np.arange(half, len(test), 2))
         for name, test in tests.items()
@@ -170,6 +174,7 @@ def show(title: str, columns: list[str], rows: dict[str, list[float]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mixtures", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--in-process", action="store_true", help="one core, and no Spark")
     parser.add_argument("--cache", type=Path, help="keeps the models and scores for the next run")
     arguments = parser.parse_args()
@@ -177,7 +182,7 @@ def main() -> None:
     names = sorted(folder.name for folder in (CORPORA / "treebanks").iterdir())
     tests = {n: dat_spark.read(CORPORA / "treebanks" / n / "test.conllu.gz") for n in names}
 
-    kept = arguments.cache and arguments.cache / f"scores-{arguments.mixtures}.npz"
+    kept = arguments.cache and arguments.cache / f"scores-{arguments.mixtures}-{arguments.seed}.npz"
     if kept and kept.exists():
         models, (mixtures, halves) = load_models(arguments.cache), np.load(kept).values()
     else:
@@ -187,9 +192,10 @@ def main() -> None:
             from dat_spark.spark.session import start_session
 
             engine = SparkDataset.of(start_session("mixture benchmark", "local[2]").range(0))
-        models = trained(engine, names)
+        is_trained = kept and any(arguments.cache.glob("*.npz"))
+        models = load_models(arguments.cache) if is_trained else trained(engine, names)
         print(f"Trained {len(models)} sources after {time.monotonic() - started:.0f} s", flush=True)
-        mixtures, halves = scored(engine, models, tests, arguments.mixtures)
+        mixtures, halves = scored(engine, models, tests, arguments.mixtures, arguments.seed)
         print(f"Scored {len(mixtures):,} mixtures after {time.monotonic() - started:.0f} s")
         if kept:
             for name, model in models.items():

@@ -14,10 +14,8 @@ from dat_spark.arrays import Bools, Floats, Ints, offsets_of
 from dat_spark.mixture.features import Divergences, Features
 from dat_spark.mixture.scores import Scores
 
-# A row's weight falls by e for each this many standard deviations below its target's best.
-_FOCUS = 0.5
-# Some weight is spread over all rows, or the fit would be free to overrate poor mixtures.
-_EVEN_SHARE = 0.1
+# A row's weight falls by e for each this share of full marks below its target's best.
+_FOCUS = 0.025
 _LEVEL_WEIGHT = 0.01
 _RIDGE = 1e-3
 _TINY = 1e-9
@@ -64,11 +62,8 @@ class Regression:
 
         self.scenarios = []
         for target, rows in _cases(scores, teachers):
-            spread = max(values[rows].std(), _TINY)
-            weights = np.exp((values[rows] - values[rows].max()) / (_FOCUS * spread))
-            weights = (1 - _EVEN_SHARE) * weights / weights.sum() + _EVEN_SHARE / len(weights)
             own = np.ascontiguousarray(columns[:, rows])
-            self.scenarios.append(Scenario(target, own, values[rows], weights))
+            self.scenarios.append(Scenario(target, own, values[rows], _weights(values[rows])))
         moments = [(scenario.target, scenario.moments) for scenario in self.scenarios]
         self._all = np.sum([sums for _, sums in moments], axis=0)
         self._without = {
@@ -114,6 +109,14 @@ def _cases(scores: Scores, teachers: Teachers) -> Iterator[tuple[int, Bools]]:
         foreign = rows & ~scores.weights[:, own].any(axis=1)
         if 0 < foreign.sum() < rows.sum():
             yield int(target), foreign
+
+
+def _weights(scores: Floats) -> Floats:
+    focused = np.exp((scores - scores.max()) / _FOCUS)
+    # One row's share is spread over all. Else, where the scores are few and far apart, the best
+    # would be the only one that counts.
+    even = 1 / len(scores)
+    return np.asarray((1 - even) * focused / focused.sum() + even / len(scores))
 
 
 def _solve(moments: Floats, places: Ints) -> Floats:

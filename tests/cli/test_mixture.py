@@ -49,7 +49,8 @@ def test_choose_by_group(cli, home, tmp_path):
     done = cli("mixture", "choose", "--predictor", home / "predictor", *flags, *QUICK)
     assert done.returncode == 0, done.stderr
     choices = rows_of(tmp_path / "out/choices.csv")
-    assert [row["mixture"][:2] for row in choices[1:]] == ["d0", "d4"]
+    assert [row["group"] for row in choices] == ["", "d0", "d4"]
+    assert all(f"{row['group']}=" in row["mixture"] for row in choices)
     assert all(float(r["low"]) < float(r["predicted"]) <= float(r["high"]) <= 100 for r in choices)
     weights = rows_of(tmp_path / "out/weights.csv")
     assert sum(float(row["weight"]) for row in weights) == pytest.approx(3)
