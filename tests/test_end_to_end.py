@@ -58,9 +58,8 @@ def test_compare_promote_serve_stream_and_roll_back(
     Path("landing").mkdir()
     sentences = target["tokens"][:30].to_pylist()
 
-    # The first model in production changes nothing that matters.
-    idle = dat_spark.learn(source, source, method="paper", top_k="all")
-    idle.controlled(force={"liver": "gut"}).save("first")
+    # The first model in production has seen hardly any of the target.
+    dat_spark.learn(source, target[:5], method="paper", top_k="all").save("first")
     first = run("register", "--model", "first", "--name", "genes@production")
 
     compare = ["compare", "--source", "source.conll", "--input", "target.conll", "--in-process"]

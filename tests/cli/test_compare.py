@@ -20,10 +20,9 @@ def test_spark_ranks_a_grid_as_one_process_does(cli, spark, model_path):
     Path("never.csv").write_text("word\nliver\n")
     flags = ["--input", "target.conll", "--grid", "beam=5", "--model", f"old={model_path}"]
     flags += ["--never", "never.csv", "--json", "--overwrite"]
-    here, there = (
-        json.loads(cli(*COMPARE, *flags, *engine).stdout)["ranking"]
-        for engine in (["--in-process"], [])
-    )
+    results = [cli(*COMPARE, *flags, *engine) for engine in (["--in-process"], [])]
+    assert [result.returncode for result in results] == [0, 0], results
+    here, there = (json.loads(result.stdout)["ranking"] for result in results)
     assert [(s["name"], s["score"], s["gain"]) for s in here] == [
         (s["name"], s["score"], s["gain"]) for s in there
     ]
