@@ -8,13 +8,19 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	touch $@
+
+# kenlm comes as source, so without a compiler the few tests that check against it are skipped.
+.venv/installed-dev: .venv/installed
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]' \
+		$(if $(shell command -v c++),kenlm)
 	touch $@
 
 demo: install
 	$(BIN)/dat-spark demo
 
-lint: install
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -23,5 +29,5 @@ test: lint
 	$(BIN)/pytest
 
 # Fault tests against a Spark cluster, Kafka and S3, and tests that download models.
-test-slow: install
+test-slow: .venv/installed-dev
 	$(BIN)/pytest -m slow

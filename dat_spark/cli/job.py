@@ -6,19 +6,17 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
 
 from dat_spark.cli.command import Summary
 from dat_spark.cli.flags import JobFlags, ReadFlags
+from dat_spark.cli.rejects import Rejects
 from dat_spark.cli.terminal import progress_shown, show_summary
-from dat_spark.corpus import audit
 from dat_spark.corpus.files import find
-from dat_spark.corpus.options import Style
+from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading import Plan, delta_table, fingerprint, is_delta
-from dat_spark.dataset import Dataset, LocalDataset, Shared
+from dat_spark.dataset import Dataset, LocalDataset
 from dat_spark.errors import DatSparkError, InputError
 from dat_spark.output import Output
 from dat_spark.progress import report
@@ -48,8 +46,7 @@ class Job:
         self.prints_data = False
         self._arguments = arguments
         self._connectors: set[Connector] = set()
-        self._audits: list[pa.Table] = []
-        self._rejected: Output | None = None
+        self._rejects: Rejects | None = None
         self._exits = ExitStack()
 
     def expect(self, paths: Iterable[str] = (), delta: bool = False, kafka: bool = False) -> None:
@@ -93,85 +90,73 @@ class Job:
         paths = [paths] if isinstance(paths, str) else list(paths)
         name, options = ", ".join(paths), self.reading.options(style)
         self.expect(paths)
-        plan, corpus = None, None
-        if len(paths) > 1 or not is_delta(paths[0], options):
-            plan = Plan.of(paths, options, skips_bad_records=self._rejected is not None)
-            corpus = LocalDataset(plan.read, plan.schema)
-        elif self.in_process:
-            corpus = LocalDataset.of(delta_table(paths[0], options))
-        # The first rows show most mistakes, before Spark has cost any time.
-        is_empty = corpus is not None and not corpus.head(1).num_rows
-        sentences = (
-            corpus
-            if corpus and (self.in_process or is_empty)
-            else self._on_spark(plan, name, style)
-        )
-        if plan is not None and self._rejected is not None:
-            self._audit(sentences, plan, self._rejected)
-        if is_empty or (corpus is None and not sentences.head(1).num_rows):
+        if len(paths) == 1 and is_delta(name, options):
+            sentences, digest = self._read_delta(name, options), fingerprint(name)
+        else:
+            plan = Plan.of(paths, options, skips_bad_records=self._rejects is not None)
+            sentences, digest = self._read_files(plan), fingerprint(plan)
+        if not sentences.head(1).num_rows:
             raise InputError.at(name, None, "the corpus is empty")
-        self.run.log_input(role, name, fingerprint(plan or name))
+        self.run.log_input(role, name, digest)
         return sentences
 
     def run_to_end(self, work: Callable[..., Summary]) -> None:
-        started = time.monotonic()
+        # A spinner would take over a standard output that may carry the data.
         spins = self._arguments.get("output", "") is not None
         try:
             with progress_shown(self.name, spins, self.flags.verbose), self._exits:
-                if self.reading.rejected and self.name != "stream":
-                    overwrite = bool(self._arguments.get("overwrite"))
-                    self._rejected = Output.of(self.reading.rejected, None, overwrite)
-                summary = work(self, **self._arguments) | self._audit_summary()
-                summary["seconds"] = round(time.monotonic() - started, 2)
-                numbers = {k: v for k, v in summary.items() if type(v) in (int, float)}
-                self.run.log_metrics(numbers)
-                self.run.log_text(_as_json(summary), "summary.json")
-                summary["run_id"] = self.run.id or None
+                summary = self._summary_of(work)
         except Exception as error:
-            if self.flags.json and not self.prints_data:
-                known = DatSparkError.of(error)
-                failure = {"error": str(known), "exit_code": known.exit_code}
-                print(_as_json({"job": self.name, "status": "failed", **failure}))
+            known = DatSparkError.of(error)
+            self._print_json("failed", {"error": str(known), "exit_code": known.exit_code})
             raise
-        if self.flags.json:
-            self._print_json({"job": self.name, "status": "done", **summary})
-        elif self.is_tracked or not self.prints_data:
+        self._print_json("done", summary)
+        if not self.flags.json and not self.prints_data:
             show_summary(summary)
 
-    def _print_json(self, summary: Summary) -> None:
-        print(_as_json(summary), file=sys.stderr if self.prints_data else sys.stdout)
+    def _summary_of(self, work: Callable[..., Summary]) -> Summary:
+        started = time.monotonic()
+        if self.reading.rejected:
+            output = Output.of(self.reading.rejected, None, bool(self._arguments.get("overwrite")))
+            self._rejects = Rejects(output, self.reading.max_rejected_share)
+        summary = work(self, **self._arguments)
+        summary |= self._rejects.summary() if self._rejects else {}
+        summary["seconds"] = round(time.monotonic() - started, 2)
+        self.run.log_metrics({k: v for k, v in summary.items() if type(v) in (int, float)})
+        self.run.log_text(_as_json(summary), "summary.json")
+        return summary | {"run_id": self.run.id or None}
 
-    def _on_spark(self, plan: Plan | None, name: str, style: Style | None) -> Dataset:
-        from dat_spark.spark.reading import delta_sentences, file_sentences
+    def _print_json(self, status: str, summary: Summary) -> None:
+        if self.flags.json:
+            text = _as_json({"job": self.name, "status": status, **summary})
+            print(text, file=sys.stderr if self.prints_data else sys.stdout)
 
-        if plan is None:
-            return delta_sentences(self.spark, name, self.reading.options(style))
-        return file_sentences(self.spark, plan)
+    def _read_delta(self, path: str, options: ReadOptions) -> Dataset:
+        if self.in_process:
+            return LocalDataset.of(delta_table(path, options))
+        from dat_spark.spark.reading import delta_sentences
 
-    def _audit(self, engine: Dataset, plan: Plan, rejected: Output) -> None:
-        """A pass of its own, since a job may read its input twice, or only in part."""
-        numbers = pa.table({"piece": range(len(plan.pieces))})
-        tasks = engine.distribute(numbers, 4 * engine.parallelism)
-        step = partial(_audit_pieces, tasks.share(plan))
-        self._audits.append(tasks.map(step, audit.AUDIT).collect())
-        table = pa.concat_tables(self._audits)
-        output = Output(rejected.path, rejected.format, rejected.overwrite or len(self._audits) > 1)
-        output.write(LocalDataset.of(audit.rejected_rows(table)))
-        counts = audit.record_counts(table)
-        audit.require_few_rejects(counts, self.reading.max_rejected_share, str(rejected.path))
+        return delta_sentences(self.spark, path, options)
 
-    def _audit_summary(self) -> Summary:
-        if not self._audits:
-            return {}
-        table = pa.concat_tables(self._audits)
-        return audit.record_counts(table) | {"files": table.drop_columns("rejects").to_pylist()}
+    def _read_files(self, plan: Plan) -> Dataset:
+        sentences: Dataset = LocalDataset(plan.read, plan.schema)
+        # The first rows show most mistakes, before Spark has cost any time.
+        if sentences.head(1).num_rows and not self.in_process:
+            from dat_spark.spark.reading import file_sentences
 
-
-def _audit_pieces(shared: Shared[Plan], batch: pa.Table) -> pa.Table:
-    plan = shared()
-    pieces = (plan.pieces[number] for number in batch["piece"].to_pylist())
-    return pa.concat_tables(audit.audit_row(p.file.path, plan.tally(p)) for p in pieces)
+            sentences = file_sentences(self.spark, plan)
+        if self._rejects:
+            self._rejects.add(plan, sentences)
+        return sentences
 
 
 def _as_json(summary: Summary) -> str:
-    return redacted(json.dumps(summary, default=str))
+    return json.dumps(_without_secrets(summary), default=str)
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_secrets(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_without_secrets, value))
+    return redacted(value) if isinstance(value, str) else value

@@ -63,7 +63,7 @@ def stream(
         raise ConfigError("a stream runs on Spark, and keeps its rejects in the table `rejected`")
     if history and not source:
         raise ConfigError("--history needs a --source to measure against")
-    rewriting = Rewriting.of(model, tagger)
+    rewriting = Rewriting.of(model, tagger, follows_style=job.reading.tokenisation is None)
     options = job.reading.options(rewriting.model.tokenisation)
     arriving: Input
     if input.startswith(SCHEME):

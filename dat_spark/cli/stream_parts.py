@@ -9,6 +9,7 @@ from dat_spark.api import load
 from dat_spark.cli.job import Job
 from dat_spark.cli.named import named_paths
 from dat_spark.corpus.files import exists, locate
+from dat_spark.corpus.options import Style
 from dat_spark.divergence.comparison import Comparer
 from dat_spark.divergence.profile import Instruments, count
 from dat_spark.divergence.store import add_batch
@@ -30,18 +31,21 @@ class Rewriting:
     """Translates, or tags, each batch with the model that `path` names at that moment."""
 
     path: str
-    first: Model
+    # The style that the readers were set to follow, unless a flag fixed it.
+    read_style: Style | None
+    follows_style: bool
     model: Model
     tagger: Tagger | None
 
     @classmethod
-    def of(cls, path: str, tagger: str | None) -> Self:
+    def of(cls, path: str, tagger: str | None, follows_style: bool) -> Self:
         model = load(path)
-        return cls(path, model, model, None if tagger is None else load_tagger(tagger))
+        frozen = None if tagger is None else load_tagger(tagger)
+        return cls(path, model.tokenisation, follows_style, model, frozen)
 
     def __call__(self, sentences: SparkDataset) -> SparkDataset:
         self._refresh()
-        if self.model.tokenisation != self.first.tokenisation:  # The readers keep the first's.
+        if self.follows_style and self.model.tokenisation != self.read_style:
             sentences = in_style(sentences, self.model.tokenisation)
         if self.tagger is None:
             return translated(sentences, self.model)

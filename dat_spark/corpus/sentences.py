@@ -54,11 +54,20 @@ def split_documents(documents: pa.Table, style: Style, wrapped: bool = False) ->
     )
 
 
+def has_our_tokens(sentences: pa.Table) -> bool:
+    """Whether the rows were raw text, and nothing else depends on how it was split."""
+    nulls = {name: sentences[name].null_count for name in sentences.column_names}
+    is_raw = all(nulls.get(name) == 0 for name in ("text", "starts", "ends"))
+    return is_raw and all(
+        nulls.get(n, len(sentences)) == len(sentences) for n in ("labels", "heads")
+    )
+
+
 def retokenised(style: Style, sentences: pa.Table) -> pa.Table:
     """The same sentences, with their `text` split into tokens in another style."""
-    texts = sentences["text"].to_pylist()
-    if None in texts:  # Rows that came tokenised keep their tokens.
+    if not has_our_tokens(sentences):
         return sentences
+    texts = sentences["text"].to_pylist()
     joined = Text(_BETWEEN.join(texts))
     starts, ends = joined.token_spans(style)
     origins = _origins(texts)

@@ -21,21 +21,16 @@ def style_of(corpus: Dataset) -> Style | None:
     return detect_style(head.words, head.counts)
 
 
-def is_raw(corpus: Dataset) -> bool:
-    """Whether we made its tokens, and nothing else depends on them."""
-    names = set(corpus.schema.names)
-    return {"text", "starts", "ends"} <= names and not {"labels", "heads"} & names
-
-
 def in_style(corpus: Rows, style: Style | None) -> Rows:
     """Raw text tokenised anew in the source's style. Tokenised text stays as it is."""
-    if style is None or not is_raw(corpus):
+    if style is None or "starts" not in corpus.schema.names:
         return corpus
     return corpus.map(partial(retokenised, style), corpus.schema)
 
 
 def warn_if_unlike(corpus: Dataset, style: Style | None) -> None:
-    if style is not None and not is_raw(corpus) and (own := style_of(corpus)) not in (None, style):
+    is_tokenised = "starts" not in corpus.schema.names
+    if style is not None and is_tokenised and (own := style_of(corpus)) not in (None, style):
         message = (
             f"this text is tokenised in the {own!r} style and the source in the {style!r} style; "
             "give raw text to have it tokenised like the source"

@@ -2,7 +2,6 @@ import json
 import math
 from collections import Counter
 
-import kenlm
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -76,7 +75,10 @@ def test_the_fixed_case(shared, request, engine):
 def test_perplexity_agrees_with_kenlm(source, target, tmp_path):
     comparer = Comparer({"source": LocalDataset.of(source)})
     write_arpa(comparer.sources.language_models[0], tmp_path / "lm.arpa")
-    theirs, sentences = kenlm.Model(str(tmp_path / "lm.arpa")), target["tokens"].to_pylist()
+    theirs, sentences = (
+        pytest.importorskip("kenlm").Model(str(tmp_path / "lm.arpa")),
+        target["tokens"].to_pylist(),
+    )
     total = sum(theirs.score(" ".join(sentence)) for sentence in sentences)
     tokens = sum(map(len, sentences))
     found = values(comparer.compare({"target": LocalDataset.of(target)}))

@@ -1,4 +1,3 @@
-import kenlm
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -23,7 +22,7 @@ def trained(sentences, batch_rows=1000):
 
 def assert_agrees_with_kenlm(model, sentences, path):
     write_arpa(model, path, overwrite=True)
-    other = kenlm.Model(str(path))
+    other = pytest.importorskip("kenlm").Model(str(path))
     expected = [sum(s for s, _, _ in other.full_scores(" ".join(words))) for words in sentences]
     assert model.score(words_array(sentences)) == pytest.approx(expected, rel=1e-5)
 
