@@ -71,7 +71,8 @@ def detect_format(file: File, head: bytes, options: ReadOptions) -> FormatName:
     if text.lstrip().startswith('{"'):
         return "jsonl"
     is_conll = _is_conll(rows, has_tabs="\t" in text, has_gaps=len(sentences) > 1)
-    if "tsv" in file.suffixes or "\t" in text:
+    has_a_token_a_row = is_conll and len(sentences) > 1 and " " not in text
+    if ("tsv" in file.suffixes or "\t" in text) and not has_a_token_a_row:
         with suppress(UnreadableError):
             if len(csv.find_header(lines, options).names) > 1 or not is_conll:
                 return "csv"

@@ -56,11 +56,9 @@ def split_documents(documents: pa.Table, style: Style, wrapped: bool = False) ->
 
 def has_our_tokens(sentences: pa.Table) -> bool:
     """Whether the rows were raw text, and nothing else depends on how it was split."""
-    nulls = {name: sentences[name].null_count for name in sentences.column_names}
-    is_raw = all(nulls.get(name) == 0 for name in ("text", "starts", "ends"))
-    return is_raw and all(
-        nulls.get(n, len(sentences)) == len(sentences) for n in ("labels", "heads")
-    )
+    filled = {name: len(sentences) - sentences[name].null_count for name in sentences.column_names}
+    is_raw = all(filled.get(name) == len(sentences) for name in ("text", "starts", "ends"))
+    return is_raw and not filled.get("labels") and not filled.get("heads")
 
 
 def retokenised(style: Style, sentences: pa.Table) -> pa.Table:

@@ -19,6 +19,7 @@ LABELS = [["O", "B-X", "O"], ["O", "O"]]
 CONLLU_REST = "\t_\t{}\t_\t_\t0\troot\t_\t_\n"
 FILES = {
     "tabs.conll": "#\tO\né\tB-X\nbinds\tO\n\nIt\tO\nworks\tO\n",
+    "headed.tsv": "Tokens\tTags\n#\tO\né\tB-X\nbinds\tO\n\nIt\tO\nworks\tO\n",
     "2003.txt": "-DOCSTART- -X- O\n\n# SYM O\né NN B-X\nbinds VB O\n\n\nIt PR O\nworks VB O",
     "numbered.iob2": "# id = 1\n1\t#\tO\t-\n2\té\tB-X\t-\n3\tbinds\tO\t-\n\n"
     "1\tIt\tO\t-\n2\tworks\tO\t-\n",
@@ -83,6 +84,9 @@ def test_unlabelled_text(name, content, tokens, tmp_path):
         ("a.conll", "a\tO\nb\tO\nc\n", "a.conll, line 3: 1 columns where the file has 2"),
         ("a.conll", b"a\tO\n\xe9\tO\n", "a.conll, line 2: not utf-8"),
         ("a.conll", "a\tO\n".encode("utf-16"), "line 1: not utf-8"),
+        ("a.conll", "a;O\nb;B-X\n", "tabs or spaces between its columns"),
+        ("a.conll", "a o\nb b-x\n", "not in lower case"),
+        ("a.csv", "words,tags\na,O\nb,O\n,\nc,O\nd,O\n", "line 2: each row has one token"),
         ("a.conll", "\n\n", "the corpus is empty"),
         ("a.jsonl", '{"tokens": ["a"], "labels": []}', "line 1: 0 labels for 1 words"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', "line 2: not a whole JSON object"),

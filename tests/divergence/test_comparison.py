@@ -73,10 +73,11 @@ def test_the_fixed_case(shared, request, engine):
 
 
 def test_perplexity_agrees_with_kenlm(source, target, tmp_path):
+    kenlm = pytest.importorskip("kenlm")
     comparer = Comparer({"source": LocalDataset.of(source)})
     write_arpa(comparer.sources.language_models[0], tmp_path / "lm.arpa")
     theirs, sentences = (
-        pytest.importorskip("kenlm").Model(str(tmp_path / "lm.arpa")),
+        kenlm.Model(str(tmp_path / "lm.arpa")),
         target["tokens"].to_pylist(),
     )
     total = sum(theirs.score(" ".join(sentence)) for sentence in sentences)

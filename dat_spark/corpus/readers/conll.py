@@ -22,6 +22,10 @@ DOCUMENT_START = "-DOCSTART-"
 _SPAN_LABEL = regex.compile(r"[BIESLU]-.+")
 _NEW_DOCUMENT = regex.compile(r"#\s*newdoc(?:\s+id\s*=\s*(.*))?$")
 _LAYOUT_SENTENCES = 100
+_HEADER = regex.compile(r"(?i)(words?|tokens?|form)(\s+(labels?|(\w+_)?tags?|[ux]?pos|ner|chunk))+")
+# What a spreadsheet makes of labelled rows, and labels that no scorer takes for spans.
+_OTHER_SEPARATOR = regex.compile(r".*[,;|](O|[BIESLU]-.+|[A-Z$]{2,5})")
+_LOWER_CASE_LABEL = regex.compile(r"o|[bieslu]-.+")
 
 
 def blocks(stream: BinaryIO, options: ReadOptions) -> Iterator[Block | Rejected]:
@@ -29,6 +33,8 @@ def blocks(stream: BinaryIO, options: ReadOptions) -> Iterator[Block | Rejected]
     for number, line in chain(numbered_lines(stream, options), [(0, "")]):
         if isinstance(line, Rejected):
             fault = fault or line
+        elif number == 1 and _HEADER.fullmatch(line.strip()):
+            continue
         elif line := line.strip(" \t\r\n"):
             first = first if lines else number
             if len(lines) <= 2 * options.max_sentence_tokens:  # Past that it is refused anyway.
@@ -88,6 +94,10 @@ class Layout:
         others = [index for index in range(int(is_numbered), width) if index != word]
         spans = [index for index in others if _are_spans([row[index] for row in rows])]
         label = _index(options.label_column, width, default=(spans or others or [-1])[-1])
+        if width == 1 and _mostly(_OTHER_SEPARATOR, [row[0] for row in rows]):
+            raise UnreadableError("CoNLL has tabs or spaces between its columns, not , ; or |")
+        if label >= 0 and _mostly(_LOWER_CASE_LABEL, [row[label] for row in rows], share=0.99):
+            raise UnreadableError("its labels must be written like O and B-TYPE, not in lower case")
         roles = {label: "labels", word: "tokens"}
         names = [roles.get(index, f"column_{index + 1}") for index in range(width)]
         return cls(names, label in spans)
@@ -121,9 +131,11 @@ def is_counting(sentences: list[list[list[str]]]) -> bool:
 
 
 def _are_spans(labels: list[str]) -> bool:
-    others = [label for label in labels if label != "O"]
-    spans = sum(_SPAN_LABEL.fullmatch(label) is not None for label in others)
-    return spans > len(others) / 2
+    return _mostly(_SPAN_LABEL, [label for label in labels if label != "O"])
+
+
+def _mostly(pattern: regex.Pattern[str], cells: list[str], share: float = 0.5) -> bool:
+    return sum(pattern.fullmatch(cell) is not None for cell in cells) > share * len(cells)
 
 
 def _index(given: str | int | None, width: int, default: int) -> int:

@@ -17,6 +17,7 @@ from dat_spark.corpus.streams import numbered_lines
 _SEPARATORS = ",\t;|"
 # A title, notes and empty rows may stand above the header.
 _HEADER_WITHIN = 20
+_ROWS_TO_TELL = 4
 
 Line = tuple[int, str | Rejected]
 
@@ -62,6 +63,7 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
     head = list(islice(rest, _HEADER_WITHIN))
     header = find_header(head, options)
     width = len(header.names)
+    _require_sentences(head, header, options)
     for number, cells in _rows(chain(head[header.line :], rest), header.separator, options):
         if isinstance(cells, Rejected):
             yield cells
@@ -76,6 +78,21 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
                 )
             except BadRecordError as error:
                 yield Rejected(number, str(error))
+
+
+def _require_sentences(head: list[Line], header: Header, options: ReadOptions) -> None:
+    """Rows of one token each would pass for sentences of one word."""
+    roles = list(header.columns.names.values())
+    rows = [row for _, row in _rows(iter(head[header.line :]), header.separator, options)]
+    whole = [row for row in rows if isinstance(row, list) and len(row) >= len(roles) and any(row)]
+    if "tokens" in roles and len(whole) >= _ROWS_TO_TELL:
+        words = [row[roles.index("tokens")] for row in whole]
+        if not any(" " in cell or cell.startswith('["') for cell in words):
+            raise UnreadableError(
+                "each row has one token, and not a sentence; save it as CoNLL, with tabs, and a "
+                "blank line between sentences",
+                header.line + 1,
+            )
 
 
 def _rows(
