@@ -50,7 +50,7 @@ def learn(
     snippet_length: Annotated[int | None, _setting("Paper: words in a snippet.", "3")] = None,
     context_words: Annotated[int | None, _setting("Paper: words on each side.", "1")] = None,
     min_confidence: Annotated[
-        float | None, _setting("Pooled: the chance that a rewrite needs.", "0.4")
+        float | None, _setting("Pooled: the chance that a rewrite needs.", "0.5")
     ] = None,
     tagger_sentences: Annotated[
         int | None, _setting("Pooled: sentences of each corpus for the tagger.", "5000")

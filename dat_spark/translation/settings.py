@@ -23,7 +23,7 @@ class Settings(BaseModel):
     pivot_max_ratio: float | None = Field(None, ge=1, allow_inf_nan=False)
 
     # The pooled method alone has these.
-    min_confidence: float = Field(0.4, ge=0.05, le=1)
+    min_confidence: float = Field(0.5, ge=0.05, le=1)
     tagger_sentences: PositiveInt = 5_000
 
     # The paper's method alone has these.

@@ -113,8 +113,38 @@ def view_scores(features: Features, weights: Floats) -> Floats:
 
 
 @jit
+def _gather(ids: Ints, start: int, stop: int, factors: Floats, steps: Ints, gains: Floats) -> None:
+    """Fill `gains` for a run of the sentence `ids`."""
+    for token in range(start, stop):
+        for state in range(factors.shape[2]):
+            gains[token - start, state] = factors[ids[token], 0, state]
+        for view in range(1, len(steps)):
+            near = token + steps[view]
+            word = ids[near] if 0 <= near < len(ids) else len(factors) - 1
+            for state in range(factors.shape[2]):
+                gains[token - start, state] *= factors[word, view, state]
+
+
+@jit
+def inside_chances(text: Text, factors: Floats, steps: Ints, types: int) -> Floats:
+    """For each token, the chance that it is in some span."""
+    gains, forward, backward = _tables(text, factors.shape[2])
+    chances = np.zeros(len(text.ids))
+    for sentence in range(len(text.offsets) - 1):
+        first, end = text.offsets[sentence], text.offsets[sentence + 1]
+        start, stop = _next_run(text, first, end)
+        while start < end:
+            _gather(text.ids[first:end], start - first, stop - first, factors, steps, gains)
+            _posteriors(gains, stop - start, types, forward, backward)
+            for token in range(stop - start):
+                chances[start + token] = 1 - forward[token, 0] * backward[token, 0]
+            start, stop = _next_run(text, stop, end)
+    return chances
+
+
+@jit
 def likely_spans(text: Text, factors: Floats, steps: Ints, types: int) -> tuple[Ints, Floats]:
-    """Start, end and type of spans that don't overlap, the likeliest winning, and their odds.
+    """Start, end and type of spans that don't overlap, the likeliest winning, and their chances.
 
     `factors` is the exponential of `view_scores`.
     """
@@ -126,14 +156,7 @@ def likely_spans(text: Text, factors: Floats, steps: Ints, types: int) -> tuple[
         first, end = text.offsets[sentence], text.offsets[sentence + 1]
         start, stop = _next_run(text, first, end)
         while start < end:
-            for token in range(start, stop):
-                for state in range(factors.shape[2]):
-                    gains[token - start, state] = factors[text.ids[token], 0, state]
-                for view in range(1, len(steps)):
-                    near = token + steps[view]
-                    word = text.ids[near] if first <= near < end else len(factors) - 1
-                    for state in range(factors.shape[2]):
-                        gains[token - start, state] *= factors[word, view, state]
+            _gather(text.ids[first:end], start - first, stop - first, factors, steps, gains)
             _posteriors(gains, stop - start, types, forward, backward)
             size = _candidates(gains, forward, backward, stop - start, types, found, found_chances)
             while size:

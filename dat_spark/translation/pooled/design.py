@@ -17,6 +17,7 @@ class Design:
     # Whether the reader, and the frozen model after it, is given the text in lower case.
     folds_case: bool
     register: Register
+    boldness: float
 
     @classmethod
     def from_table(cls, table: pa.Table) -> Self:

@@ -24,6 +24,11 @@ class Past(NamedTuple):
     summaries: Ints
     variant_summaries: Ints
 
+    @property
+    def is_name(self) -> Bools:
+        """Whether one type has most of the word's uses, or nearly."""
+        return np.asarray(self.summaries // 8 % 8 >= len(_SHARE_STEPS) - 1)
+
     def without(self, is_hidden: Bools) -> "Past":
         """As if the source had never had these words."""
         counts, is_plain, summaries, variants = (values * ~is_hidden for values in self)

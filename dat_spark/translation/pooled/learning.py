@@ -1,18 +1,16 @@
 """Learn a pooled model: fit on a bounded sample of the source, then pass over the target once."""
 
-
-
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.dataset import Dataset, LocalDataset
 from dat_spark.lm.kneser_ney import train_language_model
 from dat_spark.progress import report
 from dat_spark.translation.pivots import count_words
 from dat_spark.translation.pooled import casing, stand_ins
+from dat_spark.translation.pooled.caution import boldness_of
 from dat_spark.translation.pooled.contexts import Register
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.history import History
 from dat_spark.translation.pooled.lexicon import SourceCounts, empty_lexicon, lexicon_of
-from dat_spark.translation.pooled.pooling import Pooler, pool
 from dat_spark.translation.pooled.profiles import Profiler
 from dat_spark.translation.pooled.reader import Reader
 from dat_spark.translation.pooled.source import labelled, thinned
@@ -48,15 +46,13 @@ def learn_pooled(task: Task) -> Learned:
         is_online=task.target is None,
         folds_case=restores_case or casing.is_lower_case(source_cases),
         register=Register.of(examples.text, history.past(examples.forms).counts),
+        boldness=boldness_of(examples),
     )
     known = SourceCounts(vocabulary, counts, task.settings)
     lexicon, odds = empty_lexicon(len(examples.labels)), None
     if task.target is not None:
         profiler, odds = Profiler.fit(examples, history)
-        pooler = Pooler(history, design, profiler.contexts, profiler.context_weights)
-        lexicon = lexicon_of(
-            pool(task.target, pooler), profiler, design.register, known, task.settings
-        )
+        lexicon = lexicon_of(task.target, design, history, profiler, known, task.settings)
     tables = {
         "design": design.to_table(),
         "history": history.table,

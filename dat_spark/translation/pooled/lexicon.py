@@ -3,21 +3,21 @@
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.arrays import Floats, Ints
+from dat_spark.arrays import Ints
 from dat_spark.corpus.encoded import Vocabulary
-from dat_spark.translation.pooled.contexts import KNOWN, Register
+from dat_spark.dataset import Dataset
+from dat_spark.translation.pooled.caution import NEVER, Caution
+from dat_spark.translation.pooled.contexts import KNOWN
+from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.examples import FREQUENT
 from dat_spark.translation.pooled.forms import LOWER, forms_of
+from dat_spark.translation.pooled.history import History
 from dat_spark.translation.pooled.keys import Keys, matrix_column, padded
-from dat_spark.translation.pooled.pooling import Pool
-from dat_spark.translation.pooled.profiles import Profiler
+from dat_spark.translation.pooled.pooling import Pooler, pool
+from dat_spark.translation.pooled.profiles import Profiler, chances_of
 from dat_spark.translation.settings import Settings
 
-NEVER = np.inf
-
 _MAX_RATIO = 20.0
-# Shares of `min_confidence`: for a new word met once, and at least.
-_ONCE, _BOLDEST = 0.875, 0.2
 
 
 class SourceCounts:
@@ -42,25 +42,30 @@ def empty_lexicon(types: int) -> pa.Table:
 
 
 def lexicon_of(
-    pool: Pool, profiler: Profiler, register: Register, source: SourceCounts, settings: Settings
+    target: Dataset,
+    design: Design,
+    history: History,
+    profiler: Profiler,
+    source: SourceCounts,
+    settings: Settings,
 ) -> pa.Table:
-    forms = forms_of(pool.words)
+    words = pool(target, Pooler(history, design, profiler.contexts, profiler.context_weights))
+    forms, counts = forms_of(words.words), words.counts
+    odds = profiler.odds(words.words, forms, counts, words.context_sums)
     source_counts = source.of(forms)
+    is_new = source_counts == 0
     # A word that the target uses far more than the source may have another sense there. The test
-    # is one-sided, so that more text of another kind never makes a pivot of a term, or the reverse.
-    ratios = pool.counts / pool.counts.sum() * source.total / np.maximum(source_counts, 1)
-    is_overused = (ratios > (settings.pivot_max_ratio or _MAX_RATIO)) & (source_counts < FREQUENT)
+    # is one-sided: more text of another kind must not set all the source's words free.
+    ratios = counts / max(counts.sum(), 1) * source.total / np.maximum(source_counts, 1)
+    is_overused = ratios > (settings.pivot_max_ratio or _MAX_RATIO)
     is_pivot = (source_counts >= source.min_count) & ~is_overused
-    # The reader underrates the terms of a new domain, whose forms it has never met. What marks a
-    # term is that it is new, that it recurs, and that the text around it reads like the source.
-    is_term = (source_counts == 0) & register.is_familiar(pool.common, pool.neighbours)
-    shares: Floats = np.where(is_term, np.maximum(_BOLDEST, _ONCE / np.sqrt(pool.counts)), 1.0)
-    table = pa.table(
-        {
-            "word": pool.words,
-            "count": pool.counts,
-            "threshold": np.where(is_pivot, NEVER, shares * settings.min_confidence),
-            "odds": matrix_column(profiler.odds(pool.words, forms, pool.counts, pool.context_sums)),
-        }
-    )
+
+    known_names = counts[history.past(forms).is_name].sum()
+    new_names = counts[is_new] @ chances_of(odds[is_new]).sum(axis=1)
+    known_share = known_names / max(known_names + new_names, 1)
+    caution = Caution(settings.min_confidence, design.boldness, known_share)
+    is_familiar = design.register.is_familiar(words.common, words.neighbours)
+    thresholds = np.where(is_pivot, NEVER, caution.thresholds(is_familiar, is_new, counts))
+    columns = [words.words, counts, thresholds, matrix_column(odds)]
+    table = pa.table(columns, schema=empty_lexicon(len(design.labels)).schema)
     return table.filter(source_counts < FREQUENT)

@@ -73,7 +73,9 @@ class Profiler:
         # where form settles everything in the source, nothing would be learned of contexts.
         bias = sparse.csr_matrix(np.full((size, 1), _BIAS))
         matrix, blind = (
-            sparse.hstack([shown * form_matrix, context_matrix, (1 - shown) * bias], "csr", np.float32)
+            sparse.hstack(
+                [shown * form_matrix, context_matrix, (1 - shown) * bias], "csr", np.float32
+            )
             for shown in (1, 0)
         )
         matrix.eliminate_zeros()
@@ -103,6 +105,12 @@ class Profiler:
         keys, values = _form_features(words, forms, counts, self.source_words)
         matrix = _matrix(np.arange(len(words)), self.forms, keys, values, len(words))
         return _bounded(matrix @ self.form_weights + _scales(counts)[:, None] * context_sums)
+
+
+def chances_of(odds: Floats) -> Floats:
+    """The chance of each type."""
+    weights = np.exp(odds.astype(np.float64))
+    return np.asarray(weights / (1 + weights.sum(axis=1, keepdims=True)))
 
 
 def _scales(counts: Ints) -> Floats:

@@ -19,7 +19,7 @@ _EPOCHS = 3
 # The shares of the source's words whose past, and whose pooled odds, an epoch hides.
 _HIDDEN_PAST, _HIDDEN_ODDS = 0.3, 0.15
 _NEVER_HIDDEN = 50
-_DISGUISED = 0.1
+_DISGUISED = 0
 _TRUST = 1.5
 # All the mentions of one name weigh no more than this many.
 _MOST_MENTIONS = 5
@@ -121,11 +121,20 @@ class Reader:
         return bool(self.weights.shape[1] > 1 + self.types)
 
     def read(self, batch: Encoded, words: Words) -> Spans:
+        spans, chances = chain.likely_spans(*self._problem(batch, words))
+        return Spans(spans[:, 0], spans[:, 1], spans[:, 2], chances)
+
+    def read_tokens(self, batch: Encoded, words: Words) -> Spans:
+        """Single tokens, with the chance of being in any span, wherever that begins and ends."""
+        chances = chain.inside_chances(*self._problem(batch, words))
+        places = np.flatnonzero(chances > chain.FAINTEST)
+        return Spans(places, places + 1, np.zeros_like(places), chances[places])
+
+    def _problem(self, batch: Encoded, words: Words) -> tuple[chain.Text, Floats, Ints, int]:
         described = self._features(words)
         factors = np.exp(chain.view_scores(described, self.weights))
         text = chain.Text(batch.ids, batch.offsets, self._is_open(words)[batch.ids])
-        spans, chances = chain.likely_spans(text, factors, described.steps, self.types)
-        return Spans(spans[:, 0], spans[:, 1], spans[:, 2], chances)
+        return text, factors, described.steps, self.types
 
     def _is_open(self, words: Words) -> Bools:
         return ~words.past.is_plain if self.has_spans else words.past.counts < FREQUENT

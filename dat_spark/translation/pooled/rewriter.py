@@ -7,22 +7,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import Bools, Floats, Ints, hash_strings, whole
+from dat_spark.arrays import Bools, Floats, hash_strings, whole
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.lm.model import LanguageModel
 from dat_spark.translation.pooled import casing
+from dat_spark.translation.pooled.caution import NEVER, Caution
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.forms import LOWER, forms_of
 from dat_spark.translation.pooled.history import History
 from dat_spark.translation.pooled.keys import Keys, column_matrix, padded
-from dat_spark.translation.pooled.lexicon import NEVER
 from dat_spark.translation.pooled.reader import Reader, Spans, Words
 from dat_spark.translation.pooled.stand_ins import StandIns
 from dat_spark.translation.rewriter import CANDIDATES, Rewrites
 from dat_spark.translation.settings import Settings
 
-# The share of `min_confidence` that an online model asks of a new word in a familiar sentence.
-_ONLINE = 0.5
+# The share of `min_confidence` that a capital needs: one too few loses a name, and one too many
+# seldom makes one.
+_CAPITALS = 0.5
 # How much likelier pooling must make a plain tag than the sentence alone does.
 _TAG_GAIN = 0.4
 
@@ -42,6 +43,8 @@ class PooledRewriter:
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None:
         self.design = design = Design.from_table(tables["design"])
         self._min_confidence = settings.min_confidence
+        # What a target's sample lacked is rare there, and so no term of it.
+        self._caution = Caution(settings.min_confidence, design.boldness * design.is_online)
         self._history, self._pivots = History(tables["history"]), Keys(tables["pivots"]["key"])
         self._reader = Reader.from_table(tables["reader"], len(design.labels), design.is_online)
         lexicon = tables["lexicon"]
@@ -73,28 +76,24 @@ class PooledRewriter:
     def verdicts(self, text: Encoded) -> Verdicts:
         forms, rows = forms_of(text.words), self._lexicon.rows_of(hash_strings(text.words))
         words = Words(forms, self._history.past(forms), self._odds[rows], rows < len(self._lexicon))
-        spans = self._reader.read(text, words)
         if self.design.finds == "capitals":
-            return Verdicts(spans, np.full(len(spans.starts), self._min_confidence))
+            spans = self._reader.read_tokens(text, words)
+            return Verdicts(spans, np.full(len(spans.starts), _CAPITALS * self._min_confidence))
 
-        is_pivot = self._pivots.rows_of(forms[:, LOWER]) < len(self._pivots)
-        by_word = np.where(is_pivot, NEVER, self._min_confidence)
-        by_word = np.where(words.is_pooled, self._thresholds[rows], by_word)
+        spans = self._reader.read(text, words)
         places, owners = spans.tokens
-        by_token = by_word[text.ids[places]]
-        if self.design.is_online:
-            by_token[self._is_term(text, words.past.counts, places)] *= _ONLINE
+        ids, register = text.ids[places], self.design.register
+        # A word with no pooled evidence has only its own sentence to go by.
+        is_familiar = register.is_familiar(*register.measure(text, words.past.counts))
+        sentences = np.searchsorted(text.offsets, places, side="right") - 1
+        by_token = self._caution.thresholds(is_familiar[sentences], words.past.counts[ids] == 0)
+        by_token[self._pivots.rows_of(forms[ids, LOWER]) < len(self._pivots)] = NEVER
+        by_token = np.where(words.is_pooled[ids], self._thresholds[rows[ids]], by_token)
         thresholds = np.full(len(spans.starts), NEVER)
         np.minimum.at(thresholds, owners, by_token)
         if self.design.finds == "tags":
             thresholds = np.maximum(thresholds, self._unaided(text, words, spans) + _TAG_GAIN)
         return Verdicts(spans, thresholds)
-
-    def _is_term(self, text: Encoded, source_counts: Ints, places: Ints) -> Bools:
-        register = self.design.register
-        is_familiar = register.is_familiar(*register.measure(text, source_counts))
-        sentences = np.searchsorted(text.offsets, places, side="right") - 1
-        return np.asarray(is_familiar[sentences] & (source_counts[text.ids[places]] == 0))
 
     def _unaided(self, text: Encoded, words: Words, spans: Spans) -> Floats:
         """At most the chance of each tag from its sentence alone, as the frozen model sees it."""

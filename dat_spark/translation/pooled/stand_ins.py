@@ -46,7 +46,13 @@ def candidates(examples: Examples) -> pa.Table:
         # Long names are rare, so a shorter one with an inner word repeated may be the surer.
         for extra in range(LONGEST + 1 - len(words) if len(words) > 2 else 1):
             tokens = words[:1] + words[1:2] * extra + words[1:]
-            rows.append((examples.labels[examples.types[span]], tokens, reliability[span] * _STRETCHED**extra))
+            rows.append(
+                (
+                    examples.labels[examples.types[span]],
+                    tokens,
+                    reliability[span] * _STRETCHED**extra,
+                )
+            )
     return ranked(rows)
 
 

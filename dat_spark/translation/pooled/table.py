@@ -4,20 +4,19 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-from scipy import special
 
 from dat_spark.arrays import whole
 from dat_spark.translation.pooled.casing import Capitaliser
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.keys import column_matrix
+from dat_spark.translation.pooled.profiles import chances_of
 from dat_spark.translation.rewriter import TABLE
 
 
 def word_pairs(tables: Mapping[str, pa.Table]) -> pa.Table:
     """P(target | source) is a word's share of the expected uses of its label's best stand-in."""
     design, lexicon = Design.from_table(tables["design"]), tables["lexicon"]
-    odds = column_matrix(lexicon["odds"]).astype(np.float64)
-    chances = special.softmax(np.column_stack([np.zeros(len(odds)), odds]), axis=1)[:, 1:]
+    chances = chances_of(column_matrix(lexicon["odds"]))
     types, chances = chances.argmax(axis=1), chances.max(axis=1)
     if design.finds == "capitals":
         sources = Capitaliser(tables["spellings"])(whole(lexicon["word"]))
