@@ -19,6 +19,7 @@ class Loaded(NamedTuple):
 class HuggingFace(Adapter):
     def load(self) -> Loaded:
         torch, transformers = (library(name, "transformers") for name in ("torch", "transformers"))
+        transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         config = transformers.AutoConfig.from_pretrained(self.name)
         # Any other would be given a head with random weights.

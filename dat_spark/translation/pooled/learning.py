@@ -7,6 +7,7 @@ from dat_spark.progress import report
 from dat_spark.translation.pivots import count_words
 from dat_spark.translation.pooled import casing, stand_ins
 from dat_spark.translation.pooled.caution import boldness_of
+from dat_spark.translation.pooled.consulting import consulted
 from dat_spark.translation.pooled.contexts import Register
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.history import History
@@ -53,11 +54,13 @@ def learn_pooled(task: Task) -> Learned:
     if task.target is not None:
         profiler, odds = Profiler.fit(examples, history)
         lexicon = lexicon_of(task.target, design, history, profiler, known, task.settings)
+    # Where the source's names all look alike, the reader would trust that look alone.
+    doubts_forms = 1 - design.boldness if design.finds == "names" else 0.0
     tables = {
         "design": design.to_table(),
         "history": history.table,
         "pivots": known.pivots,
-        "reader": Reader.fit(examples, odds).to_table(),
+        "reader": Reader.fit(examples, odds, doubts_forms).to_table(),
         "lexicon": lexicon,
         "stand_ins": stand_ins.STAND_INS.empty_table(),
         "spellings": casing.SPELLINGS.empty_table(),
@@ -67,6 +70,10 @@ def learn_pooled(task: Task) -> Learned:
         tables["spellings"] = casing.spellings(vocabulary.words, counts)
     else:
         tables["stand_ins"] = stand_ins.candidates(examples)
+        if task.tagger is not None:
+            rows = LocalDataset.of(sample) if task.target is None else task.target
+            shown = rows.select("tokens").sample(task.settings.tagger_sentences)
+            tables |= consulted(tables, shown, task.tagger, task.settings)
     tables["table"] = word_pairs(tables)
     facts = {"finds": design.finds, "pivots": known.pivots.num_rows, "pooled_words": len(lexicon)}
     report(f"Pooled the evidence for {len(lexicon):,} words", pooled_words=len(lexicon))

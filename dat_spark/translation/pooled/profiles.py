@@ -27,6 +27,7 @@ from dat_spark.translation.pooled.history import History
 from dat_spark.translation.pooled.keys import Keys, features, padded
 
 _FOLDS = 3
+# The importance of a word that is shown without its form.
 _BLIND = 0.5
 _PENALTY = 1.5
 _ITERATIONS = 25

@@ -19,7 +19,8 @@ _EPOCHS = 3
 # The shares of the source's words whose past, and whose pooled odds, an epoch hides.
 _HIDDEN_PAST, _HIDDEN_ODDS = 0.3, 0.15
 _NEVER_HIDDEN = 50
-_DISGUISED = 0
+# At most this share of the new words are given each other's forms.
+_DISGUISED = 0.3
 _TRUST = 1.5
 # All the mentions of one name weigh no more than this many.
 _MOST_MENTIONS = 5
@@ -70,7 +71,7 @@ class Reader:
         return pa.table({"key": self.keys.keys, "weights": matrix_column(self.weights[:-1])})
 
     @classmethod
-    def fit(cls, examples: Examples, odds: Floats | None) -> Self:
+    def fit(cls, examples: Examples, odds: Floats | None, doubts_forms: float) -> Self:
         """Train as if each stretch of the source were a new domain, with more words hidden still.
 
         `odds` are those of the source's words, or None if no evidence will be pooled.
@@ -90,7 +91,7 @@ class Reader:
             seen = past.without(can_hide & (draws[0] < _HIDDEN_PAST))
             is_pooled = (draws[1] > _HIDDEN_ODDS) & (seen.counts < FREQUENT) & (odds is not None)
             disguised = forms.copy()
-            is_disguised = is_pooled & (seen.counts == 0) & (draws[2] < _DISGUISED)
+            is_disguised = is_pooled & (seen.counts == 0) & (draws[2] < _DISGUISED * doubts_forms)
             disguised[is_disguised] = random.permutation(forms[is_disguised])
             epochs.append(Words(disguised, seen, known, is_pooled))
         keys = Keys.repeated_in(np.vstack([_keys(words, reach)[0] for words in epochs]))

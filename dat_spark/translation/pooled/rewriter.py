@@ -95,6 +95,10 @@ class PooledRewriter:
             thresholds = np.maximum(thresholds, self._unaided(text, words, spans) + _TAG_GAIN)
         return Verdicts(spans, thresholds)
 
+    def is_own(self, text: Encoded) -> Bools:
+        """Which of the words are no pivots."""
+        return self._pivots.rows_of(forms_of(text.words)[:, LOWER]) == len(self._pivots)
+
     def _unaided(self, text: Encoded, words: Words, spans: Spans) -> Floats:
         """At most the chance of each tag from its sentence alone, as the frozen model sees it."""
         alone = self._reader.read(text, words._replace(is_pooled=np.zeros_like(words.is_pooled)))

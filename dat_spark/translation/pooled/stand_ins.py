@@ -20,6 +20,7 @@ STAND_INS = pa.schema([("label", pa.string()), ("tokens", WORDS), ("reliability"
 
 LONGEST = 8
 _CANDIDATES = 5
+# What each repeat of an inner word is taken to leave of a name's reliability.
 _STRETCHED = 0.5
 # Doubt about a word counts as this many uses of it in another role.
 _DOUBT = 3
@@ -30,11 +31,7 @@ _NEARLY = 0.95
 
 def candidates(examples: Examples) -> pa.Table:
     """For each label and length, the frequent names whose ends hardly occur in any other role."""
-    text, states = examples.text, examples.states
-    uses = tally(text.ids, states, (len(text.words), examples.state_count))
-    loyalty = uses[text.ids, states] / (text.counts[text.ids] + _DOUBT)
-    firsts, counts = examples.phrases
-    reliability = loyalty[examples.starts] * loyalty[examples.ends - 1] * counts / (counts + 1)
+    text, firsts, reliability = examples.text, examples.phrases[0], _reliability(examples)
     lengths = examples.ends - examples.starts
     is_first = firsts == np.arange(len(firsts))
     spans = np.flatnonzero(is_first & (lengths <= LONGEST) & (reliability > _LEAST_RELIABILITY))
@@ -54,6 +51,13 @@ def candidates(examples: Examples) -> pa.Table:
                 )
             )
     return ranked(rows)
+
+
+def _reliability(examples: Examples) -> Floats:
+    text, states, counts = examples.text, examples.states, examples.phrases[1]
+    uses = tally(text.ids, states, (len(text.words), examples.state_count))
+    loyalty = uses[text.ids, states] / (text.counts[text.ids] + _DOUBT)
+    return np.asarray(loyalty[examples.starts] * loyalty[examples.ends - 1] * counts / (counts + 1))
 
 
 def ranked(rows: list[tuple[str, list[str], float]]) -> pa.Table:
