@@ -11,6 +11,8 @@ from dat_spark.translation.pooled.forms import FLAGS, HAS_LOWER, LATER_UPPER, ST
 
 SPELLINGS = pa.schema([("word", pa.string()), ("spelling", pa.string())])
 _CAPITAL = "capital"
+# An unknown word that is this short, or has a digit, is likelier an acronym than a name.
+_CODE = r"^.{1,3}$|\pN"
 # Cased text has capitals, and small letters, in far more of its tokens than this.
 _TRACE = 0.005
 
@@ -78,6 +80,6 @@ class Capitaliser:
 
     def __call__(self, words: pa.Array) -> pa.Array:
         rows = self._words.ids_of(words)
-        return pc.coalesce(
-            self._spellings.take(pa.array(rows, mask=rows < 0)), pc.utf8_title(words)
-        )
+        is_code = pc.match_substring_regex(words, _CODE)
+        guesses = pc.if_else(is_code, pc.utf8_upper(words), pc.utf8_title(words))
+        return pc.coalesce(self._spellings.take(pa.array(rows, mask=rows < 0)), guesses)

@@ -10,12 +10,21 @@ from dat_spark.translation.pooled.forms import OUTLINE
 
 NEVER = np.inf
 
+# The share of `min_confidence` that a capital needs: one too few loses a name, and one too many
+# seldom makes one.
+CAPITALS = 0.3
+
 # In text that does not read like the source, the reader's odds must be this much higher.
 _STRANGE_ODDS = 9
 # Shares of `min_confidence`: for a term that is met once, and for any term.
 _ONCE, _BOLDEST = 0.5, 0.12
 # Boldness sets in, and is whole, at these chances that two names' words differ in outline.
 _VARIETY = 0.5, 0.75
+
+
+def raised(chances: Floats | float, factor: Floats | float) -> Floats:
+    """Chances whose odds are higher by this factor."""
+    return np.asarray(factor * chances / (1 + (factor - 1) * chances))
 
 
 def boldness_of(examples: Examples) -> float:
@@ -38,8 +47,7 @@ class Caution:
     def thresholds(self, is_familiar: Bools, is_new: Bools, counts: Ints | int = 1) -> Floats:
         """The reader underrates terms: new words, above all frequent ones, in familiar text."""
         usual = self.min_confidence
-        strange = _STRANGE_ODDS * usual / (1 + (_STRANGE_ODDS - 1) * usual)
         # A guess raises F1 only if its chance is above half of that F1, which known names keep up.
         bold = usual * np.maximum(max(_BOLDEST, self.known_share), _ONCE / np.sqrt(counts))
         term = usual * (bold / usual) ** self.boldness
-        return np.where(is_familiar, np.where(is_new, term, usual), strange)
+        return np.where(is_familiar, np.where(is_new, term, usual), raised(usual, _STRANGE_ODDS))

@@ -2,12 +2,13 @@
 
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.dataset import Dataset, LocalDataset
+from dat_spark.errors import InputError
 from dat_spark.lm.kneser_ney import train_language_model
 from dat_spark.progress import report
 from dat_spark.translation.pivots import count_words
 from dat_spark.translation.pooled import casing, stand_ins
 from dat_spark.translation.pooled.caution import boldness_of
-from dat_spark.translation.pooled.consulting import consulted
+from dat_spark.translation.pooled.consulting import consulted, consulted_on_capitals
 from dat_spark.translation.pooled.contexts import Register
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.history import History
@@ -31,6 +32,8 @@ def learn_pooled(task: Task) -> Learned:
     else:
         source = LocalDataset.of(sample)
     vocabulary, counts = count_words(source)
+    if not len(vocabulary):
+        raise InputError("the source corpus has no words")
     language_model = task.language_model or train_language_model(source)
 
     source_cases = casing.shares_of_cases(vocabulary.words, counts)
@@ -68,6 +71,8 @@ def learn_pooled(task: Task) -> Learned:
     }
     if restores_case:
         tables["spellings"] = casing.spellings(vocabulary.words, counts)
+        if task.tagger is not None:
+            tables |= consulted_on_capitals(tables, examples, task.tagger, task.settings)
     else:
         tables["stand_ins"] = stand_ins.candidates(examples)
         if task.tagger is not None:

@@ -6,7 +6,7 @@ import pyarrow as pa
 from dat_spark.arrays import Ints
 from dat_spark.corpus.encoded import Vocabulary
 from dat_spark.dataset import Dataset
-from dat_spark.translation.pooled.caution import NEVER, Caution
+from dat_spark.translation.pooled.caution import CAPITALS, NEVER, Caution
 from dat_spark.translation.pooled.contexts import KNOWN
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.examples import FREQUENT
@@ -66,6 +66,8 @@ def lexicon_of(
     caution = Caution(settings.min_confidence, design.boldness, known_share)
     is_familiar = design.register.is_familiar(words.common, words.neighbours)
     thresholds = np.where(is_pivot, NEVER, caution.thresholds(is_familiar, is_new, counts))
+    if design.finds == "capitals":
+        thresholds[:] = CAPITALS * settings.min_confidence
     columns = [words.words, counts, thresholds, matrix_column(odds)]
     table = pa.table(columns, schema=empty_lexicon(len(design.labels)).schema)
     return table.filter(source_counts < FREQUENT)

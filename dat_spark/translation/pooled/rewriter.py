@@ -11,7 +11,7 @@ from dat_spark.arrays import Bools, Floats, hash_strings, whole
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.lm.model import LanguageModel
 from dat_spark.translation.pooled import casing
-from dat_spark.translation.pooled.caution import NEVER, Caution
+from dat_spark.translation.pooled.caution import CAPITALS, NEVER, Caution
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.forms import LOWER, forms_of
 from dat_spark.translation.pooled.history import History
@@ -21,9 +21,6 @@ from dat_spark.translation.pooled.stand_ins import StandIns
 from dat_spark.translation.rewriter import CANDIDATES, Rewrites
 from dat_spark.translation.settings import Settings
 
-# The share of `min_confidence` that a capital needs: one too few loses a name, and one too many
-# seldom makes one.
-_CAPITALS = 0.5
 # How much likelier pooling must make a plain tag than the sentence alone does.
 _TAG_GAIN = 0.4
 
@@ -42,7 +39,6 @@ class Verdicts(NamedTuple):
 class PooledRewriter:
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None:
         self.design = design = Design.from_table(tables["design"])
-        self._min_confidence = settings.min_confidence
         # What a target's sample lacked is rare there, and so no term of it.
         self._caution = Caution(settings.min_confidence, design.boldness * design.is_online)
         self._history, self._pivots = History(tables["history"]), Keys(tables["pivots"]["key"])
@@ -78,7 +74,9 @@ class PooledRewriter:
         words = Words(forms, self._history.past(forms), self._odds[rows], rows < len(self._lexicon))
         if self.design.finds == "capitals":
             spans = self._reader.read_tokens(text, words)
-            return Verdicts(spans, np.full(len(spans.starts), _CAPITALS * self._min_confidence))
+            usual = CAPITALS * self._caution.min_confidence
+            by_word = np.where(words.is_pooled, self._thresholds[rows], usual)
+            return Verdicts(spans, by_word[text.ids[spans.starts]])
 
         spans = self._reader.read(text, words)
         places, owners = spans.tokens
