@@ -2,13 +2,14 @@
 
 Reverse validation: a CRF is trained on the target's own words, with the labels that a translation
 earned them, and is scored on the source. The better those labels, the more of the task it learns.
-Rate match: how nearly each type is found as often as in the source. The first favours finding too
-much, and is blind where the domains' names look nothing alike; the second offsets both.
+Consistency: how often a word gets the same label wherever it occurs. This still tells models apart
+where the two domains' names look nothing alike, and the CRF learns nothing of use.
 """
 
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 import pyarrow as pa
 
@@ -39,9 +40,8 @@ def label_free_scores(
     tasks = sources[0].distribute(pa.table({"lesson": range(len(lessons))}), len(lessons))
     step = partial(_reverse_validation, tasks.share((lessons, test)))
     reverse = tasks.map(step, _SCORES).collect()["score"].to_pylist()
-    usual = _rates(test["labels"].to_pylist())
     return {
-        name: (score + _rate_match(_rates(labels), usual)) / 2
+        name: (score + consistency(contest.tokens, labels)) / 2
         for (name, labels), score in zip(contest.labels.items(), reverse, strict=True)
     }
 
@@ -62,13 +62,13 @@ def _reverse_validation(
     return pa.table({"score": [scorer.score(pupil(sentences)) for pupil in pupils]})
 
 
-def _rate_match(found: dict[str, float], usual: dict[str, float]) -> float:
-    """Dice's coefficient."""
-    shared = sum(min(rate, usual.get(kind, 0)) for kind, rate in found.items())
-    return 200 * shared / sum([*found.values(), *usual.values()]) if shared else 0
-
-
-def _rates(labels: Labels) -> dict[str, float]:
-    """Spans of each type, for each token."""
-    counts = Counter(span.type for spans in Scorer(labels).gold for span in spans)
-    return {kind: count / sum(map(len, labels)) for kind, count in counts.items()}
+def consistency(tokens: Labels, labels: Labels) -> float:
+    """The chance that a token's label, other than O, is also that of another token of its word."""
+    words = Counter(chain.from_iterable(tokens))
+    pairs = Counter(zip(chain.from_iterable(tokens), chain.from_iterable(labels), strict=True))
+    agreeing, labelled = 0.0, 0
+    for (word, label), count in pairs.items():
+        if label != "O" and words[word] > 1:
+            agreeing += count * (count - 1) / (words[word] - 1)
+            labelled += count
+    return 100 * agreeing / max(labelled, 1)

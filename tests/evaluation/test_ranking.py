@@ -9,6 +9,7 @@ from dat_spark.errors import ConfigError, InputError
 from dat_spark.evaluation.contest import UNADAPTED, Contest
 from dat_spark.evaluation.crf import Crf
 from dat_spark.evaluation.disagreement import Disagreement, disagreements
+from dat_spark.evaluation.label_free import consistency
 from dat_spark.translation.rewriter import TABLE
 
 
@@ -100,6 +101,12 @@ def test_without_labels_a_helpful_model_still_leads_a_harmful_one(source, target
     ranking = dat_spark.compare(models, target.select(["tokens"]), frozen, source.select(columns))
     assert (ranking.basis, ranking.leader.name, ranking.leader.gain) == ("label-free", "good", None)
     assert "without gold labels" in ranking.why_not_promote()
+
+
+def test_consistency_counts_only_labelled_words_that_recur():
+    tokens = [["p53", "binds", "p53"], ["p53", "binds", "ras"]]
+    assert consistency(tokens, [["B", "O", "B"], ["O", "O", "B"]]) == 50
+    assert consistency(tokens, [["O"] * 3] * 2) == 0
 
 
 def test_what_cannot_be_ranked(models, gold):
