@@ -33,12 +33,13 @@ def tag(
     from dat_spark.errors import ConfigError
     from dat_spark.evaluation.taggers import load_tagger
     from dat_spark.evaluation.tagging import tagged
+    from dat_spark.output import Output
 
+    if (output or output_format) and Output.of(output, output_format, overwrite).format == "txt":
+        raise ConfigError("plain text can't hold labels; write .conll, .jsonl or Parquet")
     loaded, frozen = load(model), load_tagger(tagger)
     sentences, place = open_ends(job, input, output, output_format, overwrite, loaded.tokenisation)
     if place.format == "txt":
-        if output or output_format:
-            raise ConfigError("plain text can't hold labels; write .conll, .jsonl or Parquet")
         place = replace(place, format="conll")
     job.run.set_tag("model_id", loaded.id)
     rows = tagged(sentences, loaded, frozen)

@@ -70,4 +70,4 @@ def test_the_command_writes_labels_last(cli, model_path, crf, tmp_path):
     assert "FLD4\tB-GENE\n" in cli(*flags).stdout
     [entity, *_] = json.loads(cli(*flags, "--output-format", "jsonl").stdout)["entities"]
     assert (entity["text"], entity["start"], entity["end"]) == ("FLD4", 10, 14)
-    assert cli(*flags, "--output", "out.txt", "--in-process").returncode == 2
+    assert cli(*flags, "--output", "out.txt").returncode == 2
