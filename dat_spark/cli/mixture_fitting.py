@@ -138,7 +138,7 @@ def fit(
         Literal["all", "squared_error", "modified_error", "oracle_loss"],
         typer.Option(help="What the features are selected by."),
     ] = "all",
-    settings: Annotated[int, typer.Option(min=2, help="Sets of features to try.")] = 500,
+    settings: Annotated[int, typer.Option(min=2, help="Sets of features a search tries.")] = 500,
     perplexity: Perplexity = True,
     overwrite: Overwrite = False,
 ) -> Summary:

@@ -20,6 +20,14 @@ Setting = frozenset[str]
 SETTINGS = 500
 # The best few are hard to tell apart, and their mean is steadier than any one of them.
 _AVERAGED = 10
+# For the same reason there are two searches: from nothing, and from a plain sensible setting.
+_STARTS = (
+    frozenset[str](),
+    frozenset(
+        {"weights", "squares", "mean:target_tokens_unknown"}
+        | {"weight_times:jensen_shannon", "square_times:jensen_shannon"}
+    ),
+)
 # The level is learned from one number a target. Among a few targets, some measure fits it by
 # chance, so then only those are tried that are known to go with accuracy.
 _TARGETS_A_LEVEL_FEATURE = 8
@@ -57,7 +65,15 @@ class Losses(NamedTuple):
 def best_settings(
     regression: Regression, metric: TuningMetric = "all", budget: int = SETTINGS
 ) -> list[Setting]:
-    """From no features, keep adding one to, or taking one from, the best setting not yet tried."""
+    """The best few of each search, best first."""
+    found = [entry for start in _STARTS for entry in _search(regression, start, metric, budget)]
+    return [setting for _, setting in sorted(found, key=lambda entry: entry[0])]
+
+
+def _search(
+    regression: Regression, start: Setting, metric: TuningMetric, budget: int
+) -> list[tuple[float, Setting]]:
+    """Keep adding a feature to, or taking one from, the best setting not yet expanded."""
     most_levels = max(1, regression.targets // _TARGETS_A_LEVEL_FEATURE)
     names = [
         name
@@ -73,9 +89,10 @@ def best_settings(
             losses[setting] = Losses.of(regression.scenarios, held_out).under(metric)
             heapq.heappush(frontier, (losses[setting], sorted(setting)))
 
-    visit(frozenset())
+    visit(start)
     while frontier and len(losses) < budget:
         setting = frozenset(heapq.heappop(frontier)[1])
         for name in names:
             visit(setting ^ {name})
-    return sorted(losses, key=lambda setting: (losses[setting], len(setting)))[:_AVERAGED]
+    best = sorted(losses, key=lambda setting: (losses[setting], len(setting)))[:_AVERAGED]
+    return [(losses[setting], setting) for setting in best]
