@@ -1,0 +1,25 @@
+"""What a release stored must open in every later one. A fixture is never written again."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import dat_spark
+from dat_spark.evaluation.crf import Crf
+
+V1 = Path(__file__).parent / "fixtures" / "v1"
+ANSWERS = json.loads((V1 / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("name", ANSWERS["models"])
+def test_a_stored_model_translates_as_it_did(name):
+    model, expected = dat_spark.load(V1 / name), ANSWERS["models"][name]
+    assert model.id == expected["id"]
+    translated = model.translate([line.split() for line in ANSWERS["sentences"]])
+    assert list(map(" ".join, translated)) == expected["translation"] != ANSWERS["sentences"]
+
+
+def test_a_stored_crf_tags_as_it_did():
+    labels = Crf.load(V1 / "crf")([line.split() for line in ANSWERS["sentences"]])
+    assert list(map(" ".join, labels)) == ANSWERS["crf"]
