@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -32,9 +33,10 @@ def weights_text(weights: Floats, sources: Sequence[str]) -> str:
 
 
 def place_of(name: str, names: Sequence[str], kind: str) -> int:
-    if name not in names:
+    composed = [normalize("NFC", known) for known in names]  # macOS takes accents apart.
+    if normalize("NFC", name) not in composed:
         raise ConfigError(f"no {kind} is named {name!r}; there are: {', '.join(names)}")
-    return names.index(name)
+    return composed.index(normalize("NFC", name))
 
 
 def _weight(text: str) -> float:

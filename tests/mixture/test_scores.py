@@ -52,6 +52,10 @@ def test_bad_weights(text):
         parse_weights(text, ["a", "b"])
 
 
+def test_an_accent_matches_however_it_is_stored():
+    assert parse_weights("cafe\u0301", ["a", "caf\u00e9"]).tolist() == [0, 1]
+
+
 @pytest.mark.parametrize(
     "text",
     [
