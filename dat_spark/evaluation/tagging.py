@@ -42,7 +42,8 @@ def tag_batch(shared: Shared[Any], parses: bool, batch: pa.Table) -> pa.Table:
     sentences, namer, trees = _sentences(batch, "translation"), partial(_name, batch), {}
     if parses:
         parsed = answers_from(shared().parse, sentences, Parsed, namer)
-        labels, heads, relations = ([[t[part] for t in s] for s in parsed] for part in range(3))
+        labels = [[token.label for token in tokens] for tokens in parsed]
+        heads, relations = ([[t[part] for t in tokens] for tokens in parsed] for part in (1, 2))
         trees["predicted_heads"] = pa.array(heads, NUMBERS)
         trees["predicted_relations"] = pa.array(relations, WORDS)
     else:

@@ -11,8 +11,8 @@ from dat_spark.translation.pooled.forms import FLAGS, HAS_LOWER, LATER_UPPER, ST
 
 SPELLINGS = pa.schema([("word", pa.string()), ("spelling", pa.string())])
 _CAPITAL = "capital"
-# An unknown word that is this short, or has a digit, is likelier an acronym than a name.
-_CODE = r"^.{1,3}$|\pN"
+# An unknown word that has no vowel, or has a digit, is likelier an acronym than a name.
+_CODE = r"^[b-df-hj-np-tv-xz]+$|\pN"
 # Cased text has capitals, and small letters, in far more of its tokens than this.
 _TRACE = 0.005
 

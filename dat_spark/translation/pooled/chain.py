@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dat_spark.arrays import Bools, Floats, Ints
-from dat_spark.jit import jit
+from dat_spark.jit import jit, jit_leaf
 
 # No rule asks for a span that is less probable.
 FAINTEST = 0.05
@@ -37,7 +37,7 @@ class Text(NamedTuple):
     is_open: Bools
 
 
-@jit
+@jit_leaf
 def _posteriors(gains: Floats, size: int, types: int, forward: Floats, backward: Floats) -> None:
     """Forward and backward values whose product is each state's probability. Rescales `gains`."""
     is_chain = gains.shape[1] > 1 + types
@@ -78,7 +78,7 @@ def _posteriors(gains: Floats, size: int, types: int, forward: Floats, backward:
             backward[token - 1, first] = backward[token - 1, inside] = going_on
 
 
-@jit
+@jit_leaf
 def _next_run(text: Text, start: int, end: int) -> tuple[int, int]:
     while start < end and not text.is_open[start]:
         start += 1
@@ -112,7 +112,7 @@ def view_scores(features: Features, weights: Floats) -> Floats:
     return scores
 
 
-@jit
+@jit_leaf
 def _gather(ids: Ints, start: int, stop: int, factors: Floats, steps: Ints, gains: Floats) -> None:
     """Fill `gains` for a run of the sentence `ids`."""
     for token in range(start, stop):
@@ -178,7 +178,7 @@ def likely_spans(text: Text, factors: Floats, steps: Ints, types: int) -> tuple[
     return spans[:count], chances[:count]
 
 
-@jit
+@jit_leaf
 def _candidates(
     gains: Floats,
     forward: Floats,

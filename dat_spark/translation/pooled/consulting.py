@@ -33,6 +33,8 @@ _FEWEST_SPANS = 20
 # A word that the model has tagged the same way this often is not overturned.
 _SURE_USES = 3
 _KNOWN_ANSWERS = 1_000
+# A yes is trusted if words in lower case get it less than this much as often as names do.
+_TRUSTED = 0.25
 
 
 def consulted(
@@ -78,8 +80,12 @@ def consulted_on_capitals(
     small, capital = counts / counts.sum(axis=1, keepdims=True)
     asked = slice(settings.tagger_sentences)
     thresholds = lexicon["threshold"].to_numpy().copy()
-    factors = (small / capital)[answers(whole(lexicon["word"])[asked])]
+    words = whole(lexicon["word"])[asked]
+    factors = (small / capital)[answers(words)]
     thresholds[asked] = raised(thresholds[asked], factors)
+    # Of a word that the source lacks, the reader knows too little to overrule a trusted yes.
+    is_new = Vocabulary(text.words).ids_of(words) < 0
+    thresholds[asked][is_new & (factors < _TRUSTED)] = 0
     return {"lexicon": with_columns(lexicon, threshold=pa.array(thresholds))}
 
 

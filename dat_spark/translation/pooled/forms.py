@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dat_spark.arrays import Ints, utf8_of
-from dat_spark.jit import jit
+from dat_spark.jit import jit, jit_leaf
 
 # The columns of `forms_of`. For "IL-2Rs": il-2rs, il0rs, A-0Aa, AA-0Aa, the flags below, and 6.
 LOWER, SKELETON, OUTLINE, SHAPE, FLAGS, LENGTH = range(6)
@@ -47,7 +47,7 @@ def _characters() -> Ints:
     return np.column_stack([list(map(ord, lower)), list(map(ord, bare)), kinds]).astype(np.int32)
 
 
-@jit
+@jit_leaf
 def _decode(text: NDArray[np.uint8], start: int, end: int, codes: Ints) -> int:
     """Put the code points of some UTF-8 into `codes`, and return their number."""
     size = 0

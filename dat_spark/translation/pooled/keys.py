@@ -1,9 +1,10 @@
 """Find the rows of 64-bit keys."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from dat_spark.arrays import Floats, Ints, whole
 from dat_spark.jit import jit
@@ -12,7 +13,7 @@ from dat_spark.translation.pooled.forms import mix
 
 
 class Keys:
-    """Distinct keys. A missing one has the row `len(keys)`, where `padded` puts a default."""
+    """Distinct keys. A missing one has the row `len(keys)`, where `padded` puts a zero."""
 
     def __init__(self, keys: Ints | pa.ChunkedArray) -> None:
         self.keys = np.array(keys, np.int64)
@@ -34,10 +35,10 @@ class Keys:
         return _rows_of(self._slots, self._rows, keys.ravel(), len(self)).reshape(keys.shape)
 
 
-def padded(values: Ints | Floats | pa.ChunkedArray, default: float = 0) -> Floats:
-    """The values, and a default in the row of a missing key."""
+def padded(values: NDArray[Any] | pa.ChunkedArray) -> NDArray[Any]:
+    """The values, and a zero in the row of a missing key."""
     array = np.asarray(values)
-    return np.concatenate([array, np.full((1, *array.shape[1:]), default, array.dtype)])
+    return np.concatenate([array, np.zeros((1, *array.shape[1:]), array.dtype)])
 
 
 def matrix_column(matrix: Floats) -> pa.Array:

@@ -54,7 +54,8 @@ def pool(target: Dataset, pooler: Pooler) -> Pool:
     words = counts.map(partial(_weigh, shared, types), pa.schema([("word", pa.string()), *sums]))
     table = words.sum_by("word").smallest(MOST_WORDS, "rank", "word")
     context_sums = np.column_stack([table[name] for name in types]) * _UNIT
-    return Pool(whole(table["word"]), *(table[name].to_numpy() for name in _TOTALS), context_sums)
+    totals, common, neighbours = (table[name].to_numpy() for name in _TOTALS)
+    return Pool(whole(table["word"]), totals, common, neighbours, context_sums)
 
 
 def _count(shared: Shared[Pooler], batch: pa.Table) -> pa.Table:

@@ -82,8 +82,8 @@ class Profiler:
         matrix.eliminate_zeros()
         blind.eliminate_zeros()
 
-        shares = tally(text.ids, examples.classes, (size, 1 + len(examples.labels)))[:, 1:]
-        shares = shares / counts[:, None]
+        tallies = tally(text.ids, examples.classes, (size, 1 + len(examples.labels)))[:, 1:]
+        shares = tallies / counts[:, None]
         importance = np.sqrt(np.minimum(counts, 20))
         # Words with one stem share a fold, or "Abcg5" would give "Abcg8" away.
         stems = examples.forms[:, AFFIXES.stop - 1]

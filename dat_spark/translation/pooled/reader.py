@@ -128,7 +128,7 @@ class Reader:
     def read_tokens(self, batch: Encoded, words: Words) -> Spans:
         """Single tokens, with the chance of being in any span, wherever that begins and ends."""
         chances = chain.inside_chances(*self._problem(batch, words))
-        places = np.flatnonzero(chances > chain.FAINTEST)
+        places = np.flatnonzero(chances)
         return Spans(places, places + 1, np.zeros_like(places), chances[places])
 
     def _problem(self, batch: Encoded, words: Words) -> tuple[chain.Text, Floats, Ints, int]:

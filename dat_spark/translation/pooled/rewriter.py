@@ -12,6 +12,7 @@ from dat_spark.corpus.encoded import Encoded
 from dat_spark.lm.model import LanguageModel
 from dat_spark.translation.pooled import casing
 from dat_spark.translation.pooled.caution import CAPITALS, NEVER, Caution
+from dat_spark.translation.pooled.chain import FAINTEST
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.forms import LOWER, forms_of
 from dat_spark.translation.pooled.history import History
@@ -95,7 +96,7 @@ class PooledRewriter:
 
     def is_own(self, text: Encoded) -> Bools:
         """Which of the words are no pivots."""
-        return self._pivots.rows_of(forms_of(text.words)[:, LOWER]) == len(self._pivots)
+        return self._pivots.rows_of(forms_of(text.words)[:, LOWER]) >= len(self._pivots)
 
     def _unaided(self, text: Encoded, words: Words, spans: Spans) -> Floats:
         """At most the chance of each tag from its sentence alone, as the frozen model sees it."""
@@ -114,6 +115,8 @@ class PooledRewriter:
         counts = self._counts[self._lexicon.rows_of(hash_strings(tokens))]
         rows = []
         for start, end, kind, chance, threshold in zip(*spans, thresholds, strict=True):
+            if chance <= min(threshold, FAINTEST):
+                continue
             name = " ".join(tokens[start:end].to_pylist())
             phrases = self._stand_ins.listed(kind, end - start)
             if self.design.finds == "capitals":

@@ -65,7 +65,7 @@ def ranked(rows: list[tuple[str, list[str], float]]) -> pa.Table:
     rows = sorted(rows, key=lambda row: (row[0], len(row[1]), -row[2]))
     groups = groupby(rows, key=lambda row: (row[0], len(row[1])))
     kept = [row for _, group in groups for row in islice(group, _CANDIDATES)]
-    return pa.table(list(zip(*kept, strict=True)) or [[], [], []], schema=STAND_INS)
+    return pa.table([[row[part] for row in kept] for part in range(3)], schema=STAND_INS)
 
 
 class StandIns:
