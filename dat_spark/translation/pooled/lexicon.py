@@ -17,7 +17,7 @@ from dat_spark.translation.pooled.pooling import Pooler, pool
 from dat_spark.translation.pooled.profiles import Profiler, chances_of
 from dat_spark.translation.settings import Settings
 
-_MAX_RATIO = 20.0
+_MAX_RATIO, _NAME_RATIO = 20.0, 2.0
 
 
 class SourceCounts:
@@ -60,7 +60,9 @@ def lexicon_of(
     is_overused = ratios > (settings.pivot_max_ratio or _MAX_RATIO)
     is_pivot = (source_counts >= source.min_count) & ~is_overused
 
-    known_names = counts[history.past(forms).is_name].sum()
+    # "CAT" and "His" are proteins, but "cat" is not, nor is "His" at the rate of a novel.
+    is_known_name = history.past(forms).is_name & (profiler.source_words.ids_of(words.words) >= 0)
+    known_names = (counts / np.maximum(1, ratios / _NAME_RATIO))[is_known_name].sum()
     new_names = counts[is_new] @ chances_of(odds[is_new]).sum(axis=1)
     known_share = known_names / max(known_names + new_names, 1)
     caution = Caution(settings.min_confidence, design.boldness, known_share)

@@ -8,14 +8,15 @@ import pyarrow as pa
 
 from dat_spark.arrays import Floats, Ints, whole
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.dataset import Dataset, Shared, summed
+from dat_spark.dataset import Dataset, Shared
+from dat_spark.jit import jit
 from dat_spark.translation.pooled.casing import lower_cased
 from dat_spark.translation.pooled.contexts import context_keys
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.examples import FREQUENT
 from dat_spark.translation.pooled.forms import forms_of
 from dat_spark.translation.pooled.history import History
-from dat_spark.translation.pooled.keys import Keys, padded
+from dat_spark.translation.pooled.keys import Keys
 
 # The commonest words are kept. Any other is decided by its form and sentence when it is met.
 MOST_WORDS = 300_000
@@ -23,6 +24,7 @@ MOST_WORDS = 300_000
 _COUNTS = pa.schema([("word", pa.string()), ("context", pa.int32()), ("count", pa.int64())])
 # These are counted under context numbers of their own.
 _TOTALS = {"count": -1, "common": -2, "neighbours": -3}
+_TOTAL_COUNT = len(_TOTALS)
 # Sums are whole numbers of this unit, so that their order can't change them.
 _UNIT = 2.0**-20
 
@@ -83,11 +85,22 @@ def _count(shared: Shared[Pooler], batch: pa.Table) -> pa.Table:
 
 
 def _weigh(shared: Shared[Pooler], types: list[str], batch: pa.Table) -> pa.Table:
-    contexts, counts = batch["context"].to_numpy(), batch["count"].to_numpy()
-    columns = {name: counts * (contexts == context) for name, context in _TOTALS.items()}
-    strengths = np.sqrt(counts) * (contexts >= 0) / _UNIT
-    for name, weights in zip(types, shared().weights.T, strict=True):
-        columns[name] = np.rint(padded(weights)[np.maximum(contexts, -1)] * strengths).astype(
-            np.int64
-        )
-    return summed(pa.table({"word": batch["word"], **columns, "rank": -columns["count"]}), "word")
+    words = whole(batch["word"]).dictionary_encode()
+    ids, contexts, counts = map(np.asarray, (words.indices, batch["context"], batch["count"]))
+    sums = _sums(ids, contexts, counts, len(words.dictionary), shared().weights).T
+    columns = dict(zip([*_TOTALS, *types], sums, strict=True))
+    return pa.table({"word": words.dictionary, **columns, "rank": -columns["count"]})
+
+
+@jit
+def _sums(ids: Ints, contexts: Ints, counts: Ints, size: int, weights: Floats) -> Ints:
+    """For each word, its `_TOTALS` and then its sum for each type."""
+    sums = np.zeros((size, _TOTAL_COUNT + weights.shape[1]), np.int64)
+    for row, context in enumerate(contexts):
+        if context < 0:
+            sums[ids[row], ~context] += counts[row]
+            continue
+        strength = np.sqrt(counts[row]) / _UNIT
+        for kind in range(weights.shape[1]):
+            sums[ids[row], _TOTAL_COUNT + kind] += round(weights[context, kind] * strength)
+    return sums
