@@ -18,7 +18,9 @@ RUN_FOLDER = "model"
 MODEL_FOLDER = "artifacts/translation"
 
 # All that translating imports. Our own code travels with the model.
-REQUIREMENTS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "regex", "scipy")
+REQUIREMENTS = ["mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "regex", "scipy"]
+if sys.version_info < (3, 14):
+    REQUIREMENTS.append("backports.zstd")
 
 _PACKAGE = Path(__file__).parents[1]
 _EXAMPLE = ["The", "words", "of", "a", "sentence", "."]
