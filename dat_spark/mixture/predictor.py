@@ -102,7 +102,7 @@ class Predictor:
         for name, coefficients in self.coefficients.items():
             of_targets = self.features.of_targets(name, divergences) * coefficients
             total += of_targets @ self.features.of_mixtures(name, mixtures).T
-        return np.multiply(total, self.full_marks)
+        return np.asarray(total * self.full_marks)
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         sources, tables = self.sources.to_stored()

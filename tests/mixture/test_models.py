@@ -117,7 +117,9 @@ def test_any_sentence_gets_one_tree(mixer, length):
 
 def test_spark_trains_and_scores_as_one_process_does(spark, engine, models, mixer):
     cluster = SparkDataset.of(spark.range(0))
-    assert train_models(cluster, {"d0": treebank("d0")})["d0"] == models["d0"]
+    text = treebank("d1", 40, seed=4)
+    taught = [self_train(models, {"web": rows.distribute(text)}, 30) for rows in (cluster, engine)]
+    assert taught[0] == taught[1]
     arguments = (mixer, sample_mixtures(5, 4), {n: treebank(n, 20, seed=1) for n in ("d0", "d3")})
     np.testing.assert_equal(score_mixtures(cluster, *arguments), score_mixtures(engine, *arguments))
 
