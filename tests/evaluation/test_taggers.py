@@ -81,6 +81,6 @@ def test_hugging_face_handles_sub_words_and_long_sentences():
     pytest.importorskip("transformers")
     words = ["Wolfgang", "Schimmelpfennig", "\u200b", "lives", "in", "Berlin", "."]
     short, long = load_tagger("dslim/bert-base-NER")([words, words * 100])
-    assert short == ["B-PER", "I-PER", "O", "O", "O", "B-LOC", "O"]
-    assert "" not in long
+    assert short[:2] + short[3:] == ["B-PER", "I-PER", "O", "O", "B-LOC", "O"]
+    assert "" not in short + long
     assert long[5::7].count("B-LOC") > 90

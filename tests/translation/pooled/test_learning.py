@@ -163,3 +163,30 @@ def test_real_genes_gain(shared):
     )
     model = dat_spark.learn(mouse, bacteria)
     assert dat_spark.evaluate(model, bacteria, Crf.train(mouse, quick=True)).gain.low > 15
+
+
+@pytest.mark.parametrize("target", [[[]], [["X1"]], [["", " "], []]])
+@pytest.mark.parametrize("labels", [["B-G"], ["NOUN"], ["O"]])
+@pytest.mark.filterwarnings("ignore::dat_spark.errors.DatSparkWarning")
+def test_the_least_corpora_give_a_model(target, labels):
+    source = pa.table({"tokens": [["Abc"]], "labels": [labels]})
+    model = dat_spark.learn(source, target, tagger=lambda s: [labels * len(x) for x in s])
+    assert list(map(len, model.translate(target))) == list(map(len, target))
+
+
+def test_pooling_mends_a_plain_tag_that_one_sentence_leaves_open():
+    def rows(noun, verb):
+        return [
+            (["the", noun, "is", "here"], ["DET", "NOUN", "AUX", "ADV"]),
+            (["we", "will", verb, "it"], ["PRON", "AUX", "VERB", "PRON"]),
+        ] * 2 + [(["and", noun], ["CONJ", "NOUN"]), (["and", verb], ["CONJ", "VERB"])]
+
+    draw = random.Random(0)
+    words = ["".join(draw.choices("abcdefgh", k=6)) for _ in range(400)]
+    pairs = [row for both in zip(words[::2], words[1::2], strict=True) for row in rows(*both)]
+    source = pa.table(list(zip(*pairs, strict=True)), ["tokens", "labels"])
+    target = [tokens for tokens, _ in rows("xxxxxx", "zzzzzz")] * 3
+    model = dat_spark.learn(source, target)
+    tags = {word: ("NOUN", "VERB")[place % 2] for place, word in enumerate(words)}
+    [(_, noun), (_, verb)] = model.translate([["and", "xxxxxx"], ["and", "zzzzzz"]])
+    assert (tags.get(noun), tags.get(verb)) in [("NOUN", None), (None, "VERB")]
