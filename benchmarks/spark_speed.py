@@ -18,7 +18,6 @@ PASS_THROUGH = [sys.executable, Path(__file__).with_name("pass_through.py").reso
 LEARNINGS = {
     "pooled": [],
     "paper, all": ["--method=paper", "--top-k=all"],
-    "paper, auto": ["--method=paper"],
 }
 
 

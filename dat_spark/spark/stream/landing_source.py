@@ -4,8 +4,11 @@ Spark's own file source looks at a file once, perhaps half written, and never ag
 """
 
 import json
+import pickle
+import sys
 import uuid
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -23,12 +26,17 @@ Offset = dict[str, Any]
 
 
 def arriving_files(spark: SparkSession, landing: Landing) -> DataFrame:
+    home, reader = str(Path(__file__).parents[3]), pickle.dumps(_Reader(landing))
+
     class LandingSource(DataSource):
         def schema(self) -> str:
             return "path string, size long, modified_ns long"
 
         def streamReader(self, schema: StructType) -> DataSourceStreamReader:  # noqa: N802
-            return _Reader(landing)
+            # Spark runs this beside the driver, in a Python that gets no artifacts.
+            sys.path.append(home)
+            unpickled: DataSourceStreamReader = pickle.loads(reader)
+            return unpickled
 
     ship_package(spark)
     spark.dataSource.register(LandingSource)
