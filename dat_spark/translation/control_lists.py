@@ -64,7 +64,7 @@ def _file_rules(kind: Kind, path: str, encoding: str) -> Iterator[Rule]:
         with open_bytes(path, options) as stream:
             if stream.peek(4).startswith(_WORKBOOKS):
                 raise UnreadableError("this is a workbook; save the sheet as CSV (UTF-8)")
-            for row in records(stream, options):
+            for row in records(stream, options, is_word_list=True):
                 if isinstance(row, Rejected):
                     raise UnreadableError(row.reason, row.place)
                 assert isinstance(row, Record)

@@ -22,7 +22,9 @@ def learned(request, model, source, target):
 
 @pytest.fixture(scope="module")
 def sentences(target):
-    return target["tokens"][:40].to_pylist()
+    # An online model rewrites only names that look like the source's.
+    alike = [["the", name, "gene", "is", "expressed", "."] for name in ("kodabi", "mezulo")]
+    return target["tokens"][:40].to_pylist() + alike
 
 
 def rewrites(model, sentences):
@@ -133,6 +135,11 @@ def test_a_bad_list_names_the_cause(content, message, tmp_path):
     (tmp_path / "ban.csv").write_bytes(content)
     with pytest.raises(InputError, match=f"ban.csv.*{message}"):
         read_control(ban=tmp_path / "ban.csv")
+
+
+def test_a_long_list_is_not_taken_for_a_corpus(tmp_path):
+    (tmp_path / "never.csv").write_text("word\n" + "".join(f"p{n}\n" for n in range(100)))
+    assert len(read_control(tmp_path / "never.csv")) == 100
 
 
 def test_a_word_that_the_tokeniser_splits_gets_a_warning(model):

@@ -58,12 +58,15 @@ def fields(head: BinaryIO, options: ReadOptions) -> list[pa.Field]:
     return header.columns.fields(dict.fromkeys(header.names, pa.string()))
 
 
-def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
+def records(
+    stream: BinaryIO, options: ReadOptions, is_word_list: bool = False
+) -> Iterator[Outcome]:
     rest = numbered_lines(stream, options)
     head = list(islice(rest, _HEADER_WITHIN))
     header = find_header(head, options)
     width = len(header.names)
-    _require_sentences(head, header, options)
+    if not is_word_list:
+        _require_sentences(head, header, options)
     for number, cells in _rows(chain(head[header.line :], rest), header.separator, options):
         if isinstance(cells, Rejected):
             yield cells
