@@ -26,7 +26,7 @@ from pyspark.ml.util import (
     MLWriter,
 )
 from pyspark.sql import Column, DataFrame
-from pyspark.sql.pandas.functions import arrow_udf
+from pyspark.sql.pandas.functions import ArrowUDFType, arrow_udf
 from pyspark.sql.types import ArrayType, StringType
 
 from dat_spark.corpus.options import ReadOptions
@@ -158,7 +158,8 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
         if self.getOutputCol() in dataset.columns:
             raise ConfigError(f"the column {self.getOutputCol()!r} exists already; set outputCol")
         ship_package(dataset.sparkSession)
-        translate = arrow_udf(_translator(share(dataset.sparkSession, self.model)), "array<string>")
+        translator = _translator(share(dataset.sparkSession, self.model))
+        translate = arrow_udf(translator, "array<string>", ArrowUDFType.SCALAR)
         return dataset.withColumn(self.getOutputCol(), translate(self._words(dataset)))
 
     def write(self) -> MLWriter:

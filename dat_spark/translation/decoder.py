@@ -49,7 +49,7 @@ class Decoder:
     @cached_property
     def _best_scores(self) -> Floats:
         model = self.language_model
-        best = model.unigrams["log_probability"].to_numpy().copy()
+        best: Floats = model.unigrams["log_probability"].to_numpy().copy()
         for table, last in ((model.bigrams, "second"), (model.trigrams, "third")):
             np.maximum.at(best, table[last].to_numpy(), table["log_probability"].to_numpy())
         return best
