@@ -21,7 +21,6 @@ DAT_SPARK = [sys.executable, "-m", "dat_spark"]
 
 class Usage(NamedTuple):
     seconds: float
-    # Of the process and all that it starts, with shared pages counted once.
     megabytes: float
     output: str
 
@@ -41,23 +40,30 @@ def best_time(work: Callable[[], object], runs: int = 3) -> float:
     return min(times[1:])
 
 
+def peak_megabytes(process: psutil.Process, is_done: Callable[[], bool]) -> float:
+    """Of the process and all that it starts, with shared pages counted once."""
+    peak = 0
+    while not is_done():
+        with suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            peak = max(peak, sum(member.memory_full_info().pss for member in family))
+        time.sleep(0.5)
+    return peak / 1e6
+
+
 def measured(command: Sequence[object], folder: Path, watch_memory: bool = False) -> Usage:
     """Run a command in a process of its own. Watching its memory slows it a little."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        started, peak = time.perf_counter(), 0
+        started = time.perf_counter()
         process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=output, stderr=errors)
-        while watch_memory and process.poll() is None:
-            with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_full_info().pss for member in family))
-            time.sleep(0.5)
+        peak = peak_megabytes(process, lambda: not watch_memory or process.poll() is not None)
         code, seconds = process.wait(), time.perf_counter() - started
         output.seek(0)
         errors.seek(0)
         if code:
             print(errors.read(), file=sys.stderr)
             raise subprocess.CalledProcessError(code, process.args)
-        return Usage(seconds, peak / 1e6, output.read())
+        return Usage(seconds, peak, output.read())
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

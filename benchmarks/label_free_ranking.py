@@ -7,14 +7,13 @@ labels, and without. The regret is the true score lost by taking the label-free 
 contrast, they are also ranked by the source's language model.
 """
 
-import os
 import warnings
 from functools import cache
 from itertools import permutations
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from harness import CORPORA
 from scipy.stats import spearmanr
 
 import dat_spark
@@ -23,7 +22,6 @@ from dat_spark.evaluation.contest import UNADAPTED
 from dat_spark.evaluation.crf import Crf
 from dat_spark.translation.model import words_array
 
-CORPORA = Path(os.environ.get("DAT_SHARED", "../shared")) / "corpora"
 SENTENCES = 5_000
 PAIRS = {
     "Genes": [*permutations([f"genes/{n}/a.conll" for n in ("mouse", "bacteria", "human")], 2)],

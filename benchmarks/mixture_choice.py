@@ -8,13 +8,13 @@ of its test set and are scored on the even ones, and the reverse; every figure i
 """
 
 import argparse
-import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from harness import CORPORA
 
 import dat_spark
 from dat_spark.corpus.options import ReadOptions
@@ -32,7 +32,6 @@ from dat_spark.mixture.scores import Scores
 from dat_spark.mixture.scoring import score_mixtures
 from dat_spark.mixture.training import self_train, source_texts, train_models
 
-CORPORA = Path(os.environ.get("DAT_SHARED", "../shared")) / "corpora"
 UNLABELLED = {"books": "text/books", "biomedical": "text/biomedical.tok.txt.gz"}
 OURS, WITHOUT = "Our choice", "Our choice, no self-trained sources"
 

@@ -4,11 +4,11 @@ python benchmarks/parser_accuracy.py [--cache DIR] [TREEBANK...]
 """
 
 import argparse
-import os
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from harness import CORPORA
 from udpipe_baseline import DEFAULT_CACHE, trained_model
 from ufal import udpipe
 
@@ -18,7 +18,7 @@ from dat_spark.mixture.models.mixer import Mixer
 from dat_spark.mixture.scoring import METRICS, score_mixtures
 from dat_spark.mixture.training import train_models
 
-TREEBANKS = Path(os.environ.get("DAT_SHARED", "../shared")) / "corpora" / "treebanks"
+TREEBANKS = CORPORA / "treebanks"
 
 
 def our_scores(name: str, test: pa.Table) -> list[float]:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 OutputFormat = TextFormat | Literal["parquet", "delta"]
 
 _RENDERED = TOTALS.append(pa.field("bytes", pa.binary()))
+# A Parquet folder under such a name would mislead.
+_READ_ONLY = ("csv", "tsv", "json", "ndjson", "xlsx")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Output:
     def of(cls, path: str | None, format: OutputFormat | None, overwrite: bool = False) -> Self:
         """Check the place now, before the long work."""
         suffix = Path(path or ".txt").name.lower().removesuffix(".gz").rpartition(".")[2]
+        if format is None and suffix in _READ_ONLY:
+            raise ConfigError(f"{path}: .{suffix} is not written; name a .jsonl file or a folder")
         named = cast(OutputFormat, suffix if suffix in get_args(TextFormat) else "parquet")
         output = cls(path, format or named, overwrite)
         if path is None and not output._is_text:
@@ -46,7 +50,7 @@ class Output:
         return output
 
     def write(self, rows: Dataset, columns: Sequence[str] = ()) -> Totals:
-        """`columns` have a value for each token: CoNLL gets them all, and plain text the first."""
+        """`columns` have a value for each token: CoNLL gets them all; the first is the words."""
         if self._is_text:
             return self._write_text(rows, columns)
         assert self.path is not None

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 import dat_spark
 from dat_spark.api import as_dataset
-from dat_spark.errors import OutputError
+from dat_spark.dataset import LocalDataset
+from dat_spark.errors import ConfigError, OutputError
 from dat_spark.output import Output
 
 words = st.text("aZ1#é-.,\"'\\😀", min_size=1, max_size=4).map("w{}".format)
@@ -24,7 +25,25 @@ def test_what_is_written_reads_back(name, sentences, tmp_path):
     assert (totals.sentences, totals.tokens) == (len(tokens), sum(map(len, tokens)))
 
 
-@pytest.mark.parametrize(("name", "token"), [("a.txt", "New York"), ("a.conll", "a\tb")])
+def test_conllu_has_the_predictions_and_not_the_input_annotation(tmp_path):
+    gold = {"labels": [["X", "X"]], "heads": [[0, 1]], "relations": [["root", "dep"]]}
+    rows = as_dataset([["Dogs", "bark"]]).collect()
+    rows = pa.table(rows.to_pydict() | gold | {"predicted_labels": [["NOUN", "VBP"]]})
+    Output.of(str(tmp_path / "a.conllu"), None).write(LocalDataset.of(rows), ["tokens"])
+    assert (tmp_path / "a.conllu").read_text().splitlines()[-3:-1] == [
+        "1\tDogs\t_\tNOUN\t_\t_\t_\t_\t_\t_",
+        "2\tbark\t_\t_\tVBP\t_\t_\t_\t_\t_",
+    ]
+
+
+def test_a_name_that_promises_another_format_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match="csv is not written"):
+        Output.of(str(tmp_path / "a.CSV"), None)
+
+
+@pytest.mark.parametrize(
+    ("name", "token"), [("a.txt", "New York"), ("a.conll", "a\tb"), ("a.conllu", "a\tb")]
+)
 def test_a_failed_write_leaves_the_old_output(name, token, tmp_path):
     (tmp_path / name).write_text("old")
     with pytest.raises(OutputError, match="can't hold the token"):

@@ -1,7 +1,5 @@
 """`dat-spark mixture choose`, `parse` and `resample`"""
 
-from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -22,11 +20,10 @@ from dat_spark.errors import ConfigError
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import Job
-    from dat_spark.corpus.writers import Totals
     from dat_spark.dataset import Dataset
-    from dat_spark.output import OutputFormat
+    from dat_spark.output import Output
 
-Trees = Annotated[str, typer.Option(metavar="PATH", help="A .conllu file, or as in `translate`.")]
+Trees = Annotated[str, typer.Option(metavar="PATH", help="A .conllu file, or any other output.")]
 
 _MIXTURE = "'NAME=WEIGHT ...'"
 _SHOWN_ROWS = 40
@@ -108,13 +105,14 @@ def parse(
     from dat_spark.mixture.predictor import Predictor
     from dat_spark.mixture.training import source_texts
     from dat_spark.mixture.weights import parse_weights, place_of
+    from dat_spark.output import Output
     from dat_spark.translation.styles import style_of
 
     if bool(predictor) == bool(weights):
         raise ConfigError("give the mixture with either --predictor or --weights")
     if group_by and weights:
         raise ConfigError("--group-by needs --predictor, to choose a mixture for each group")
-    write = _writer(output, output_format, overwrite)
+    place = Output.of(output, output_format, overwrite)
     job.expect(input, delta=output_format == "delta")
     loaded, summary = load_models(models), Summary()
     if predictor:
@@ -131,8 +129,7 @@ def parse(
     else:
         by_group = {WHOLE: parse_weights(weights or "", list(loaded))}
         corpus = job.read(input, "input", style_of(next(iter(source_texts(loaded).values()))))
-    totals = write(parsed(corpus, loaded, by_group, group_by))
-    return {"output": output, "sentences": totals.sentences, "tokens": totals.tokens} | summary
+    return _written(parsed(corpus, loaded, by_group, group_by), place) | summary
 
 
 @job_command
@@ -152,27 +149,17 @@ def resample(
     from dat_spark.dataset import LocalDataset
     from dat_spark.mixture.resampling import resampled
     from dat_spark.mixture.weights import parse_weights
+    from dat_spark.output import Output
 
-    write = _writer(output, None, overwrite)
+    place = Output.of(output, None, overwrite)
     job.in_process = True
     corpora, teachers = read_sources(job, models, source)
     shares = parse_weights(weights, list(corpora))
     tables = {name: corpus.collect() for name, corpus in corpora.items()}
-    totals = write(LocalDataset.of(resampled(tables, shares, sentences, frozenset(teachers), seed)))
-    return {"output": output, "sentences": totals.sentences, "tokens": totals.tokens}
+    drawn = resampled(tables, shares, sentences, frozenset(teachers), seed)
+    return _written(LocalDataset.of(drawn), place)
 
 
-def _writer(
-    path: str, format: "OutputFormat | None", overwrite: bool
-) -> Callable[["Dataset"], "Totals"]:
-    """Checks the place now, before the long work."""
-    from dat_spark.mixture.conllu import is_conllu, write_conllu
-    from dat_spark.output import Output
-
-    if format is None and is_conllu(path):
-        require_free_file(path, overwrite)
-        return partial(write_conllu, path=path, overwrite=overwrite)
-    output = Output.of(path, format, overwrite)
-    return lambda rows: output.write(
-        rows, [n for n in ("tokens", "labels") if n in rows.schema.names]
-    )
+def _written(rows: "Dataset", place: "Output") -> Summary:
+    totals = place.write(rows, [name for name in ("tokens", "labels") if name in rows.schema.names])
+    return {"output": place.path, "sentences": totals.sentences, "tokens": totals.tokens}

@@ -9,6 +9,7 @@ from dat_spark.cli.command import Summary
 from dat_spark.corpus import audit
 from dat_spark.corpus.reading import Plan
 from dat_spark.dataset import Dataset, LocalDataset, Shared
+from dat_spark.errors import ConfigError
 from dat_spark.output import Output
 
 
@@ -17,6 +18,10 @@ class Rejects:
     output: Output
     max_share: float
     _audit: pa.Table = field(default_factory=audit.AUDIT.empty_table)
+
+    def __post_init__(self) -> None:
+        if self.output.format not in ("jsonl", "parquet"):
+            raise ConfigError(f"--rejected {self.output.path}: name a .jsonl file or a folder")
 
     def add(self, plan: Plan, engine: Dataset) -> None:
         """A pass of its own, since a job may read its input twice, or only in part."""

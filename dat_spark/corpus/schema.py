@@ -24,6 +24,12 @@ CRAWL = [pa.field(name, pa.string()) for name in ("url", "date", "language")]
 # A JSON object of a record's fields that have no column of their own.
 OTHER_FIELDS = [pa.field("other_fields", pa.string())]
 
+# Stored mixable models number the tags in this order.
+UNIVERSAL_TAGS = (
+    *("ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM"),
+    *("PART", "PRON", "PROPN", "PUNCT", "SCONJ", "SYM", "VERB", "X"),
+)
+
 OWN_NAMES = frozenset(field.name for field in SENTENCE + LABELS + TREES + OFFSETS)
 
 # Sentences handed to a step at once: enough to hide Python's cost, few enough to bound memory.

@@ -8,12 +8,15 @@ import pytest
 import dat_spark
 from dat_spark.cli.main import main
 from dat_spark.dataset import LocalDataset
-from dat_spark.errors import OutputError
-from dat_spark.mixture.conllu import write_conllu
+from dat_spark.output import Output
 from tests.mixture.treebanks import DOMAINS, treebank
 
 QUICK = ("--in-process", "--no-tracking")
 CRAWL = pa.concat_tables([treebank("d0", 60, seed=2), treebank("d4", 60, seed=2)])
+
+
+def write_conllu(trees, path):
+    Output.of(str(path), None).write(LocalDataset.of(trees), ["tokens"])
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +24,9 @@ def home(tmp_path_factory):
     """A folder in which models have been trained and scored, and a predictor fitted."""
     folder = tmp_path_factory.mktemp("mixture")
     for name in DOMAINS:
-        write_conllu(LocalDataset.of(treebank(name)), folder / f"{name}.conllu")
-        write_conllu(LocalDataset.of(treebank(name, 60, seed=1)), folder / f"{name}.test.conllu.gz")
-    write_conllu(LocalDataset.of(CRAWL), folder / "crawl.conllu")
+        write_conllu(treebank(name), folder / f"{name}.conllu")
+        write_conllu(treebank(name, 60, seed=1), folder / f"{name}.test.conllu.gz")
+    write_conllu(CRAWL, folder / "crawl.conllu")
     (folder / "web.tok").write_text(
         "".join(f"{' '.join(s)}\n" for s in treebank("d2", 80, 3)["tokens"].to_pylist())
     )
@@ -129,11 +132,3 @@ def test_fit_on_the_scores_of_ones_own_model(cli, home, tmp_path):
 def test_mistakes(cli, home, arguments, code, cause):
     failed = cli("mixture", *arguments.format(home).split(), "--models", home / "models", *QUICK)
     assert (failed.returncode, cause in failed.stderr) == (code, True), failed.stderr
-
-
-def test_conllu_refuses_a_token_that_would_break_it(tmp_path):
-    row = treebank("d0", 1).to_pylist()[0]
-    row["tokens"][0] = "a\tb"
-    with pytest.raises(OutputError, match="can't hold the token"):
-        write_conllu(LocalDataset.of(pa.Table.from_pylist([row])), tmp_path / "out.conllu")
-    assert not list(tmp_path.iterdir())

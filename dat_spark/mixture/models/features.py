@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from dat_spark.corpus.schema import UNIVERSAL_TAGS
 from dat_spark.jit import jit
 
 Hashes = NDArray[np.int64]
@@ -18,10 +19,6 @@ ARC_BUCKETS = 1 << 21
 TOKEN_FEATURES = 24
 MAX_ARC_FEATURES = 128
 
-UNIVERSAL_TAGS = (
-    *("ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM"),
-    *("PART", "PRON", "PROPN", "PUNCT", "SCONJ", "SYM", "VERB", "X"),
-)
 _EDGE = 62  # stands for the tag, or the word, beyond either end of a sentence
 _ROOT = 63
 _WORD, _SHAPE, _SUFFIX_1, _SUFFIX_2, _SUFFIX_3, _SUFFIX_4, _PREFIX_1, _PREFIX_3 = range(8)
