@@ -139,7 +139,7 @@ def _frequent(shared: Shared[tuple[Sources, pa.Table]], counts: pa.Table) -> pa.
 def _perplexities(sources: Sources, totals: Mapping[tuple[str, str], Ints]) -> dict[str, Floats]:
     sentences, tokens = totals[SENTENCES, ""][:, None], totals[TOKENS, ""][:, None]
     scored, logs = (
-        np.column_stack([totals[kind, model] for model in sources.model_ids])
+        np.column_stack([totals[kind, model.id] for model in sources.language_models])
         for kind in (SCORED, LOG_PROBABILITY)
     )
     total = np.where((scored == sentences) & (scored > 0), logs / LOG_UNITS, np.nan)

@@ -17,7 +17,6 @@ from dat_spark.divergence.profile import SENTENCES, WORD, count, merge
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.lm.kneser_ney import train_language_model
 from dat_spark.lm.model import LanguageModel
-from dat_spark.storage import content_id
 
 
 @dataclass(frozen=True)
@@ -66,13 +65,9 @@ class Sources:
         """The list that the cosines are taken over."""
         return self.words.words[: max(TOP_SIZES)]
 
-    @cached_property
-    def model_ids(self) -> Sequence[str]:
-        return [content_id({}, model.to_tables()) for model in self.language_models]
-
     @property
     def models_by_id(self) -> dict[str, LanguageModel]:
-        return dict(zip(self.model_ids, self.language_models, strict=True))
+        return {model.id: model for model in self.language_models}
 
     def select(self, names: Sequence[str], perplexity: bool = True) -> Self:
         """Some of the sources, with the same order of words."""

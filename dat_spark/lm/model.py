@@ -1,5 +1,6 @@
 """A back-off trigram model, with probabilities as logarithms to base 10, as in ARPA files."""
 
+import hashlib
 from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -7,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.arrays import Floats, Ints
+from dat_spark.arrays import Floats, Ints, hash_strings
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.jit import jit, jit_leaf
 
@@ -53,6 +54,15 @@ class LanguageModel:
 
     def to_tables(self, prefix: str = "lm_") -> dict[str, pa.Table]:
         return {prefix + name: getattr(self, name) for name in _TABLES}
+
+    @cached_property
+    def id(self) -> str:
+        """Profiles store it, so it ignores Arrow's layout and the digits that vary by processor."""
+        digest = hashlib.sha256(hash_strings(self.vocabulary.words).astype("<i8").tobytes())
+        for table in (self.unigrams.drop_columns("word"), self.bigrams, self.trigrams):
+            for column in table.columns:
+                digest.update(np.rint(column.to_numpy() * 1e4).astype("<i8").tobytes())
+        return digest.hexdigest()[:16]
 
     def ids_of(self, words: pa.Array | pa.ChunkedArray) -> Ints:
         """A marker that occurs as a word of the text is an unknown word like any other."""

@@ -26,7 +26,7 @@ from pyspark.ml.util import (
     MLWriter,
 )
 from pyspark.sql import Column, DataFrame
-from pyspark.sql.pandas.functions import ArrowUDFType, arrow_udf
+from pyspark.sql.pandas.functions import arrow_udf
 from pyspark.sql.types import ArrayType, StringType
 
 from dat_spark.corpus.options import ReadOptions
@@ -159,7 +159,8 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
             raise ConfigError(f"the column {self.getOutputCol()!r} exists already; set outputCol")
         ship_package(dataset.sparkSession)
         translator = _translator(share(dataset.sparkSession, self.model))
-        translate = arrow_udf(translator, "array<string>", ArrowUDFType.SCALAR)
+        # Spark reads the kind of function from its annotations, which its stubs don't allow for.
+        translate = arrow_udf(translator, "array<string>")  # type: ignore[call-overload]
         return dataset.withColumn(self.getOutputCol(), translate(self._words(dataset)))
 
     def write(self) -> MLWriter:

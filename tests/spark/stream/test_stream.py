@@ -95,3 +95,15 @@ def test_what_would_spoil_the_output_is_refused(drain):
         assert "in use by another stream" in drain()["error"]
     Path("out/crawl/_stream/stream.json").write_text('{"format_version": 2, "id": "a"}')
     assert "upgrade dat_spark" in drain()["error"]
+
+
+def test_a_stream_tags_and_keeps_its_divergence(drain):
+    Path("frozen.py").write_text("def tag(rows):\n    return [['B-X'] * len(r) for r in rows]\n")
+    Path("known.tok").write_text("One page .\nAnother page .\n")
+    flags = ("--tagger=frozen.py:tag", "--history=out/history", "--source=known.tok")
+    for name in "ab":
+        Path(f"in/{name}.jsonl").write_text(json_lines(name))
+        assert drain(*flags)["batches"] == 1
+    assert all(row["predicted_labels"] == ["B-X"] * len(row["tokens"]) for row in rows("sentences"))
+    history = DeltaTable("out/history").to_pyarrow_table().to_pylist()
+    assert len({row["batch_id"] for row in history if row["measure"] == "jensen_shannon"}) == 2
