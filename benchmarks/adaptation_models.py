@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import pyarrow as pa
-from adaptation_pairs import Sentences, corpus, shared_types, zipped
+from adaptation_pairs import NAMES, Sentences, corpus, shared_types, zipped
 from harness import CORPORA, print_table, yardstick
 from udpipe_baseline import DEFAULT_CACHE, trained_model
 
@@ -28,20 +28,25 @@ def _recased(cased: Sentences, text: Sentences) -> Sentences:
 def lower_case() -> None:
     bert = load_tagger("dslim/bert-base-NER")
     words, labels = corpus("wikigold").to_pydict().values()
-    cased, source, gold = words[:_SCORED], words[_SCORED:], zipped(words, labels)[:_SCORED]
+    cased, rest, gold = words[:_SCORED], words[_SCORED:], zipped(words, labels)[:_SCORED]
     lower = [[word.lower() for word in sentence] for sentence in cased]
-    texts = {
-        "unadapted": lower,
-        "recasing rule": _recased(source, lower),
-        "paper": dat_spark.learn(source, lower, method="paper", top_k="all").translate(lower),
-        "pooled": dat_spark.learn(source, lower, tagger=bert).translate(lower),
-        "the cased text": cased,
+    others = [s for name in NAMES if name != "wikigold" for s in corpus(name)["tokens"].to_pylist()]
+    sources = {
+        "rest of wikigold": rest,
+        "rest of names/": rest + [sentence for sentence in others if sentence not in cased],
     }
-    rows = [
-        (name, f"{yardstick().score(gold, list(map(shared_types, bert(text)))):.1f}")
-        for name, text in texts.items()
-    ]
-    print_table("bert-base-NER on lower-cased wikigold: PER, LOC and ORG", ["text", "F1"], rows)
+
+    def f1(text: Sentences) -> float:
+        return yardstick().score(gold, list(map(shared_types, bert(text))))
+
+    def row(name: str, source: Sentences) -> list[object]:
+        methods = [{"method": "paper", "top_k": "all"}, {}]
+        texts = [dat_spark.learn(source, lower, **how).translate(lower) for how in methods]
+        return [name, len(source), *map(f1, [_recased(source, lower), *texts])]
+
+    title = f"bert-base-NER on wikigold: F1 {f1(cased):.1f} cased, {f1(lower):.1f} in lower case"
+    header = ["source", "sentences", "recasing rule", "paper", "pooled"]
+    print_table(title, header, (row(*entry) for entry in sources.items()))
 
 
 def _las(parser, gold: pa.Table, sentences: Sentences) -> float:

@@ -55,7 +55,8 @@ def main() -> None:
     frozen, folder = yardstick(), tempfile.TemporaryDirectory()
     corpora = {domain: dat_spark.read(path) for domain, path in FILES.items()}
     trained = {d: once(partial(frozen.FrozenCrf, frozen.read(FILES[d]), True)) for d in DOMAINS}
-    seconds, tokens = Counter(), 0
+    seconds, tokens, quiet = Counter(), 0, kenlm.Config()
+    quiet.show_progress, quiet.arpa_complain = False, kenlm.ARPALoadComplain.NONE
     for source, target in permutations(DOMAINS, 2):
         array = corpora[target]["tokens"].combine_chunks()
         sentences, (crf, training) = array.to_pylist(), trained[source]
@@ -69,7 +70,7 @@ def main() -> None:
             seconds[f"{name} translate"] += best_time(partial(model.translate, array))
         arpa = Path(folder.name, "lm.arpa")
         write_arpa(model.language_model, arpa, overwrite=True)
-        score, lines = kenlm.Model(str(arpa)).score, list(map(" ".join, sentences))
+        score, lines = kenlm.Model(str(arpa), quiet).score, list(map(" ".join, sentences))
         seconds["kenlm"] += best_time(lambda: list(map(score, lines)))  # noqa: B023
         seconds["ours"] += best_time(partial(model.language_model.score, array))
 

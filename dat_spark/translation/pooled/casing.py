@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from dat_spark.arrays import Bools, Ints, offsets_of, ranks_in_runs, whole
 from dat_spark.corpus.encoded import Encoded, Vocabulary
-from dat_spark.translation.pooled.examples import Examples
+from dat_spark.translation.pooled.examples import Examples, tally
 from dat_spark.translation.pooled.forms import FLAGS, HAS_LOWER, LATER_UPPER, STARTS_UPPER, forms_of
 
 SPELLINGS = pa.schema([("word", pa.string()), ("spelling", pa.string())])
@@ -54,11 +54,17 @@ def in_one_case(text: Encoded) -> Bools:
 
 
 def case_examples(text: Encoded) -> Examples:
-    """The source in lower case, with a span on each run of words that had capitals."""
-    has_upper = _cases(text.words)[0][text.ids].astype(np.int64)
+    """The source in lower case, with a span on each run of words that had capitals.
+
+    A sentence's first word counts only if it mostly has a capital elsewhere too.
+    """
+    lower, has_upper = lower_cased(text), _cases(text.words)[0][text.ids]
+    is_inner = text.neighbours(text.ids, -1, -1) >= 0
+    small, capital = tally(has_upper[is_inner], lower.ids[is_inner], (2, len(lower.words)))
+    has_upper = (has_upper & (is_inner | (capital >= small)[lower.ids])).astype(np.int64)
     starts = np.flatnonzero(has_upper > text.neighbours(has_upper, -1, 0))
     ends = np.flatnonzero(has_upper > text.neighbours(has_upper, 1, 0)) + 1
-    return Examples(lower_cased(text), [_CAPITAL], True, starts, ends, np.zeros_like(starts))
+    return Examples(lower, [_CAPITAL], True, starts, ends, np.zeros_like(starts))
 
 
 def spellings(words: pa.Array, counts: Ints) -> pa.Table:

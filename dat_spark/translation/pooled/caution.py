@@ -12,7 +12,7 @@ NEVER = np.inf
 
 # The share of `min_confidence` that a capital needs: one too few loses a name, and one too many
 # seldom makes one.
-CAPITALS = 0.3
+CAPITALS = 0.4
 
 # In text that does not read like the source, the reader's odds must be this much higher.
 _STRANGE_ODDS = 9
@@ -22,9 +22,15 @@ _ONCE, _BOLDEST = 0.5, 0.12
 _VARIETY = 0.5, 0.75
 
 
-def raised(chances: Floats | float, factor: Floats | float) -> Floats:
+def _raised(chances: float, factor: float) -> Floats:
     """Chances whose odds are higher by this factor."""
     return np.asarray(factor * chances / (1 + (factor - 1) * chances))
+
+
+def log_odds(chances: Floats) -> Floats:
+    """In base 10, and finite."""
+    chances = np.clip(chances, 1e-9, 1 - 1e-9)
+    return np.asarray(np.log10(chances / (1 - chances)))
 
 
 def boldness_of(examples: Examples) -> float:
@@ -50,4 +56,4 @@ class Caution:
         # A guess raises F1 only if its chance is above half of that F1, which known names keep up.
         bold = usual * np.maximum(max(_BOLDEST, self.known_share), _ONCE / np.sqrt(counts))
         term = usual * (bold / usual) ** self.boldness
-        return np.where(is_familiar, np.where(is_new, term, usual), raised(usual, _STRANGE_ODDS))
+        return np.where(is_familiar, np.where(is_new, term, usual), _raised(usual, _STRANGE_ODDS))

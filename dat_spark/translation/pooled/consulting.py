@@ -6,13 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.arrays import Bools, Ints, whole
+from dat_spark.arrays import Bools, whole
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.corpus.schema import with_columns
 from dat_spark.errors import DatSparkWarning
-from dat_spark.translation.pooled.casing import Capitaliser, lower_cased
-from dat_spark.translation.pooled.caution import NEVER, raised
-from dat_spark.translation.pooled.examples import Examples, tally
+from dat_spark.translation.pooled.casing import lower_cased
+from dat_spark.translation.pooled.caution import NEVER
+from dat_spark.translation.pooled.examples import Examples
 from dat_spark.translation.pooled.keys import padded
 from dat_spark.translation.pooled.reader import Spans
 from dat_spark.translation.pooled.rewriter import PooledRewriter
@@ -20,7 +20,6 @@ from dat_spark.translation.pooled.source import tagged
 from dat_spark.translation.pooled.stand_ins import STAND_INS, ranked
 from dat_spark.translation.rewriter import Tagger
 from dat_spark.translation.settings import Settings
-from dat_spark.translation.tagger import labels_from
 
 # Each stand-in is tried in this many places, with this many words on each side.
 _TRIALS, _WINDOW = 8, 6
@@ -32,9 +31,6 @@ _WISER = 1.25
 _FEWEST_SPANS = 20
 # A word that the model has tagged the same way this often is not overturned.
 _SURE_USES = 3
-_KNOWN_ANSWERS = 1_000
-# A yes is trusted if words in lower case get it less than this much as often as names do.
-_TRUSTED = 0.25
 
 
 def consulted(
@@ -58,35 +54,6 @@ def consulted(
             warnings.warn(message, DatSparkWarning, stacklevel=2)
             return {"stand_ins": STAND_INS.empty_table()}
     return changes | {"stand_ins": _tried(tables["stand_ins"], design.labels, text, spans, tagger)}
-
-
-def consulted_on_capitals(
-    tables: Mapping[str, pa.Table], examples: Examples, tagger: Tagger, settings: Settings
-) -> dict[str, pa.Table]:
-    """Ask the tagger of each word, alone and with a capital, whether it is a name.
-
-    The source's rare words, whose case is known, show how much its answer is worth.
-    """
-    capitalised, lexicon, text = Capitaliser(tables["spellings"]), tables["lexicon"], examples.text
-
-    def answers(words: pa.Array) -> Ints:
-        labels = labels_from(tagger, [[word] for word in capitalised(words).to_pylist()])
-        return np.array([label != "O" for [label] in labels], np.int64)
-
-    is_inner = text.neighbours(text.ids, -1, -1) >= 0
-    places = np.flatnonzero(is_inner & (text.counts[text.ids] == 1))
-    places = places[:: 1 + len(places) // min(settings.tagger_sentences, _KNOWN_ANSWERS)]
-    counts = 1 + tally(examples.classes[places], answers(text.words.take(text.ids[places])), (2, 2))
-    small, capital = counts / counts.sum(axis=1, keepdims=True)
-    asked = slice(settings.tagger_sentences)
-    thresholds = lexicon["threshold"].to_numpy().copy()
-    words = whole(lexicon["word"])[asked]
-    factors = (small / capital)[answers(words)]
-    thresholds[asked] = raised(thresholds[asked], factors)
-    # Of a word that the source lacks, the reader knows too little to overrule a trusted yes.
-    is_new = Vocabulary(text.words).ids_of(words) < 0
-    thresholds[asked][is_new & (factors < _TRUSTED)] = 0
-    return {"lexicon": with_columns(lexicon, threshold=pa.array(thresholds))}
 
 
 def _needs_no_help(theirs: Examples, ours: Spans, is_own: Bools) -> bool:

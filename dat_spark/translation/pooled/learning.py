@@ -8,7 +8,7 @@ from dat_spark.progress import report
 from dat_spark.translation.pivots import count_words
 from dat_spark.translation.pooled import casing, stand_ins
 from dat_spark.translation.pooled.caution import boldness_of
-from dat_spark.translation.pooled.consulting import consulted, consulted_on_capitals
+from dat_spark.translation.pooled.consulting import consulted
 from dat_spark.translation.pooled.contexts import Register
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.history import History
@@ -71,8 +71,6 @@ def learn_pooled(task: Task) -> Learned:
     }
     if restores_case:
         tables["spellings"] = casing.spellings(vocabulary.words, counts)
-        if task.tagger is not None:
-            tables |= consulted_on_capitals(tables, examples, task.tagger, task.settings)
     else:
         tables["stand_ins"] = stand_ins.candidates(examples)
         if task.tagger is not None:

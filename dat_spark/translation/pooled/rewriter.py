@@ -10,14 +10,16 @@ import pyarrow.compute as pc
 from dat_spark.arrays import Bools, Floats, hash_strings, whole
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.lm.model import LanguageModel
+from dat_spark.translation.decoder import Decoder
 from dat_spark.translation.pooled import casing
-from dat_spark.translation.pooled.caution import CAPITALS, NEVER, Caution
+from dat_spark.translation.pooled.caution import CAPITALS, NEVER, Caution, log_odds
 from dat_spark.translation.pooled.chain import FAINTEST
 from dat_spark.translation.pooled.design import Design
 from dat_spark.translation.pooled.forms import LOWER, forms_of
 from dat_spark.translation.pooled.history import History
 from dat_spark.translation.pooled.keys import Keys, column_matrix, padded
 from dat_spark.translation.pooled.reader import Reader, Spans, Words
+from dat_spark.translation.pooled.recasing import Recaser
 from dat_spark.translation.pooled.stand_ins import StandIns
 from dat_spark.translation.rewriter import CANDIDATES, Rewrites
 from dat_spark.translation.settings import Settings
@@ -49,24 +51,23 @@ class PooledRewriter:
         self._counts, self._thresholds = padded(lexicon["count"]), padded(lexicon["threshold"])
         self._odds = padded(column_matrix(lexicon["odds"]))
         self._capitalised = casing.Capitaliser(tables["spellings"])
-        self._stand_ins = StandIns(
-            tables["stand_ins"], design.labels, LanguageModel.from_tables(tables), settings.beam
-        )
+        decoder = Decoder(LanguageModel.from_tables(tables), settings.beam)
+        self._recased = Recaser(self._capitalised, decoder)
+        self._stand_ins = StandIns(tables["stand_ins"], design.labels, decoder)
 
     def rewrite(self, batch: Encoded) -> Rewrites:
         text = casing.lower_cased(batch) if self.design.folds_case else batch
-        spans = self.verdicts(text).passed
+        verdicts = self.verdicts(text)
         if self.design.finds == "capitals":
-            places = spans.tokens[0]
-            words = self._capitalised(text.words).take(text.ids[places])
+            margins = log_odds(verdicts.spans.chances) - log_odds(verdicts.thresholds)
+            places = np.flatnonzero(casing.in_one_case(batch))
+            words = self._recased(text, verdicts.spans.starts, margins).take(places)
         else:
-            places, words = self._stand_ins.rewrites(text, spans)
-        if self.design.folds_case:
-            ids = text.ids.copy()
-            ids[places] = len(text.words) + np.arange(len(places))
-            is_open = casing.in_one_case(batch) | (self.design.finds != "capitals")
-            places = np.flatnonzero(is_open)
-            words = pa.concat_arrays([text.words, words]).take(ids[places])
+            places, words = self._stand_ins.rewrites(text, verdicts.passed)
+            if self.design.folds_case:
+                ids = text.ids.copy()
+                ids[places] = len(text.words) + np.arange(len(places))
+                places, words = np.arange(len(ids)), pa.concat_arrays([text.words, words]).take(ids)
         is_new: Bools = np.array(pc.not_equal(words, batch.words.take(batch.ids[places])))
         return Rewrites(places[is_new], words.filter(is_new))
 
@@ -137,8 +138,9 @@ class PooledRewriter:
             [dict(zip(CANDIDATES.names, row, strict=True)) for row in rows], CANDIDATES
         )
 
-    @staticmethod
-    def _requirement(threshold: float) -> str:
+    def _requirement(self, threshold: float) -> str:
+        if self.design.finds == "capitals":
+            return f"rewritten above {threshold:.2f}, give or take the language model's opinion"
         if threshold == NEVER:
             return "kept: the frozen model should manage by itself"
         return f"rewritten above {threshold:.2f}"

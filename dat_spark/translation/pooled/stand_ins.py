@@ -9,7 +9,6 @@ import pyarrow as pa
 from dat_spark.arrays import Floats, Ints, offsets_of, ranks_in_runs, whole
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
-from dat_spark.lm.model import LanguageModel
 from dat_spark.translation.decoder import KEEP, Decoder
 from dat_spark.translation.pooled.examples import Examples, tally
 from dat_spark.translation.pooled.reader import Spans
@@ -69,10 +68,8 @@ def ranked(rows: list[tuple[str, list[str], float]]) -> pa.Table:
 
 
 class StandIns:
-    def __init__(
-        self, table: pa.Table, labels: list[str], language_model: LanguageModel, beam: int
-    ) -> None:
-        self._table, self._decoder = table, Decoder(language_model, beam)
+    def __init__(self, table: pa.Table, labels: list[str], decoder: Decoder) -> None:
+        self._table, self._decoder, language_model = table, decoder, decoder.language_model
         phrases = whole(table["tokens"])
         self._words, lengths = phrases.flatten(), np.array(phrases.value_lengths())
         self._starts, self._word_ids = offsets_of(lengths), language_model.ids_of(self._words)

@@ -115,6 +115,13 @@ def test_lost_case_is_restored(change, target):
     assert model.translate([["Mixed", "pcr"]]) == [["Mixed", "pcr"]]
 
 
+def test_a_sentence_s_first_capital_does_not_spread_to_its_word(target):
+    cased = [[first[0].upper() + first[1:], *rest] for first, *rest in recased(target, str)]
+    lower = recased(target, str.lower)
+    right = map(list.__eq__, dat_spark.learn(cased, lower).translate(lower), cased)
+    assert sum(right) > 0.95 * len(cased)
+
+
 def test_a_source_in_lower_case_gets_text_in_lower_case(source, target):
     lower = pa.table({"tokens": recased(source, str.lower), "labels": source["labels"]})
     assert dat_spark.learn(lower, target).translate([["The", "PCR"]]) == [["the", "pcr"]]
