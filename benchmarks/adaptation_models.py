@@ -64,7 +64,7 @@ def parsing() -> None:
     cache = Path(os.environ.get("DAT_UDPIPE_CACHE", DEFAULT_CACHE))
     parser = load_tagger(str(trained_model(treebanks / "news", cache)))
     source = dat_spark.read(treebanks / "news/train.conllu.gz")
-    for name in ("reviews", "academic", "tweets"):
+    for name in sorted(folder.name for folder in treebanks.iterdir() if folder.name != "news"):
         gold = dat_spark.read(treebanks / name / "test.conllu.gz")
         words = gold["tokens"].to_pylist()
         methods = [{"method": "paper", "top_k": "all"}, {}, {"tagger": parser}]

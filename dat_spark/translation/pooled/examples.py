@@ -20,8 +20,9 @@ ALONE, FIRST, INSIDE, LAST = range(4)
 
 # A word seen this often is known well enough: nothing is pooled for it.
 FREQUENT = 10
-# A plain tag that fewer of the rare words have is not one that a new word will need.
-_OPEN_SHARE = 0.005
+# A plain tag that fewer of the rare words have is a closed class, such as pronouns. Its words
+# differ in function, so none can stand in for another.
+_OPEN_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Examples:
             ]
             return cls._of_spans(text, spans, has_spans=True)
         rare = np.bincount(tags.ids[text.counts[text.ids] < FREQUENT], minlength=len(names))
-        is_open = (rare > _OPEN_SHARE * rare.sum()) & (np.array(names) != "O")
+        is_open = np.array(names) != "O" if "O" in names else rare > _OPEN_SHARE * rare.sum()
         places = np.flatnonzero(is_open[tags.ids]).tolist()
         spans = [(at, at + 1, names[tag]) for at, tag in zip(places, tags.ids[places], strict=True)]
         # Labels such as PER and O mark names token by token.
