@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without bytecode, every Spark worker that can't write any compiles its imports anew.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
 .PHONY: install demo test test-slow lint
 
@@ -8,13 +10,12 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 # kenlm comes as source, so without a compiler the few tests that check against it are skipped.
 .venv/installed-dev: .venv/installed
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]' \
-		$(if $(shell command -v c++),kenlm)
+	$(INSTALL) --editable '.[dev]' $(if $(shell command -v c++),kenlm)
 	touch $@
 
 demo: install

@@ -117,6 +117,8 @@ class LocalDataset(Dataset):
     def __init__(self, produce: Callable[[], Iterable[pa.Table]], schema: pa.Schema) -> None:
         self._produce = produce
         self.schema = schema
+        # Jobs look at a corpus's start several times, and each look would parse a batch.
+        self._start = schema.empty_table()
 
     @classmethod
     def of(cls, table: pa.Table, batch_rows: int = BATCH_SENTENCES) -> Self:
@@ -147,12 +149,14 @@ class LocalDataset(Dataset):
         return pa.concat_tables([self.schema.empty_table(), *self.batches()])
 
     def head(self, rows: int) -> pa.Table:
-        table = self.schema.empty_table()
-        for batch in self.batches():
-            table = pa.concat_tables([table, batch])
-            if table.num_rows >= rows:
-                break
-        return table.slice(0, rows)
+        if self._start.num_rows < rows:
+            table = self.schema.empty_table()
+            for batch in self.batches():
+                table = pa.concat_tables([table, batch])
+                if table.num_rows >= rows:
+                    break
+            self._start = table
+        return self._start.slice(0, rows)
 
     def smallest(self, rows: int, *columns: str) -> pa.Table:
         order = [(name, "ascending") for name in columns]

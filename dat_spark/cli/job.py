@@ -139,12 +139,13 @@ class Job:
         return delta_sentences(self.spark, path, options)
 
     def _read_files(self, plan: Plan) -> Dataset:
-        sentences: Dataset = LocalDataset(plan.read, plan.schema)
+        local = LocalDataset(plan.read, plan.schema)
+        sentences: Dataset = local
         # The first rows show most mistakes, before Spark has cost any time.
-        if sentences.head(1).num_rows and not self.in_process:
+        if local.head(1).num_rows and not self.in_process:
             from dat_spark.spark.reading import file_sentences
 
-            sentences = file_sentences(self.spark, plan)
+            sentences = file_sentences(self.spark, plan, local)
         if self._rejects:
             self._rejects.add(plan, sentences)
         return sentences

@@ -23,8 +23,12 @@ _BY_SUFFIX: dict[str, FormatName] = {
     "tok": "tokens",
 }
 _HEAD_BYTES = 1 << 18
+# The driver looks at every file, so it looks no further than it must.
+_HEAD_BLOCKS, _HEAD_LINES = 200, 1_000
 
-_ATTACHED_MARK = regex.compile(r"\p{L}{3}[,;.!?][\"'\p{Pf}]?(?!\S)|[\u3002\uff0c]\S")
+_ATTACHED_MARK = regex.compile(
+    r"[,;.!?\u3002\uff0c](?:(?<=\p{L}{3}[,;.!?])[\"'\p{Pf}]?(?!\S)|(?<=[\u3002\uff0c])\S)"
+)
 _LONE_MARK = regex.compile(r" [,;.!?](?!\S)")
 _TAG = regex.compile(r"[^\p{Ll}]+|[BIESLU]-.+")
 
@@ -58,7 +62,7 @@ def detect_format(file: File, head: bytes, options: ReadOptions) -> FormatName:
         return named
     sentences = [
         [conll.cells(line) for line in block[1] if not line.startswith("# ")]
-        for block in islice(conll.blocks(io.BytesIO(head), options), 200)
+        for block in islice(conll.blocks(io.BytesIO(head), options), _HEAD_BLOCKS)
         if not isinstance(block, Rejected)
     ]
     rows = [row for sentence in sentences for row in sentence]
@@ -66,7 +70,7 @@ def detect_format(file: File, head: bytes, options: ReadOptions) -> FormatName:
         return "conllu"
     if named:
         return named
-    lines = list(numbered_lines(io.BytesIO(head), options))
+    lines = list(islice(numbered_lines(io.BytesIO(head), options), _HEAD_LINES))
     text = "".join(line for _, line in lines if isinstance(line, str))
     if text.lstrip().startswith('{"'):
         return "jsonl"

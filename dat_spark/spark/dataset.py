@@ -13,7 +13,7 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from dat_spark.dataset import Dataset, LocalDataset, Shared, Step, Value, mapped
-from dat_spark.spark import stages
+from dat_spark.spark import stages, summing
 from dat_spark.spark.failures import errors_received
 from dat_spark.spark.shipping import share, ship_package
 from dat_spark.spark.stages import BLOBS, Stage, Tables
@@ -75,10 +75,10 @@ class SparkDataset(Dataset):
         return type(self)(self._base.select(*columns), schema)
 
     def sum_by(self, *keys: str) -> Self:
-        groups = self.then(partial(stages.combined, keys), self.schema).frame.groupBy(*keys)
-        values = [sql.sum(name).alias(name) for name in self.schema.names if name not in keys]
-        sums = groups.agg(*values or [sql.count("*")])
-        return type(self)(sums.select(*self.schema.names), self.schema)
+        step = partial(summing.bucketed, keys, summing.bucket_count(self.parallelism))
+        blobs = self._typed().then(step, self.schema)._blobs(summing.BUCKET)
+        blobs = blobs.repartition("shard").sortWithinPartitions("shard")
+        return type(self)(blobs, self.schema, [partial(summing.bucket_sums, keys)])
 
     def union(self, others: Sequence[Self]) -> Self:
         blobs = reduce(lambda a, b: a.union(b), (part._blobs() for part in [self, *others]))
@@ -124,8 +124,11 @@ class SparkDataset(Dataset):
         return share(self.spark, value)
 
     def _blobs(self, shard_by: str | None = None) -> DataFrame:
-        typed = self if self._pending else self.map(lambda batch: batch, self.schema)
-        return typed.then(partial(stages.packed, shard_by), BLOBS).frame
+        return self._typed().then(partial(stages.packed, shard_by), BLOBS).frame
+
+    def _typed(self) -> Self:
+        """With exactly our schema, which batches straight from the JVM need not have."""
+        return self if self._pending else self.map(lambda batch: batch, self.schema)
 
 
 def parallelism_of(spark: SparkSession) -> int:

@@ -36,12 +36,15 @@ class _Files(SparkDataset):
         return selected
 
 
-def file_sentences(spark: SparkSession, plan: Plan) -> SparkDataset:
+def file_sentences(
+    spark: SparkSession, plan: Plan, local: LocalDataset | None = None
+) -> SparkDataset:
+    """`local` is the same corpus in this process, if the caller has it already."""
     ship_package(spark)
     tasks = plan.tasks(parallelism_of(spark))
     run = partial(_read_task, share(spark, (plan, tasks)))
     sentences = _Files.of_tasks(spark, len(tasks), run, plan.schema)
-    sentences.local = LocalDataset(plan.read, plan.schema)
+    sentences.local = local or LocalDataset(plan.read, plan.schema)
     return sentences
 
 

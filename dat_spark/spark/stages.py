@@ -6,19 +6,15 @@ instead of converting every row, and Arrow's types come back exactly.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dat_spark.dataset import summed
 from dat_spark.spark.failures import errors_sent
 
 Tables = Iterator[pa.Table]
 Stage = Callable[[Tables], Tables]
 
 BLOBS = pa.schema([("shard", pa.int32()), ("blob", pa.binary())])
-
-# Rows that a task adds up by itself before it hands them to the shuffle, which can spill.
-_COMBINED_ROWS = 500_000
 
 
 def run(
@@ -39,12 +35,19 @@ def _chained(stages: Sequence[Stage], tables: Tables) -> Tables:
 
 def packed(shard_by: str | None, tables: Tables) -> Tables:
     for table in tables:
-        for shard in [0] if shard_by is None else pc.unique(table[shard_by]).to_pylist():
-            rows = table if shard_by is None else table.filter(pc.field(shard_by) == shard)
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, rows.schema) as writer:
-                writer.write_table(rows)
-            yield pa.table([[shard], [sink.getvalue().to_pybytes()]], schema=BLOBS)
+        shards, parts = [0], [table]
+        if shard_by is not None:
+            table = table.sort_by(shard_by)
+            found = np.unique(table[shard_by].to_numpy(), return_index=True, return_counts=True)
+            shards, parts = found[0].tolist(), list(map(table.slice, *found[1:]))
+        yield pa.table([shards, list(map(_blob, parts))], schema=BLOBS)
+
+
+def _blob(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue().to_pybytes())
 
 
 def unpacked(tables: Iterable[pa.Table]) -> Tables:
@@ -67,15 +70,3 @@ def first_rows(rows: int, tables: Tables) -> Tables:
         yield table.slice(0, rows)
         if (rows := rows - table.num_rows) <= 0:
             return
-
-
-def combined(keys: Sequence[str], tables: Tables) -> Tables:
-    parts: list[pa.Table] = []
-    for table in tables:
-        parts.append(table)
-        if sum(map(len, parts)) > 2 * _COMBINED_ROWS:
-            parts = [summed(pa.concat_tables(parts), *keys)]
-            if len(parts[0]) > _COMBINED_ROWS:
-                yield parts.pop()
-    if parts:
-        yield summed(pa.concat_tables(parts), *keys)
