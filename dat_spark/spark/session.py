@@ -27,6 +27,7 @@ _PROVIDERS: dict[Connector, str] = {
     "delta": "org.apache.spark.sql.delta.sources.DeltaDataSource",
     "kafka": "org.apache.spark.sql.kafka010.KafkaSourceProvider",
 }
+_CORES = os.cpu_count() or 1
 _DEFAULT_PORTS = {"spark": 7077, "sc": 15002}
 _DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
@@ -38,8 +39,12 @@ _LOCAL = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.memory": "2g",
     "spark.driver.maxResultSize": "0",
+    # The JVM only hands batches on. Left alone, it fills its whole heap with dead ones.
+    "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -Xmn{64 * min(_CORES, 8)}m",
+    "spark.sql.execution.arrow.maxBytesPerBatch": "8m",
+    "spark.buffer.pageSize": "8m",
     "spark.ui.enabled": "false",
-    "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+    "spark.sql.shuffle.partitions": str(2 * _CORES),
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2]),
 }

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.arrays import Ints, hash_runs, offsets_of, ranks_in_runs
+from dat_spark.arrays import Bools, Ints, hash_runs, offsets_of, ranks_in_runs
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.spans import entity_spans, marks_spans
 from dat_spark.translation.pooled.forms import forms_of
@@ -115,7 +115,7 @@ def span_tokens(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return starts[spans] + ranks_in_runs(spans), spans
 
 
-def tally(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Ints:
+def tally(rows: Ints | Bools, columns: Ints, shape: tuple[int, int]) -> Ints:
     """How often each pair occurs."""
     cells = rows.astype(np.int64) * shape[1] + columns
     return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
