@@ -36,7 +36,6 @@ def tracking_server(cli, tmp_path, monkeypatch):
         yield
 
 
-@pytest.mark.slow
 def test_compare_promote_serve_stream_and_roll_back(
     tracking_server, cli, spark, source, target, tmp_path
 ):

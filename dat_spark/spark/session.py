@@ -1,6 +1,7 @@
 """Start Spark for a job. The library never does: it uses the session of the caller's DataFrame."""
 
 import os
+import re
 import socket
 import sys
 import tempfile
@@ -39,8 +40,6 @@ _LOCAL = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.memory": "2g",
     "spark.driver.maxResultSize": "0",
-    # The JVM only hands batches on. Left alone, it fills its whole heap with dead ones.
-    "spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -Xmn{64 * min(_CORES, 8)}m",
     "spark.sql.execution.arrow.maxBytesPerBatch": "8m",
     "spark.buffer.pageSize": "8m",
     "spark.ui.enabled": "false",
@@ -48,6 +47,9 @@ _LOCAL = {
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2]),
 }
+# The JVM only hands batches on. Left alone, it fills its whole heap with dead ones.
+_COLLECTOR = {"spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -Xmn{64 * min(_CORES, 8)}m"}
+_JAVA_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
 
 
 def is_submitted() -> bool:
@@ -79,7 +81,7 @@ def start_session(
         require_java()
         master = master or "local[*]"
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-        defaults |= _LOCAL if master.startswith("local") else {}
+        defaults |= _local_defaults(properties) if master.startswith("local") else {}
         packages = [properties.get("spark.jars.packages"), *map(PACKAGES.get, connectors)]
         if any(packages):
             properties["spark.jars.packages"] = ",".join(filter(None, packages))
@@ -91,6 +93,12 @@ def start_session(
     if is_submitted():
         _require_jars(spark, connectors)
     return spark
+
+
+def _local_defaults(properties: Mapping[str, str]) -> dict[str, str]:
+    """The JVM refuses to start with two garbage collectors, so the user's is left alone."""
+    given = [*map(os.environ.get, _JAVA_VARIABLES), *properties.values()]
+    return _LOCAL if re.search(r"-XX:\+Use\w+GC", str(given)) else _LOCAL | _COLLECTOR
 
 
 def require_listening(master: str | None) -> None:

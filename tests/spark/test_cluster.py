@@ -59,8 +59,10 @@ def test_a_killed_executor_loses_and_repeats_nothing(submit, cluster, model_path
     with submit("stream", "--model", model_path, *flags) as job:
         # Part files in the table's folder show that tasks are writing.
         wait_until(lambda: list(tmp_path.glob("out/sentences/*.parquet")) or job.poll() is not None)
-        (executor,) = psutil.Process(cluster.workers[0].pid).children()
-        executor.kill()
+        # An earlier job's executor may linger.
+        children = psutil.Process(cluster.workers[0].pid).children()
+        max(children, key=psutil.Process.create_time).kill()
+        assert job.poll() is None
         assert job.wait() == 0, (tmp_path / "job.log").read_text()[-3000:]
     found = DeltaTable(tmp_path / "out/sentences").to_pyarrow_table(columns=["document_id"])
     assert sorted(found["document_id"].to_pylist()) == sorted(id for own in ids for id in own)
