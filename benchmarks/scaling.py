@@ -45,7 +45,8 @@ def main(parts: list[str], folder: Path) -> None:
         header = ["Job", "1x, s", "10x, s", "Ratio", "1x, MB", "10x, MB", "Ratio"]
         print_table("97,705 sentences, and ten times as many", header, map(growth, commands))
     if "cores" in parts:
-        # Start-up is what the same command takes on next to no input.
+        # Start-up is what the same command takes on next to no input. The difference is small
+        # beside the noise of one run, so each time is the better of two.
         inputs = write_copies(folder / "twenty", 20), SOURCE.parent
         rows = []
         for cores, pinned in ((1, "0"), (2, "0,1")):
@@ -58,7 +59,8 @@ def main(parts: list[str], folder: Path) -> None:
                 "--output=out",
             ]
             whole, start = (
-                measured([*command, "--input", path], folder).seconds for path in inputs
+                min(measured([*command, "--input", path], folder).seconds for _ in range(2))
+                for path in inputs
             )
             rows.append([cores, whole, start, whole - start])
         rows = [[*row, rows[0][-1] / row[-1]] for row in rows]
