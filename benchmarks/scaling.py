@@ -45,9 +45,9 @@ def main(parts: list[str], folder: Path) -> None:
         header = ["Job", "1x, s", "10x, s", "Ratio", "1x, MB", "10x, MB", "Ratio"]
         print_table("97,705 sentences, and ten times as many", header, map(growth, commands))
     if "cores" in parts:
-        # Start-up is what the same command takes on next to no input. The difference is small
-        # beside the noise of one run, so each time is the better of two.
-        inputs = write_copies(folder / "twenty", 20), SOURCE.parent
+        # Start-up is what the same command takes on next to no input. It varies by seconds, so the
+        # work must take much longer.
+        inputs = write_copies(folder / "eighty", 80), SOURCE.parent
         rows = []
         for cores, pinned in ((1, "0"), (2, "0,1")):
             command = [
@@ -59,13 +59,12 @@ def main(parts: list[str], folder: Path) -> None:
                 "--output=out",
             ]
             whole, start = (
-                min(measured([*command, "--input", path], folder).seconds for _ in range(2))
-                for path in inputs
+                measured([*command, "--input", path], folder).seconds for path in inputs
             )
             rows.append([cores, whole, start, whole - start])
         rows = [[*row, rows[0][-1] / row[-1]] for row in rows]
         header = ["Cores", "Whole, s", "Start-up, s", "Work, s", "Speed-up"]
-        print_table("translate, 1,954,100 sentences", header, rows)
+        print_table("translate, 7,816,400 sentences", header, rows)
 
 
 if __name__ == "__main__":
