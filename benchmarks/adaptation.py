@@ -103,7 +103,7 @@ def ablations() -> None:
     groups, rows = [crossed(GENES, "a"), crossed(DISEASES, "a"), [Pair(("music",), "wnut17")]], []
     for name, change in ABLATIONS.items():
         with (
-            patch(f"dat_spark.translation.pooled.{change[0]}", change[1])
+            patch(f"dat_spark.adaptation.methods.pooled.{change[0]}", change[1])
             if change
             else nullcontext()
         ):

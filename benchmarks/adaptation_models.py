@@ -10,7 +10,7 @@ from harness import CORPORA, print_table, yardstick
 from udpipe_baseline import DEFAULT_CACHE, trained_model
 
 import dat_spark
-from dat_spark.evaluation.taggers import load_tagger
+from dat_spark.frozen.specs import load_tagger
 
 _SCORED = 300
 

@@ -17,14 +17,14 @@ from harness import CORPORA, print_table
 from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as sql
 
+from dat_spark.adaptation.methods.paper import em
+from dat_spark.adaptation.methods.paper.alignment import Alignment, aligned
+from dat_spark.adaptation.methods.paper.fitting import Preparation
+from dat_spark.adaptation.methods.paper.snippets import HOLE
+from dat_spark.adaptation.settings import Settings
 from dat_spark.api import as_dataset
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.session import start_session
-from dat_spark.translation.paper import em
-from dat_spark.translation.paper.alignment import Alignment, aligned
-from dat_spark.translation.paper.fitting import Preparation
-from dat_spark.translation.paper.snippets import HOLE
-from dat_spark.translation.settings import Settings
 
 ITERATIONS, LENGTH, HOT_SHARDS = 3, 3, 8
 

@@ -17,10 +17,10 @@ from harness import CORPORA
 from scipy.stats import spearmanr
 
 import dat_spark
+from dat_spark.adaptation.model import words_array
 from dat_spark.errors import DatSparkWarning
 from dat_spark.evaluation.contest import UNADAPTED
-from dat_spark.evaluation.crf import Crf
-from dat_spark.translation.model import words_array
+from dat_spark.frozen.crf import Crf
 
 SENTENCES = 5_000
 PAIRS = {

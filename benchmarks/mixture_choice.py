@@ -17,9 +17,9 @@ import pyarrow as pa
 from harness import CORPORA
 
 import dat_spark
+from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading import Plan
-from dat_spark.dataset import Dataset, LocalDataset
 from dat_spark.divergence.measuring import Unit, measure
 from dat_spark.divergence.profile import Instruments, count_all
 from dat_spark.divergence.sources import Sources

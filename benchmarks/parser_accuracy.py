@@ -13,7 +13,7 @@ from udpipe_baseline import DEFAULT_CACHE, trained_model
 from ufal import udpipe
 
 import dat_spark
-from dat_spark.dataset import LocalDataset
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.mixture.models.mixer import Mixer
 from dat_spark.mixture.scoring import METRICS, score_mixtures
 from dat_spark.mixture.training import train_models

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dat_spark.errors import DatSparkError as DatSparkError
 
 if TYPE_CHECKING:
+    from dat_spark.adaptation.model import Model as Model
     from dat_spark.api import compare as compare
     from dat_spark.api import evaluate as evaluate
     from dat_spark.api import learn as learn
@@ -13,13 +14,12 @@ if TYPE_CHECKING:
     from dat_spark.api import tag as tag
     from dat_spark.api import translate as translate
     from dat_spark.corpus.reading import read as read
-    from dat_spark.translation.model import Model as Model
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command line answers at once.
 _HOMES = {
-    "Model": "dat_spark.translation.model",
+    "Model": "dat_spark.adaptation.model",
     "compare": "dat_spark.api",
     "evaluate": "dat_spark.api",
     "learn": "dat_spark.api",

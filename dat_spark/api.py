@@ -8,24 +8,25 @@ from typing import Any
 
 import pyarrow as pa
 
-from dat_spark.atomic import PathLike
+from dat_spark.adaptation.learning import learn_model
+from dat_spark.adaptation.model import Model, words_array
+from dat_spark.adaptation.rewriter import Task
+from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.styles import in_style, style_of, warn_if_unlike
+from dat_spark.adaptation.tagging import tagged
+from dat_spark.adaptation.translating import translated
+from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading import read, table_sentences
-from dat_spark.dataset import Dataset, LocalDataset
 from dat_spark.errors import InputError
-from dat_spark.evaluation.comparison import Evaluation, predictions
+from dat_spark.evaluation.before_after import Evaluation, predictions
 from dat_spark.evaluation.crf import judge
 from dat_spark.evaluation.ranking import Ranking
-from dat_spark.evaluation.taggers import as_tagger
-from dat_spark.evaluation.tagging import tagged
+from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.specs import as_tagger
+from dat_spark.io.atomic import PathLike
 from dat_spark.lm.arpa import read_arpa
 from dat_spark.tracking.locations import load_model
-from dat_spark.translation.learning import learn_model
-from dat_spark.translation.model import Model, words_array
-from dat_spark.translation.rewriter import Tagger, Task
-from dat_spark.translation.settings import Settings
-from dat_spark.translation.styles import in_style, style_of, warn_if_unlike
-from dat_spark.translation.translating import translated
 
 # An Arrow table, a Spark DataFrame, a path, or a list of sentences that are lists of words.
 Corpus = Any

@@ -8,9 +8,9 @@ import dat_spark
 PACKAGE = Path(dat_spark.__file__).parent
 # Each may import itself and those before it.
 LAYERS = [
-    *("errors", "secrets", "jit", "arrays", "atomic", "storage", "progress"),
-    *("corpus", "dataset", "synthetic", "lm", "translation", "divergence", "mixture"),
-    *("evaluation", "spark", "output", "tracking", "reports", "api", "cli", "__main__"),
+    *("errors", "_util", "io", "corpus", "synthetic", "lm", "frozen", "adaptation", "evaluation"),
+    *("divergence", "mixture", "spark", "tracking", "reports", "workflows", "api", "cli"),
+    *("translation", "__main__"),
 ]
 HOMES = {"pyspark": "spark", "delta": "spark", "mlflow": "tracking"}
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]

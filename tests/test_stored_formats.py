@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import dat_spark
-from dat_spark.evaluation.crf import Crf
+from dat_spark.frozen.crf import Crf
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
 ANSWERS = json.loads((V1 / "answers.json").read_text())

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import typer
 
-from dat_spark.cli.flags import JobFlags, ReadFlags
+from dat_spark.cli.flags import JobFlags
+from dat_spark.cli.read_flags import ReadFlags
 
 # What a job did, as JSON. Its numbers become the run's metrics.
 Summary = dict[str, Any]

@@ -49,15 +49,15 @@ def compare(
     ban: Ban = None,
 ) -> Summary:
     """Rank models, or a grid of settings, against each other and against no adaptation."""
+    from dat_spark._util.progress import report
+    from dat_spark.adaptation.control_lists import read_control
+    from dat_spark.adaptation.grid import combinations, learn_each
+    from dat_spark.adaptation.styles import style_of
     from dat_spark.api import load
-    from dat_spark.atomic import require_free
     from dat_spark.evaluation.crf import judge
     from dat_spark.evaluation.ranking import Ranking
-    from dat_spark.progress import report
+    from dat_spark.io.atomic import require_free
     from dat_spark.tracking.rankings import Challenge, log_ranking
-    from dat_spark.translation.control_lists import read_control
-    from dat_spark.translation.grid import combinations, learn_each
-    from dat_spark.translation.styles import style_of
 
     if not (model or grid):
         raise ConfigError("name models with --model, or settings to learn with --grid")
@@ -126,7 +126,7 @@ def _parsed_grid(flags: list[str]) -> dict[str, list[str]]:
 
 
 def _free_folders(output: str, names: Iterable[str], overwrite: bool) -> dict[str, str]:
-    from dat_spark.translation.model import FORMAT
+    from dat_spark.adaptation.model import FORMAT
 
     # `--model` would take an equals sign for the end of a name.
     folders = {n: f"{output}/models/{n.replace('=', '-').replace(' ', '+')}" for n in names}
@@ -138,8 +138,8 @@ def _free_folders(output: str, names: Iterable[str], overwrite: bool) -> dict[st
 def _publish(
     job: "Job", ranking: "Ranking", decision: str | None, path: str, overwrite: bool
 ) -> None:
-    from dat_spark.atomic import local_path, staged
     from dat_spark.cli.terminal import say, show_table
+    from dat_spark.io.atomic import local_path, staged
     from dat_spark.reports.models import LABEL_FREE_NOTICE, models_page, ranking_cells
 
     with staged(path, overwrite) as draft:

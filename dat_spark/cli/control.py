@@ -32,9 +32,9 @@ def control(
     overwrite: Overwrite = False,
 ) -> Summary:
     """Give a model these control lists in place of its own, without learning it again."""
+    from dat_spark.adaptation.control_lists import read_control
     from dat_spark.api import load
     from dat_spark.tracking.pyfunc import log_model
-    from dat_spark.translation.control_lists import read_control
 
     controlled = load(model).with_control(read_control(never, force, ban, job.reading.encoding))
     controlled.save(output, overwrite)

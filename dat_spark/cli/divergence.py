@@ -71,15 +71,15 @@ def divergence(
     ] = None,
 ) -> Summary:
     """Measure how far targets are from sources, and write a report."""
+    from dat_spark._util.progress import report
+    from dat_spark.adaptation.styles import style_of, warn_if_unlike
     from dat_spark.api import load
-    from dat_spark.atomic import require_free
     from dat_spark.divergence import store
     from dat_spark.divergence.comparison import Comparer
     from dat_spark.divergence.profile import count_all
     from dat_spark.divergence.thresholds import Threshold, crossings
-    from dat_spark.progress import report
+    from dat_spark.io.atomic import require_free
     from dat_spark.reports.divergence import divergence_page
-    from dat_spark.translation.styles import style_of, warn_if_unlike
 
     source_paths, target_paths = named_paths(source, "--source"), named_paths(target, "--target")
     thresholds = [
@@ -171,7 +171,7 @@ def _record(
 def _write(job: "Job", output: str, measures: "pa.Table", page: str, overwrite: bool) -> None:
     import pyarrow.parquet as pq
 
-    from dat_spark.atomic import local_path, staged
+    from dat_spark.io.atomic import local_path, staged
     from dat_spark.reports.spreadsheet import write_csv
 
     with ExitStack() as drafts:

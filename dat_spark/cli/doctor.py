@@ -72,7 +72,7 @@ def _check_versions() -> str:
 
 
 def _check_writing(folder: str) -> str:
-    from dat_spark.atomic import local_path
+    from dat_spark.io.atomic import local_path
 
     place = local_path(folder)
     nearest = next(path for path in (place, *place.parents) if path.exists())

@@ -11,8 +11,8 @@ from dat_spark.errors import ConfigError
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import Job
-    from dat_spark.evaluation.comparison import Evaluation
-    from dat_spark.translation.rewriter import Tagger
+    from dat_spark.evaluation.before_after import Evaluation
+    from dat_spark.frozen.protocol import Tagger
 
 
 @job_command
@@ -36,7 +36,7 @@ def evaluate(
 ) -> Summary:
     """Score a frozen model on labelled text, before and after translation."""
     from dat_spark.api import load
-    from dat_spark.evaluation.comparison import Evaluation, predictions
+    from dat_spark.evaluation.before_after import Evaluation, predictions
 
     loaded = load(model)
     job.expect([*input, *(source or [])])
@@ -62,9 +62,9 @@ def frozen_model(
 ) -> "Tagger":
     import pyarrow as pa
 
-    from dat_spark.evaluation.crf import FORMAT, Crf
-    from dat_spark.evaluation.taggers import load_tagger
-    from dat_spark.progress import report
+    from dat_spark._util.progress import report
+    from dat_spark.frozen.crf import FORMAT, Crf
+    from dat_spark.frozen.specs import load_tagger
 
     if tagger is not None:
         return load_tagger(tagger)

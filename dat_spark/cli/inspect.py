@@ -8,7 +8,7 @@ import typer
 from dat_spark.cli.flags import Conf, ModelPath
 
 if TYPE_CHECKING:
-    from dat_spark.translation.model import Model
+    from dat_spark.adaptation.model import Model
 
 _EVIDENCE_LINES = 3
 
@@ -26,9 +26,9 @@ def inspect(
     conf: Conf = None,
 ) -> None:
     """Show what a model has learned, or why it rewrites a word or a sentence as it does."""
+    from dat_spark.adaptation.inspection import candidates, likeliest_targets, targets_of
     from dat_spark.api import load
     from dat_spark.lm.arpa import write_arpa
-    from dat_spark.translation.inspection import candidates, likeliest_targets, targets_of
 
     loaded = load(model)
     if arpa is not None:

@@ -9,19 +9,20 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from dat_spark._util.progress import report
+from dat_spark._util.redaction import redacted
 from dat_spark.cli.command import Summary
-from dat_spark.cli.flags import JobFlags, ReadFlags
-from dat_spark.cli.rejects import Rejects
+from dat_spark.cli.flags import JobFlags
+from dat_spark.cli.read_flags import ReadFlags
 from dat_spark.cli.terminal import progress_shown, show_summary
+from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.files import find
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading import Plan, delta_table, fingerprint, is_delta
-from dat_spark.dataset import Dataset, LocalDataset
 from dat_spark.errors import DatSparkError, InputError
-from dat_spark.output import Output
-from dat_spark.progress import report
-from dat_spark.secrets import redacted
 from dat_spark.tracking.runs import Run
+from dat_spark.workflows.output import Output
+from dat_spark.workflows.rejects import Rejects
 
 if TYPE_CHECKING:
     from dat_spark.spark.session import Connector, Session

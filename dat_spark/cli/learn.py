@@ -67,18 +67,18 @@ def learn(
     given = locals()
     import shutil
 
-    from dat_spark.atomic import local_path
+    from dat_spark._util.progress import report
+    from dat_spark.adaptation.control_lists import read_control
+    from dat_spark.adaptation.learning import learn_model
+    from dat_spark.adaptation.model import FORMAT
+    from dat_spark.adaptation.rewriter import Task
+    from dat_spark.adaptation.settings import Settings
+    from dat_spark.adaptation.styles import style_of
     from dat_spark.evaluation.crf import judge
-    from dat_spark.evaluation.taggers import load_tagger
+    from dat_spark.frozen.specs import load_tagger
+    from dat_spark.io.atomic import local_path
     from dat_spark.lm.arpa import read_arpa
-    from dat_spark.progress import report
     from dat_spark.tracking.pyfunc import log_model
-    from dat_spark.translation.control_lists import read_control
-    from dat_spark.translation.learning import learn_model
-    from dat_spark.translation.model import FORMAT
-    from dat_spark.translation.rewriter import Task
-    from dat_spark.translation.settings import Settings
-    from dat_spark.translation.styles import style_of
 
     settings = Settings.of(
         **{n: given[n] for n in Settings.model_fields if given.get(n) is not None}

@@ -12,7 +12,7 @@ from dat_spark.errors import ConfigError
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import Job
-    from dat_spark.dataset import Dataset
+    from dat_spark.corpus.dataset import Dataset
 
 Models = Annotated[str, typer.Option(metavar="DIR", help="The folder of mixable models.")]
 OwnModels = Annotated[str | None, typer.Option(metavar="DIR", help="Its models are the sources.")]
@@ -40,10 +40,10 @@ def train(
     overwrite: Overwrite = False,
 ) -> Summary:
     """Train a tagger and a parser for each corpus, and add them to a folder of models."""
+    from dat_spark._util.progress import report
+    from dat_spark.adaptation.styles import style_of
     from dat_spark.mixture.models.source import FORMAT, load_models
     from dat_spark.mixture.training import self_train, source_texts, train_models
-    from dat_spark.progress import report
-    from dat_spark.translation.styles import style_of
 
     paths = named_paths([*(source or []), *(unlabelled or [])], "--source and --unlabelled")
     if not paths:
@@ -91,13 +91,13 @@ def score(
     """Sample mixtures of the models, and score each on each target."""
     import numpy as np
 
-    from dat_spark.atomic import local_path, staged
+    from dat_spark._util.progress import report
     from dat_spark.cli.terminal import show_table
+    from dat_spark.io.atomic import local_path, staged
     from dat_spark.mixture.models.mixer import Mixer
     from dat_spark.mixture.models.source import load_models
     from dat_spark.mixture.sampling import mixtures_to_score
     from dat_spark.mixture.scoring import score_mixtures, scores_table
-    from dat_spark.progress import report
     from dat_spark.reports.spreadsheet import write_csv
 
     paths = named_paths(target, "--target")
@@ -143,13 +143,13 @@ def fit(
     overwrite: Overwrite = False,
 ) -> Summary:
     """Fit a predictor of accuracy on scores: those of `mixture score`, or your own model's."""
-    from dat_spark.atomic import local_path
+    from dat_spark._util.progress import report
+    from dat_spark.adaptation.styles import style_of
     from dat_spark.divergence.measuring import measure_corpora
     from dat_spark.divergence.sources import Sources
+    from dat_spark.io.atomic import local_path
     from dat_spark.mixture.predictor import FORMAT, Predictor, require_enough_targets
     from dat_spark.mixture.scores import Scores
-    from dat_spark.progress import report
-    from dat_spark.translation.styles import style_of
 
     paths = named_paths(target, "--target")
     FORMAT.require_free(predictor, overwrite)
@@ -188,8 +188,8 @@ def read_sources(
 
 
 def require_free_file(path: str, overwrite: bool) -> None:
-    from dat_spark.atomic import local_path, require_free
     from dat_spark.errors import OutputError
+    from dat_spark.io.atomic import local_path, require_free
 
     if local_path(path).is_dir():
         raise OutputError(f"{path} is a folder; name a file")

@@ -20,8 +20,8 @@ from dat_spark.errors import ConfigError
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import Job
-    from dat_spark.dataset import Dataset
-    from dat_spark.output import Output
+    from dat_spark.corpus.dataset import Dataset
+    from dat_spark.workflows.output import Output
 
 Trees = Annotated[str, typer.Option(metavar="PATH", help="A .conllu file, or any other output.")]
 
@@ -49,8 +49,8 @@ def choose(
     """Choose the best mixture for new text, and predict its score."""
     import numpy as np
 
-    from dat_spark.atomic import local_path, staged
     from dat_spark.cli.terminal import show_table
+    from dat_spark.io.atomic import local_path, staged
     from dat_spark.mixture import choice
     from dat_spark.mixture.predictor import Predictor
     from dat_spark.mixture.weights import parse_weights
@@ -98,6 +98,7 @@ def parse(
     overwrite: Overwrite = False,
 ) -> Summary:
     """Tag and parse text with a mixture of the models."""
+    from dat_spark.adaptation.styles import style_of
     from dat_spark.divergence.groups import WHOLE
     from dat_spark.mixture import choice
     from dat_spark.mixture.models.source import load_models
@@ -105,8 +106,7 @@ def parse(
     from dat_spark.mixture.predictor import Predictor
     from dat_spark.mixture.training import source_texts
     from dat_spark.mixture.weights import parse_weights, place_of
-    from dat_spark.output import Output
-    from dat_spark.translation.styles import style_of
+    from dat_spark.workflows.output import Output
 
     if bool(predictor) == bool(weights):
         raise ConfigError("give the mixture with either --predictor or --weights")
@@ -146,10 +146,10 @@ def resample(
     overwrite: Overwrite = False,
 ) -> Summary:
     """Draw a training corpus from the sources, in the proportions of a mixture."""
-    from dat_spark.dataset import LocalDataset
+    from dat_spark.corpus.dataset import LocalDataset
     from dat_spark.mixture.resampling import resampled
     from dat_spark.mixture.weights import parse_weights
-    from dat_spark.output import Output
+    from dat_spark.workflows.output import Output
 
     place = Output.of(output, None, overwrite)
     job.in_process = True

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from dat_spark.adaptation.styles import warn_if_unlike
+from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.standard_input import StandardInput
-from dat_spark.dataset import Dataset, LocalDataset
-from dat_spark.output import Output, OutputFormat
-from dat_spark.translation.styles import warn_if_unlike
+from dat_spark.workflows.output import Output, OutputFormat
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import Job

@@ -5,6 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from dat_spark._util.progress import report
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.styles import in_style
+from dat_spark.adaptation.tagging import tagged
+from dat_spark.adaptation.translating import translated
 from dat_spark.api import load
 from dat_spark.cli.job import Job
 from dat_spark.cli.named import named_paths
@@ -14,16 +19,11 @@ from dat_spark.divergence.comparison import Comparer
 from dat_spark.divergence.profile import Instruments, count
 from dat_spark.divergence.store import add_batch
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError, SetupError
-from dat_spark.evaluation.taggers import load_tagger
-from dat_spark.evaluation.tagging import tagged
-from dat_spark.progress import report
+from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.specs import load_tagger
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.history import append_history
 from dat_spark.spark.stream.tables import Follower
-from dat_spark.translation.model import Model
-from dat_spark.translation.rewriter import Tagger
-from dat_spark.translation.styles import in_style
-from dat_spark.translation.translating import translated
 
 
 @dataclass

@@ -28,12 +28,12 @@ def tag(
     """Translate, run the frozen model, and put its labels on the original words."""
     from dataclasses import replace
 
+    from dat_spark.adaptation.tagging import tagged
     from dat_spark.api import load
     from dat_spark.cli.pipes import open_ends, token_columns
     from dat_spark.errors import ConfigError
-    from dat_spark.evaluation.taggers import load_tagger
-    from dat_spark.evaluation.tagging import tagged
-    from dat_spark.output import Output
+    from dat_spark.frozen.specs import load_tagger
+    from dat_spark.workflows.output import Output
 
     if (output or output_format) and Output.of(output, output_format, overwrite).format == "txt":
         raise ConfigError("plain text can't hold labels; write .conll, .jsonl or Parquet")

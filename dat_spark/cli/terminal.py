@@ -10,9 +10,9 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from dat_spark._util.progress import log
+from dat_spark._util.redaction import redacted
 from dat_spark.errors import DatSparkWarning
-from dat_spark.progress import log
-from dat_spark.secrets import redacted
 
 # Crawled text must not steer the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -25,9 +25,9 @@ def translate(
     overwrite: Overwrite = False,
 ) -> Summary:
     """Rewrite text in the source's words, one token for one token."""
+    from dat_spark.adaptation.translating import translated
     from dat_spark.api import load
     from dat_spark.cli.pipes import open_ends, token_columns
-    from dat_spark.translation.translating import translated
 
     loaded = load(model)
     sentences, place = open_ends(job, input, output, output_format, overwrite, loaded.tokenisation)

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import whole
+from dat_spark._util.arrays import whole
 from dat_spark.corpus.records import Tally
 from dat_spark.errors import TooManyRejectsError
 

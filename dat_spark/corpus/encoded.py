@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import Ints, hash_runs, hash_strings, offsets_of, whole
+from dat_spark._util.arrays import Ints, hash_runs, hash_strings, offsets_of, whole
 from dat_spark.errors import InputError
 
 

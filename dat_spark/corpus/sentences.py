@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import Bools, Ints, offsets_of, ranks_in_runs
+from dat_spark._util.arrays import Bools, Ints, offsets_of, ranks_in_runs
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import with_columns
 from dat_spark.corpus.tokeniser import ABBREVIATION, Text

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import Bools, whole
+from dat_spark._util.arrays import Bools, whole
 from dat_spark.corpus.columns import Columns
 from dat_spark.corpus.languages import is_wanted
 from dat_spark.corpus.options import ReadOptions

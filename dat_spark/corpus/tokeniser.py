@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from dat_spark.arrays import Ints, offsets_of, ranks_in_runs
+from dat_spark._util.arrays import Ints, offsets_of, ranks_in_runs
 from dat_spark.corpus.options import Style
 
 ABBREVIATION = r"(?:Mrs?|Ms|Mme|Messrs|Dr|Prof|St|Jr|Sr|Capt|Col|Gen|Rev|Figs?|Inc|Ltd|Co|vs|al|cf)"

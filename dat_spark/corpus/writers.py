@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dat_spark.arrays import whole
+from dat_spark._util.arrays import whole
 from dat_spark.corpus.schema import UNIVERSAL_TAGS
 from dat_spark.errors import OutputError
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dat_spark.arrays import Floats
+from dat_spark._util.arrays import Floats
 
 TOP_SIZES = (5, 50, 500, 5000)
 

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import Floats
-from dat_spark.dataset import Dataset, LocalDataset
+from dat_spark._util.arrays import Floats
+from dat_spark.adaptation.model import Model
+from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.divergence.groups import WHOLE
 from dat_spark.divergence.measuring import Measured, Unit, measure
 from dat_spark.divergence.profile import ORIGINAL, Instruments, count_all
 from dat_spark.divergence.reference import Reference
 from dat_spark.divergence.sources import Sources
-from dat_spark.translation.model import Model
 
 MIN_GROUP_TOKENS = 200
 MAX_HELD_SENTENCES = 100_000

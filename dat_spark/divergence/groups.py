@@ -6,7 +6,7 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import whole
+from dat_spark._util.arrays import whole
 from dat_spark.errors import ConfigError
 
 WHOLE = ""

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import Floats, Ints
+from dat_spark._util.arrays import Floats, Ints
+from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.schema import with_columns
-from dat_spark.dataset import Dataset, Shared
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.groups import WHOLE
 from dat_spark.divergence.overlap import OVERLAP, overlap_measures, sum_overlap

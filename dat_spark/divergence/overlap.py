@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import rel_entr
 
-from dat_spark.arrays import Bools, Floats, Ints
+from dat_spark._util.arrays import Bools, Floats, Ints
 from dat_spark.divergence.catalogue import TOP_SIZES
 from dat_spark.divergence.sources import Sources
 

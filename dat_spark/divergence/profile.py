@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.arrays import Ints
+from dat_spark._util.arrays import Ints
+from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.dataset import Dataset, Shared
 from dat_spark.divergence.groups import WHOLE, Grouping
 from dat_spark.lm.model import LanguageModel
 

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import Floats, Ints
-from dat_spark.dataset import Dataset, LocalDataset
+from dat_spark._util.arrays import Floats, Ints
+from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.divergence.measuring import measure
 from dat_spark.divergence.profile import Instruments, count
 from dat_spark.divergence.sources import Sources

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import Ints
+from dat_spark._util.arrays import Ints
+from dat_spark.corpus.dataset import Dataset, summed
 from dat_spark.corpus.encoded import Vocabulary
-from dat_spark.dataset import Dataset, summed
 from dat_spark.divergence.catalogue import TOP_SIZES
 from dat_spark.divergence.profile import SENTENCES, WORD, count, merge
 from dat_spark.errors import ConfigError, InputError

@@ -20,11 +20,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dat_spark.atomic import PathLike, local_path, staged
-from dat_spark.dataset import Dataset, LocalDataset
+from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.divergence.profile import FINGERPRINT, ORIGINAL, PROFILE, SENTENCES, TOKENS, merge
 from dat_spark.errors import ConfigError, ModelError
-from dat_spark.storage import MANIFEST, Format, content_id
+from dat_spark.io.atomic import PathLike, local_path, staged
+from dat_spark.io.stored import MANIFEST, Format, content_id
 
 FORMAT = Format("profile", 1)
 _BATCH = Format("profile batch", 1)

@@ -1,1 +1,1 @@
-"""Run frozen models, and score them before and after translation."""
+"""Scores of a frozen model, their significance, and rankings."""

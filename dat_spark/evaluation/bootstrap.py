@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dat_spark.arrays import Ints
+from dat_spark._util.arrays import Ints
 from dat_spark.evaluation.scores import f1_of
 
 

@@ -9,13 +9,13 @@ from typing import Self
 
 import pyarrow as pa
 
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.tagging import labels_of
+from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
-from dat_spark.dataset import Dataset, Shared
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.evaluation.tagging import labels_of
-from dat_spark.translation.model import Model
-from dat_spark.translation.rewriter import Tagger
+from dat_spark.frozen.protocol import Tagger
 
 UNADAPTED = "no adaptation"
 

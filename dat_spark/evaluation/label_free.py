@@ -13,13 +13,13 @@ from itertools import chain
 
 import pyarrow as pa
 
+from dat_spark.adaptation.tagging import labels_of
+from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.schema import WORDS, with_columns
-from dat_spark.dataset import Dataset, Shared
 from dat_spark.evaluation.contest import Contest
-from dat_spark.evaluation.crf import Crf
 from dat_spark.evaluation.scores import Labels, Scorer
-from dat_spark.evaluation.tagging import labels_of
-from dat_spark.translation.rewriter import Tagger
+from dat_spark.frozen.crf import Crf
+from dat_spark.frozen.protocol import Tagger
 
 # Of the target and of each source. A CRF is trained for each model.
 SAMPLE_SENTENCES = 2_000

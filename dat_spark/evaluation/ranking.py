@@ -6,15 +6,15 @@ from time import process_time
 from timeit import repeat
 from typing import Literal, Self
 
-from dat_spark.arrays import Ints
-from dat_spark.dataset import Dataset
+from dat_spark._util.arrays import Ints
+from dat_spark.adaptation.model import Model, words_array
+from dat_spark.corpus.dataset import Dataset
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.bootstrap import Gain, paired_bootstrap
 from dat_spark.evaluation.contest import UNADAPTED, Contest, Sentences
 from dat_spark.evaluation.label_free import SAMPLE_SENTENCES, label_free_scores
 from dat_spark.evaluation.scores import Scorer, f1_of
-from dat_spark.translation.model import Model, words_array
-from dat_spark.translation.rewriter import Tagger
+from dat_spark.frozen.protocol import Tagger
 
 Basis = Literal["f1", "accuracy", "label-free"]
 

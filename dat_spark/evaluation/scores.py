@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dat_spark.arrays import Floats, Ints
+from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.spans import Span, entity_spans, marks_spans
 from dat_spark.errors import InputError
 

@@ -6,11 +6,11 @@ from urllib.parse import quote
 import pyarrow as pa
 import regex
 
-from dat_spark.atomic import PathLike, staged
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.records import Rejected, UnreadableError
 from dat_spark.corpus.streams import numbered_lines, open_bytes
 from dat_spark.errors import InputError
+from dat_spark.io.atomic import PathLike, staged
 from dat_spark.lm.model import MARKERS, PLACES, LanguageModel
 
 _SEPARATORS = regex.compile(r"[ \t\r\n]+")

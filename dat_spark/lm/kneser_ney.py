@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import Floats, Ints, whole
+from dat_spark._util.arrays import Floats, Ints, whole
+from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded, Vocabulary
-from dat_spark.dataset import Dataset
 from dat_spark.errors import InputError
 from dat_spark.lm.model import END, MARKERS, PLACES, START, UNKNOWN, LanguageModel
 

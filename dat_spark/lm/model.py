@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.arrays import Floats, Ints, hash_strings
+from dat_spark._util.arrays import Floats, Ints, hash_strings
+from dat_spark._util.jit import jit, jit_leaf
 from dat_spark.corpus.encoded import Encoded, Vocabulary
-from dat_spark.jit import jit, jit_leaf
 
 MARKERS = ["<unk>", "<s>", "</s>"]
 UNKNOWN, START, END = range(3)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.arrays import Floats
+from dat_spark._util.arrays import Floats
+from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.schema import with_columns
-from dat_spark.dataset import Dataset
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS
 from dat_spark.divergence.groups import WHOLE
 from dat_spark.divergence.measuring import Unit, measure

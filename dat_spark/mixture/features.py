@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy.special import entr
 
-from dat_spark.arrays import Bools, Floats, Ints
+from dat_spark._util.arrays import Bools, Floats, Ints
 from dat_spark.divergence.catalogue import MEASURES
 
 # A measure's values as [target, source], by its name.

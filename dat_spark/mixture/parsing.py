@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.arrays import Floats
+from dat_spark._util.arrays import Floats
+from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Vocabulary
 from dat_spark.corpus.schema import LABELS, TREES, extended
-from dat_spark.dataset import Dataset, Shared
 from dat_spark.divergence.groups import WHOLE, Grouping
 from dat_spark.mixture.models.mixer import Mixer
 from dat_spark.mixture.models.source import SourceModel

@@ -8,19 +8,19 @@ import numpy as np
 import pyarrow as pa
 from scipy import stats
 
-from dat_spark.arrays import Floats
-from dat_spark.atomic import PathLike
+from dat_spark._util.arrays import Floats
 from dat_spark.corpus.options import Style
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.measuring import Measured, Unit
 from dat_spark.divergence.sources import Sources
 from dat_spark.errors import InputError
+from dat_spark.io.atomic import PathLike
+from dat_spark.io.stored import Format
 from dat_spark.mixture.features import Divergences, Features, measure_of
 from dat_spark.mixture.regression import Regression, Teachers
 from dat_spark.mixture.sampling import distinct
 from dat_spark.mixture.scores import Scores
 from dat_spark.mixture.selection import SETTINGS, Losses, TuningMetric, best_settings
-from dat_spark.storage import Format
 
 FORMAT = Format("predictor", 1)
 MIN_TARGETS = 4

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dat_spark.arrays import Bools, Floats, Ints, offsets_of
+from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of
 from dat_spark.mixture.features import Divergences, Features
 from dat_spark.mixture.scores import Scores
 

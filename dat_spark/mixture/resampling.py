@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.arrays import Floats, Ints
+from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.schema import with_columns
 
 

@@ -5,7 +5,7 @@ They are drawn as in "Automatic Domain Adaptation for Parsing" by McClosky, Char
 
 import numpy as np
 
-from dat_spark.arrays import Bools, Floats
+from dat_spark._util.arrays import Bools, Floats
 
 SIZE_RATE = 0.4
 """The rate of the exponential distribution of a mixture's number of sources."""

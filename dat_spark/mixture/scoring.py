@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.arrays import Floats
+from dat_spark._util.arrays import Floats
+from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
-from dat_spark.dataset import Dataset, Shared
 from dat_spark.mixture.models.mixer import Mixer
 from dat_spark.mixture.models.treebank import ANNOTATIONS, check_treebank
 from dat_spark.mixture.weights import weights_text

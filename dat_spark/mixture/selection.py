@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dat_spark.arrays import Floats
+from dat_spark._util.arrays import Floats
 from dat_spark.mixture.features import is_level, measure_of
 from dat_spark.mixture.regression import Regression, Scenario
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.schema import LABELS, SENTENCE, TREES, conformed
-from dat_spark.dataset import Dataset, LocalDataset, Shared
 from dat_spark.divergence.measuring import measure_corpora
 from dat_spark.divergence.sources import Sources
 from dat_spark.errors import ConfigError, InputError

@@ -7,7 +7,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from dat_spark.arrays import Floats
+from dat_spark._util.arrays import Floats
 from dat_spark.errors import ConfigError
 
 _TERM = re.compile(r"\s*([^=]+?)\s*=\s*([^\s=,;]+)\s*[,;]?\s*")

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from dat_spark.dataset import Dataset, LocalDataset, Shared, Step, Value, mapped
+from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared, Step, Value, mapped
 from dat_spark.spark import stages, summing
 from dat_spark.spark.failures import errors_received
 from dat_spark.spark.shipping import share, ship_package

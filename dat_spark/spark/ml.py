@@ -29,21 +29,21 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql.pandas.functions import arrow_udf
 from pyspark.sql.types import ArrayType, StringType
 
+from dat_spark.adaptation.control_lists import read_control
+from dat_spark.adaptation.learning import learn_model
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.rewriter import Task
+from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.styles import style_of
+from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading import Plan, is_delta
 from dat_spark.corpus.schema import WORDS
-from dat_spark.dataset import Dataset, Shared
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.evaluation.crf import judge
-from dat_spark.evaluation.taggers import load_tagger
+from dat_spark.frozen.specs import load_tagger
 from dat_spark.spark.reading import delta_sentences, file_sentences, frame_sentences
 from dat_spark.spark.shipping import share, ship_package
-from dat_spark.translation.control_lists import read_control
-from dat_spark.translation.learning import learn_model
-from dat_spark.translation.model import Model
-from dat_spark.translation.rewriter import Task
-from dat_spark.translation.settings import Settings
-from dat_spark.translation.styles import style_of
 
 # Spark sends a row at a time, so a model's files are cut into pieces.
 _PIECE_BYTES = 1 << 24

@@ -9,13 +9,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from dat_spark.corpus.columns import Columns
+from dat_spark.corpus.dataset import LocalDataset, Shared
 from dat_spark.corpus.files import locate
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.pieces import Piece
 from dat_spark.corpus.reading import Plan, table_sentences
 from dat_spark.corpus.records import BadRecordError
 from dat_spark.corpus.tables import sentence_fields
-from dat_spark.dataset import LocalDataset, Shared
 from dat_spark.errors import InputError
 from dat_spark.spark.dataset import SparkDataset, parallelism_of
 from dat_spark.spark.shipping import share, ship_package

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 from pyspark.sql import SparkSession
 
+from dat_spark._util.redaction import redacted
 from dat_spark.errors import SetupError
-from dat_spark.secrets import redacted
 from dat_spark.spark.java import require_java
 
 Session = SparkSession

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.arrays import Ints, hash_rows, hash_strings, whole
-from dat_spark.dataset import summed
+from dat_spark._util.arrays import Ints, hash_rows, hash_strings, whole
+from dat_spark.corpus.dataset import summed
 from dat_spark.spark.stages import Tables, unpacked
 
 BUCKET = "sum_bucket"

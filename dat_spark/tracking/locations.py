@@ -4,12 +4,12 @@ import os
 import tempfile
 from functools import lru_cache
 
-from dat_spark.atomic import PathLike, local_path
+from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
+from dat_spark.io.atomic import PathLike, local_path
 from dat_spark.tracking.client import connect
 from dat_spark.tracking.pyfunc import MODEL_FOLDER
 from dat_spark.tracking.registry import Alias, explained
-from dat_spark.translation.model import Model
 
 _MODELS_KEPT = 4
 

@@ -6,9 +6,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dat_spark.adaptation.model import Model
 from dat_spark.errors import ModelError
 from dat_spark.tracking.runs import Run
-from dat_spark.translation.model import Model
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

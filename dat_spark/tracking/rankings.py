@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, Self
 
+from dat_spark.adaptation.model import Model
 from dat_spark.evaluation.ranking import Ranking
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.tracking.registry import Alias, register_model
 from dat_spark.tracking.runs import Run
-from dat_spark.translation.model import Model
 
 
 def log_ranking(

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+from dat_spark._util.redaction import redacted
+from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError, DatSparkError, ModelError, SetupError
-from dat_spark.secrets import redacted
 from dat_spark.tracking.client import LOCAL_STORE, connect
 from dat_spark.tracking.pyfunc import RUN_FOLDER, require_servable, upload
 from dat_spark.tracking.runs import Run
-from dat_spark.translation.model import Model
 
 if TYPE_CHECKING:
     from mlflow.entities.model_registry import RegisteredModel

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from dat_spark import __version__
+from dat_spark._util.progress import log
+from dat_spark._util.redaction import HIDDEN, is_secret, redacted
 from dat_spark.errors import DatSparkWarning
-from dat_spark.progress import log
-from dat_spark.secrets import HIDDEN, is_secret, redacted
 from dat_spark.tracking.client import connect
 
 if TYPE_CHECKING:

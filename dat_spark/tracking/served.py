@@ -5,9 +5,9 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.serving import answered
 from dat_spark.errors import InputError
-from dat_spark.translation.model import Model
-from dat_spark.translation.serving import answered
 
 
 class Translator(PythonModel):

@@ -1,1 +1,1 @@
-"""Learn which source words can stand in for target words, and rewrite text with them."""
+"""The modules that models logged to MLflow by release 1 import when they are loaded."""

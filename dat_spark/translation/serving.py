@@ -1,32 +1,3 @@
-"""Answer a request to a served model: one row out for each row in."""
+from dat_spark.adaptation.serving import answered
 
-from typing import Any
-
-import pyarrow as pa
-
-from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.streams import is_encodable
-from dat_spark.corpus.tokeniser import Text
-from dat_spark.errors import InputError
-from dat_spark.translation.model import Model, words_array
-
-
-def answered(model: Model, tokens: list[list[str] | None], texts: list[str | None]) -> pa.Table:
-    """A row with no tokens has its text tokenised like the source. With neither, it stays null."""
-    style = model.tokenisation or ReadOptions.tokenisation
-    rows: list[Any] = list(tokens)
-    for row, raw in enumerate(texts):
-        if raw is None or tokens[row] is not None:
-            continue
-        if not is_encodable(raw):
-            raise InputError(f"row {row + 1}: its text is not valid Unicode")
-        text = Text(raw)
-        rows[row] = text.slices(*text.token_spans(style)).to_pylist()
-    sentences = words_array(rows)
-    return pa.table(
-        {
-            "tokens": sentences,
-            "translation": model.translate(sentences),
-            "model_id": pa.repeat(model.id, len(sentences)),
-        }
-    )
+__all__ = ["answered"]

@@ -1,7 +1,7 @@
 import pyarrow as pa
 
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.schema import WORDS
-from dat_spark.dataset import LocalDataset
 
 
 def corpus(sentences, batch_rows=1000, **columns):

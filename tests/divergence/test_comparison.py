@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cosine, jensenshannon
 
 import dat_spark
-from dat_spark.dataset import LocalDataset
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.divergence import comparison
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.comparison import Comparer

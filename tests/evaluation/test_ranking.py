@@ -4,13 +4,13 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.dataset import LocalDataset
+from dat_spark.adaptation.rewriter import TABLE
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.evaluation.contest import UNADAPTED, Contest
-from dat_spark.evaluation.crf import Crf
 from dat_spark.evaluation.disagreement import Disagreement, disagreements
 from dat_spark.evaluation.label_free import consistency
-from dat_spark.translation.rewriter import TABLE
+from dat_spark.frozen.crf import Crf
 
 
 def tag_genes(sentences):

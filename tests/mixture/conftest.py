@@ -1,6 +1,6 @@
 import pytest
 
-from dat_spark.dataset import LocalDataset
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.mixture.training import train_models
 from tests.mixture.treebanks import DOMAINS, treebank
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.schema import WORDS, with_columns
-from dat_spark.dataset import LocalDataset
 from dat_spark.errors import ConfigError, InputError, ModelError
 from dat_spark.mixture.models.decoding import best_tags, best_tree
 from dat_spark.mixture.models.mixer import Mixer

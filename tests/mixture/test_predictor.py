@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 from scipy.special import entr
 
-from dat_spark.dataset import LocalDataset
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.divergence.measuring import measure_corpora
 from dat_spark.divergence.profile import count
 from dat_spark.divergence.sources import Sources

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import sync_playwright
 
-from dat_spark.dataset import LocalDataset
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.divergence.comparison import Comparer
 from dat_spark.mixture.choice import CHOICES
 from dat_spark.reports.divergence import divergence_page

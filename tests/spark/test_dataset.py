@@ -3,7 +3,7 @@ import pyarrow.compute as pc
 import pytest
 
 import dat_spark
-from dat_spark.dataset import LocalDataset
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import InputError
 from dat_spark.spark.dataset import SparkDataset
 

@@ -4,9 +4,9 @@ from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.feature import HashingTF, RegexTokenizer
 
 import dat_spark
+from dat_spark.adaptation.settings import Settings
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.spark.ml import Translator, TranslatorModel
-from dat_spark.translation.settings import Settings
 
 
 def test_a_pipeline_fits_saves_and_loads(spark, source, target, tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dat_spark.dataset import summed
+from dat_spark.corpus.dataset import summed
 from dat_spark.spark import stages, summing
 
 KEYS = ("word", "place")

@@ -6,7 +6,7 @@ inner loops free of branches.
 
 import numpy as np
 
-from dat_spark.jit import jit
+from dat_spark._util.jit import jit
 from dat_spark.mixture.models.features import Ids, Scores
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from dat_spark._util.jit import jit
 from dat_spark.corpus.schema import UNIVERSAL_TAGS
-from dat_spark.jit import jit
 
 Hashes = NDArray[np.int64]
 Ids = NDArray[np.int32]

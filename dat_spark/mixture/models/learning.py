@@ -5,7 +5,7 @@ Every model is trained to the same margin, which is what puts all sources' score
 
 import numpy as np
 
-from dat_spark.jit import jit
+from dat_spark._util.jit import jit
 from dat_spark.mixture.models.decoding import best_tags, best_tree
 from dat_spark.mixture.models.features import (
     ARC_BUCKETS,

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from dat_spark.arrays import offsets_of
+from dat_spark._util.arrays import offsets_of
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import with_columns
 from dat_spark.mixture.models.features import (

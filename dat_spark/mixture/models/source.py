@@ -6,9 +6,9 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.atomic import PathLike, local_path
 from dat_spark.errors import ModelError
-from dat_spark.storage import MANIFEST, Format
+from dat_spark.io.atomic import PathLike, local_path
+from dat_spark.io.stored import MANIFEST, Format
 
 FORMAT = Format("mixable model", 1)
 

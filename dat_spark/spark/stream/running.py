@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 
+from dat_spark._util.progress import report
 from dat_spark.corpus.audit import record_counts, require_few_rejects
 from dat_spark.errors import ConfigError
-from dat_spark.progress import report
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.failures import errors_received
 from dat_spark.spark.reading import spark_path

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from dat_spark.arrays import whole
+from dat_spark._util.arrays import whole
 from dat_spark.corpus.audit import rejected_rows
 from dat_spark.corpus.files import exists
 from dat_spark.corpus.schema import with_columns

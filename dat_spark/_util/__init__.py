@@ -1,0 +1,1 @@
+"""Helpers that every layer uses. None of them is public."""

@@ -1,0 +1,76 @@
+"""Array types, and the few array operations that several layers share."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from dat_spark._util.jit import jit
+
+Ints = NDArray[np.signedinteger[Any]]
+Floats = NDArray[np.floating[Any]]
+Bools = NDArray[np.bool_]
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column as one contiguous array."""
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def offsets_of(lengths: Ints | Bools) -> Ints:
+    """Where each run of the given lengths starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def ranks_in_runs(keys: NDArray[Any]) -> Ints:
+    """0, 1, 2, ... along each run of equal keys."""
+    places = np.arange(len(keys))
+    starts = np.ones(len(keys), bool)
+    starts[1:] = keys[1:] != keys[:-1]
+    return places - np.maximum.accumulate(np.where(starts, places, 0))
+
+
+def places_in(ordered: Ints, values: Ints) -> Ints:
+    """The index of each value in a sorted array, or -1."""
+    if not len(ordered):
+        return np.full(len(values), -1)
+    places = np.minimum(np.searchsorted(ordered, values), len(ordered) - 1)
+    return np.where(ordered[places] == values, places, -1)
+
+
+@jit
+def hash_runs(values: NDArray[np.integer[Any]], offsets: Ints) -> Ints:
+    """A 64-bit hash of each run of values, the same on every machine and in every release."""
+    hashes = np.empty(len(offsets) - 1, np.int64)
+    for run in range(len(hashes)):
+        state = np.uint64(0)
+        for value in values[offsets[run] : offsets[run + 1]]:
+            # The finaliser of SplitMix64.
+            state += np.uint64(value) + np.uint64(0x9E3779B97F4A7C15)
+            state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            state ^= state >> np.uint64(31)
+        hashes[run] = np.int64(state)
+    return hashes
+
+
+def hash_rows(matrix: Ints) -> Ints:
+    """`hash_runs` of each row."""
+    rows, width = matrix.shape
+    return hash_runs(matrix.astype(np.int64).ravel(), np.arange(rows + 1) * width)
+
+
+def utf8_of(strings: pa.Array) -> tuple[NDArray[np.uint8], Ints]:
+    """The bytes of the strings, and their offsets there."""
+    if not len(strings):
+        return np.frombuffer(b"", np.uint8), np.zeros(1, np.int64)
+    strings = strings.cast(pa.large_string())
+    _, offsets, data = strings.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
+    return np.frombuffer(data or b"", np.uint8), bounds.copy()
+
+
+def hash_strings(strings: pa.Array) -> Ints:
+    """`hash_runs` of each string's UTF-8 bytes."""
+    return hash_runs(*utf8_of(strings))

@@ -1,0 +1,47 @@
+"""Learn the paper's model from a source and a target."""
+
+import warnings
+from math import ceil
+
+from dat_spark.adaptation.methods.paper.fitting import Preparation
+from dat_spark.adaptation.methods.paper.tuning import tuned_share
+from dat_spark.adaptation.rewriter import Learned, Task
+from dat_spark.corpus.dataset import Dataset
+from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.lm.kneser_ney import train_language_model
+
+
+def learn_paper(task: Task, target: Dataset) -> Learned:
+    top_k = usable_top_k(task)
+    with task.source.cached() as source:
+        language_model = task.language_model or train_language_model(source)
+        preparation = Preparation.of(source, target, task.settings, is_pruned=top_k != "all")
+    if isinstance(top_k, str):
+        share = 1.0 if top_k == "all" else tuned_share(task.sources, task.settings, task.judge)
+        top_k = ceil(share * len(preparation.snippets))
+    tables, facts = preparation.fit(top_k, task.checkpoint)
+    if not tables["table"].num_rows:
+        message = f"nothing aligns, so the model changes nothing: {_why_not(preparation)}"
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
+    return Learned("paper", tables | language_model.to_tables(), facts)
+
+
+def usable_top_k(task: Task) -> int | str:
+    top_k = task.settings.top_k
+    if top_k != "all" and "labels" not in task.source.schema.names:
+        if top_k != "auto":
+            raise ConfigError("top_k ranks snippets by the source's labels, and it has none")
+        warnings.warn("the source has no labels, so top_k is 'all'", DatSparkWarning, stacklevel=2)
+        top_k = "all"
+    return top_k
+
+
+def _why_not(preparation: Preparation) -> str:
+    is_pivot = preparation.cutter.is_pivot
+    if is_pivot.all():
+        return "the target has every word of the source"
+    if not is_pivot.any():
+        return "the corpora have no word in common"
+    if not len(preparation.snippets):
+        return "the source's own words are all in sentences shorter than a snippet"
+    return "no word that only the target has stands in a context that the source has"

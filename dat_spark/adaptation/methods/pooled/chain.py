@@ -1,0 +1,263 @@
+"""A conditional random field over the states of `Examples`, with no weights on transitions.
+
+A token's score for a state is the sum of what the words of its window give to it. Only runs of
+open tokens are computed: any other token is outside all spans.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dat_spark._util.arrays import Bools, Floats, Ints
+from dat_spark._util.jit import jit, jit_leaf
+
+# No rule asks for a span that is less probable.
+FAINTEST = 0.05
+
+_RATE, _DECAY, _FIRST_SQUARES = 0.1, 0.001, 0.1
+_SURE = 0.997
+_FARTHEST = 12.0
+
+
+class Features(NamedTuple):
+    """For each word, its rows of weights and their values. The last word is a sentence's edge.
+
+    Column c speaks of the token `steps[views[c]]` before the word; `steps[0]` is 0.
+    """
+
+    rows: Ints
+    values: Floats
+    views: Ints
+    steps: Ints
+
+
+class Text(NamedTuple):
+    ids: Ints
+    offsets: Ints
+    is_open: Bools
+
+
+@jit_leaf
+def _posteriors(gains: Floats, size: int, types: int, forward: Floats, backward: Floats) -> None:
+    """Forward and backward values whose product is each state's probability. Rescales `gains`."""
+    is_chain = gains.shape[1] > 1 + types
+    for token in range(size):
+        ended = 1.0
+        if token and is_chain:
+            ended = forward[token - 1, 0]
+            for alone in range(1, 1 + types):
+                ended += forward[token - 1, alone] + forward[token - 1, alone + 3 * types]
+        total = 0.0
+        for state in range(1 + types):
+            forward[token, state] = ended * gains[token, state]
+            total += forward[token, state]
+        for first in range(1 + types, 1 + 2 * types if is_chain else 0):
+            inside, last = first + types, first + 2 * types
+            if token == size - 1:
+                gains[token, first] = gains[token, inside] = 0.0
+            begun = forward[token - 1, first] + forward[token - 1, inside] if token else 0.0
+            forward[token, first] = ended * gains[token, first]
+            forward[token, inside] = begun * gains[token, inside]
+            forward[token, last] = begun * gains[token, last]
+            total += forward[token, first] + forward[token, inside] + forward[token, last]
+        scale = 1 / total
+        for state in range(gains.shape[1]):
+            forward[token, state] *= scale
+            gains[token, state] *= scale
+            backward[token, state] = 1.0
+    for token in range(size - 1 if is_chain else 0, 0, -1):
+        opening = 0.0
+        for state in range(1 + 2 * types):
+            opening += gains[token, state] * backward[token, state]
+        backward[token - 1, 0] = opening
+        for alone in range(1, 1 + types):
+            first, inside, last = alone + types, alone + 2 * types, alone + 3 * types
+            going_on = gains[token, inside] * backward[token, inside]
+            going_on += gains[token, last] * backward[token, last]
+            backward[token - 1, alone] = backward[token - 1, last] = opening
+            backward[token - 1, first] = backward[token - 1, inside] = going_on
+
+
+@jit_leaf
+def _next_run(text: Text, start: int, end: int) -> tuple[int, int]:
+    while start < end and not text.is_open[start]:
+        start += 1
+    stop = start
+    while stop < end and text.is_open[stop]:
+        stop += 1
+    return start, stop
+
+
+@jit
+def _tables(text: Text, states: int) -> tuple[Floats, Floats, Floats]:
+    longest = 0
+    for sentence in range(len(text.offsets) - 1):
+        longest = max(longest, text.offsets[sentence + 1] - text.offsets[sentence])
+    return np.empty((longest, states)), np.empty((longest, states)), np.empty((longest, states))
+
+
+@jit
+def view_scores(features: Features, weights: Floats) -> Floats:
+    """What each word adds, from each view, to each state's log odds against the outside."""
+    scores = np.zeros((len(features.rows), len(features.steps), weights.shape[1]), np.float32)
+    for word in range(len(scores)):
+        for column, view in enumerate(features.views):
+            row, value = features.rows[word, column], features.values[word, column]
+            if value:
+                for state in range(weights.shape[1]):
+                    scores[word, view, state] += value * (weights[row, state] - weights[row, 0])
+        for view in range(len(features.steps)):
+            for state in range(weights.shape[1]):
+                scores[word, view, state] = min(scores[word, view, state], _FARTHEST)
+    return scores
+
+
+@jit_leaf
+def _gather(ids: Ints, start: int, stop: int, factors: Floats, steps: Ints, gains: Floats) -> None:
+    """Fill `gains` for a run of the sentence `ids`."""
+    for token in range(start, stop):
+        for state in range(factors.shape[2]):
+            gains[token - start, state] = factors[ids[token], 0, state]
+        for view in range(1, len(steps)):
+            near = token + steps[view]
+            word = ids[near] if 0 <= near < len(ids) else len(factors) - 1
+            for state in range(factors.shape[2]):
+                gains[token - start, state] *= factors[word, view, state]
+
+
+@jit
+def inside_chances(text: Text, factors: Floats, steps: Ints, types: int) -> Floats:
+    """For each token, the chance that it is in some span."""
+    gains, forward, backward = _tables(text, factors.shape[2])
+    chances = np.zeros(len(text.ids))
+    for sentence in range(len(text.offsets) - 1):
+        first, end = text.offsets[sentence], text.offsets[sentence + 1]
+        start, stop = _next_run(text, first, end)
+        while start < end:
+            _gather(text.ids[first:end], start - first, stop - first, factors, steps, gains)
+            _posteriors(gains, stop - start, types, forward, backward)
+            for token in range(stop - start):
+                chances[start + token] = 1 - forward[token, 0] * backward[token, 0]
+            start, stop = _next_run(text, stop, end)
+    return chances
+
+
+@jit
+def likely_spans(text: Text, factors: Floats, steps: Ints, types: int) -> tuple[Ints, Floats]:
+    """Start, end and type of spans that don't overlap, the likeliest winning, and their chances.
+
+    `factors` is the exponential of `view_scores`.
+    """
+    gains, forward, backward = _tables(text, factors.shape[2])
+    spans, chances, count = np.empty((len(text.ids), 3), np.int64), np.empty(len(text.ids)), 0
+    room = int(len(gains) / FAINTEST) + 1
+    found, found_chances = np.empty((room, 3), np.int64), np.empty(room)
+    for sentence in range(len(text.offsets) - 1):
+        first, end = text.offsets[sentence], text.offsets[sentence + 1]
+        start, stop = _next_run(text, first, end)
+        while start < end:
+            _gather(text.ids[first:end], start - first, stop - first, factors, steps, gains)
+            _posteriors(gains, stop - start, types, forward, backward)
+            size = _candidates(gains, forward, backward, stop - start, types, found, found_chances)
+            while size:
+                best = 0
+                for other in range(size):
+                    best = other if found_chances[other] > found_chances[best] else best
+                low, high = found[best, 0], found[best, 1]
+                spans[count, 0], spans[count, 1] = start + low, start + high
+                spans[count, 2], chances[count] = found[best, 2], found_chances[best]
+                count, kept = count + 1, 0
+                for other in range(size):
+                    if found[other, 1] <= low or found[other, 0] >= high:
+                        for part in range(3):
+                            found[kept, part] = found[other, part]
+                        found_chances[kept] = found_chances[other]
+                        kept += 1
+                size = kept
+            start, stop = _next_run(text, stop, end)
+    return spans[:count], chances[:count]
+
+
+@jit_leaf
+def _candidates(
+    gains: Floats,
+    forward: Floats,
+    backward: Floats,
+    size: int,
+    types: int,
+    found: Ints,
+    chances: Floats,
+) -> int:
+    count = 0
+    for start in range(size):
+        for kind in range(types):
+            first, inside, last = 1 + kind + types, 1 + kind + 2 * types, 1 + kind + 3 * types
+            chance, end = forward[start, 1 + kind] * backward[start, 1 + kind], start + 1
+            begun = forward[start, first] if first < gains.shape[1] else 0.0
+            while True:
+                if chance > FAINTEST:
+                    found[count, 0], found[count, 1], found[count, 2] = start, end, kind
+                    chances[count] = chance
+                    count += 1
+                if not begun or begun * backward[end - 1, first] <= FAINTEST:
+                    break
+                chance = begun * gains[end, last] * backward[end, last]
+                begun, end = begun * gains[end, inside], end + 1
+    return count
+
+
+def untrained(rows: int, states: int) -> tuple[Floats, Floats]:
+    """Weights, and AdaGrad's sums of squared gradients."""
+    shape = rows, states
+    return np.zeros(shape, np.float32), np.full(shape, _FIRST_SQUARES, np.float32)
+
+
+@jit
+def train_epoch(
+    text: Text,
+    features: Features,
+    states: Ints,
+    importance: Floats,
+    order: Ints,
+    types: int,
+    weights: Floats,
+    squares: Floats,
+) -> None:
+    """One pass of AdaGrad over the sentences in `order`."""
+    width, edge = weights.shape[1], len(features.rows) - 1
+    gains, forward, backward = _tables(text, width)
+    words = np.empty((len(gains), len(features.steps)), np.int64)
+    errors = np.empty(width, np.float32)
+    for sentence in order:
+        first, end = text.offsets[sentence], text.offsets[sentence + 1]
+        start, stop = _next_run(text, first, end)
+        while start < end:
+            for token in range(stop - start):
+                for view, step in enumerate(features.steps):
+                    near = start + token + step
+                    words[token, view] = text.ids[near] if first <= near < end else edge
+                errors[:] = 0
+                for column, view in enumerate(features.views):
+                    word = words[token, view]
+                    row, value = features.rows[word, column], features.values[word, column]
+                    for state in range(width):
+                        errors[state] += value * weights[row, state]
+                highest = errors.max()
+                for state in range(width):
+                    gains[token, state] = np.exp(max(errors[state] - highest, -30.0))
+            _posteriors(gains, stop - start, types, forward, backward)
+            for token in range(stop - start):
+                right = states[start + token]
+                if forward[token, right] * backward[token, right] > _SURE:
+                    continue
+                for state in range(width):
+                    error = forward[token, state] * backward[token, state] - (state == right)
+                    errors[state] = error * importance[start + token]
+                for column, view in enumerate(features.views):
+                    word = words[token, view]
+                    row, value = features.rows[word, column], features.values[word, column]
+                    for state in range(width if value else 0):
+                        slope = errors[state] * value + _DECAY * weights[row, state]
+                        squares[row, state] += slope * slope
+                        weights[row, state] -= _RATE * slope / np.sqrt(squares[row, state])
+            start, stop = _next_run(text, stop, end)

@@ -1,0 +1,75 @@
+"""The target's own words: their pooled odds, and how sure the reader must be to rewrite them."""
+
+import numpy as np
+import pyarrow as pa
+
+from dat_spark._util.arrays import Ints
+from dat_spark.adaptation.methods.pooled.caution import CAPITALS, NEVER, Caution
+from dat_spark.adaptation.methods.pooled.contexts import KNOWN
+from dat_spark.adaptation.methods.pooled.design import Design
+from dat_spark.adaptation.methods.pooled.examples import FREQUENT
+from dat_spark.adaptation.methods.pooled.forms import LOWER, forms_of
+from dat_spark.adaptation.methods.pooled.history import History
+from dat_spark.adaptation.methods.pooled.keys import Keys, matrix_column, padded
+from dat_spark.adaptation.methods.pooled.pooling import Pooler, pool
+from dat_spark.adaptation.methods.pooled.profiles import Profiler, chances_of
+from dat_spark.adaptation.settings import Settings
+from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.encoded import Vocabulary
+
+_MAX_RATIO, _NAME_RATIO = 20.0, 2.0
+
+
+class SourceCounts:
+    """How often the whole source has each word, in any case."""
+
+    def __init__(self, words: Vocabulary, counts: Ints, settings: Settings) -> None:
+        keys, rows = np.unique(forms_of(words.words)[:, LOWER], return_inverse=True)
+        self._keys, self._counts = Keys(keys), np.bincount(rows, counts).astype(np.int64)
+        self.total, self.min_count = int(counts.sum()), settings.pivot_min_count or KNOWN
+
+    def of(self, forms: Ints) -> Ints:
+        return padded(self._counts)[self._keys.rows_of(forms[:, LOWER])]
+
+    @property
+    def pivots(self) -> pa.Table:
+        return pa.table({"key": self._keys.keys[self._counts >= self.min_count]})
+
+
+def empty_lexicon(types: int) -> pa.Table:
+    fields = {"word": pa.string(), "count": pa.int64(), "threshold": pa.float64()}
+    return pa.schema(fields | {"odds": pa.list_(pa.float32(), types)}).empty_table()
+
+
+def lexicon_of(
+    target: Dataset,
+    design: Design,
+    history: History,
+    profiler: Profiler,
+    source: SourceCounts,
+    settings: Settings,
+) -> pa.Table:
+    words = pool(target, Pooler(history, design, profiler.contexts, profiler.context_weights))
+    forms, counts = forms_of(words.words), words.counts
+    odds = profiler.odds(words.words, forms, counts, words.context_sums)
+    source_counts = source.of(forms)
+    is_new = source_counts == 0
+    # A word that the target uses far more than the source may have another sense there. The test
+    # is one-sided: more text of another kind must not set all the source's words free.
+    ratios = counts / max(counts.sum(), 1) * source.total / np.maximum(source_counts, 1)
+    is_overused = ratios > (settings.pivot_max_ratio or _MAX_RATIO)
+    is_pivot = (source_counts >= source.min_count) & ~is_overused
+
+    # "CAT" and "His" are proteins, but "cat" is not, nor is "His" at the rate of a novel.
+    is_known_name = history.past(forms).is_name & (profiler.source_words.ids_of(words.words) >= 0)
+    known_names = (counts / np.maximum(1, ratios / _NAME_RATIO))[is_known_name].sum()
+    new_names = counts[is_new] @ chances_of(odds[is_new]).sum(axis=1)
+    known_share = known_names / max(known_names + new_names, 1)
+    caution = Caution(settings.min_confidence, design.boldness, known_share)
+    is_familiar = design.register.is_familiar(words.common, words.neighbours)
+    thresholds = np.where(is_pivot, NEVER, caution.thresholds(is_familiar, is_new, counts))
+    if design.finds == "capitals":
+        thresholds[:] = CAPITALS * settings.min_confidence
+    columns = [words.words, counts, thresholds, matrix_column(odds)]
+    table = pa.table(columns, schema=empty_lexicon(len(design.labels)).schema)
+    return table.filter(source_counts < FREQUENT)

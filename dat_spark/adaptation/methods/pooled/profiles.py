@@ -1,0 +1,172 @@
+"""What kind of word is this? A regression on its form, and on all the contexts that it has."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import optimize, sparse, special
+
+from dat_spark._util.arrays import Floats, Ints
+from dat_spark.adaptation.methods.pooled.contexts import context_keys
+from dat_spark.adaptation.methods.pooled.examples import BLOCKS, FREQUENT, Examples, tally
+from dat_spark.adaptation.methods.pooled.forms import (
+    AFFIXES,
+    FLAGS,
+    HAS_DIGIT,
+    LATER_UPPER,
+    LENGTH,
+    LOWER,
+    OUTLINE,
+    SHAPE,
+    mix,
+)
+from dat_spark.adaptation.methods.pooled.history import History
+from dat_spark.adaptation.methods.pooled.keys import Keys, features, padded
+from dat_spark.corpus.encoded import Vocabulary
+
+_FOLDS = 3
+# The importance of a word that is shown without its form.
+_BLIND = 0.5
+_PENALTY = 1.5
+_ITERATIONS = 25
+# Large values let the bias, and the few features of case, escape most of the penalty.
+_BIAS, _CASE = 5.0, 2.0
+_LOWER_CASE_STEPS = (0.01, 0.2, 0.5)
+_MOST_SURE = 6.0
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """Weights have a column for each type, and give its log odds against no type."""
+
+    forms: Keys
+    form_weights: Floats
+    contexts: Keys
+    context_weights: Floats
+    source_words: Vocabulary
+
+    @classmethod
+    def fit(cls, examples: Examples, history: History) -> tuple[Self, Floats]:
+        """The model, and the odds of each of the source's words from a fit that never saw it."""
+        text, counts = examples.text, examples.text.counts
+        past = history.past(examples.forms)
+        # Words of one or two stretches are the most like those that a new domain will bring.
+        _, lower = np.unique(examples.forms[:, LOWER], return_inverse=True)
+        spread = tally(lower[text.ids], examples.blocks, (len(counts), BLOCKS)) > 0
+        is_example = spread.sum(axis=1)[lower] <= BLOCKS // 2
+        if not is_example.any():
+            is_example[:] = True
+        is_needed = is_example | (past.counts < BLOCKS * FREQUENT)
+
+        source_words = Vocabulary(text.words)
+        form_keys, values = _form_features(text.words, examples.forms, counts, source_words)
+        places = np.flatnonzero(is_needed[text.ids])
+        keys = context_keys(text, examples.forms, past.counts, places)
+        forms = Keys.repeated_in(form_keys[is_example])
+        contexts = Keys.repeated_in(keys[is_example[text.ids[places]]])
+        size = len(counts)
+        form_matrix = _matrix(np.arange(size), forms, form_keys, values, size)
+        context_matrix = _matrix(text.ids[places], contexts, keys, 1.0, size).sqrt()
+        context_matrix = sparse.diags(_scales(counts)) @ context_matrix
+        # Each word is shown again without its form, and with a bias of its own for that. Else,
+        # where form settles everything in the source, nothing would be learned of contexts.
+        bias = sparse.csr_matrix(np.full((size, 1), _BIAS))
+        matrix, blind = (
+            sparse.hstack(
+                [shown * form_matrix, context_matrix, (1 - shown) * bias], "csr", np.float32
+            )
+            for shown in (1, 0)
+        )
+        matrix.eliminate_zeros()
+        blind.eliminate_zeros()
+
+        tallies = tally(text.ids, examples.classes, (size, 1 + len(examples.labels)))[:, 1:]
+        shares = tallies / counts[:, None]
+        importance = np.sqrt(np.minimum(counts, 20))
+        # Words with one stem share a fold, or "Abcg5" would give "Abcg8" away.
+        stems = examples.forms[:, AFFIXES.stop - 1]
+        folds = (np.where(stems == 0, examples.forms[:, LOWER], stems) >> 32) % _FOLDS
+        odds, weights = np.zeros(shares.shape), np.zeros((matrix.shape[1], shares.shape[1]))
+        for fold in range(_FOLDS):
+            rows = is_example & (folds != fold)
+            fitted = _regression(
+                sparse.vstack([matrix[rows], blind[rows]], "csr"),
+                np.tile(shares[rows], (2, 1)),
+                np.concatenate([importance[rows], _BLIND * importance[rows]]),
+            )
+            odds[folds == fold] = matrix[folds == fold] @ fitted
+            weights += fitted / _FOLDS
+        form_weights, context_weights = np.split(weights[:-1], [len(forms)])
+        return cls(forms, form_weights, contexts, context_weights, source_words), _bounded(odds)
+
+    def odds(self, words: pa.Array, forms: Ints, counts: Ints, context_sums: Floats) -> Floats:
+        """`context_sums` add each context's weights times the square root of its count."""
+        keys, values = _form_features(words, forms, counts, self.source_words)
+        matrix = _matrix(np.arange(len(words)), self.forms, keys, values, len(words))
+        return _bounded(matrix @ self.form_weights + _scales(counts)[:, None] * context_sums)
+
+
+def chances_of(odds: Floats) -> Floats:
+    """The chance of each type."""
+    weights = np.exp(odds.astype(np.float64))
+    return np.asarray(weights / (1 + weights.sum(axis=1, keepdims=True)))
+
+
+def _scales(counts: Ints) -> Floats:
+    """With square roots of counts, many different contexts outweigh one that repeats."""
+    return np.asarray(np.sqrt(2 / (counts + 3)))
+
+
+def _bounded(odds: Floats) -> Floats:
+    return np.asarray(np.clip(odds, -_MOST_SURE, _MOST_SURE), np.float32)
+
+
+def _form_features(
+    words: pa.Array, forms: Ints, counts: Ints, source_words: Vocabulary
+) -> tuple[Ints, Floats]:
+    """The keys of each word, and the value of each column."""
+    lower = pc.utf8_lower(words)
+    is_cased = np.array(pc.not_equal(lower, words))
+    lower_counts = padded(counts)[Vocabulary(words).ids_of(lower)] * is_cased
+    columns = [
+        np.zeros(len(words), np.int64),
+        # A word that its own corpus also writes in lower case is seldom a name.
+        np.digitize(lower_counts / (lower_counts + counts), _LOWER_CASE_STEPS),
+        is_cased & (source_words.ids_of(lower) >= 0),
+        *forms[:, [OUTLINE, SHAPE, FLAGS, LENGTH]].T,
+        (forms[:, FLAGS] & (LATER_UPPER | HAS_DIGIT) > 0) & (forms[:, FLAGS] != HAS_DIGIT),
+        mix(forms[:, FLAGS], forms[:, LENGTH]),
+        *forms[:, AFFIXES].T,
+    ]
+    return features(columns), np.array([_BIAS, _CASE] + [1.0] * (len(columns) - 2))
+
+
+def _matrix(
+    words: Ints, known: Keys, keys: Ints, values: Floats | float, size: int
+) -> sparse.csr_matrix:
+    """A row for each of `size` words, which adds up the values of the keys that it has."""
+    rows = np.repeat(words, keys.shape[1])
+    cells = np.broadcast_to(values, keys.shape).ravel(), (rows, known.rows_of(keys).ravel())
+    return sparse.csr_matrix(cells, (size, len(known) + 1))[:, :-1]
+
+
+def _regression(matrix: sparse.csr_matrix, shares: Floats, importance: Floats) -> Floats:
+    """Multinomial logistic regression, with shares in place of hard labels."""
+    shape = matrix.shape[1], shares.shape[1]
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        odds = matrix @ flat.reshape(shape).astype(np.float32)
+        totals = np.logaddexp(0, special.logsumexp(odds, axis=1))
+        errors = (np.exp(odds - totals[:, None]) - shares) * importance[:, None]
+        value = importance @ (totals - (odds * shares).sum(axis=1)) + _PENALTY / 2 * flat @ flat
+        return value, (matrix.T @ errors.astype(np.float32)).ravel() + _PENALTY * flat
+
+    if not all(matrix.shape):
+        return np.zeros(shape)
+    options = {"maxiter": _ITERATIONS, "maxcor": 5}
+    result = optimize.minimize(
+        loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options
+    )
+    return np.asarray(result.x.reshape(shape))

@@ -1,0 +1,151 @@
+"""A learned translation: what `learn` returns, `save` stores and every job applies."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Any, Self, overload
+
+import numpy as np
+import pyarrow as pa
+
+from dat_spark._util.arrays import Ints
+from dat_spark.adaptation.control import CONTROL, Controlled
+from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
+from dat_spark.adaptation.rewriter import Rewriter
+from dat_spark.adaptation.settings import Settings
+from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.options import Style
+from dat_spark.corpus.schema import WORDS
+from dat_spark.errors import InputError, ModelError
+from dat_spark.io.atomic import PathLike
+from dat_spark.io.stored import Format, content_id
+from dat_spark.lm.model import LanguageModel
+
+FORMAT = Format("translation model", 1)
+# A manifest names a key, never code to import.
+REWRITERS = {
+    "paper": "dat_spark.adaptation.methods.paper.rewriter:PaperRewriter",
+    "paper online": "dat_spark.adaptation.methods.paper.online:OnlineRewriter",
+    "pooled": "dat_spark.adaptation.methods.pooled.rewriter:PooledRewriter",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Rewrites target text into the source's words, one token for one token."""
+
+    kind: str
+    settings: Settings
+    tables: dict[str, pa.Table]
+    # How the source was tokenised, if it showed.
+    tokenisation: Style | None
+    facts: dict[str, Any]
+    # A hash of all that decides the translation, as it was when the model was made.
+    id: str = ""
+
+    def __post_init__(self) -> None:
+        if not self.id:
+            object.__setattr__(self, "id", content_id(self._behaviour(), self.tables))
+
+    def __repr__(self) -> str:
+        return f"<Model {self.id}: {self.kind}, {self.table.num_rows:,} word pairs>"
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        # Workers build the rewriter for themselves.
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def table(self) -> pa.Table:
+        """`source`, `target`, and `probability`, which is P(target | source)."""
+        return self.tables["table"]
+
+    @property
+    def control(self) -> pa.Table:
+        """The user's rules: `rule` (never, force or ban), `word` and `replacement`."""
+        return self.tables.get("control", CONTROL.empty_table())
+
+    def controlled(
+        self, never: Words | None = None, force: Pairs | None = None, ban: Pairs | None = None
+    ) -> Self:
+        """A copy with these lists in place of its own. Each is a CSV file, or its entries."""
+        return self.with_control(read_control(never, force, ban))
+
+    def with_control(self, control: pa.Table) -> Self:
+        """`controlled`, for a table such as another model's `control`."""
+        if control.equals(self.control):
+            return self
+        warn_if_split(control, self.tokenisation)
+        tables = {name: table for name, table in self.tables.items() if name != "control"}
+        return replace(self, tables=tables | ({"control": control} if len(control) else {}), id="")
+
+    @cached_property
+    def language_model(self) -> LanguageModel:
+        return LanguageModel.from_tables(self.tables)
+
+    @cached_property
+    def rewriter(self) -> Rewriter | Controlled:
+        rewriter: type[Rewriter] = resolve_name(REWRITERS[self.kind])
+        learned = rewriter(self.tables, self.settings)
+        return Controlled(learned, self.control) if len(self.control) else learned
+
+    @overload
+    def translate(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]: ...
+    @overload
+    def translate(self, sentences: Any) -> Any: ...
+    def translate(self, sentences: Any) -> Any:
+        """Lists of words in, lists out; an Arrow array of lists in, the same type out."""
+        if isinstance(sentences, pa.ChunkedArray):
+            return pa.chunked_array(map(self.translate, sentences.chunks), sentences.type)
+        if not isinstance(sentences, pa.Array):
+            return self.translate(words_array(sentences)).to_pylist()
+        translated = self.translate_encoded(Encoded.of(sentences))[0]
+        if sentences.null_count:
+            is_null = sentences.is_null()
+            translated = pa.ListArray.from_arrays(
+                translated.offsets, translated.values, mask=is_null
+            )
+        return translated.cast(sentences.type)
+
+    def translate_encoded(self, batch: Encoded) -> tuple[pa.ListArray, Ints]:
+        """The translation, and how many tokens of each sentence it rewrites."""
+        places, words = self.rewriter.rewrite(batch)
+        ids = batch.ids.copy()
+        ids[places] = len(batch.words) + np.arange(len(places))
+        tokens = pa.concat_arrays([batch.words, words]).take(ids)
+        sentences = np.searchsorted(batch.offsets, places, side="right") - 1
+        return batch.nested(tokens), np.bincount(sentences, minlength=len(batch))
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        details = self._behaviour() | {"id": self.id, "facts": self.facts}
+        FORMAT.save(path, details, self.tables, overwrite)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        stored = FORMAT.load(path)
+        details = stored.details
+        if details["rewriter"] not in REWRITERS:
+            raise ModelError(f"{path} needs the method {details['rewriter']!r}; upgrade dat_spark")
+        return cls(
+            details["rewriter"],
+            Settings.of(**details["settings"]),
+            stored.tables,
+            details["tokenisation"],
+            details["facts"],
+            details["id"],
+        )
+
+    def _behaviour(self) -> dict[str, Any]:
+        settings = self.settings.model_dump()
+        return {"rewriter": self.kind, "settings": settings, "tokenisation": self.tokenisation}
+
+
+def words_array(sentences: Iterable[Sequence[str]]) -> pa.ListArray:
+    listed = list(sentences)
+    # Arrow would take a string for a list of its letters.
+    if any(isinstance(sentence, str) for sentence in listed):
+        raise InputError("a sentence must be a list of words, as in [['a', 'sentence']]")
+    try:
+        return pa.array(listed, WORDS)
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"a sentence must be a list of words ({error})") from error

@@ -1,0 +1,82 @@
+"""What every method gives a model: stored tables, and a rewriter that is built from them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from dat_spark._util.arrays import Ints
+from dat_spark.adaptation.settings import Settings
+from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.schema import WORDS
+from dat_spark.frozen.protocol import Tagger
+from dat_spark.lm.model import LanguageModel
+
+# Every model's table named `table` starts with these. `probability` is P(target | source).
+TABLE = pa.schema([("source", pa.string()), ("target", pa.string()), ("probability", pa.float64())])
+# What could stand in for the token at `position`, best first, with the reasons in plain words.
+CANDIDATES = pa.schema(
+    [
+        ("position", pa.int64()),
+        ("source", pa.string()),
+        ("score", pa.float64()),
+        ("evidence", WORDS),
+    ]
+)
+
+# Trains a throwaway tagger on labelled sentences, and returns its score on others.
+Judge = Callable[[pa.Table], Callable[[pa.Table], float]]
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a method learns from. The target has only `tokens`, so its labels can't be read."""
+
+    sources: Sequence[Dataset]
+    target: Dataset | None
+    settings: Settings
+    judge: Judge
+    tagger: Tagger | None = None
+    # In place of a model of the sources.
+    language_model: LanguageModel | None = None
+    # A folder from which a killed run resumes.
+    checkpoint: Path | None = None
+
+    @property
+    def source(self) -> Dataset:
+        """All sources as one: their `tokens`, and their `labels` if every one has them."""
+        is_labelled = all("labels" in source.schema.names for source in self.sources)
+        columns = ["tokens", "labels"] if is_labelled else ["tokens"]
+        first, *others = (source.select(*columns) for source in self.sources)
+        return first.union(others) if others else first
+
+
+@dataclass(frozen=True)
+class Learned:
+    """`rewriter` is a key of `model.REWRITERS`. `facts` are figures about the learning, as JSON."""
+
+    rewriter: str
+    tables: dict[str, pa.Table]
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+class Rewrites(NamedTuple):
+    """Token `places[i]` of a batch becomes `words[i]`."""
+
+    places: Ints
+    words: pa.StringArray
+
+
+class Rewriter(Protocol):
+    def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None: ...
+
+    def rewrite(self, batch: Encoded) -> Rewrites:
+        """A sentence's result must not depend on the others in its batch."""
+        ...
+
+    def explain(self, sentence: Encoded, top: int) -> pa.Table:
+        """Up to `top` rows of `CANDIDATES` for each token of one sentence."""
+        ...

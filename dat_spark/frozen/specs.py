@@ -1,0 +1,68 @@
+"""Frozen models behind one interface: sentences in, labels out. docs/taggers.md has the SPECs."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+from dat_spark.errors import ConfigError, ModelError
+from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.crf import Crf
+from dat_spark.frozen.function import Function
+from dat_spark.frozen.hugging_face import HuggingFace
+from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.spacy import Spacy
+from dat_spark.frozen.udpipe import UDPipe
+from dat_spark.io.stored import MANIFEST
+
+_ADAPTERS: dict[str, type[Adapter]] = {
+    "hf": HuggingFace,
+    "spacy": Spacy,
+    "udpipe": UDPipe,
+    "python": Function,
+}
+_KIND_OF_FOLDER = {MANIFEST: "crf", "config.cfg": "spacy", "config.json": "hf"}
+_SPACY_PACKAGE = re.compile(r"[a-z]{2,3}_\w+_(sm|md|lg|trf)")
+
+
+def load_tagger(spec: str) -> Tagger:
+    """The model that a SPEC names. It is loaded now, so that a mistake shows before the work."""
+    name, _, layer = spec.rpartition("#") if re.search(r"#\w+$", spec) else (spec, "", "")
+    kind, _, rest = name.partition(":")
+    if kind in (*_ADAPTERS, "crf") and rest:
+        name = rest
+    else:
+        kind = _kind_of(name)
+    layers = _ADAPTERS[kind].layers if kind in _ADAPTERS else ()
+    if layer and layer not in layers:
+        choices = f"; choose from {', '.join(layers)}" if layers else ""
+        raise ConfigError(f"the tagger {name} has no layer {layer!r}{choices}")
+    return Crf.load(name) if kind == "crf" else _ADAPTERS[kind].open(name, layer or None)
+
+
+def as_tagger(tagger: Tagger | str | Path) -> Tagger:
+    if isinstance(tagger, str | Path):
+        return load_tagger(str(tagger))
+    if not callable(tagger):
+        raise ConfigError(f"the tagger is a {type(tagger).__name__}, not a function or a SPEC")
+    return tagger
+
+
+def _kind_of(name: str) -> str:
+    path = Path(name).expanduser()
+    if not name.strip():
+        raise ConfigError("the tagger's name is empty")
+    if path.is_dir():
+        for marker, kind in _KIND_OF_FOLDER.items():
+            if (path / marker).exists():
+                return kind
+        raise ModelError(f"{name} is not a tagger: it has none of {', '.join(_KIND_OF_FOLDER)}")
+    if path.suffix.lower() == ".udpipe":
+        return "udpipe"
+    if path.is_file():
+        raise ModelError(f"{name} is not a tagger; for a function in it, write {name}:FUNCTION")
+    if ":" in name:
+        return "python"
+    if name.startswith((".", "/", "~")):
+        raise ModelError(f"{name}: no such tagger (no file or folder is there)")
+    is_installed = name.isidentifier() and find_spec(name) is not None
+    return "spacy" if is_installed or _SPACY_PACKAGE.fullmatch(name) else "hf"

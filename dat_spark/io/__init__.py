@@ -1,0 +1,1 @@
+"""File systems, safe replacement and stored formats."""

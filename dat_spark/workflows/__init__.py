@@ -1,0 +1,1 @@
+"""What each job does, as functions that the library and the command line share."""

@@ -1,0 +1,27 @@
+import pytest
+
+import dat_spark
+from dat_spark.adaptation.grid import combinations, learn_each
+from dat_spark.corpus.dataset import LocalDataset
+from dat_spark.errors import ConfigError
+from dat_spark.evaluation.crf import judge
+
+
+def test_a_setting_multiplies_only_the_method_that_reads_it():
+    grid = {"method": ["pooled", "paper"], "top_k": ["all", "50", 50]}
+    expected = ["method=pooled", "method=paper top_k=all", "method=paper top_k=50"]
+    assert list(combinations(grid)) == expected
+    with pytest.raises(ConfigError, match="no effect unless the grid has method=paper"):
+        combinations({"top_k": ["all"]})
+
+
+def test_the_models_are_those_of_learn_from_one_reading_of_the_corpora(source, target):
+    readings = []
+    corpora = [
+        LocalDataset(lambda table=table: readings.append(table) or [table], table.schema)
+        for table in (source, target)
+    ]
+    grid = combinations({"method": ["pooled", "paper"], "top_k": ["all"]})
+    for name, model in learn_each(grid, corpora[:1], corpora[1], judge, style="clitics"):
+        assert model.id == dat_spark.learn(source, target, **grid[name].model_dump()).id
+    assert len(readings) == 2

@@ -1,0 +1,86 @@
+import pickle
+import sys
+
+import pytest
+
+import dat_spark
+from dat_spark.errors import ConfigError, ModelError, SetupError
+from dat_spark.frozen.specs import load_tagger
+
+TREE = "1\tdogs\tdog\tNOUN\tNNS\t_\t2\tnsubj\t_\t_\n2\tbark\tbark\tVERB\tVBP\t_\t0\troot\t_\t_\n\n"
+
+
+@pytest.mark.parametrize("spec", ["by_module:tag", "by_file.py:tag", "python:by_prefix:tag"])
+def test_a_function_is_found_in_the_working_folder(spec, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    name = spec.split(":")[-2].removesuffix(".py")
+    (tmp_path / f"{name}.py").write_text("tag = lambda s: [[w.upper() for w in x] for x in s]")
+    assert pickle.loads(pickle.dumps(load_tagger(spec)))([["a"]]) == [["A"]]
+
+
+@pytest.mark.parametrize(
+    ("spec", "error", "cause"),
+    [
+        ("./nothing", ModelError, "no such tagger"),
+        (".", ModelError, "is not a tagger"),
+        ("no_such_module:tag", ModelError, "No module named"),
+        ("math:pi", ModelError, "not a function"),
+        ("missing.udpipe", ModelError, "no such UDPipe model"),
+        ("a.udpipe#lemma", ConfigError, "upos, xpos"),
+    ],
+)
+def test_a_wrong_spec_says_why(spec, error, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(error, match=cause):
+        load_tagger(spec)
+
+
+@pytest.mark.parametrize(
+    ("spec", "module", "extra"),
+    [("some/model", "torch", "transformers"), ("en_core_web_sm", "spacy", "spacy")],
+)
+def test_a_missing_library_gets_the_install_command(spec, module, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(SetupError, match=rf"pip install 'dat-spark\[{extra}\]'"):
+        load_tagger(spec)
+
+
+def test_udpipe_gives_trees(model, tmp_path):
+    udpipe = pytest.importorskip("ufal.udpipe")
+    reader, sentences = udpipe.InputFormat.newConlluInputFormat(), []
+    reader.setText(TREE * 100)
+    while reader.nextSentence(sentence := udpipe.Sentence()):
+        sentences.append(sentence)
+    options = "none", "iterations=2", "iterations=5;hidden_layer=20"
+    path = tmp_path / "tiny.udpipe"
+    path.write_bytes(udpipe.Trainer.train("morphodita_parsito", sentences, [], *options))
+    [row] = dat_spark.tag(model, [["dogs", "bark"]], f"{path}#xpos").to_pylist()
+    assert row["predicted_labels"] == ["NNS", "VBP"]
+    assert (row["predicted_heads"], row["predicted_relations"]) == ([2, 0], ["nsubj", "root"])
+
+
+def test_spacy_labels_our_tokens(tmp_path):
+    pipeline = pytest.importorskip("spacy").blank("en")
+    pipeline.add_pipe("entity_ruler").add_patterns([{"label": "LOC", "pattern": "New York"}])
+    pipeline.to_disk(tmp_path)
+    assert load_tagger(str(tmp_path))([["isn't", "New", "York"]]) == [["O", "B-LOC", "I-LOC"]]
+
+
+def test_spacy_parses_a_sentence_as_one_tree(model, tmp_path):
+    pipeline = pytest.importorskip("spacy").blank("en")
+    pipeline.add_pipe("parser").add_label("nsubj")
+    pipeline.initialize()
+    pipeline.to_disk(tmp_path)
+    [row] = dat_spark.tag(model, [["dogs", "bark", ".", "So", "do", "I"]], tmp_path).to_pylist()
+    assert row["predicted_heads"].count(0) == 1
+
+
+@pytest.mark.slow
+def test_hugging_face_handles_sub_words_and_long_sentences():
+    pytest.importorskip("transformers")
+    words = ["Wolfgang", "Schimmelpfennig", "\u200b", "lives", "in", "Berlin", "."]
+    short, long = load_tagger("dslim/bert-base-NER")([words, words * 100])
+    assert short[:2] + short[3:] == ["B-PER", "I-PER", "O", "O", "B-LOC", "O"]
+    assert "" not in short + long
+    assert long[5::7].count("B-LOC") > 90
