@@ -8,8 +8,8 @@ import pyarrow as pa
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.translating import Rows, translated
 from dat_spark.corpus.dataset import Shared
+from dat_spark.corpus.labels import entity_spans, has_positions
 from dat_spark.corpus.schema import NUMBERS, WORDS, extended, with_columns
-from dat_spark.corpus.spans import entity_spans, marks_spans
 from dat_spark.frozen.adapter import Parsed, ParsingAdapter
 from dat_spark.frozen.calling import answers_from, labels_from
 from dat_spark.frozen.protocol import Tagger
@@ -74,7 +74,7 @@ def _name(batch: pa.Table, row: int) -> str:
 
 
 def _entities(row: dict[str, Any], labels: Any) -> list[tuple[Any, ...]]:
-    if not marks_spans(set(labels)):
+    if not has_positions(labels):
         return []
     entities = []
     for first, stop, label in sorted(entity_spans(labels)):

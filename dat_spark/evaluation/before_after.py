@@ -12,8 +12,8 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.tagging import labels_of
 from dat_spark.adaptation.translating import translated
 from dat_spark.corpus.dataset import Dataset, Shared
+from dat_spark.corpus.labels import Span
 from dat_spark.corpus.schema import WORDS
-from dat_spark.corpus.spans import Span
 from dat_spark.errors import InputError
 from dat_spark.evaluation.bootstrap import Gain, paired_bootstrap
 from dat_spark.evaluation.scores import Score, Scorer

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dat_spark._util.arrays import Floats, Ints
-from dat_spark.corpus.spans import Span, entity_spans, marks_spans
+from dat_spark.corpus.labels import Span, count_labels, entity_spans, marks_spans
 from dat_spark.errors import InputError
 
 Labels = Sequence[Sequence[str]]
@@ -36,7 +36,7 @@ class Scorer:
     """Scores predictions against one set of gold labels."""
 
     def __init__(self, gold: Labels) -> None:
-        self.has_spans = marks_spans({label for labels in gold for label in labels})
+        self.has_spans = marks_spans(count_labels(gold))
         self._lengths = [len(labels) for labels in gold]
         self.gold = self.spans(gold)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dat_spark._util.arrays import Bools, Ints, hash_runs, offsets_of, ranks_in_runs
 from dat_spark.adaptation.methods.pooled.forms import forms_of
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.spans import entity_spans, marks_spans
+from dat_spark.corpus.labels import entity_spans, has_positions
 
 # The source is cut into stretches, and each is read as if the others were all that is known.
 BLOCKS = 4
@@ -40,7 +40,7 @@ class Examples:
     def of(cls, tokens: pa.ChunkedArray, labels: pa.ChunkedArray) -> Self:
         text, tags = Encoded.of(tokens), Encoded.of(labels)
         names = tags.words.to_pylist()
-        if marks_spans(set(names)):
+        if has_positions(names):
             spans = [
                 (first + start, first + end, label)
                 for first, sentence in zip(text.offsets.tolist(), labels.to_pylist(), strict=False)
