@@ -55,6 +55,14 @@ class SetupError(DatSparkError):
     exit_code = 6
 
 
+class MissingDriverError(SetupError):
+    """fsspec can't open this kind of URI here."""
+
+
+class StorageError(SetupError):
+    """A store refused a request, or kept failing. This says nothing about the data in it."""
+
+
 class ThresholdError(DatSparkError):
     """A measure crossed a threshold that the user set."""
 

@@ -1,54 +1,189 @@
-"""Outputs that appear whole or not at all."""
+"""Outputs that appear whole or not at all, and replace only what they may.
 
-import os
+On a local or mounted file system a result is made beside its place, and renamed. An object store
+can't rename a folder, so there the new files get names of their own, the manifest that lists them
+is written last, and only then are the old files removed.
+"""
+
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
-from dat_spark.errors import OutputError
+from dat_spark.errors import OutputError, StorageError
+from dat_spark.io.location import Entry, Location
+from dat_spark.io.location import PathLike as PathLike
+from dat_spark.io.location import local_path as local_path
+from dat_spark.io.protection import was_replaced, will_replace
 
-PathLike = str | os.PathLike[str]
+# Given a folder and what it holds, says why it is not an earlier result of this kind, or None.
+Objection = Callable[[Location, list[Entry]], str | None]
+
+_SUFFIX = re.compile(r"\.dat-[0-9a-f]{16}(?=\.parquet$|$)")
+_THUMBNAILS = (".DS_Store", "Thumbs.db")
 
 
-def local_path(path: PathLike) -> Path:
-    if "://" in str(path).removeprefix("file://"):
-        raise OutputError(f"{path}: this must be a local or mounted path")
-    return Path(str(path).removeprefix("file://")).expanduser().resolve()
+@dataclass(frozen=True)
+class Draft:
+    """Where the files of a new folder are written, by this process or by workers."""
+
+    folder: Location
+    suffix: str = ""
+
+    def parquet(self, name: str) -> Location:
+        return self.folder / f"{name}{self.suffix}.parquet"
 
 
-def require_free(path: PathLike, overwrite: bool) -> None:
-    """Refuse to replace anything unasked. Call it before long work, to fail early."""
-    place = local_path(path)
-    if not place.exists() or (place.is_dir() and not any(place.iterdir())):
+def plain_name(name: str) -> str:
+    """A file's name without the suffix that tells one write from another."""
+    return _SUFFIX.sub("", name)
+
+
+def require_free(path: PathLike, overwrite: bool, objection: Objection | None = None) -> None:
+    """Fail now, before the long work, if `path` may not be replaced or can't be written.
+
+    With no `objection` the result is one file, and no folder that holds anything is replaced.
+    """
+    place = Location.of(path)
+    require_replaceable(path, overwrite, objection)
+    with _writing(path):
+        if place.is_local:
+            above = next(folder for folder in local_path(path).parents if folder.exists())
+            Path(tempfile.mkdtemp(prefix=".", dir=above)).rmdir()
+        else:
+            probe = (place if objection else place.parent) / _new_suffix()
+            probe.write_bytes(b"")
+            with suppress(StorageError):  # A role may be allowed to write, and not to delete.
+                probe.remove()
+
+
+def require_replaceable(path: PathLike, overwrite: bool, objection: Objection | None) -> None:
+    place = Location.of(path)
+    with _writing(path):
+        entry = place.entry()
+        held = [e for e in place.children() if e.location.name not in _THUMBNAILS]
+    # What a killed job left before its manifest was never a result.
+    if entry is None or (entry.is_folder and all(_SUFFIX.search(e.location.name) for e in held)):
         return
+    will_replace(place)
     if not overwrite:
         raise OutputError(f"{path} exists already; choose another name or pass --overwrite")
-    if Path.cwd().is_relative_to(place):
+    if place.resolved().holds(Location.of(Path.cwd())):
         raise OutputError(f"{path} holds the working folder, so it is not replaced")
+    if objection is None:
+        reason = "is a folder of other things" if entry.is_folder else None
+    elif entry.is_folder:
+        reason = objection(place, [e for e in held if not _SUFFIX.search(e.location.name)])
+    else:
+        reason = "is a file, and this job writes a folder"
+    if reason:
+        raise OutputError(f"{path} {reason}, so it is not replaced")
 
 
 @contextmanager
 def staged(path: PathLike, overwrite: bool = False) -> Iterator[Path]:
-    """Give a name at which to make a file or folder, and move it to `path` if all goes well."""
-    require_free(path, overwrite)
+    """Give a local name at which to make a file, and move it to `path` if all goes well."""
+    place = Location.of(path)
+    require_replaceable(path, overwrite, None)
+    with _renamed(path) if place.is_local else _uploaded(place) as draft:
+        yield draft
+        require_replaceable(path, overwrite, None)
+    was_replaced(place)
+
+
+@contextmanager
+def staged_folder(
+    path: PathLike, overwrite: bool, objection: Objection, manifest: str
+) -> Iterator[Draft]:
+    """Give a draft to fill with Parquet files and the file `manifest`, which lists them."""
+    place = Location.of(path)
+    require_replaceable(path, overwrite, objection)
+    with _local_draft(path) if place.is_local else _remote_draft(place, manifest) as draft:
+        yield draft
+        require_replaceable(path, overwrite, objection)
+    was_replaced(place)
+
+
+@contextmanager
+def _renamed(path: PathLike) -> Iterator[Path]:
     place = local_path(path)
-    try:
+    with _writing(path):
         place.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f".{place.name}.", dir=place.parent))
+        scratch = Path(tempfile.mkdtemp(prefix=f".{place.name[:50]}.", dir=place.parent))
         # Executors of another user must be able to write where they could write `path` itself.
         shutil.copymode(place.parent, scratch)
-    except OSError as error:
-        raise OutputError(f"{path}: can't write here: {error.strerror}") from error
     new, old = scratch / "new", scratch / "old"
     try:
         yield new
-        require_free(path, overwrite)
-        if place.exists() and (place.is_dir() or new.is_dir()):
-            place.rename(old)
-        new.replace(place)
+        with _writing(path):
+            if place.is_dir():
+                place.rename(old)
+            new.replace(place)
     finally:
         if old.exists() and not place.exists():
             old.rename(place)
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _uploaded(place: Location) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Path(scratch, "new")
+        with _writing(place):
+            place.upload(Path(scratch, "new"))
+
+
+@contextmanager
+def _local_draft(path: PathLike) -> Iterator[Draft]:
+    with _renamed(path) as folder:
+        folder.mkdir()
+        shutil.copymode(folder.parent, folder)
+        yield Draft(Location.of(folder))
+
+
+@contextmanager
+def _remote_draft(place: Location, manifest: str) -> Iterator[Draft]:
+    suffix = _new_suffix()
+    # Readers of Parquet pass over a folder whose name starts with a dot.
+    draft = Draft(place / suffix, suffix)
+    try:
+        yield draft
+        with _writing(place):
+            _publish(draft, place, manifest)
+    finally:
+        with suppress(StorageError):  # The next write removes what is left.
+            draft.folder.remove()
+
+
+def _publish(draft: Draft, place: Location, manifest: str) -> None:
+    old = [entry.location for entry in place.children() if entry.location.name != manifest]
+    new = [e.location for e in draft.folder.children() if draft.suffix in e.location.name]
+    listing = (draft.folder / manifest).read_bytes()
+    try:
+        for file in new:
+            file.copy_to(place / file.name)
+    except BaseException:
+        with suppress(StorageError):
+            for file in new:
+                (place / file.name).remove()
+        raise
+    (place / manifest).write_bytes(listing)
+    for location in old:
+        location.remove()
+
+
+def _new_suffix() -> str:
+    return f".dat-{uuid4().hex[:16]}"
+
+
+@contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, StorageError) as error:
+        cause = getattr(error, "strerror", None) or error.__cause__ or error
+        raise OutputError(f"{path}: can't write here: {cause}") from error

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dat_spark import __version__
-from dat_spark.errors import ModelError, OutputError
-from dat_spark.io.atomic import PathLike, local_path, require_free, staged
+from dat_spark.errors import ModelError
+from dat_spark.io.atomic import plain_name, require_free, staged_folder
+from dat_spark.io.location import Entry, Location, PathLike
 
 MANIFEST = "manifest.json"
 
@@ -32,10 +33,8 @@ class Format:
     version: int
 
     def require_free(self, path: PathLike, overwrite: bool) -> None:
-        require_free(path, overwrite)
-        place = local_path(path)
-        if place.is_dir() and any(place.iterdir()) and not (place / MANIFEST).exists():
-            raise OutputError(f"{path} is not a {self.kind}, so it is not replaced")
+        """Fail now unless `path` can be written, and is free or a folder of this kind."""
+        require_free(path, overwrite, self._objection)
 
     def save(
         self,
@@ -44,25 +43,26 @@ class Format:
         tables: Mapping[str, pa.Table],
         overwrite: bool = False,
     ) -> None:
-        self.require_free(path, overwrite)
-        with staged(path, overwrite) as folder:
-            folder.mkdir()
-            for name, table in tables.items():
-                pq.write_table(table, folder / f"{name}.parquet", compression="zstd")
+        with staged_folder(path, overwrite, self._objection, MANIFEST) as draft:
+            checksums = {}
+            for name in sorted(tables):
+                file, content = draft.parquet(name), _parquet_bytes(tables[name])
+                file.write_bytes(content)
+                checksums[file.name] = hashlib.sha256(content).hexdigest()
             manifest = {
                 "kind": self.kind,
                 "format_version": self.version,
                 "written_by": f"dat_spark {__version__}",
                 "details": json.loads(json.dumps(dict(details))),
-                "checksums": {file.name: _checksum(file) for file in sorted(folder.iterdir())},
+                "checksums": checksums,
             }
             manifest["checksum"] = _json_checksum(manifest)
-            (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+            (draft.folder / MANIFEST).write_bytes(f"{json.dumps(manifest, indent=2)}\n".encode())
 
     def manifest(self, path: PathLike) -> dict[str, Any]:
         """The checked manifest, without the tables."""
         try:
-            manifest: dict[str, Any] = json.loads((local_path(path) / MANIFEST).read_bytes())
+            manifest: dict[str, Any] = json.loads((Location.of(path) / MANIFEST).read_bytes())
             kind, version = manifest["kind"], int(manifest["format_version"])
         except (FileNotFoundError, NotADirectoryError):
             raise ModelError(f"{path}: no {self.kind} here ({MANIFEST} is missing)") from None
@@ -83,14 +83,26 @@ class Format:
         manifest = self.manifest(path)
         tables = {}
         for name, checksum in manifest["checksums"].items():
-            file = local_path(path) / Path(name).name
-            if not file.is_file():
-                raise ModelError(f"{path} is damaged: {name} is missing")
-            if _checksum(file) != checksum:
+            try:
+                content = (Location.of(path) / Path(name).name).read_bytes()
+            except (FileNotFoundError, IsADirectoryError):
+                raise ModelError(f"{path} is damaged: {name} is missing") from None
+            if hashlib.sha256(content).hexdigest() != checksum:
                 raise ModelError(f"{path} is damaged: the checksum of {name} does not match")
-            with pq.ParquetFile(file) as parquet:
-                tables[file.stem] = parquet.read().combine_chunks()
+            table = pq.ParquetFile(pa.BufferReader(content)).read()
+            tables[Path(plain_name(name)).stem] = table.combine_chunks()
         return Stored(manifest["format_version"], manifest["details"], tables)
+
+    def _objection(self, folder: Location, held: list[Entry]) -> str | None:
+        try:
+            manifest = json.loads((folder / MANIFEST).read_bytes())
+            kind, own = manifest["kind"], {MANIFEST, *manifest["checksums"]}
+        except (OSError, ValueError, KeyError, TypeError):
+            return f"is not a {self.kind}"
+        if kind != self.kind:
+            return f"is not a {self.kind}"
+        others = [entry.location.name for entry in held if entry.location.name not in own]
+        return f"holds {others[0]}, which is no part of a {self.kind}" if others else None
 
 
 def content_id(details: Mapping[str, Any], tables: Mapping[str, pa.Table]) -> str:
@@ -102,9 +114,10 @@ def content_id(details: Mapping[str, Any], tables: Mapping[str, pa.Table]) -> st
     return digest.hexdigest()[:16]
 
 
-def _checksum(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def _parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return bytes(sink.getvalue())
 
 
 def _json_checksum(value: Mapping[str, Any]) -> str:

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.writers import TOTALS, TextFormat, Totals, rendered, write_parquet
-from dat_spark.errors import ConfigError, OutputError
-from dat_spark.io.atomic import local_path, require_free, staged
+from dat_spark.errors import ConfigError
+from dat_spark.io.atomic import require_free, staged, staged_folder
+from dat_spark.io.location import Entry, Location
 
 if TYPE_CHECKING:
     from dat_spark.spark.dataset import SparkDataset
@@ -44,9 +45,7 @@ class Output:
         if path is None and not output._is_text:
             raise ConfigError(f"{format} is a folder; name it with --output")
         if path is not None and (output._is_text or not output._is_remote):
-            require_free(path, overwrite)
-            if local_path(path).is_dir() and not _is_table(local_path(path)):
-                raise OutputError(f"{path} is a folder of other things, so it is not replaced")
+            require_free(path, overwrite, None if output._is_text else _objection)
         return output
 
     def write(self, rows: Dataset, columns: Sequence[str] = ()) -> Totals:
@@ -60,11 +59,10 @@ class Output:
         is_update = self.format == "delta" and Path(self.path, "_delta_log").exists()
         if self._is_remote or is_update:
             return self._write_with_spark(rows, self.path)
-        with staged(self.path, self.overwrite) as folder:
+        with staged_folder(self.path, self.overwrite, _objection, "") as draft:
+            folder = Path(draft.folder)
             if self.format == "delta":
                 return self._write_with_spark(rows, str(folder))
-            folder.mkdir()
-            folder.chmod(folder.parent.stat().st_mode)
             return _write_parquet(rows, folder)
 
     @property
@@ -116,3 +114,7 @@ def _is_table(folder: Path) -> bool:
     return (folder / "_delta_log").exists() or all(
         file.name.startswith((".", "_")) or file.suffix == ".parquet" for file in folder.iterdir()
     )
+
+
+def _objection(folder: Location, held: list[Entry]) -> str | None:
+    return None if _is_table(Path(folder)) else "is a folder of other things"

@@ -3,7 +3,10 @@
 import json
 import shutil
 import subprocess
-from contextlib import contextmanager, suppress
+import threading
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from pyarrow import fs
 
@@ -60,3 +63,38 @@ def variables(endpoint):
         "AWS_ENDPOINT_URL_S3": endpoint,
         "AWS_EC2_METADATA_DISABLED": "true",
     }
+
+
+@contextmanager
+def failing_proxy(endpoint, fails):
+    """Gives an endpoint that answers 503 whenever `fails(method, path)`, and else passes on."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def answer(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if fails(self.command, self.path):
+                content = b"<Error><Code>ServiceUnavailable</Code><Message>Busy</Message></Error>"
+                status, headers = 503, {"Content-Length": len(content)}
+            else:
+                with closing(HTTPConnection(endpoint.removeprefix("http://"))) as server:
+                    server.request(self.command, self.path, body, dict(self.headers))
+                    reply = server.getresponse()
+                    status, headers, content = reply.status, dict(reply.headers), reply.read()
+                if headers.pop("Transfer-Encoding", None):
+                    headers["Content-Length"] = len(content)
+            self.send_response_only(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else content)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer  # noqa: N815
+
+    with ThreadingHTTPServer((HOST, 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            yield f"http://{HOST}:{proxy.server_port}"
+        finally:
+            proxy.shutdown()

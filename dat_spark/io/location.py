@@ -1,0 +1,229 @@
+"""A file or folder on any file system: a local path, or a URI that fsspec has a driver for."""
+
+import glob
+import os
+import re
+import shutil
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+from uuid import uuid4
+
+from dat_spark.errors import OutputError
+from dat_spark.io.retries import retried
+from dat_spark.io.stores import file_system, open_remote
+
+PathLike = str | os.PathLike[str]
+Result = TypeVar("Result")
+
+_URI = re.compile(r"([A-Za-z][\w+.-]*)://(.*)", re.S)
+_SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
+# These show a file while it is being written, and can rename. An object appears whole.
+_RENAMING_SCHEMES = ("hdfs", "webhdfs", "sftp")
+_TIME_KEYS = ("LastModified", "mtime", "last_modified", "created")
+
+
+@dataclass(frozen=True, order=True)
+class Entry:
+    location: "Location"
+    is_folder: bool
+    size: int
+    modified_ns: int
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """Only a name, so it can be sent to a worker. `uri` is an absolute path if it is local.
+
+    A missing file raises `FileNotFoundError` everywhere. A store's other faults are retried, and
+    then raise `StorageError`.
+    """
+
+    uri: str
+
+    @classmethod
+    def of(cls, path: PathLike) -> "Location":
+        text = os.fspath(path).removeprefix("file://")
+        if match := _URI.fullmatch(text):
+            scheme = match[1].lower()
+            return cls(f"{_SAME_SCHEME.get(scheme, scheme)}://{match[2].rstrip('/')}")
+        return cls(os.path.normpath(Path(text).expanduser().absolute()))
+
+    def __fspath__(self) -> str:
+        return self.uri
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.uri.removesuffix('/')}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return not _URI.match(self.uri)
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def parent(self) -> "Location":
+        return Location(self.uri.rpartition("/")[0] or "/")
+
+    def resolved(self) -> "Location":
+        """Without symbolic links, so that two names of one place are equal."""
+        return Location(os.path.realpath(self.uri)) if self.is_local else self
+
+    def holds(self, other: "Location") -> bool:
+        """Whether `other` is this place or lies below it, going by their names."""
+        return f"{other.uri}/".startswith(f"{self.uri.removesuffix('/')}/")
+
+    def entry(self) -> Entry | None:
+        """What is here now, if anything."""
+        try:
+            if self.is_local:
+                return self._local_entry()
+            return self._ask(lambda store, path: self._remote_entry(path, store.info(path)))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def exists(self) -> bool:
+        return self.entry() is not None
+
+    def is_file(self) -> bool:
+        return (entry := self.entry()) is not None and not entry.is_folder
+
+    def is_folder(self) -> bool:
+        return (entry := self.entry()) is not None and entry.is_folder
+
+    def children(self) -> list[Entry]:
+        """The files and folders directly inside, by name. A file or a missing folder has none."""
+        try:
+            if self.is_local:
+                found = [(self / child.name).entry() for child in Path(self.uri).iterdir()]
+                return sorted(filter(None, found))
+            return self._listed(lambda store, path: store.ls(path, detail=True))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def walk(self) -> list[Entry]:
+        """The files at any depth, hidden ones included, by path."""
+        if self.is_local:
+            return sorted(self._local_files(frozenset()))
+        found = self._listed(lambda store, path: store.find(path, detail=True).values())
+        return [entry for entry in found if not entry.is_folder]
+
+    def glob(self, pattern: str) -> list[Entry]:
+        """What a relative pattern such as `*/manifest.json` matches below this folder."""
+        return self._listed(
+            lambda store, path: store.glob(f"{glob.escape(path)}/{pattern}", detail=True).values()
+        )
+
+    def open(self) -> BinaryIO:
+        """A buffered, seekable stream to read."""
+        return Path(self.uri).open("rb") if self.is_local else open_remote(self.uri)
+
+    def read_bytes(self) -> bytes:
+        if self.is_local:
+            return Path(self.uri).read_bytes()
+        return bytes(self._ask(lambda store, path: store.cat_file(path)))
+
+    def write_bytes(self, content: bytes) -> None:
+        """Make or replace this file in one step, and make its folder if need be."""
+        if self.is_local:
+            self._write_by_rename(lambda draft: Path(draft).write_bytes(content))
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "file").write_bytes(content)
+            self.upload(Path(scratch, "file"))
+
+    def upload(self, file: Path) -> None:
+        """Like `write_bytes`, with the content of a local file."""
+        if self.is_local:
+            self._write_by_rename(lambda draft: shutil.copyfile(file, draft))
+        elif self.uri.partition("://")[0] in _RENAMING_SCHEMES:
+            self.parent._ask(lambda store, path: store.makedirs(path, exist_ok=True))
+            draft = self._draft()
+            draft._ask(lambda store, path: store.put_file(str(file), path))
+            draft._ask(lambda store, path: store.mv(path, file_system(self.uri)[1]))
+        else:
+            self._ask(lambda store, path: store.put_file(str(file), path))
+
+    def copy_to(self, other: "Location") -> None:
+        """Copy this file within its store, without fetching it where the store can do that."""
+        self._ask(lambda store, path: store.cp_file(path, file_system(other.uri)[1]))
+
+    def remove(self) -> None:
+        """Delete this file, or this folder with all below it. Nothing there is no error."""
+        with suppress(FileNotFoundError):
+            if not self.is_folder():
+                self._remove_file()
+            elif self.is_local:
+                shutil.rmtree(self.uri)
+            else:
+                for entry in self.walk():
+                    entry.location._remove_file()
+                if self.exists():  # Only some stores keep an empty folder.
+                    self._ask(lambda store, path: store.rm(path, recursive=True))
+
+    def _remove_file(self) -> None:
+        with suppress(FileNotFoundError):
+            if self.is_local:
+                Path(self.uri).unlink()
+            else:
+                self._ask(lambda store, path: store.rm_file(path))
+
+    def _draft(self) -> "Location":
+        return self.parent / f".{uuid4().hex}.tmp"
+
+    def _write_by_rename(self, write: Callable[[str], object]) -> None:
+        draft = Path(self._draft())
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            write(str(draft))
+            draft.replace(self.uri)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _ask(self, request: Callable[[Any, str], Result]) -> Result:
+        store, path = file_system(f"file://{self.uri}" if self.is_local else self.uri)
+        return retried(lambda: request(store, path), self.uri)
+
+    def _listed(self, listing: Callable[[Any, str], Any]) -> list[Entry]:
+        found = self._ask(
+            lambda store, path: [self._remote_entry(path, i) for i in listing(store, path)]
+        )
+        return sorted({entry for entry in found if entry.location != self})
+
+    def _remote_entry(self, path: str, info: dict[str, Any]) -> Entry:
+        below = info["name"].strip("/").removeprefix(path.strip("/")).strip("/")
+        # Consoles and Hadoop mark a folder by an empty object whose name ends in a slash.
+        is_folder = info["type"] == "directory" or info["name"].endswith("/")
+        time = next((info[key] for key in _TIME_KEYS if info.get(key)), 0)
+        seconds = time.timestamp() if isinstance(time, datetime) else time
+        modified_ns = round(seconds * 1000) * 1_000_000
+        return Entry(self / below if below else self, is_folder, info["size"] or 0, modified_ns)
+
+    def _local_entry(self) -> Entry:
+        found = Path(self.uri).stat()
+        return Entry(self, stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime_ns)
+
+    def _local_files(self, above: frozenset["Location"]) -> Iterator[Entry]:
+        if (real := self.resolved()) not in above:  # A link may lead back up.
+            for entry in self.children():
+                yield from (
+                    entry.location._local_files(above | {real}) if entry.is_folder else [entry]
+                )
+
+
+def local_path(path: PathLike) -> Path:
+    """For what only works on a mounted file system."""
+    location = Location.of(path)
+    if not location.is_local:
+        raise OutputError(f"{path}: this must be a local or mounted path")
+    return Path(location.resolved())
