@@ -7,6 +7,7 @@ import argparse
 import tempfile
 import warnings
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from statistics import mean
@@ -19,6 +20,7 @@ from adaptation_pairs import DISEASES, GENES, NAMES, TAGGED, Pair, corpus, froze
 from harness import CORPORA, best_time, print_table
 
 import dat_spark
+from dat_spark.adaptation.methods.pooled.constants import CURRENT
 
 PAPER = {"method": "paper", "top_k": "all"}
 COLUMNS = [
@@ -33,16 +35,19 @@ COLUMNS = [
 # Each idea is taken out by changing one name of the package.
 ABLATIONS = {
     "nothing": None,
-    "pooled contexts": ("profiles._scales", lambda counts: np.zeros(len(counts))),
-    "hiding the source's words": ("reader._HIDDEN_PAST", 0),
-    "names of several tokens": ("stand_ins.LONGEST", 1),
+    "pooled contexts": ("context_classifier._scales", lambda counts: np.zeros(len(counts))),
+    "dropout of the source's words": ("span_tagger._STATISTICS_DROPOUT", 0),
+    "names of several tokens": ("stand_ins.CURRENT", replace(CURRENT, longest_stand_in=1)),
     "reliable stand-ins (any name, at random)": (
         "stand_ins._reliability",
         lambda examples: np.random.default_rng(0).uniform(0.5, 1, len(examples.starts)),
     ),
-    "the language model's choice": ("stand_ins._NEARLY", 1),
-    "boldness with terms": ("learning.boldness_of", lambda examples: 0.0),
-    "caution in unfamiliar text": ("contexts._FAMILIAR_SHARE", -1),
+    "the language model's choice": ("learning.CURRENT", replace(CURRENT, reliability_share=1)),
+    "lower thresholds for varied forms": ("learning.form_variety_of", lambda examples: 0.0),
+    "higher thresholds in unfamiliar text": (
+        "contexts.SourceSimilarity.is_familiar",
+        lambda self, common, neighbours, share: np.ones(len(common), bool),
+    ),
     "freeing overused pivots": ("lexicon._MAX_RATIO", np.inf),
 }
 

@@ -18,6 +18,16 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
+def matrix_column(matrix: NDArray[Any]) -> pa.FixedSizeListArray:
+    """A matrix as a column with a list for each row."""
+    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+
+
+def column_matrix(column: pa.ChunkedArray, width: int | None = None) -> NDArray[Any]:
+    """Lists of equal length as a matrix. `width` is needed unless their type states it."""
+    return np.array(whole(column).flatten()).reshape(len(column), width or column.type.list_size)
+
+
 def offsets_of(lengths: Ints | Bools) -> Ints:
     """Where each run of the given lengths starts, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])

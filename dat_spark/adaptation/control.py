@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Ints, whole
-from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter, Rewrites
+from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
+from dat_spark.adaptation.views import Rewrites
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.errors import InputError
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dat_spark._util.arrays import Floats, Ints, offsets_of
+from dat_spark._util.hash_table import ABSENT, find
 from dat_spark._util.jit import jit, jit_leaf
-from dat_spark.lm.model import ABSENT, END, START, LanguageModel, Lookup, advance, find
+from dat_spark.lm.model import END, START, LanguageModel, Lookup, advance
 
 KEEP = -1
 

@@ -10,7 +10,7 @@ from dat_spark._util.progress import quietly, report
 from dat_spark.adaptation.learning import learn_model
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.rewriter import Judge, Task
-from dat_spark.adaptation.settings import METHOD_OF, Settings
+from dat_spark.adaptation.settings import Settings, methods_with
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError
@@ -24,14 +24,13 @@ def combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Settings]:
     for values in product(*grid.values()):
         given = dict(zip(grid, values, strict=True))
         method = Settings.of(**given).method
-        used = {
-            name: value for name, value in given.items() if METHOD_OF.get(name, method) == method
-        }
+        used = {name: value for name, value in given.items() if method in methods_with(name)}
         label = " ".join(f"{name}={value}" for name, value in used.items())
         found.setdefault(Settings.of(**used), label)
-    for name in grid.keys() & METHOD_OF:
-        if METHOD_OF[name] not in {settings.method for settings in found}:
-            raise ConfigError(f"{name} has no effect unless the grid has method={METHOD_OF[name]}")
+    for name in grid:
+        if not {settings.method for settings in found} & {*methods_with(name)}:
+            method = methods_with(name)[0]
+            raise ConfigError(f"{name} has no effect unless the grid has method={method}")
     return {label: settings for settings, label in found.items()}
 
 

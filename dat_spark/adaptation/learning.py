@@ -2,10 +2,9 @@
 
 import warnings
 from dataclasses import replace
+from pkgutil import resolve_name
 
-from dat_spark.adaptation.methods.paper.learning import learn_paper
-from dat_spark.adaptation.methods.paper.online import learn_online
-from dat_spark.adaptation.methods.pooled.learning import learn_pooled
+from dat_spark.adaptation.methods import METHODS
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.rewriter import Learned, Task
 from dat_spark.adaptation.styles import warn_if_unlike
@@ -15,6 +14,7 @@ from dat_spark.errors import DatSparkWarning, InputError
 
 def learn_model(task: Task, tokenisation: Style | None) -> Model:
     """`tokenisation` is the source's style, in which raw targets must already be."""
+    method = METHODS[task.settings.method]
     if not task.sources or not all(source.head(1).num_rows for source in task.sources):
         raise InputError("the source corpus is empty")
     if task.target is not None:
@@ -25,11 +25,5 @@ def learn_model(task: Task, tokenisation: Style | None) -> Model:
     for name in task.settings.idle:
         message = f"{name} has no effect with the method {task.settings.method!r}"
         warnings.warn(message, DatSparkWarning, stacklevel=2)
-    learned = _learn(task)
+    learned: Learned = resolve_name(method.learner)(task)
     return Model(learned.rewriter, task.settings, learned.tables, tokenisation, learned.facts)
-
-
-def _learn(task: Task) -> Learned:
-    if task.settings.method == "pooled":
-        return learn_pooled(task)
-    return learn_online(task) if task.target is None else learn_paper(task, task.target)

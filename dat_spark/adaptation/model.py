@@ -12,6 +12,7 @@ import pyarrow as pa
 from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
+from dat_spark.adaptation.methods import METHOD_OF_REWRITER
 from dat_spark.adaptation.rewriter import Rewriter
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.encoded import Encoded
@@ -22,13 +23,7 @@ from dat_spark.io.atomic import PathLike
 from dat_spark.io.stored import Format, content_id
 from dat_spark.lm.model import LanguageModel
 
-FORMAT = Format("translation model", 1)
-# A manifest names a key, never code to import.
-REWRITERS = {
-    "paper": "dat_spark.adaptation.methods.paper.rewriter:PaperRewriter",
-    "paper online": "dat_spark.adaptation.methods.paper.online:OnlineRewriter",
-    "pooled": "dat_spark.adaptation.methods.pooled.rewriter:PooledRewriter",
-}
+FORMAT = Format("translation model", 2)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +80,7 @@ class Model:
 
     @cached_property
     def rewriter(self) -> Rewriter | Controlled:
-        rewriter: type[Rewriter] = resolve_name(REWRITERS[self.kind])
+        rewriter: type[Rewriter] = resolve_name(METHOD_OF_REWRITER[self.kind].rewriters[self.kind])
         learned = rewriter(self.tables, self.settings)
         return Controlled(learned, self.control) if len(self.control) else learned
 
@@ -124,12 +119,15 @@ class Model:
     def load(cls, path: PathLike) -> Self:
         stored = FORMAT.load(path)
         details = stored.details
-        if details["rewriter"] not in REWRITERS:
+        if (method := METHOD_OF_REWRITER.get(details["rewriter"])) is None:
             raise ModelError(f"{path} needs the method {details['rewriter']!r}; upgrade dat_spark")
+        tables = stored.tables
+        if method.migration:
+            tables = resolve_name(method.migration)(tables, stored.version)
         return cls(
             details["rewriter"],
             Settings.of(**details["settings"]),
-            stored.tables,
+            tables,
             details["tokenisation"],
             details["facts"],
             details["id"],

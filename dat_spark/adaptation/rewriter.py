@@ -1,14 +1,15 @@
 """What every method gives a model: stored tables, and a rewriter that is built from them."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import pyarrow as pa
 
-from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
@@ -56,27 +57,27 @@ class Task:
 
 @dataclass(frozen=True)
 class Learned:
-    """`rewriter` is a key of `model.REWRITERS`. `facts` are figures about the learning, as JSON."""
+    """`rewriter` is a key of `Method.rewriters`. `facts` are figures about the learning, as JSON."""
 
     rewriter: str
     tables: dict[str, pa.Table]
     facts: dict[str, Any] = field(default_factory=dict)
 
 
-class Rewrites(NamedTuple):
-    """Token `places[i]` of a batch becomes `words[i]`."""
+class Rewriter(ABC):
+    """A method's part in `translate` and `predict`. No sentence's result depends on its batch."""
 
-    places: Ints
-    words: pa.StringArray
-
-
-class Rewriter(Protocol):
+    @abstractmethod
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None: ...
 
+    @abstractmethod
     def rewrite(self, batch: Encoded) -> Rewrites:
-        """A sentence's result must not depend on the others in its batch."""
-        ...
+        """The translation, which has one word for each token."""
 
+    @abstractmethod
     def explain(self, sentence: Encoded, top: int) -> pa.Table:
         """Up to `top` rows of `CANDIDATES` for each token of one sentence."""
-        ...
+
+    def views(self, batch: Encoded) -> list[View]:
+        """What the frozen model is shown, from the least rewritten to the most."""
+        return [View.of(batch, "translation").rewritten(self.rewrite(batch))]

@@ -1,42 +1,40 @@
-"""The settings of `learn`. docs/configuration.md describes each."""
+"""The settings of `learn`: `method`, and every method's own. docs/configuration.md lists them."""
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import Field, ValidationError
 
+from dat_spark.adaptation.method import MethodSettings
+from dat_spark.adaptation.methods import METHODS
 from dat_spark.errors import ConfigError
 
-# The settings that only one method reads.
-METHOD_OF = {
-    **dict.fromkeys(["min_confidence", "tagger_sentences"], "pooled"),
-    **dict.fromkeys(["top_k", "iterations", "snippet_length", "context_words"], "paper"),
-}
+# A class must come before those that it extends.
+_OF_METHODS = sorted((m.settings for m in METHODS.values()), key=lambda own: -len(own.__mro__))
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+def methods_with(setting: str) -> list[str]:
+    """The names of the methods that read a setting."""
+    return [
+        name
+        for name, method in METHODS.items()
+        if setting == "method" or setting in method.settings.model_fields
+    ]
 
-    method: Literal["pooled", "paper"] = "pooled"
-    beam: int = Field(25, ge=1, le=10_000)
-    # None leaves these two to the method.
-    pivot_min_count: PositiveInt | None = None
-    pivot_max_ratio: float | None = Field(None, ge=1, allow_inf_nan=False)
 
-    # The pooled method alone has these.
-    min_confidence: float = Field(0.5, ge=0.05, le=1)
-    tagger_sentences: PositiveInt = 5_000
+class _Choice(MethodSettings):
+    method: Literal[*METHODS] = Field(  # type: ignore[valid-type]
+        "pooled", description="How to learn. By default it is chosen to suit the tagger."
+    )
 
-    # The paper's method alone has these.
-    top_k: Literal["auto", "all"] | PositiveInt = "auto"
-    iterations: PositiveInt = 15
-    snippet_length: int = Field(3, ge=1, le=10)
-    context_words: NonNegativeInt = Field(1, le=10)
+
+class Settings(*_OF_METHODS, _Choice):  # type: ignore[misc]
+    """Where `method` is not given, `learn` chooses it, and the model's settings say which."""
 
     @property
     def idle(self) -> list[str]:
         """The settings that were changed, and that this method does not read."""
         changed = self.model_dump(exclude_defaults=True)
-        return [name for name in changed if METHOD_OF.get(name, self.method) != self.method]
+        return [name for name in changed if self.method not in methods_with(name)]
 
     @classmethod
     def of(cls, **values: Any) -> Self:

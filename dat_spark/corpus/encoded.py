@@ -36,6 +36,11 @@ class Encoded:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    @cached_property
+    def tokens(self) -> pa.StringArray:
+        """The words of all the sentences, end to end."""
+        return self.words.take(self.ids)
+
     @property
     def counts(self) -> Ints:
         """How often each of `words` occurs."""
@@ -49,6 +54,10 @@ class Encoded:
             places = ends - 1 - distance if step > 0 else starts + distance
             result[places[ends - starts > distance]] = edge
         return result
+
+    def sentences_of(self, places: Ints) -> Ints:
+        """The sentence that each of these tokens is in."""
+        return np.searchsorted(self.offsets, places, side="right") - 1
 
     def nested(self, values: pa.Array) -> pa.ListArray:
         """One value a token, as one list a sentence."""

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Floats, Ints, hash_strings
+from dat_spark._util.hash_table import ABSENT, find, find_all, hashed
 from dat_spark._util.jit import jit, jit_leaf
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 
 MARKERS = ["<unk>", "<s>", "</s>"]
 UNKNOWN, START, END = range(3)
-ABSENT = -1
 PLACES = ("first", "second", "third")
 
 _TABLES = ("unigrams", "bigrams", "trigrams")
@@ -87,7 +87,7 @@ class LanguageModel:
 
         pairs, triples = self.bigrams, self.trigrams
         bigram_keys, bigram_slots = hashed(column(pairs, "first"), column(pairs, "second"))
-        histories = _find_all(bigram_keys, column(triples, "first"), column(triples, "second"))
+        histories = find_all(bigram_keys, column(triples, "first"), column(triples, "second"))
         trigram_keys, trigram_slots = hashed(histories, column(triples, "third"))
         return Lookup(
             np.array(self.unigrams["log_probability"], np.float64),
@@ -98,42 +98,6 @@ class LanguageModel:
             trigram_keys,
             placed(triples, "log_probability", trigram_slots, len(trigram_keys)),
         )
-
-
-@jit_leaf
-def _probe(keys: Ints, key: int) -> int:
-    """The slot that holds the key, or the empty one where it would go."""
-    mask = len(keys) - 1
-    slot = (key * 0x2545F4914F6CDD1D >> 32) & mask
-    while keys[slot] != key and keys[slot] != ABSENT:
-        slot = (slot + 1) & mask
-    return slot
-
-
-@jit_leaf
-def find(keys: Ints, history: int, word: int) -> int:
-    """The slot of an n-gram, or `ABSENT`."""
-    slot = _probe(keys, history << 32 | word)
-    return ABSENT if keys[slot] == ABSENT else slot
-
-
-@jit
-def _find_all(keys: Ints, histories: Ints, words: Ints) -> Ints:
-    return np.array([find(keys, histories[i], words[i]) for i in range(len(words))], np.int64)
-
-
-@jit
-def hashed(histories: Ints, words: Ints) -> tuple[Ints, Ints]:
-    """A table of distinct pairs for `find`, and the slot of each."""
-    size = 2
-    while size < 2 * len(words):
-        size *= 2
-    keys, slots = np.full(size, ABSENT, np.int64), np.empty(len(words), np.int64)
-    for i in range(len(words)):
-        key = histories[i] << 32 | words[i]
-        slots[i] = _probe(keys, key)
-        keys[slots[i]] = key
-    return keys, slots
 
 
 @jit_leaf

@@ -5,12 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dat_spark
+from dat_spark._util.hash_table import ABSENT, find
 from dat_spark.adaptation.model import words_array
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import InputError
 from dat_spark.lm.arpa import read_arpa, write_arpa
 from dat_spark.lm.kneser_ney import train_language_model
-from dat_spark.lm.model import ABSENT, START, advance, find
+from dat_spark.lm.model import START, advance
 
 corpora = st.lists(st.lists(st.sampled_from("abcde"), min_size=1, max_size=7), min_size=1)
 

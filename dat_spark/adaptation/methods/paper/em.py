@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Floats, Ints, offsets_of
+from dat_spark._util.arrays import Floats, Ints, column_matrix, offsets_of
 from dat_spark._util.jit import jit, jit_leaf
 from dat_spark._util.progress import report
 from dat_spark.adaptation.methods.paper.alignment import Alignment
 from dat_spark.adaptation.methods.paper.checkpoint import Checkpoint, Iteration
-from dat_spark.adaptation.methods.paper.snippets import HOLE, SourceGroups, column_matrix
+from dat_spark.adaptation.methods.paper.snippets import HOLE, SourceGroups
 from dat_spark.corpus.dataset import Shared
 
 _PAIRS = pa.schema([("pair", pa.int64())])

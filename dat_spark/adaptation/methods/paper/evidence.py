@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints, ranks_in_runs
+from dat_spark._util.arrays import Ints, column_matrix, ranks_in_runs
 from dat_spark.adaptation.methods.paper.alignment import Alignment
-from dat_spark.adaptation.methods.paper.snippets import EDGE, HOLE, Cutter, column_matrix
+from dat_spark.adaptation.methods.paper.snippets import EDGE, HOLE, Cutter
 from dat_spark.corpus.dataset import summed
 from dat_spark.corpus.encoded import Vocabulary
 

@@ -4,14 +4,16 @@ import warnings
 from math import ceil
 
 from dat_spark.adaptation.methods.paper.fitting import Preparation
-from dat_spark.adaptation.methods.paper.tuning import tuned_share
+from dat_spark.adaptation.methods.paper.online import learn_online
+from dat_spark.adaptation.methods.paper.tuning import tuned_share, usable_top_k
 from dat_spark.adaptation.rewriter import Learned, Task
-from dat_spark.corpus.dataset import Dataset
-from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.errors import DatSparkWarning
 from dat_spark.lm.kneser_ney import train_language_model
 
 
-def learn_paper(task: Task, target: Dataset) -> Learned:
+def learn_paper(task: Task) -> Learned:
+    if (target := task.target) is None:
+        return learn_online(task)
     top_k = usable_top_k(task)
     with task.source.cached() as source:
         language_model = task.language_model or train_language_model(source)
@@ -24,16 +26,6 @@ def learn_paper(task: Task, target: Dataset) -> Learned:
         message = f"nothing aligns, so the model changes nothing: {_why_not(preparation)}"
         warnings.warn(message, DatSparkWarning, stacklevel=2)
     return Learned("paper", tables | language_model.to_tables(), facts)
-
-
-def usable_top_k(task: Task) -> int | str:
-    top_k = task.settings.top_k
-    if top_k != "all" and "labels" not in task.source.schema.names:
-        if top_k != "auto":
-            raise ConfigError("top_k ranks snippets by the source's labels, and it has none")
-        warnings.warn("the source has no labels, so top_k is 'all'", DatSparkWarning, stacklevel=2)
-        top_k = "all"
-    return top_k
 
 
 def _why_not(preparation: Preparation) -> str:

@@ -6,21 +6,23 @@ from math import ceil
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Floats, Ints, offsets_of, places_in, ranks_in_runs
-from dat_spark.adaptation.decoder import KEEP, Decoder
-from dat_spark.adaptation.methods.paper.learning import usable_top_k
-from dat_spark.adaptation.methods.paper.snippets import (
-    FOREIGN,
-    Cutter,
-    SourceGroups,
+from dat_spark._util.arrays import (
+    Floats,
+    Ints,
     column_matrix,
     matrix_column,
+    offsets_of,
+    places_in,
+    ranks_in_runs,
 )
+from dat_spark.adaptation.decoder import KEEP, Decoder
+from dat_spark.adaptation.methods.paper.snippets import FOREIGN, Cutter, SourceGroups
 from dat_spark.adaptation.methods.paper.source import SourceSnippets, ranked_snippets
-from dat_spark.adaptation.methods.paper.tuning import tuned_share
+from dat_spark.adaptation.methods.paper.tuning import tuned_share, usable_top_k
 from dat_spark.adaptation.pivots import count_known_words, count_words
-from dat_spark.adaptation.rewriter import CANDIDATES, TABLE, Learned, Rewrites, Task
+from dat_spark.adaptation.rewriter import CANDIDATES, TABLE, Learned, Rewriter, Task
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.views import Rewrites
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.errors import ConfigError
 from dat_spark.lm.kneser_ney import train_language_model
@@ -63,7 +65,7 @@ def learn_online(task: Task) -> Learned:
     return Learned("paper online", tables | language_model.to_tables(), facts)
 
 
-class OnlineRewriter:
+class OnlineRewriter(Rewriter):
     """A word that either source has stays as it is."""
 
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None:

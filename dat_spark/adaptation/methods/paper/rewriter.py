@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 from dat_spark._util.arrays import whole
 from dat_spark.adaptation.decoder import KEEP, Decoder
 from dat_spark.adaptation.methods.paper.evidence import BLANK
-from dat_spark.adaptation.rewriter import CANDIDATES, Rewrites
+from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.views import Rewrites
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.lm.model import LanguageModel
 
 
-class PaperRewriter:
+class PaperRewriter(Rewriter):
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None:
         self._tables, table = tables, tables["table"]
         self._language_model = LanguageModel.from_tables(tables)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
 
 from dat_spark._util.arrays import Bools, Ints, hash_rows, offsets_of, places_in
 from dat_spark.corpus.encoded import Encoded, Vocabulary
@@ -81,12 +80,3 @@ class SourceGroups:
     def groups_of(self, frames: Ints) -> Ints:
         """The group of each frame, or -1 if the source lacks it."""
         return places_in(self.keys, hash_rows(frames))
-
-
-def matrix_column(matrix: Ints) -> pa.ListArray:
-    rows, width = matrix.shape
-    return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, matrix.ravel())
-
-
-def column_matrix(column: pa.ChunkedArray, width: int) -> Ints:
-    return np.array(column.combine_chunks().flatten(), np.int32).reshape(-1, width)

@@ -7,14 +7,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Floats, Ints
-from dat_spark.adaptation.methods.paper.snippets import (
-    HOLE,
-    Cutter,
-    SourceGroups,
-    column_matrix,
-    matrix_column,
-)
+from dat_spark._util.arrays import Floats, Ints, column_matrix, matrix_column
+from dat_spark.adaptation.methods.paper.snippets import HOLE, Cutter, SourceGroups
 from dat_spark.adaptation.pivots import count_words
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary

@@ -1,5 +1,6 @@
 """Choose what share of the source's snippets to keep, from the sources alone."""
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise, permutations
@@ -11,10 +12,11 @@ import pyarrow as pa
 from dat_spark._util.progress import quietly, report
 from dat_spark.adaptation.methods.paper.fitting import Preparation
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.rewriter import Judge
+from dat_spark.adaptation.rewriter import Judge, Task
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.schema import with_columns
+from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.lm.kneser_ney import train_language_model
 
 SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
@@ -27,6 +29,16 @@ _SCORES = pa.schema([("share", pa.float64()), ("score", pa.float64())])
 
 # The sentences to learn from, and those to score on.
 Trial = tuple[pa.Table, pa.Table]
+
+
+def usable_top_k(task: Task) -> int | str:
+    top_k: int | str = task.settings.top_k
+    if top_k != "all" and "labels" not in task.source.schema.names:
+        if top_k != "auto":
+            raise ConfigError("top_k ranks snippets by the source's labels, and it has none")
+        warnings.warn("the source has no labels, so top_k is 'all'", DatSparkWarning, stacklevel=2)
+        top_k = "all"
+    return top_k
 
 
 def tuned_share(sources: Sequence[Dataset], settings: Settings, judge: Judge) -> float:

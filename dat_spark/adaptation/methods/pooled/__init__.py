@@ -1,1 +1,23 @@
-"""The default method, which pools the evidence for a word. docs/method.md explains it."""
+"""Pool the evidence for each new word, and put known names in place of new ones."""
+
+from pydantic import Field, PositiveInt
+
+from dat_spark.adaptation.method import Method, WordTranslationSettings
+
+
+class PooledSettings(WordTranslationSettings):
+    min_confidence: float = Field(
+        0.5, ge=0.05, le=1, description="Pooled: the probability that a rewrite needs."
+    )
+    tagger_sentences: PositiveInt = Field(
+        5_000, description="Pooled: sentences of each corpus for the tagger."
+    )
+
+
+METHOD = Method(
+    "pooled",
+    PooledSettings,
+    learner=f"{__name__}.learning:learn_pooled",
+    rewriters={"pooled": f"{__name__}.rewriter:PooledRewriter"},
+    migration=f"{__name__}.migration:migrated",
+)

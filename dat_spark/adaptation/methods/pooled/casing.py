@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, Ints, offsets_of, ranks_in_runs, whole
+from dat_spark.adaptation.methods.pooled.constants import Constants
 from dat_spark.adaptation.methods.pooled.examples import Examples, tally
 from dat_spark.adaptation.methods.pooled.forms import (
     FLAGS,
@@ -17,10 +18,8 @@ from dat_spark.corpus.encoded import Encoded, Vocabulary
 
 SPELLINGS = pa.schema([("word", pa.string()), ("spelling", pa.string())])
 _CAPITAL = "capital"
-# An unknown word that has no vowel, or has a digit, is likelier an acronym than a name.
-_CODE = r"^[b-df-hj-np-tv-xz]+$|\pN"
 # Cased text has capitals, and small letters, in far more of its tokens than this.
-_TRACE = 0.005
+_MIN_SHARE = 0.005
 
 
 def _cases(words: pa.Array) -> tuple[Bools, Bools]:
@@ -36,16 +35,16 @@ def shares_of_cases(words: pa.Array, counts: Ints) -> tuple[float, float]:
 
 
 def is_cased(shares: tuple[float, float]) -> bool:
-    return min(shares) > _TRACE
+    return min(shares) > _MIN_SHARE
 
 
 def is_lower_case(shares: tuple[float, float]) -> bool:
-    return shares[0] <= _TRACE < shares[1]
+    return shares[0] <= _MIN_SHARE < shares[1]
 
 
 def is_caseless(shares: tuple[float, float]) -> bool:
     """In one case throughout, in a script that has two."""
-    return min(shares) <= _TRACE < max(shares)
+    return min(shares) <= _MIN_SHARE < max(shares)
 
 
 def lower_cased(text: Encoded) -> Encoded:
@@ -87,11 +86,12 @@ def spellings(words: pa.Array, counts: Ints) -> pa.Table:
 class Capitaliser:
     """A word stands in for itself, so a model that knows it keeps that knowledge."""
 
-    def __init__(self, table: pa.Table) -> None:
+    def __init__(self, table: pa.Table, constants: Constants) -> None:
+        self._acronyms = constants.acronym_pattern
         self._words, self._spellings = Vocabulary(table["word"]), whole(table["spelling"])
 
     def __call__(self, words: pa.Array) -> pa.Array:
         rows = self._words.ids_of(words)
-        is_code = pc.match_substring_regex(words, _CODE)
-        guesses = pc.if_else(is_code, pc.utf8_upper(words), pc.utf8_title(words))
+        is_acronym = pc.match_substring_regex(words, self._acronyms)
+        guesses = pc.if_else(is_acronym, pc.utf8_upper(words), pc.utf8_title(words))
         return pc.coalesce(self._spellings.take(pa.array(rows, mask=rows < 0)), guesses)

@@ -6,22 +6,20 @@ from typing import Self
 import numpy as np
 
 from dat_spark._util.arrays import Bools, Ints, offsets_of
+from dat_spark._util.hash_table import mix
 from dat_spark._util.jit import jit
-from dat_spark.adaptation.methods.pooled.forms import FLAGS, LOWER, OUTLINE, mix
+from dat_spark.adaptation.methods.pooled.constants import CURRENT
+from dat_spark.adaptation.methods.pooled.forms import FLAGS, LOWER, OUTLINE
 from dat_spark.corpus.encoded import Encoded
-
-# A neighbour that the source has less often counts only by its outline.
-KNOWN = 3
 
 _REACH = 3
 _EDGE = -2
 _COMMON_WORDS = 100
-_FAMILIAR_SHARE = 0.75
 
 
 def context_keys(text: Encoded, forms: Ints, source_counts: Ints, places: Ints) -> Ints:
     """A row of keys for the token at each place."""
-    names = np.where(source_counts >= KNOWN, forms[:, LOWER], forms[:, OUTLINE])
+    names = np.where(source_counts >= CURRENT.known_count, forms[:, LOWER], forms[:, OUTLINE])
     return _context_keys(text.ids, text.offsets, names, forms[:, FLAGS].copy(), places)
 
 
@@ -49,7 +47,7 @@ def _context_keys(ids: Ints, offsets: Ints, names: Ints, flags: Ints, places: In
 
 
 @dataclass(frozen=True)
-class Register:
+class SourceSimilarity:
     """Does text read like the source? It does if it has nearly as many of its commonest words."""
 
     common_count: int
@@ -65,5 +63,5 @@ class Register:
         common_before = offsets_of((source_counts >= self.common_count)[text.ids])
         return np.diff(common_before[text.offsets]), np.diff(text.offsets) - 1
 
-    def is_familiar(self, common: Ints, neighbours: Ints) -> Bools:
-        return common > _FAMILIAR_SHARE * self.common_share * neighbours
+    def is_familiar(self, common: Ints, neighbours: Ints, share: float) -> Bools:
+        return common > share * self.common_share * neighbours

@@ -5,24 +5,24 @@ from typing import Literal, Self
 
 import pyarrow as pa
 
-from dat_spark.adaptation.methods.pooled.contexts import Register
+from dat_spark.adaptation.methods.pooled.contexts import SourceSimilarity
 
 
 @dataclass(frozen=True)
 class Design:
-    # What the reader finds: spans of names, plain tags, or where capitals were lost.
+    # What the span tagger finds: spans of names, plain tags, or where capitals were lost.
     finds: Literal["names", "tags", "capitals"]
     labels: list[str]
     is_online: bool
-    # Whether the reader, and the frozen model after it, is given the text in lower case.
+    # Whether the span tagger, and the frozen model after it, is given the text in lower case.
     folds_case: bool
-    register: Register
-    boldness: float
+    similarity: SourceSimilarity
+    form_variety: float
 
     @classmethod
     def from_table(cls, table: pa.Table) -> Self:
         row = table.to_pylist()[0]
-        return cls(**row | {"register": Register(**row["register"])})
+        return cls(**row | {"similarity": SourceSimilarity(**row["similarity"])})
 
     def to_table(self) -> pa.Table:
         return pa.Table.from_pylist([asdict(self)])

@@ -1,4 +1,4 @@
-"""Labelled sentences of the source, as the integers that the reader is trained on."""
+"""Labelled sentences of the source, as the integers that the span tagger is trained on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,17 +9,16 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Bools, Ints, hash_runs, offsets_of, ranks_in_runs
+from dat_spark.adaptation.methods.pooled.constants import CURRENT
 from dat_spark.adaptation.methods.pooled.forms import forms_of
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.labels import entity_spans, has_positions
 
-# The source is cut into stretches, and each is read as if the others were all that is known.
-BLOCKS = 4
+# The source is cut into contiguous folds, and each gets its features from the others.
+FOLDS = 4
 # Where a token stands in its span.
 ALONE, FIRST, INSIDE, LAST = range(4)
 
-# A word seen this often is known well enough: nothing is pooled for it.
-FREQUENT = 10
 # A plain tag that fewer of the rare words have is a closed class, such as pronouns. Its words
 # differ in function, so none can stand in for another.
 _OPEN_SHARE = 0.02
@@ -47,7 +46,9 @@ class Examples:
                 for start, end, label in sorted(entity_spans(sentence or []))
             ]
             return cls._of_spans(text, spans, has_spans=True)
-        rare = np.bincount(tags.ids[text.counts[text.ids] < FREQUENT], minlength=len(names))
+        rare = np.bincount(
+            tags.ids[text.counts[text.ids] < CURRENT.frequent_count], minlength=len(names)
+        )
         is_open = np.array(names) != "O" if "O" in names else rare > _OPEN_SHARE * rare.sum()
         places = np.flatnonzero(is_open[tags.ids]).tolist()
         spans = [(at, at + 1, names[tag]) for at, tag in zip(places, tags.ids[places], strict=True)]
@@ -69,10 +70,10 @@ class Examples:
         return forms_of(self.text.words)
 
     @cached_property
-    def blocks(self) -> Ints:
-        """The stretch of each token."""
+    def folds(self) -> Ints:
+        """The fold of each token."""
         sentences = np.repeat(np.arange(len(self.text)), np.diff(self.text.offsets))
-        return sentences * BLOCKS // len(self.text)
+        return sentences * FOLDS // len(self.text)
 
     @cached_property
     def members(self) -> tuple[Ints, Ints]:

@@ -2,13 +2,13 @@
 
 import unicodedata
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from dat_spark._util.arrays import Ints, utf8_of
+from dat_spark._util.hash_table import mix
 from dat_spark._util.jit import jit, jit_leaf
 
 # The columns of `forms_of`. For "IL-2Rs": il-2rs, il0rs, A-0Aa, AA-0Aa, the flags below, and 6.
@@ -28,13 +28,6 @@ _LONGEST = 12
 def forms_of(words: pa.Array) -> Ints:
     """A row of keys for each word."""
     return _forms(*utf8_of(words), _characters())
-
-
-@jit
-def mix(first: Any, second: Any) -> Any:
-    """One key for two; of numbers or of arrays."""
-    key = (first ^ (first >> 29)) * 0x2545F4914F6CDD1D + second + 1
-    return (key ^ (key >> 32)) * 0x1B03738712FAD5C9
 
 
 @cache

@@ -2,16 +2,17 @@
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.methods.pooled import casing, stand_ins
-from dat_spark.adaptation.methods.pooled.caution import boldness_of
-from dat_spark.adaptation.methods.pooled.consulting import consulted
-from dat_spark.adaptation.methods.pooled.contexts import Register
+from dat_spark.adaptation.methods.pooled.constants import CURRENT
+from dat_spark.adaptation.methods.pooled.context_classifier import ContextClassifier
+from dat_spark.adaptation.methods.pooled.contexts import SourceSimilarity
 from dat_spark.adaptation.methods.pooled.design import Design
-from dat_spark.adaptation.methods.pooled.history import History
+from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.adaptation.methods.pooled.lexicon import SourceCounts, empty_lexicon, lexicon_of
-from dat_spark.adaptation.methods.pooled.profiles import Profiler
-from dat_spark.adaptation.methods.pooled.reader import Reader
-from dat_spark.adaptation.methods.pooled.source import labelled, thinned
+from dat_spark.adaptation.methods.pooled.source import labelled, sampled_in_order
+from dat_spark.adaptation.methods.pooled.span_tagger import SpanTagger
 from dat_spark.adaptation.methods.pooled.table import word_pairs
+from dat_spark.adaptation.methods.pooled.tagger_checks import checked_with_tagger
+from dat_spark.adaptation.methods.pooled.thresholds import form_variety_of
 from dat_spark.adaptation.pivots import count_words
 from dat_spark.adaptation.rewriter import Learned, Task
 from dat_spark.corpus.dataset import Dataset, LocalDataset
@@ -19,16 +20,16 @@ from dat_spark.corpus.encoded import Encoded
 from dat_spark.errors import InputError
 from dat_spark.lm.kneser_ney import train_language_model
 
-# The reader is fitted on at most this many sentences.
+# The span tagger is fitted on at most this many sentences.
 _SOURCE_SENTENCES = 30_000
 # The case of a target is judged by its start.
-_GLANCE = 2_000
+_SAMPLE_SENTENCES = 2_000
 
 
 def learn_pooled(task: Task) -> Learned:
     source, sample = task.source, task.source.head(_SOURCE_SENTENCES + 1)
     if sample.num_rows > _SOURCE_SENTENCES:
-        sample = thinned(source, _SOURCE_SENTENCES)
+        sample = sampled_in_order(source, _SOURCE_SENTENCES)
     else:
         source = LocalDataset.of(sample)
     vocabulary, counts = count_words(source)
@@ -43,27 +44,32 @@ def learn_pooled(task: Task) -> Learned:
     else:
         examples = labelled(sample, task.tagger, task.settings.tagger_sentences)
 
-    history = History.of(examples)
+    label_statistics = LabelStatistics.of(examples)
     design = Design(
         "capitals" if restores_case else "names" if examples.has_spans else "tags",
         examples.labels,
         is_online=task.target is None,
         folds_case=restores_case or casing.is_lower_case(source_cases),
-        register=Register.of(examples.text, history.past(examples.forms).counts),
-        boldness=boldness_of(examples),
+        similarity=SourceSimilarity.of(
+            examples.text, label_statistics.look_up(examples.forms).counts
+        ),
+        form_variety=form_variety_of(examples),
     )
     known = SourceCounts(vocabulary, counts, task.settings)
     lexicon, odds = empty_lexicon(len(examples.labels)), None
     if task.target is not None:
-        profiler, odds = Profiler.fit(examples, history)
-        lexicon = lexicon_of(task.target, design, history, profiler, known, task.settings)
-    # Where the source's names all look alike, the reader would trust that look alone.
-    doubts_forms = 1 - design.boldness if design.finds == "names" else 0.0
+        classifier, odds = ContextClassifier.fit(examples, label_statistics)
+        lexicon = lexicon_of(
+            task.target, design, label_statistics, classifier, known, task.settings
+        )
+    # Where the source's names all look alike, the span tagger would rely on their form alone.
+    form_noise = 1 - design.form_variety if design.finds == "names" else 0.0
     tables = {
+        "constants": CURRENT.to_table(),
         "design": design.to_table(),
-        "history": history.table,
+        "label_statistics": label_statistics.table,
         "pivots": known.pivots,
-        "reader": Reader.fit(examples, odds, doubts_forms).to_table(),
+        "span_tagger": SpanTagger.fit(examples, odds, form_noise).to_table(),
         "lexicon": lexicon,
         "stand_ins": stand_ins.STAND_INS.empty_table(),
         "spellings": casing.SPELLINGS.empty_table(),
@@ -76,7 +82,7 @@ def learn_pooled(task: Task) -> Learned:
         if task.tagger is not None:
             rows = LocalDataset.of(sample) if task.target is None else task.target
             shown = rows.select("tokens").sample(task.settings.tagger_sentences)
-            tables |= consulted(tables, shown, task.tagger, task.settings)
+            tables |= checked_with_tagger(tables, shown, task.tagger, task.settings)
     tables["table"] = word_pairs(tables)
     facts = {"finds": design.finds, "pivots": known.pivots.num_rows, "pooled_words": len(lexicon)}
     report(f"Pooled the evidence for {len(lexicon):,} words", pooled_words=len(lexicon))
@@ -86,5 +92,5 @@ def learn_pooled(task: Task) -> Learned:
 def _lost_its_case(target: Dataset | None) -> bool:
     if target is None:
         return False
-    text = Encoded.of(target.head(_GLANCE)["tokens"])
+    text = Encoded.of(target.head(_SAMPLE_SENTENCES)["tokens"])
     return casing.is_caseless(casing.shares_of_cases(text.words, text.counts))

@@ -1,18 +1,20 @@
-"""The target's own words: their pooled odds, and how sure the reader must be to rewrite them."""
+"""The target's own words: their pooled odds, and how sure the span tagger must be to rewrite them."""
 
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Ints
-from dat_spark.adaptation.methods.pooled.caution import CAPITALS, NEVER, Caution
-from dat_spark.adaptation.methods.pooled.contexts import KNOWN
+from dat_spark._util.arrays import Ints, matrix_column
+from dat_spark._util.hash_table import Keys, padded
+from dat_spark.adaptation.methods.pooled.constants import CURRENT
+from dat_spark.adaptation.methods.pooled.context_classifier import (
+    ContextClassifier,
+    probabilities_of,
+)
 from dat_spark.adaptation.methods.pooled.design import Design
-from dat_spark.adaptation.methods.pooled.examples import FREQUENT
 from dat_spark.adaptation.methods.pooled.forms import LOWER, forms_of
-from dat_spark.adaptation.methods.pooled.history import History
-from dat_spark.adaptation.methods.pooled.keys import Keys, matrix_column, padded
+from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.adaptation.methods.pooled.pooling import Pooler, pool
-from dat_spark.adaptation.methods.pooled.profiles import Profiler, chances_of
+from dat_spark.adaptation.methods.pooled.thresholds import NEVER, ThresholdRule
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Vocabulary
@@ -26,7 +28,10 @@ class SourceCounts:
     def __init__(self, words: Vocabulary, counts: Ints, settings: Settings) -> None:
         keys, rows = np.unique(forms_of(words.words)[:, LOWER], return_inverse=True)
         self._keys, self._counts = Keys(keys), np.bincount(rows, counts).astype(np.int64)
-        self.total, self.min_count = int(counts.sum()), settings.pivot_min_count or KNOWN
+        self.total, self.min_count = (
+            int(counts.sum()),
+            settings.pivot_min_count or CURRENT.known_count,
+        )
 
     def of(self, forms: Ints) -> Ints:
         return padded(self._counts)[self._keys.rows_of(forms[:, LOWER])]
@@ -44,14 +49,16 @@ def empty_lexicon(types: int) -> pa.Table:
 def lexicon_of(
     target: Dataset,
     design: Design,
-    history: History,
-    profiler: Profiler,
+    label_statistics: LabelStatistics,
+    classifier: ContextClassifier,
     source: SourceCounts,
     settings: Settings,
 ) -> pa.Table:
-    words = pool(target, Pooler(history, design, profiler.contexts, profiler.context_weights))
+    words = pool(
+        target, Pooler(label_statistics, design, classifier.contexts, classifier.context_weights)
+    )
     forms, counts = forms_of(words.words), words.counts
-    odds = profiler.odds(words.words, forms, counts, words.context_sums)
+    odds = classifier.odds(words.words, forms, counts, words.context_sums)
     source_counts = source.of(forms)
     is_new = source_counts == 0
     # A word that the target uses far more than the source may have another sense there. The test
@@ -61,15 +68,19 @@ def lexicon_of(
     is_pivot = (source_counts >= source.min_count) & ~is_overused
 
     # "CAT" and "His" are proteins, but "cat" is not, nor is "His" at the rate of a novel.
-    is_known_name = history.past(forms).is_name & (profiler.source_words.ids_of(words.words) >= 0)
+    is_known_name = label_statistics.look_up(forms).is_name & (
+        classifier.source_words.ids_of(words.words) >= 0
+    )
     known_names = (counts / np.maximum(1, ratios / _NAME_RATIO))[is_known_name].sum()
-    new_names = counts[is_new] @ chances_of(odds[is_new]).sum(axis=1)
+    new_names = counts[is_new] @ probabilities_of(odds[is_new]).sum(axis=1)
     known_share = known_names / max(known_names + new_names, 1)
-    caution = Caution(settings.min_confidence, design.boldness, known_share)
-    is_familiar = design.register.is_familiar(words.common, words.neighbours)
-    thresholds = np.where(is_pivot, NEVER, caution.thresholds(is_familiar, is_new, counts))
+    rule = ThresholdRule(CURRENT, settings.min_confidence, design.form_variety, known_share)
+    is_familiar = design.similarity.is_familiar(
+        words.common, words.neighbours, CURRENT.familiar_share
+    )
+    thresholds = np.where(is_pivot, NEVER, rule.thresholds(is_familiar, is_new, counts))
     if design.finds == "capitals":
-        thresholds[:] = CAPITALS * settings.min_confidence
+        thresholds[:] = rule.for_capitals
     columns = [words.words, counts, thresholds, matrix_column(odds)]
     table = pa.table(columns, schema=empty_lexicon(len(design.labels)).schema)
-    return table.filter(source_counts < FREQUENT)
+    return table.filter(source_counts < CURRENT.frequent_count)

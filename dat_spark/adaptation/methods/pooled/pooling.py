@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Floats, Ints, whole
+from dat_spark._util.hash_table import Keys
 from dat_spark._util.jit import jit
 from dat_spark.adaptation.methods.pooled.casing import lower_cased
+from dat_spark.adaptation.methods.pooled.constants import CURRENT
 from dat_spark.adaptation.methods.pooled.contexts import context_keys
 from dat_spark.adaptation.methods.pooled.design import Design
-from dat_spark.adaptation.methods.pooled.examples import FREQUENT
 from dat_spark.adaptation.methods.pooled.forms import forms_of
-from dat_spark.adaptation.methods.pooled.history import History
-from dat_spark.adaptation.methods.pooled.keys import Keys
+from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
 
@@ -31,7 +31,7 @@ _UNIT = 2.0**-20
 
 @dataclass(frozen=True)
 class Pooler:
-    history: History
+    label_statistics: LabelStatistics
     design: Design
     contexts: Keys
     weights: Floats
@@ -39,7 +39,7 @@ class Pooler:
 
 @dataclass(frozen=True)
 class Pool:
-    """Words of the target, commonest first, with their sums for `Register` and `Profiler`."""
+    """Words of the target, commonest first, with their sums for `SourceSimilarity` and `ContextClassifier`."""
 
     words: pa.StringArray
     counts: Ints
@@ -64,8 +64,8 @@ def _count(shared: Shared[Pooler], batch: pa.Table) -> pa.Table:
     pooler, text = shared(), Encoded.of(batch["tokens"])
     text = lower_cased(text) if pooler.design.folds_case else text
     forms = forms_of(text.words)
-    source_counts = pooler.history.past(forms).counts
-    is_rare = source_counts < FREQUENT
+    source_counts = pooler.label_statistics.look_up(forms).counts
+    is_rare = source_counts < CURRENT.frequent_count
     places = np.flatnonzero(is_rare[text.ids])
     contexts = pooler.contexts.rows_of(context_keys(text, forms, source_counts, places))
     pairs = text.ids[places, None].astype(np.int64) << 32 | contexts
@@ -75,7 +75,7 @@ def _count(shared: Shared[Pooler], batch: pa.Table) -> pa.Table:
     sentences = np.searchsorted(text.offsets, places, side="right") - 1
     totals = [text.counts] + [
         np.bincount(text.ids[places], values[sentences]).astype(np.int64)
-        for values in pooler.design.register.measure(text, source_counts)
+        for values in pooler.design.similarity.measure(text, source_counts)
     ]
     for context, values in zip(_TOTALS.values(), totals, strict=True):
         ids = np.flatnonzero(values)

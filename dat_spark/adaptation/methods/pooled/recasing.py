@@ -1,4 +1,4 @@
-"""Put capitals back: the reader's odds and the source's language model decide together."""
+"""Put capitals back: the span tagger's odds and the source's language model decide together."""
 
 from functools import cached_property
 
@@ -9,18 +9,14 @@ import pyarrow.compute as pc
 from dat_spark._util.arrays import Floats, Ints
 from dat_spark.adaptation.decoder import KEEP, Decoder
 from dat_spark.adaptation.methods.pooled.casing import Capitaliser
+from dat_spark.adaptation.methods.pooled.constants import Constants
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.lm.model import START
 
-# The reader's log odds count this many times as much as the language model's.
-_READER_WEIGHT = 2.5
-# Past these log10 odds, the language model is not asked.
-_SETTLED = 2.0
-
 
 class Recaser:
-    def __init__(self, capitalised: Capitaliser, decoder: Decoder) -> None:
-        self._capitalised, self._decoder = capitalised, decoder
+    def __init__(self, capitalised: Capitaliser, decoder: Decoder, constants: Constants) -> None:
+        self._capitalised, self._decoder, self._constants = capitalised, decoder, constants
 
     def __call__(self, text: Encoded, places: Ints, margins: Floats) -> pa.Array:
         """Each token of lower-cased text. `margins` are log10 odds for a capital at `places`."""
@@ -28,10 +24,11 @@ class Recaser:
         spellings = pa.concat_arrays([text.words, opening, self._capitalised(text.words)])
         is_first = text.neighbours(text.ids, -1, -1) < 0
         chosen, named = text.ids + len(text.words) * is_first, text.ids + 2 * len(text.words)
-        sure, is_doubtful = places[margins >= _SETTLED], np.abs(margins) < _SETTLED
+        decisive, weight = self._constants.decisive_odds, self._constants.capital_weight
+        sure, is_doubtful = places[margins >= decisive], np.abs(margins) < decisive
         chosen[sure] = named[sure]
 
-        places, halves = places[is_doubtful], _READER_WEIGHT * margins[is_doubtful] / 2
+        places, halves = places[is_doubtful], weight * margins[is_doubtful] / 2
         options, numbers = np.concatenate([chosen[places], named[places]]), np.arange(len(places))
         ids = self._decoder.language_model.ids_of(spellings)
         choices = self._decoder.choices(
@@ -50,5 +47,5 @@ class Recaser:
         openings = model.bigrams.filter(pc.field("first") == START)
         words = model.vocabulary.words.take(openings["second"].to_numpy())
         is_small = np.array(pc.equal(words, pc.utf8_lower(words)))
-        chances = 10 ** openings["log_probability"].to_numpy()
-        return bool(chances[~is_small].sum() > chances[is_small].sum())
+        probabilities = 10 ** openings["log_probability"].to_numpy()
+        return bool(probabilities[~is_small].sum() > probabilities[is_small].sum())

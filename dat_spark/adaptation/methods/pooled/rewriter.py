@@ -1,4 +1,4 @@
-"""Read a batch, keep the spans that are sure enough, and put stand-ins in their place."""
+"""Find a batch's spans, keep those that are probable enough, and put stand-ins in their place."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,63 +7,69 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Floats, hash_strings, whole
+from dat_spark._util.arrays import Bools, Floats, column_matrix, hash_strings, whole
+from dat_spark._util.hash_table import Keys, padded
 from dat_spark.adaptation.decoder import Decoder
 from dat_spark.adaptation.methods.pooled import casing
-from dat_spark.adaptation.methods.pooled.caution import CAPITALS, NEVER, Caution, log_odds
-from dat_spark.adaptation.methods.pooled.chain import FAINTEST
+from dat_spark.adaptation.methods.pooled.constants import Constants
 from dat_spark.adaptation.methods.pooled.design import Design
 from dat_spark.adaptation.methods.pooled.forms import LOWER, forms_of
-from dat_spark.adaptation.methods.pooled.history import History
-from dat_spark.adaptation.methods.pooled.keys import Keys, column_matrix, padded
-from dat_spark.adaptation.methods.pooled.reader import Reader, Spans, Words
+from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.adaptation.methods.pooled.recasing import Recaser
+from dat_spark.adaptation.methods.pooled.span_tagger import Spans, SpanTagger, Words
 from dat_spark.adaptation.methods.pooled.stand_ins import StandIns
-from dat_spark.adaptation.rewriter import CANDIDATES, Rewrites
+from dat_spark.adaptation.methods.pooled.thresholds import NEVER, ThresholdRule, log_odds
+from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.views import Rewrites
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.lm.model import LanguageModel
 
-# How much likelier pooling must make a plain tag than the sentence alone does.
-_TAG_GAIN = 0.4
 
-
-class Verdicts(NamedTuple):
-    """Each span that the reader found, and the chance that it needs in order to be rewritten."""
+class Candidates(NamedTuple):
+    """Each span that the span tagger found, and the probability that it needs in order to be rewritten."""
 
     spans: Spans
     thresholds: Floats
 
     @property
     def passed(self) -> Spans:
-        return self.spans.where(self.spans.chances > self.thresholds)
+        return self.spans.where(self.spans.probabilities > self.thresholds)
 
 
-class PooledRewriter:
+class PooledRewriter(Rewriter):
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None:
         self.design = design = Design.from_table(tables["design"])
+        self._constants = constants = Constants.from_table(tables["constants"])
         # What a target's sample lacked is rare there, and so no term of it.
-        self._caution = Caution(settings.min_confidence, design.boldness * design.is_online)
-        self._history, self._pivots = History(tables["history"]), Keys(tables["pivots"]["key"])
-        self._reader = Reader.from_table(tables["reader"], len(design.labels), design.is_online)
+        self._rule = ThresholdRule(
+            constants, settings.min_confidence, design.form_variety * design.is_online
+        )
+        self._label_statistics, self._pivots = (
+            LabelStatistics(tables["label_statistics"]),
+            Keys(tables["pivots"]["key"]),
+        )
+        self._span_tagger = SpanTagger.from_table(
+            tables["span_tagger"], len(design.labels), design.is_online, constants
+        )
         lexicon = tables["lexicon"]
         self._lexicon = Keys(hash_strings(whole(lexicon["word"])))
         self._counts, self._thresholds = padded(lexicon["count"]), padded(lexicon["threshold"])
         self._odds = padded(column_matrix(lexicon["odds"]))
-        self._capitalised = casing.Capitaliser(tables["spellings"])
+        self._capitalised = casing.Capitaliser(tables["spellings"], constants)
         decoder = Decoder(LanguageModel.from_tables(tables), settings.beam)
-        self._recased = Recaser(self._capitalised, decoder)
-        self._stand_ins = StandIns(tables["stand_ins"], design.labels, decoder)
+        self._recased = Recaser(self._capitalised, decoder, constants)
+        self._stand_ins = StandIns(tables["stand_ins"], design.labels, decoder, constants)
 
     def rewrite(self, batch: Encoded) -> Rewrites:
         text = casing.lower_cased(batch) if self.design.folds_case else batch
-        verdicts = self.verdicts(text)
+        candidates = self.candidates(text)
         if self.design.finds == "capitals":
-            margins = log_odds(verdicts.spans.chances) - log_odds(verdicts.thresholds)
+            margins = log_odds(candidates.spans.probabilities) - log_odds(candidates.thresholds)
             places = np.flatnonzero(casing.in_one_case(batch))
-            words = self._recased(text, verdicts.spans.starts, margins).take(places)
+            words = self._recased(text, candidates.spans.starts, margins).take(places)
         else:
-            places, words = self._stand_ins.rewrites(text, verdicts.passed)
+            places, words = self._stand_ins.rewrites(text, candidates.passed)
             if self.design.folds_case:
                 ids = text.ids.copy()
                 ids[places] = len(text.words) + np.arange(len(places))
@@ -71,52 +77,64 @@ class PooledRewriter:
         is_new: Bools = np.array(pc.not_equal(words, batch.words.take(batch.ids[places])))
         return Rewrites(places[is_new], words.filter(is_new))
 
-    def verdicts(self, text: Encoded) -> Verdicts:
+    def candidates(self, text: Encoded) -> Candidates:
         forms, rows = forms_of(text.words), self._lexicon.rows_of(hash_strings(text.words))
-        words = Words(forms, self._history.past(forms), self._odds[rows], rows < len(self._lexicon))
+        words = Words(
+            forms,
+            self._label_statistics.look_up(forms),
+            self._odds[rows],
+            rows < len(self._lexicon),
+        )
         if self.design.finds == "capitals":
-            spans = self._reader.read_tokens(text, words)
-            usual = CAPITALS * self._caution.min_confidence
+            spans = self._span_tagger.single_tokens(text, words)
+            usual = self._rule.for_capitals
             by_word = np.where(words.is_pooled, self._thresholds[rows], usual)
-            return Verdicts(spans, by_word[text.ids[spans.starts]])
+            return Candidates(spans, by_word[text.ids[spans.starts]])
 
-        spans = self._reader.read(text, words)
+        spans = self._span_tagger.spans(text, words)
         places, owners = spans.tokens
-        ids, register = text.ids[places], self.design.register
+        ids, similarity = text.ids[places], self.design.similarity
         # A word with no pooled evidence has only its own sentence to go by.
-        is_familiar = register.is_familiar(*register.measure(text, words.past.counts))
+        is_familiar = similarity.is_familiar(
+            *similarity.measure(text, words.statistics.counts), self._constants.familiar_share
+        )
         sentences = np.searchsorted(text.offsets, places, side="right") - 1
-        by_token = self._caution.thresholds(is_familiar[sentences], words.past.counts[ids] == 0)
+        by_token = self._rule.thresholds(is_familiar[sentences], words.statistics.counts[ids] == 0)
         by_token[self._pivots.rows_of(forms[ids, LOWER]) < len(self._pivots)] = NEVER
         by_token = np.where(words.is_pooled[ids], self._thresholds[rows[ids]], by_token)
         thresholds = np.full(len(spans.starts), NEVER)
         np.minimum.at(thresholds, owners, by_token)
         if self.design.finds == "tags":
-            thresholds = np.maximum(thresholds, self._unaided(text, words, spans) + _TAG_GAIN)
-        return Verdicts(spans, thresholds)
+            thresholds = np.maximum(
+                thresholds,
+                self._unpooled_probabilities(text, words, spans) + self._constants.tag_margin,
+            )
+        return Candidates(spans, thresholds)
 
     def is_own(self, text: Encoded) -> Bools:
         """Which of the words are no pivots."""
         return self._pivots.rows_of(forms_of(text.words)[:, LOWER]) >= len(self._pivots)
 
-    def _unaided(self, text: Encoded, words: Words, spans: Spans) -> Floats:
-        """At most the chance of each tag from its sentence alone, as the frozen model sees it."""
-        alone = self._reader.read(text, words._replace(is_pooled=np.zeros_like(words.is_pooled)))
-        types, chances = np.full(len(text.ids), -1), np.zeros(len(text.ids))
-        types[alone.starts], chances[alone.starts] = alone.types, alone.chances
-        best = chances[spans.starts]
+    def _unpooled_probabilities(self, text: Encoded, words: Words, spans: Spans) -> Floats:
+        """At most the probability of each tag from its sentence alone, as the frozen model sees it."""
+        alone = self._span_tagger.spans(
+            text, words._replace(is_pooled=np.zeros_like(words.is_pooled))
+        )
+        types, probabilities = np.full(len(text.ids), -1), np.zeros(len(text.ids))
+        types[alone.starts], probabilities[alone.starts] = alone.types, alone.probabilities
+        best = probabilities[spans.starts]
         return np.where(types[spans.starts] == spans.types, NEVER, np.minimum(best, 1 - best))
 
     def explain(self, sentence: Encoded, top: int) -> pa.Table:
-        """The score is the reader's chance for the span that the token is in."""
+        """The score is the span tagger's probability for the span that the token is in."""
         text = casing.lower_cased(sentence) if self.design.folds_case else sentence
-        tokens, (spans, thresholds) = text.words.take(text.ids), self.verdicts(text)
+        tokens, (spans, thresholds) = text.words.take(text.ids), self.candidates(text)
         places, words = self.rewrite(sentence)
         chosen = dict(zip(places.tolist(), words.to_pylist(), strict=True))
         counts = self._counts[self._lexicon.rows_of(hash_strings(tokens))]
         rows = []
-        for start, end, kind, chance, threshold in zip(*spans, thresholds, strict=True):
-            if chance <= min(threshold, FAINTEST):
+        for start, end, kind, probability, threshold in zip(*spans, thresholds, strict=True):
+            if probability <= min(threshold, self._constants.min_probability):
                 continue
             name = " ".join(tokens[start:end].to_pylist())
             phrases = self._stand_ins.listed(kind, end - start)
@@ -124,7 +142,7 @@ class PooledRewriter:
                 phrases = [self._capitalised(tokens[start:end]).to_pylist()]
             for place in range(start, end):
                 evidence = [
-                    f"{name} reads as {self.design.labels[kind]} with chance {chance:.2f}",
+                    f"{name} reads as {self.design.labels[kind]} with probability {probability:.2f}",
                     self._requirement(threshold),
                     f"pooled over {counts[place]:,} uses in the target"
                     if counts[place]
@@ -132,7 +150,9 @@ class PooledRewriter:
                 ]
                 sources = [chosen[place]] if place in chosen else []
                 sources += [phrase[place - start] for phrase in phrases]
-                rows += [(place, word, chance, evidence) for word in dict.fromkeys(sources)][:top]
+                rows += [(place, word, probability, evidence) for word in dict.fromkeys(sources)][
+                    :top
+                ]
         rows.sort(key=lambda row: row[0])
         return pa.Table.from_pylist(
             [dict(zip(CANDIDATES.names, row, strict=True)) for row in rows], CANDIDATES

@@ -16,10 +16,10 @@ from dat_spark.frozen.protocol import Tagger
 
 _HASHED = pa.schema([("hash", pa.int64())])
 # Enough sentences to see which labels a tagger gives.
-_GLANCE = 200
+_SAMPLE_SENTENCES = 200
 
 
-def thinned(corpus: Dataset, sentences: int) -> pa.Table:
+def sampled_in_order(corpus: Dataset, sentences: int) -> pa.Table:
     """The sentences that hash lowest, in corpus order, so that a document's stay together."""
     lowest = corpus.select("tokens").map(_hashes, _HASHED).smallest(sentences, "hash")
     step = partial(_up_to, lowest["hash"][-1].as_py())
@@ -38,9 +38,11 @@ def labelled(sample: pa.Table, tagger: Tagger | None, tagger_sentences: int) -> 
         examples = Examples.of(rows["tokens"], rows["labels"])
     if tagger is not None:
         rows = LocalDataset.of(sample)
-        given = examples and tagged(thinned(rows, _GLANCE)["tokens"], tagger).labels
+        given = (
+            examples and tagged(sampled_in_order(rows, _SAMPLE_SENTENCES)["tokens"], tagger).labels
+        )
         if not examples or not examples.labels or (given and not {*given} & {*examples.labels}):
-            examples = tagged(thinned(rows, tagger_sentences)["tokens"], tagger)
+            examples = tagged(sampled_in_order(rows, tagger_sentences)["tokens"], tagger)
     if examples and examples.labels:
         return examples
     cause = "nothing in the source is labelled" if examples else "the source has no labels"

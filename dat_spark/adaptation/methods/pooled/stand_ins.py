@@ -8,45 +8,43 @@ import pyarrow as pa
 
 from dat_spark._util.arrays import Floats, Ints, offsets_of, ranks_in_runs, whole
 from dat_spark.adaptation.decoder import KEEP, Decoder
+from dat_spark.adaptation.methods.pooled.constants import CURRENT, Constants
 from dat_spark.adaptation.methods.pooled.examples import Examples, tally
-from dat_spark.adaptation.methods.pooled.reader import Spans
-from dat_spark.adaptation.rewriter import Rewrites
+from dat_spark.adaptation.methods.pooled.span_tagger import Spans
+from dat_spark.adaptation.views import Rewrites
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
 
 # Best first within each label and length.
 STAND_INS = pa.schema([("label", pa.string()), ("tokens", WORDS), ("reliability", pa.float64())])
 
-LONGEST = 8
 _CANDIDATES = 5
 # What each repeat of an inner word is taken to leave of a name's reliability.
-_STRETCHED = 0.5
-# Doubt about a word counts as this many uses of it in another role.
-_DOUBT = 3
+_REPEAT_PENALTY = 0.5
+# Each word is taken to have this many more uses in another role.
+_SMOOTHING = 3
 _LEAST_RELIABILITY = 0.02
-# The language model chooses only among words that are nearly as reliable as the best.
-_NEARLY = 0.95
 
 
 def candidates(examples: Examples) -> pa.Table:
     """For each label and length, the frequent names whose ends hardly occur in any other role."""
     text, firsts, reliability = examples.text, examples.phrases[0], _reliability(examples)
-    lengths = examples.ends - examples.starts
+    lengths, longest = examples.ends - examples.starts, CURRENT.longest_stand_in
     is_first = firsts == np.arange(len(firsts))
-    spans = np.flatnonzero(is_first & (lengths <= LONGEST) & (reliability > _LEAST_RELIABILITY))
-    groups = examples.types * (LONGEST + 1) + lengths
+    spans = np.flatnonzero(is_first & (lengths <= longest) & (reliability > _LEAST_RELIABILITY))
+    groups = examples.types * (longest + 1) + lengths
     spans = spans[np.lexsort((-reliability[spans], groups[spans]))]
     rows = []
     for span in spans[ranks_in_runs(groups[spans]) < _CANDIDATES]:
         words = text.words.take(text.ids[examples.starts[span] : examples.ends[span]]).to_pylist()
         # Long names are rare, so a shorter one with an inner word repeated may be the surer.
-        for extra in range(LONGEST + 1 - len(words) if len(words) > 2 else 1):
+        for extra in range(longest + 1 - len(words) if len(words) > 2 else 1):
             tokens = words[:1] + words[1:2] * extra + words[1:]
             rows.append(
                 (
                     examples.labels[examples.types[span]],
                     tokens,
-                    reliability[span] * _STRETCHED**extra,
+                    reliability[span] * _REPEAT_PENALTY**extra,
                 )
             )
     return ranked(rows)
@@ -55,8 +53,8 @@ def candidates(examples: Examples) -> pa.Table:
 def _reliability(examples: Examples) -> Floats:
     text, states, counts = examples.text, examples.states, examples.phrases[1]
     uses = tally(text.ids, states, (len(text.words), examples.state_count))
-    loyalty = uses[text.ids, states] / (text.counts[text.ids] + _DOUBT)
-    return np.asarray(loyalty[examples.starts] * loyalty[examples.ends - 1] * counts / (counts + 1))
+    purity = uses[text.ids, states] / (text.counts[text.ids] + _SMOOTHING)
+    return np.asarray(purity[examples.starts] * purity[examples.ends - 1] * counts / (counts + 1))
 
 
 def ranked(rows: list[tuple[str, list[str], float]]) -> pa.Table:
@@ -68,7 +66,10 @@ def ranked(rows: list[tuple[str, list[str], float]]) -> pa.Table:
 
 
 class StandIns:
-    def __init__(self, table: pa.Table, labels: list[str], decoder: Decoder) -> None:
+    def __init__(
+        self, table: pa.Table, labels: list[str], decoder: Decoder, constants: Constants
+    ) -> None:
+        self._longest = constants.longest_stand_in
         self._table, self._decoder, language_model = table, decoder, decoder.language_model
         phrases = whole(table["tokens"])
         self._words, lengths = phrases.flatten(), np.array(phrases.value_lengths())
@@ -76,13 +77,15 @@ class StandIns:
         self._rows: dict[tuple[int, int], list[int]] = defaultdict(list)
         for row, label in enumerate(table["label"].to_pylist()):
             self._rows[labels.index(label), int(lengths[row])].append(row)
-        self._best = np.full((len(labels), LONGEST + 2), KEEP)
+        self._best = np.full((len(labels), self._longest + 2), KEEP)
         for group, rows in self._rows.items():
             self._best[group] = rows[0]
 
         types = np.array([labels.index(label) for label in table["label"].to_pylist()], np.int64)
         reliability: Floats = table["reliability"].to_numpy()
-        is_near = reliability >= _NEARLY * reliability[self._best[types, lengths]]
+        is_near = (
+            reliability >= constants.reliability_share * reliability[self._best[types, lengths]]
+        )
         self._singles = np.flatnonzero((lengths == 1) & is_near)
         self._choices = self._decoder.choices(
             types[self._singles],
@@ -93,7 +96,7 @@ class StandIns:
 
     def best(self, types: Ints, lengths: Ints) -> Ints:
         """The row of the most reliable stand-in, or `KEEP` if there is none so long."""
-        return np.asarray(self._best[types, np.minimum(lengths, LONGEST + 1)])
+        return np.asarray(self._best[types, np.minimum(lengths, self._longest + 1)])
 
     def listed(self, kind: int, length: int) -> list[list[str]]:
         return [self._table["tokens"][row].as_py() for row in self._rows.get((kind, length), [])]

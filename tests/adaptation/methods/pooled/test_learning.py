@@ -76,7 +76,7 @@ def test_a_source_of_empty_sentences_is_refused(target):
 def test_a_tagger_that_needs_no_help_gets_none(source, target):
     rows = pa.concat_tables([source, target]).to_pylist()
     known = {w: x for row in rows for w, x in zip(row["tokens"], row["labels"], strict=True)}
-    with pytest.warns(DatSparkWarning, match="already finds"):
+    with pytest.warns(DatSparkWarning, match="as many new names"):
         model = dat_spark.learn(source, target, tagger=lambda s: [[known[w] for w in x] for x in s])
     assert model.translate(target["tokens"]) == target["tokens"]
 
@@ -84,10 +84,10 @@ def test_a_tagger_that_needs_no_help_gets_none(source, target):
 def test_a_stand_in_that_the_tagger_misses_is_dropped(source, target, pooled, crf):
     best = pooled.table["source"][0].as_py()
 
-    def blind(sentences):
+    def forgetful(sentences):
         return crf([["PCR" if word == best else word for word in words] for words in sentences])
 
-    model = dat_spark.learn(source, target, tagger=blind)
+    model = dat_spark.learn(source, target, tagger=forgetful)
     assert model.table.num_rows
     assert best not in Encoded.of(model.tables["stand_ins"]["tokens"]).words.to_pylist()
 

@@ -1,4 +1,4 @@
-"""What kind of word is this? A regression on its form, and on all the contexts that it has."""
+"""A logistic regression from a word's form and all its contexts to its label."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,8 +9,11 @@ import pyarrow.compute as pc
 from scipy import optimize, sparse, special
 
 from dat_spark._util.arrays import Floats, Ints
+from dat_spark._util.hash_table import Keys, mix, padded
+from dat_spark.adaptation.methods.pooled.constants import CURRENT
 from dat_spark.adaptation.methods.pooled.contexts import context_keys
-from dat_spark.adaptation.methods.pooled.examples import BLOCKS, FREQUENT, Examples, tally
+from dat_spark.adaptation.methods.pooled.examples import FOLDS, Examples, tally
+from dat_spark.adaptation.methods.pooled.features import features
 from dat_spark.adaptation.methods.pooled.forms import (
     AFFIXES,
     FLAGS,
@@ -20,25 +23,23 @@ from dat_spark.adaptation.methods.pooled.forms import (
     LOWER,
     OUTLINE,
     SHAPE,
-    mix,
 )
-from dat_spark.adaptation.methods.pooled.history import History
-from dat_spark.adaptation.methods.pooled.keys import Keys, features, padded
+from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.corpus.encoded import Vocabulary
 
-_FOLDS = 3
+_CROSS_FITS = 3
 # The importance of a word that is shown without its form.
-_BLIND = 0.5
+_FORMLESS_WEIGHT = 0.5
 _PENALTY = 1.5
 _ITERATIONS = 25
 # Large values let the bias, and the few features of case, escape most of the penalty.
 _BIAS, _CASE = 5.0, 2.0
 _LOWER_CASE_STEPS = (0.01, 0.2, 0.5)
-_MOST_SURE = 6.0
+_MAX_LOG_ODDS = 6.0
 
 
 @dataclass(frozen=True)
-class Profiler:
+class ContextClassifier:
     """Weights have a column for each type, and give its log odds against no type."""
 
     forms: Keys
@@ -48,22 +49,22 @@ class Profiler:
     source_words: Vocabulary
 
     @classmethod
-    def fit(cls, examples: Examples, history: History) -> tuple[Self, Floats]:
+    def fit(cls, examples: Examples, label_statistics: LabelStatistics) -> tuple[Self, Floats]:
         """The model, and the odds of each of the source's words from a fit that never saw it."""
         text, counts = examples.text, examples.text.counts
-        past = history.past(examples.forms)
-        # Words of one or two stretches are the most like those that a new domain will bring.
+        statistics = label_statistics.look_up(examples.forms)
+        # Words of one or two folds are the most like those that a new domain will bring.
         _, lower = np.unique(examples.forms[:, LOWER], return_inverse=True)
-        spread = tally(lower[text.ids], examples.blocks, (len(counts), BLOCKS)) > 0
-        is_example = spread.sum(axis=1)[lower] <= BLOCKS // 2
+        spread = tally(lower[text.ids], examples.folds, (len(counts), FOLDS)) > 0
+        is_example = spread.sum(axis=1)[lower] <= FOLDS // 2
         if not is_example.any():
             is_example[:] = True
-        is_needed = is_example | (past.counts < BLOCKS * FREQUENT)
+        is_needed = is_example | (statistics.counts < FOLDS * CURRENT.frequent_count)
 
         source_words = Vocabulary(text.words)
         form_keys, values = _form_features(text.words, examples.forms, counts, source_words)
         places = np.flatnonzero(is_needed[text.ids])
-        keys = context_keys(text, examples.forms, past.counts, places)
+        keys = context_keys(text, examples.forms, statistics.counts, places)
         forms = Keys.repeated_in(form_keys[is_example])
         contexts = Keys.repeated_in(keys[is_example[text.ids[places]]])
         size = len(counts)
@@ -73,31 +74,31 @@ class Profiler:
         # Each word is shown again without its form, and with a bias of its own for that. Else,
         # where form settles everything in the source, nothing would be learned of contexts.
         bias = sparse.csr_matrix(np.full((size, 1), _BIAS))
-        matrix, blind = (
+        matrix, formless = (
             sparse.hstack(
                 [shown * form_matrix, context_matrix, (1 - shown) * bias], "csr", np.float32
             )
             for shown in (1, 0)
         )
         matrix.eliminate_zeros()
-        blind.eliminate_zeros()
+        formless.eliminate_zeros()
 
         tallies = tally(text.ids, examples.classes, (size, 1 + len(examples.labels)))[:, 1:]
         shares = tallies / counts[:, None]
         importance = np.sqrt(np.minimum(counts, 20))
-        # Words with one stem share a fold, or "Abcg5" would give "Abcg8" away.
+        # Words with one stem share a group, or "Abcg5" would give "Abcg8" away.
         stems = examples.forms[:, AFFIXES.stop - 1]
-        folds = (np.where(stems == 0, examples.forms[:, LOWER], stems) >> 32) % _FOLDS
+        groups = (np.where(stems == 0, examples.forms[:, LOWER], stems) >> 32) % _CROSS_FITS
         odds, weights = np.zeros(shares.shape), np.zeros((matrix.shape[1], shares.shape[1]))
-        for fold in range(_FOLDS):
-            rows = is_example & (folds != fold)
+        for group in range(_CROSS_FITS):
+            rows = is_example & (groups != group)
             fitted = _regression(
-                sparse.vstack([matrix[rows], blind[rows]], "csr"),
+                sparse.vstack([matrix[rows], formless[rows]], "csr"),
                 np.tile(shares[rows], (2, 1)),
-                np.concatenate([importance[rows], _BLIND * importance[rows]]),
+                np.concatenate([importance[rows], _FORMLESS_WEIGHT * importance[rows]]),
             )
-            odds[folds == fold] = matrix[folds == fold] @ fitted
-            weights += fitted / _FOLDS
+            odds[groups == group] = matrix[groups == group] @ fitted
+            weights += fitted / _CROSS_FITS
         form_weights, context_weights = np.split(weights[:-1], [len(forms)])
         return cls(forms, form_weights, contexts, context_weights, source_words), _bounded(odds)
 
@@ -108,8 +109,8 @@ class Profiler:
         return _bounded(matrix @ self.form_weights + _scales(counts)[:, None] * context_sums)
 
 
-def chances_of(odds: Floats) -> Floats:
-    """The chance of each type."""
+def probabilities_of(odds: Floats) -> Floats:
+    """The probability of each type."""
     weights = np.exp(odds.astype(np.float64))
     return np.asarray(weights / (1 + weights.sum(axis=1, keepdims=True)))
 
@@ -120,7 +121,7 @@ def _scales(counts: Ints) -> Floats:
 
 
 def _bounded(odds: Floats) -> Floats:
-    return np.asarray(np.clip(odds, -_MOST_SURE, _MOST_SURE), np.float32)
+    return np.asarray(np.clip(odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS), np.float32)
 
 
 def _form_features(

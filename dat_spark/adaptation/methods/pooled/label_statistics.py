@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Bools, Ints
-from dat_spark.adaptation.methods.pooled.examples import BLOCKS, Examples, tally
+from dat_spark._util.hash_table import Keys, padded
+from dat_spark.adaptation.methods.pooled.examples import FOLDS, Examples, tally
 from dat_spark.adaptation.methods.pooled.forms import LOWER, SKELETON
-from dat_spark.adaptation.methods.pooled.keys import Keys, padded
 
 _COUNT_STEPS = (1, 2, 4, 10, 40)
 _SHARE_STEPS = (0.001, 0.1, 0.4, 0.8)
@@ -16,7 +16,7 @@ _SHARE_STEPS = (0.001, 0.1, 0.4, 0.8)
 _PLAIN_COUNT, _PLAIN_SHARE = 20, 0.01
 
 
-class Past(NamedTuple):
+class WordStatistics(NamedTuple):
     """A value for each word. A summary is a rough count, the commonest type and its share."""
 
     counts: Ints
@@ -29,13 +29,13 @@ class Past(NamedTuple):
         """Whether one type has most of the word's uses, or nearly."""
         return np.asarray(self.summaries // 8 % 8 >= len(_SHARE_STEPS) - 1)
 
-    def without(self, is_hidden: Bools) -> "Past":
+    def without(self, is_hidden: Bools) -> "WordStatistics":
         """As if the source had never had these words."""
         counts, is_plain, summaries, variants = (values * ~is_hidden for values in self)
-        return Past(counts, is_plain, summaries, variants)  # type: ignore[arg-type]
+        return WordStatistics(counts, is_plain, summaries, variants)  # type: ignore[arg-type]
 
 
-class History:
+class LabelStatistics:
     def __init__(self, table: pa.Table) -> None:
         self.table, self._keys = table, Keys(table["key"])
         self._counts, self._is_plain, self._summaries = (
@@ -56,16 +56,18 @@ class History:
         columns = {"count": counts, "is_plain": is_plain, "summary": summaries + 64 * types}
         return cls(pa.table({"key": keys, **columns}))
 
-    def past(self, forms: Ints) -> Past:
+    def look_up(self, forms: Ints) -> WordStatistics:
         own, variant = (self._keys.rows_of(forms[:, column]) for column in (LOWER, SKELETON))
         counts = self._counts[own]
         variants = self._summaries[variant] * (counts == 0)
-        return Past(counts, self._is_plain[own], self._summaries[own], variants)
+        return WordStatistics(counts, self._is_plain[own], self._summaries[own], variants)
 
 
-def held_out_past(examples: Examples, blocks: Ints, words: Ints) -> Past:
-    """The past of each word in the stretches other than the given one."""
-    forms, pasts = examples.forms, []
-    for block in range(BLOCKS):
-        pasts.append(History.of(examples, examples.blocks != block).past(forms))
-    return Past(*(np.array(values)[blocks, words] for values in zip(*pasts, strict=True)))
+def out_of_fold_statistics(examples: Examples, folds: Ints, words: Ints) -> WordStatistics:
+    """Out-of-fold label counts for each word."""
+    forms, by_fold = examples.forms, []
+    for fold in range(FOLDS):
+        by_fold.append(LabelStatistics.of(examples, examples.folds != fold).look_up(forms))
+    return WordStatistics(
+        *(np.array(values)[folds, words] for values in zip(*by_fold, strict=True))
+    )

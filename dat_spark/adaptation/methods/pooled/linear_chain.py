@@ -11,23 +11,19 @@ import numpy as np
 from dat_spark._util.arrays import Bools, Floats, Ints
 from dat_spark._util.jit import jit, jit_leaf
 
-# No rule asks for a span that is less probable.
-FAINTEST = 0.05
-
 _RATE, _DECAY, _FIRST_SQUARES = 0.1, 0.001, 0.1
-_SURE = 0.997
-_FARTHEST = 12.0
+_CONVERGED = 0.997
 
 
 class Features(NamedTuple):
     """For each word, its rows of weights and their values. The last word is a sentence's edge.
 
-    Column c speaks of the token `steps[views[c]]` before the word; `steps[0]` is 0.
+    Column c speaks of the token `steps[positions[c]]` before the word; `steps[0]` is 0.
     """
 
     rows: Ints
     values: Floats
-    views: Ints
+    positions: Ints
     steps: Ints
 
 
@@ -97,18 +93,18 @@ def _tables(text: Text, states: int) -> tuple[Floats, Floats, Floats]:
 
 
 @jit
-def view_scores(features: Features, weights: Floats) -> Floats:
-    """What each word adds, from each view, to each state's log odds against the outside."""
+def position_scores(features: Features, weights: Floats, max_score: float) -> Floats:
+    """What each word adds, from each place in the window, to each state's log odds against the outside."""
     scores = np.zeros((len(features.rows), len(features.steps), weights.shape[1]), np.float32)
     for word in range(len(scores)):
-        for column, view in enumerate(features.views):
+        for column, position in enumerate(features.positions):
             row, value = features.rows[word, column], features.values[word, column]
             if value:
                 for state in range(weights.shape[1]):
-                    scores[word, view, state] += value * (weights[row, state] - weights[row, 0])
-        for view in range(len(features.steps)):
+                    scores[word, position, state] += value * (weights[row, state] - weights[row, 0])
+        for position in range(len(features.steps)):
             for state in range(weights.shape[1]):
-                scores[word, view, state] = min(scores[word, view, state], _FARTHEST)
+                scores[word, position, state] = min(scores[word, position, state], max_score)
     return scores
 
 
@@ -118,18 +114,18 @@ def _gather(ids: Ints, start: int, stop: int, factors: Floats, steps: Ints, gain
     for token in range(start, stop):
         for state in range(factors.shape[2]):
             gains[token - start, state] = factors[ids[token], 0, state]
-        for view in range(1, len(steps)):
-            near = token + steps[view]
+        for position in range(1, len(steps)):
+            near = token + steps[position]
             word = ids[near] if 0 <= near < len(ids) else len(factors) - 1
             for state in range(factors.shape[2]):
-                gains[token - start, state] *= factors[word, view, state]
+                gains[token - start, state] *= factors[word, position, state]
 
 
 @jit
-def inside_chances(text: Text, factors: Floats, steps: Ints, types: int) -> Floats:
-    """For each token, the chance that it is in some span."""
+def inside_probabilities(text: Text, factors: Floats, steps: Ints, types: int) -> Floats:
+    """For each token, the probability that it is in some span."""
     gains, forward, backward = _tables(text, factors.shape[2])
-    chances = np.zeros(len(text.ids))
+    probabilities = np.zeros(len(text.ids))
     for sentence in range(len(text.offsets) - 1):
         first, end = text.offsets[sentence], text.offsets[sentence + 1]
         start, stop = _next_run(text, first, end)
@@ -137,45 +133,56 @@ def inside_chances(text: Text, factors: Floats, steps: Ints, types: int) -> Floa
             _gather(text.ids[first:end], start - first, stop - first, factors, steps, gains)
             _posteriors(gains, stop - start, types, forward, backward)
             for token in range(stop - start):
-                chances[start + token] = 1 - forward[token, 0] * backward[token, 0]
+                probabilities[start + token] = 1 - forward[token, 0] * backward[token, 0]
             start, stop = _next_run(text, stop, end)
-    return chances
+    return probabilities
 
 
 @jit
-def likely_spans(text: Text, factors: Floats, steps: Ints, types: int) -> tuple[Ints, Floats]:
-    """Start, end and type of spans that don't overlap, the likeliest winning, and their chances.
+def likely_spans(
+    text: Text, factors: Floats, steps: Ints, types: int, min_probability: float
+) -> tuple[Ints, Floats]:
+    """Start, end and type of spans that don't overlap, the likeliest winning, and their probabilities.
 
-    `factors` is the exponential of `view_scores`.
+    `factors` is the exponential of `position_scores`.
     """
     gains, forward, backward = _tables(text, factors.shape[2])
-    spans, chances, count = np.empty((len(text.ids), 3), np.int64), np.empty(len(text.ids)), 0
-    room = int(len(gains) / FAINTEST) + 1
-    found, found_chances = np.empty((room, 3), np.int64), np.empty(room)
+    spans, probabilities, count = np.empty((len(text.ids), 3), np.int64), np.empty(len(text.ids)), 0
+    room = int(len(gains) / min_probability) + 1
+    found, found_probabilities = np.empty((room, 3), np.int64), np.empty(room)
     for sentence in range(len(text.offsets) - 1):
         first, end = text.offsets[sentence], text.offsets[sentence + 1]
         start, stop = _next_run(text, first, end)
         while start < end:
             _gather(text.ids[first:end], start - first, stop - first, factors, steps, gains)
             _posteriors(gains, stop - start, types, forward, backward)
-            size = _candidates(gains, forward, backward, stop - start, types, found, found_chances)
+            size = _candidates(
+                gains,
+                forward,
+                backward,
+                stop - start,
+                types,
+                min_probability,
+                found,
+                found_probabilities,
+            )
             while size:
                 best = 0
                 for other in range(size):
-                    best = other if found_chances[other] > found_chances[best] else best
+                    best = other if found_probabilities[other] > found_probabilities[best] else best
                 low, high = found[best, 0], found[best, 1]
                 spans[count, 0], spans[count, 1] = start + low, start + high
-                spans[count, 2], chances[count] = found[best, 2], found_chances[best]
+                spans[count, 2], probabilities[count] = found[best, 2], found_probabilities[best]
                 count, kept = count + 1, 0
                 for other in range(size):
                     if found[other, 1] <= low or found[other, 0] >= high:
                         for part in range(3):
                             found[kept, part] = found[other, part]
-                        found_chances[kept] = found_chances[other]
+                        found_probabilities[kept] = found_probabilities[other]
                         kept += 1
                 size = kept
             start, stop = _next_run(text, stop, end)
-    return spans[:count], chances[:count]
+    return spans[:count], probabilities[:count]
 
 
 @jit_leaf
@@ -185,23 +192,24 @@ def _candidates(
     backward: Floats,
     size: int,
     types: int,
+    min_probability: float,
     found: Ints,
-    chances: Floats,
+    probabilities: Floats,
 ) -> int:
     count = 0
     for start in range(size):
         for kind in range(types):
             first, inside, last = 1 + kind + types, 1 + kind + 2 * types, 1 + kind + 3 * types
-            chance, end = forward[start, 1 + kind] * backward[start, 1 + kind], start + 1
+            probability, end = forward[start, 1 + kind] * backward[start, 1 + kind], start + 1
             begun = forward[start, first] if first < gains.shape[1] else 0.0
             while True:
-                if chance > FAINTEST:
+                if probability > min_probability:
                     found[count, 0], found[count, 1], found[count, 2] = start, end, kind
-                    chances[count] = chance
+                    probabilities[count] = probability
                     count += 1
-                if not begun or begun * backward[end - 1, first] <= FAINTEST:
+                if not begun or begun * backward[end - 1, first] <= min_probability:
                     break
-                chance = begun * gains[end, last] * backward[end, last]
+                probability = begun * gains[end, last] * backward[end, last]
                 begun, end = begun * gains[end, inside], end + 1
     return count
 
@@ -233,12 +241,12 @@ def train_epoch(
         start, stop = _next_run(text, first, end)
         while start < end:
             for token in range(stop - start):
-                for view, step in enumerate(features.steps):
+                for position, step in enumerate(features.steps):
                     near = start + token + step
-                    words[token, view] = text.ids[near] if first <= near < end else edge
+                    words[token, position] = text.ids[near] if first <= near < end else edge
                 errors[:] = 0
-                for column, view in enumerate(features.views):
-                    word = words[token, view]
+                for column, position in enumerate(features.positions):
+                    word = words[token, position]
                     row, value = features.rows[word, column], features.values[word, column]
                     for state in range(width):
                         errors[state] += value * weights[row, state]
@@ -248,13 +256,13 @@ def train_epoch(
             _posteriors(gains, stop - start, types, forward, backward)
             for token in range(stop - start):
                 right = states[start + token]
-                if forward[token, right] * backward[token, right] > _SURE:
+                if forward[token, right] * backward[token, right] > _CONVERGED:
                     continue
                 for state in range(width):
                     error = forward[token, state] * backward[token, state] - (state == right)
                     errors[state] = error * importance[start + token]
-                for column, view in enumerate(features.views):
-                    word = words[token, view]
+                for column, position in enumerate(features.positions):
+                    word = words[token, position]
                     row, value = features.rows[word, column], features.values[word, column]
                     for state in range(width if value else 0):
                         slope = errors[state] * value + _DECAY * weights[row, state]

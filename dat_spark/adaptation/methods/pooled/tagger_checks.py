@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Bools, whole
+from dat_spark._util.hash_table import padded
 from dat_spark.adaptation.methods.pooled.casing import lower_cased
-from dat_spark.adaptation.methods.pooled.caution import NEVER
 from dat_spark.adaptation.methods.pooled.examples import Examples
-from dat_spark.adaptation.methods.pooled.keys import padded
-from dat_spark.adaptation.methods.pooled.reader import Spans
 from dat_spark.adaptation.methods.pooled.rewriter import PooledRewriter
 from dat_spark.adaptation.methods.pooled.source import tagged
+from dat_spark.adaptation.methods.pooled.span_tagger import Spans
 from dat_spark.adaptation.methods.pooled.stand_ins import STAND_INS, ranked
+from dat_spark.adaptation.methods.pooled.thresholds import NEVER
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.corpus.schema import with_columns
@@ -24,16 +24,16 @@ from dat_spark.frozen.protocol import Tagger
 # Each stand-in is tried in this many places, with this many words on each side.
 _TRIALS, _WINDOW = 8, 6
 _LEAST_SUCCESS = 0.5
-# A model that marks this share of the tokens that we would has no blind spot for new words...
-_ALERT = 0.9
-# ...and one that marks this many more than we would knows what we don't.
-_WISER = 1.25
+# A model that marks this share of the tokens that we would is not missing new names...
+_HIGH_RECALL = 0.9
+# ...nor is one that marks this many times as many.
+_EXCESS_RATIO = 1.25
 _FEWEST_SPANS = 20
 # A word that the model has tagged the same way this often is not overturned.
-_SURE_USES = 3
+_STABLE_USES = 3
 
 
-def consulted(
+def checked_with_tagger(
     tables: Mapping[str, pa.Table], sample: pa.Table, tagger: Tagger, settings: Settings
 ) -> dict[str, pa.Table]:
     """The tables to replace, after running the tagger on these sentences."""
@@ -41,16 +41,16 @@ def consulted(
     design = rewriter.design
     text = lower_cased(text) if design.folds_case else text
     tokens = pa.chunked_array([text.nested(text.words.take(text.ids))])
-    spans = rewriter.verdicts(text).passed
+    spans = rewriter.candidates(text).passed
     if not len(spans.starts):
         return {}
     changes = {}
     if not design.is_online:
         theirs = tagged(tokens, tagger)
         if design.finds == "tags":
-            changes["lexicon"] = _pinned(tables["lexicon"], theirs)
+            changes["lexicon"] = _with_stable_words_kept(tables["lexicon"], theirs)
         elif _needs_no_help(theirs, spans, rewriter.is_own(text)[text.ids]):
-            message = "the tagger already finds the target's new names, so nothing is rewritten"
+            message = "the tagger marks as many new names as stand-ins would, so none is used"
             warnings.warn(message, DatSparkWarning, stacklevel=2)
             return {"stand_ins": STAND_INS.empty_table()}
     return changes | {"stand_ins": _tried(tables["stand_ins"], design.labels, text, spans, tagger)}
@@ -61,16 +61,16 @@ def _needs_no_help(theirs: Examples, ours: Spans, is_own: Bools) -> bool:
     places = ours.tokens[0]
     places, is_marked = places[is_own[places]], (theirs.classes > 0) & is_own
     return len(ours.starts) >= _FEWEST_SPANS and bool(
-        is_marked[places].mean() >= _ALERT or is_marked.sum() >= _WISER * len(places)
+        is_marked[places].mean() >= _HIGH_RECALL or is_marked.sum() >= _EXCESS_RATIO * len(places)
     )
 
 
-def _pinned(lexicon: pa.Table, theirs: Examples) -> pa.Table:
+def _with_stable_words_kept(lexicon: pa.Table, theirs: Examples) -> pa.Table:
     text = theirs.text
     pairs = np.unique(text.ids.astype(np.int64) << 32 | theirs.classes)
-    is_sure = (np.bincount(pairs >> 32) == 1) & (text.counts >= _SURE_USES)
-    is_pinned = padded(is_sure)[Vocabulary(text.words).ids_of(whole(lexicon["word"]))]
-    thresholds = np.where(is_pinned, NEVER, lexicon["threshold"].to_numpy())
+    is_stable = (np.bincount(pairs >> 32) == 1) & (text.counts >= _STABLE_USES)
+    is_kept = padded(is_stable)[Vocabulary(text.words).ids_of(whole(lexicon["word"]))]
+    thresholds = np.where(is_kept, NEVER, lexicon["threshold"].to_numpy())
     return with_columns(lexicon, threshold=pa.array(thresholds))
 
 

@@ -1,4 +1,4 @@
-"""Find the rows of 64-bit keys."""
+"""Open-addressing hash tables of 64-bit keys, for NumPy and for compiled loops."""
 
 from typing import Any, Self
 
@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dat_spark._util.arrays import Floats, Ints, whole
-from dat_spark._util.jit import jit
-from dat_spark.adaptation.methods.pooled.forms import mix
-from dat_spark.lm.model import ABSENT, find, hashed
+from dat_spark._util.arrays import Ints
+from dat_spark._util.jit import jit, jit_leaf
+
+ABSENT = -1
 
 
 class Keys:
@@ -41,33 +41,47 @@ def padded(values: NDArray[Any] | pa.ChunkedArray) -> NDArray[Any]:
     return np.concatenate([array, np.zeros((1, *array.shape[1:]), array.dtype)])
 
 
-def matrix_column(matrix: Floats) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+@jit
+def mix(first: Any, second: Any) -> Any:
+    """One key for two; of numbers or of arrays."""
+    key = (first ^ (first >> 29)) * 0x2545F4914F6CDD1D + second + 1
+    return (key ^ (key >> 32)) * 0x1B03738712FAD5C9
 
 
-def column_matrix(column: pa.ChunkedArray) -> Floats:
-    return np.array(whole(column).flatten()).reshape(len(column), column.type.list_size)
+@jit_leaf
+def _probe(keys: Ints, key: int) -> int:
+    """The slot that holds the key, or the empty one where it would go."""
+    mask = len(keys) - 1
+    slot = (key * 0x2545F4914F6CDD1D >> 32) & mask
+    while keys[slot] != key and keys[slot] != ABSENT:
+        slot = (slot + 1) & mask
+    return slot
 
 
-def features(columns: list[Ints], edge: int | None = None) -> Ints:
-    """A matrix of keys, in which equal values differ if their columns do.
-
-    With `edge`, a last row has that value in every column.
-    """
-    size = len(columns[0])
-    values = np.full((len(columns), size + (edge is not None)), edge or 0, np.int64)
-    for row, column in zip(values, columns, strict=True):
-        row[:size] = column
-    return _salted(values)
+@jit_leaf
+def find(keys: Ints, first: int, second: int) -> int:
+    """The slot of a pair, or `ABSENT`."""
+    slot = _probe(keys, first << 32 | second)
+    return ABSENT if keys[slot] == ABSENT else slot
 
 
 @jit
-def _salted(columns: Ints) -> Ints:
-    keys = np.empty((columns.shape[1], len(columns)), np.int64)
-    for row in range(len(keys)):
-        for column in range(len(columns)):
-            keys[row, column] = mix(columns[column, row], column)
-    return keys
+def find_all(keys: Ints, firsts: Ints, seconds: Ints) -> Ints:
+    return np.array([find(keys, firsts[i], seconds[i]) for i in range(len(seconds))], np.int64)
+
+
+@jit
+def hashed(firsts: Ints, seconds: Ints) -> tuple[Ints, Ints]:
+    """A table of distinct pairs for `find`, and the slot of each."""
+    size = 2
+    while size < 2 * len(seconds):
+        size *= 2
+    keys, slots = np.full(size, ABSENT, np.int64), np.empty(len(seconds), np.int64)
+    for i in range(len(seconds)):
+        key = firsts[i] << 32 | seconds[i]
+        slots[i] = _probe(keys, key)
+        keys[slots[i]] = key
+    return keys, slots
 
 
 @jit

@@ -4,9 +4,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dat_spark.adaptation.methods.pooled import chain
+from dat_spark.adaptation.methods.pooled import linear_chain
 
 TYPES = 2
+MIN_PROBABILITY = 0.05
 STEPS = np.array([0])
 
 
@@ -26,7 +27,7 @@ def spans_of(states):
 
 
 @given(st.integers(1, 4), st.integers(0, 1000))
-def test_chances_equal_those_of_exhaustive_search(length, seed):
+def test_probabilities_equal_those_of_exhaustive_search(length, seed):
     random = np.random.default_rng(seed)
     factors = np.exp(2 * random.normal(size=(length + 1, 1, 1 + 4 * TYPES))).astype(np.float32)
     is_open = random.random(length) < 0.85
@@ -41,12 +42,12 @@ def test_chances_equal_those_of_exhaustive_search(length, seed):
     expected = {}
     for span in sorted(exact, key=exact.get, reverse=True):
         is_free = all(span[1] <= other[0] or span[0] >= other[1] for other in expected)
-        if is_free and exact[span] / total > chain.FAINTEST:
+        if is_free and exact[span] / total > MIN_PROBABILITY:
             expected[span] = exact[span] / total
 
-    text = chain.Text(np.arange(length, dtype=np.int32), np.array([0, length]), is_open)
-    spans, chances = chain.likely_spans(text, factors, STEPS, TYPES)
+    text = linear_chain.Text(np.arange(length, dtype=np.int32), np.array([0, length]), is_open)
+    spans, probabilities = linear_chain.likely_spans(text, factors, STEPS, TYPES, MIN_PROBABILITY)
     assert set(map(tuple, spans.tolist())) == set(expected)
-    np.testing.assert_allclose(chances, [expected[tuple(span)] for span in spans], rtol=1e-4)
-    found = chain.inside_chances(text, factors, STEPS, TYPES)
+    np.testing.assert_allclose(probabilities, [expected[tuple(span)] for span in spans], rtol=1e-4)
+    found = linear_chain.inside_probabilities(text, factors, STEPS, TYPES)
     np.testing.assert_allclose(found, inside / total, atol=1e-5)
