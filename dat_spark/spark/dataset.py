@@ -10,10 +10,9 @@ import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared, Step, Value, mapped
-from dat_spark.spark import stages, summing
+from dat_spark.spark import stages, summing, versions
 from dat_spark.spark.failures import errors_received
 from dat_spark.spark.shipping import share, ship_package
 from dat_spark.spark.stages import BLOBS, Stage, Tables
@@ -31,7 +30,7 @@ class SparkDataset(Dataset):
 
     @classmethod
     def of(cls, frame: DataFrame) -> Self:
-        schema = to_arrow_schema(frame.schema, timezone="UTC")
+        schema = versions.arrow_schema(frame.schema)
         if not any("." in name or "`" in name for name in schema.names):
             return cls(frame, schema)
         # `mapInArrow` takes a dot in a column's name for a field of a struct.
@@ -53,8 +52,8 @@ class SparkDataset(Dataset):
     def frame(self) -> DataFrame:
         if not self._pending:
             return self._base
-        schema = from_arrow_schema(self.schema, prefer_timestamp_ntz=True)
-        run = partial(stages.run, self._pending, to_arrow_schema(schema, timezone="UTC"))
+        schema = versions.spark_schema(self.schema)
+        run = partial(stages.run, self._pending, versions.arrow_schema(schema))
         return self._base.mapInArrow(run, schema)
 
     @property
@@ -93,8 +92,8 @@ class SparkDataset(Dataset):
     def collect(self) -> pa.Table:
         with errors_received():
             if not self._pending:
-                return self._base.toArrow().cast(self.schema)
-            tables = stages.unpacked([self._blobs().toArrow()])
+                return versions.to_arrow(self._base).cast(self.schema)
+            tables = stages.unpacked([versions.to_arrow(self._blobs())])
         return pa.concat_tables([self.schema.empty_table(), *tables])
 
     def head(self, rows: int) -> pa.Table:
@@ -108,7 +107,8 @@ class SparkDataset(Dataset):
     def cached(self, shard_by: str | None = None, shards: int = 1) -> Iterator[Self]:
         blobs, reading = self._blobs(shard_by), list[Stage]([stages.unpacked])
         if shard_by is not None:
-            blobs, reading = blobs.repartitionById(shards, "shard"), [*reading, stages.joined]
+            blobs = versions.partitioned_by_id(blobs, shards, "shard")
+            reading.append(stages.joined)
         blobs.persist(StorageLevel.DISK_ONLY)  # The page cache keeps it near, and the heap small.
         try:
             yield type(self)(blobs, self.schema, reading)
@@ -132,7 +132,7 @@ class SparkDataset(Dataset):
 
 
 def parallelism_of(spark: SparkSession) -> int:
-    if hasattr(spark, "_jsc"):
+    if versions.has_jvm(spark):
         return spark.sparkContext.defaultParallelism
     # Spark Connect does not tell its number of cores.
     return int(spark.conf.get("spark.default.parallelism", None) or os.cpu_count() or 1)

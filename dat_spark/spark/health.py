@@ -8,7 +8,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from dat_spark.errors import SetupError
-from dat_spark.spark.session import PACKAGES
+from dat_spark.spark.versions import package
 
 _ON_EXECUTORS = ("numpy", "pyarrow", "numba", "joblib", "pydantic", "regex")
 
@@ -45,5 +45,5 @@ def check_delta(spark: SparkSession) -> str:
     except Exception as error:
         # With its jars there, Delta only complains that no table is named.
         if "DATA_SOURCE_NOT_FOUND" in str(error):
-            raise SetupError(f"start Spark with --packages {PACKAGES['delta']}") from error
-    return PACKAGES["delta"]
+            raise SetupError(f"start Spark with --packages {package('delta')}") from error
+    return package("delta")

@@ -11,6 +11,7 @@ from pyspark.sql import functions as sql
 from dat_spark.divergence.comparison import MEASURE_ROWS
 from dat_spark.errors import OutputError
 from dat_spark.spark.reading import spark_path
+from dat_spark.spark.versions import condition_of, from_arrow, message_of, to_arrow
 
 HISTORY = pa.schema(
     [("batch_id", pa.string()), ("measured_at", pa.timestamp("us", "UTC")), *MEASURE_ROWS]
@@ -25,12 +26,12 @@ def append_history(
 ) -> int:
     """Add a comparison's rows, but for pairs that have this batch already. Returns how many."""
     if (history := _open(spark, path)) is not None:
-        known = history.where(sql.col("batch_id") == batch_id).select(*_PAIR).distinct().toArrow()
+        known = to_arrow(history.where(sql.col("batch_id") == batch_id).select(*_PAIR).distinct())
         measures = measures.join(known, _PAIR, join_type="left anti", use_threads=False)
     if measures.num_rows:
         stamps = [pa.repeat(value, len(measures)) for value in (batch_id, at or datetime.now(UTC))]
         rows = pa.table([*stamps, *measures.select(MEASURE_ROWS.names).columns], schema=HISTORY)
-        writer = spark.createDataFrame(rows).coalesce(1).write.format("delta").mode("append")
+        writer = from_arrow(spark, rows).coalesce(1).write.format("delta").mode("append")
         try:
             writer.save(spark_path(path))
         except AnalysisException as error:
@@ -43,7 +44,7 @@ def read_history(spark: SparkSession, path: str, targets: Sequence[str]) -> pa.T
     if (history := _open(spark, path)) is None:
         return HISTORY.empty_table()
     wanted = sql.col("target").isin(list(targets)) & sql.col("group").isNull()
-    rows = history.where(wanted).select(*HISTORY.names).toArrow().cast(HISTORY)
+    rows = to_arrow(history.where(wanted).select(*HISTORY.names)).cast(HISTORY)
     return rows.sort_by("measured_at")
 
 
@@ -52,7 +53,7 @@ def _open(spark: SparkSession, path: str) -> DataFrame | None:
         history = spark.read.format("delta").load(spark_path(path))
         columns = history.columns
     except AnalysisException as error:
-        if error.getCondition() in _NO_TABLE:
+        if condition_of(error) in _NO_TABLE:
             return None
         raise _unusable(path, error) from error
     if not set(HISTORY.names) <= set(columns):
@@ -61,4 +62,4 @@ def _open(spark: SparkSession, path: str) -> DataFrame | None:
 
 
 def _unusable(path: str, error: AnalysisException) -> OutputError:
-    return OutputError(f"{path} can't hold the history: {error.getMessage().splitlines()[0]}")
+    return OutputError(f"{path} can't hold the history: {message_of(error)}")

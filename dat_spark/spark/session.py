@@ -8,7 +8,6 @@ import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Literal
 from urllib.parse import urlsplit
 
 from pyspark.sql import SparkSession
@@ -16,17 +15,18 @@ from pyspark.sql import SparkSession
 from dat_spark._util.redaction import redacted
 from dat_spark.errors import SetupError
 from dat_spark.spark.java import require_java
+from dat_spark.spark.versions import Connector, package
+
+__all__ = ["Connector", "Session", "is_submitted", "running_session", "start_session"]
 
 Session = SparkSession
-Connector = Literal["delta", "kafka"]
 
-PACKAGES: dict[Connector, str] = {
-    "delta": "io.delta:delta-spark_4.2_2.13:4.4.1",
-    "kafka": "org.apache.spark:spark-sql-kafka-0-10_2.13:4.2.0",
-}
+# A class that each connector brings.
 _PROVIDERS: dict[Connector, str] = {
     "delta": "org.apache.spark.sql.delta.sources.DeltaDataSource",
     "kafka": "org.apache.spark.sql.kafka010.KafkaSourceProvider",
+    "s3": "org.apache.hadoop.fs.s3a.S3AFileSystem",
+    "azure": "org.apache.hadoop.fs.azurebfs.AzureBlobFileSystem",
 }
 _CORES = os.cpu_count() or 1
 _DEFAULT_PORTS = {"spark": 7077, "sc": 15002}
@@ -82,7 +82,7 @@ def start_session(
         master = master or "local[*]"
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         defaults |= _local_defaults(properties) if master.startswith("local") else {}
-        packages = [properties.get("spark.jars.packages"), *map(PACKAGES.get, connectors)]
+        packages = [properties.get("spark.jars.packages"), *map(package, connectors)]
         if any(packages):
             properties["spark.jars.packages"] = ",".join(filter(None, packages))
     settings = defaults | properties | ({"spark.master": master} if master else {})
@@ -124,7 +124,7 @@ def _require_jars(spark: SparkSession, connectors: Collection[Connector]) -> Non
     assert spark._jvm is not None
     for connector in connectors:
         if not spark._jvm.org.apache.spark.util.Utils.classIsLoadable(_PROVIDERS[connector]):
-            packages = ",".join(PACKAGES[name] for name in connectors)
+            packages = ",".join(map(package, connectors))
             raise SetupError(f"this job needs more jars: spark-submit --packages {packages} ...")
 
 

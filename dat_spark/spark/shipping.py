@@ -17,6 +17,8 @@ import numpy as np
 from pyspark import SparkFiles, cloudpickle
 from pyspark.sql import SparkSession
 
+from dat_spark.spark.versions import add_file, has_jvm
+
 Value = TypeVar("Value")
 
 _PACKAGE = Path(__file__).parents[1]
@@ -65,7 +67,7 @@ def share(spark: SparkSession, value: Value) -> Artifact[Value] | Inline[Value]:
     pickled = cloudpickle.dumps(value, 5, buffer_callback=is_small)  # type: ignore[no-untyped-call]
     if not buffers and len(pickled) < _INLINE_BYTES:
         return Inline(pickled)
-    draft = Path(tempfile.mkdtemp(dir=_outbox()), "value")
+    draft = Path(tempfile.mkdtemp(dir=_scratch_folder()), "value")
     joblib.dump((pickled, buffers), draft)
     return Artifact(_send(spark, draft, ".value"))
 
@@ -73,9 +75,9 @@ def share(spark: SparkSession, value: Value) -> Artifact[Value] | Inline[Value]:
 def ship_package(spark: SparkSession) -> None:
     """Executors need our dependencies installed, but not us."""
     master = spark.conf.get("spark.master", "") or ""
-    shares_our_files = master.partition("[")[0] == "local" and hasattr(spark, "_jsc")
+    shares_our_files = master.partition("[")[0] == "local" and has_jvm(spark)
     if not shares_our_files and spark not in _sent:
-        draft = Path(tempfile.mkdtemp(dir=_outbox()), "package")
+        draft = Path(tempfile.mkdtemp(dir=_scratch_folder()), "package")
         with zipfile.ZipFile(draft, "w") as archive:
             for file in sorted(_PACKAGE.rglob("*.py")):
                 # With no dates in it, the same code makes the same archive.
@@ -88,16 +90,16 @@ def _send(spark: SparkSession, draft: Path, suffix: str) -> str:
     """An artifact can't be replaced, so it is named by its content."""
     with draft.open("rb") as stream:
         name = f"dat_spark-{hashlib.file_digest(stream, 'sha256').hexdigest()[:24]}{suffix}"
-    file = draft.replace(_outbox() / name)
+    file = draft.replace(_scratch_folder() / name)
     draft.parent.rmdir()
     if name not in _sent.setdefault(spark, set()):
-        spark.addArtifacts(str(file), pyfile=suffix == ".zip", file=suffix != ".zip")
+        add_file(spark, file, importable=suffix == ".zip")
         _sent[spark].add(name)
     return name
 
 
 @cache
-def _outbox() -> Path:
+def _scratch_folder() -> Path:
     """Executors fetch a file when they first need it, so it stays until this process ends."""
     folder = tempfile.mkdtemp(prefix="dat_spark-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)

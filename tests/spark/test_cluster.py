@@ -12,7 +12,7 @@ import pytest
 from deltalake import DeltaTable
 
 import dat_spark
-from dat_spark.spark.session import PACKAGES
+from dat_spark.spark.versions import package
 from tests.archives import json_lines, wet_record
 from tests.services import spark as servers
 from tests.services.processes import running, wait_until
@@ -33,7 +33,7 @@ def cluster(tmp_path_factory):
 def submit(cluster, tmp_path):
     def start(job, *flags):
         command = [servers.SPARK_HOME / "bin/spark-submit", "--master", cluster.master]
-        command += ["--packages", PACKAGES["delta"], ROOT / f"jobs/{job}.py"]
+        command += ["--packages", package("delta"), ROOT / f"jobs/{job}.py"]
         command += ["--conf", ROOT / "conf/cluster.yaml", "--no-tracking", *flags]
         pythons = {"PYSPARK_PYTHON": cluster.python, "PYSPARK_DRIVER_PYTHON": sys.executable}
         return running(command, tmp_path / "job.log", **servers.VARIABLES, **pythons)

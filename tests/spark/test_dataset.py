@@ -1,11 +1,13 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from pyspark.sql.functions import spark_partition_id
 
 import dat_spark
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import InputError
 from dat_spark.spark.dataset import SparkDataset
+from dat_spark.spark.versions import from_arrow, partitioned_by_id, to_arrow
 
 TABLE = pa.table({"key": [n % 3 for n in range(100)], "value": range(100)})
 
@@ -37,6 +39,11 @@ def test_a_shard_is_in_one_batch(rows):
     assert sorted(keys["key"].to_pylist()) == [0, 1, 2]
 
 
+def test_each_shard_has_a_partition_of_its_own(spark):
+    shards = partitioned_by_id(spark.range(7).selectExpr("int(id) as shard"), 7, "shard")
+    assert dict(shards.select("shard", spark_partition_id()).collect()) == {n: n for n in range(7)}
+
+
 def test_our_errors_come_back_from_workers(rows):
     def fail(batch):
         raise InputError("line 3: é")
@@ -46,8 +53,8 @@ def test_our_errors_come_back_from_workers(rows):
 
 
 def test_the_library_leaves_the_callers_session_as_it_was(spark, model, target):
-    before = dict(spark.conf.getAll)
-    frame = spark.createDataFrame(target.append_column("a.b c", [range(len(target))]))
-    translated = dat_spark.translate(model, frame).toArrow().sort_by("a.b c")
+    before = dict(spark.sql("SET").collect())
+    frame = from_arrow(spark, target.append_column("a.b c", [range(len(target))]))
+    translated = to_arrow(dat_spark.translate(model, frame)).sort_by("a.b c")
     assert translated["translation"].to_pylist() == model.translate(target["tokens"].to_pylist())
-    assert dict(spark.conf.getAll) == before
+    assert dict(spark.sql("SET").collect()) == before

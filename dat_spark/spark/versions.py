@@ -1,0 +1,171 @@
+"""All that differs between Spark 3.5, 4.0, 4.1 and 4.2: the connectors' jars, and a few calls."""
+
+import itertools
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+import pyarrow as pa
+import pyspark
+from packaging.version import Version
+from pyspark.errors import PySparkException
+from pyspark.find_spark_home import _find_spark_home
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as sql
+from pyspark.sql.pandas import types
+from pyspark.sql.types import StructType
+
+from dat_spark.errors import SetupError
+
+Connector = Literal["delta", "kafka", "s3", "azure"]
+
+# Delta's jar is built for one line of Spark. Each entry is the first Spark that it serves.
+_DELTA = {
+    (3, 5, 0): "io.delta:delta-spark_{scala}:3.2.0",
+    (3, 5, 3): "io.delta:delta-spark_{scala}:3.3.2",
+    (4, 0, 0): "io.delta:delta-spark_{scala}:4.0.1",
+    (4, 1, 0): "io.delta:delta-spark_4.1_{scala}:4.4.1",
+    (4, 2, 0): "io.delta:delta-spark_4.2_{scala}:4.4.1",
+}
+SUPPORTED = sorted({f"{major}.{minor}" for major, minor, _ in _DELTA})
+
+SPARK = Version(pyspark.__version__).release
+
+
+def line_of(version: str) -> str:
+    """Such as 3.5 for EMR's 3.5.5-amzn-1."""
+    return ".".join(version.split(".")[:2])
+
+
+def require_supported(version: str) -> None:
+    if line_of(version) not in SUPPORTED:
+        raise SetupError(f"Spark {version} is not supported; use one of {', '.join(SUPPORTED)}")
+
+
+def package(connector: Connector) -> str:
+    """The Maven coordinates of a connector that fits the Spark installed here."""
+    require_supported(pyspark.__version__)
+    scala, hadoop = _scala_and_hadoop()
+    return {
+        "delta": _DELTA[max(first for first in _DELTA if first <= SPARK)].format(scala=scala),
+        "kafka": f"org.apache.spark:spark-sql-kafka-0-10_{scala}:{'.'.join(map(str, SPARK[:3]))}",
+        "s3": f"org.apache.hadoop:hadoop-aws:{hadoop}",
+        "azure": f"org.apache.hadoop:hadoop-azure:{hadoop}",
+    }[connector]
+
+
+@cache
+def _scala_and_hadoop() -> tuple[str, str]:
+    """Their versions, from the names of Spark's own jars, or else those of Apache's builds."""
+    jars = Path(_find_spark_home(), "jars")
+    scala = [jar.name.split("_")[1].partition("-")[0] for jar in jars.glob("spark-core_*.jar")]
+    hadoop = [jar.stem.split("-")[3] for jar in jars.glob("hadoop-client-api-*.jar")]
+    usual = ("2.12", "3.3.4") if SPARK < (4,) else ("2.13", "3.4.1")
+    return (*scala, usual[0])[0], (*hadoop, usual[1])[0]
+
+
+def has_jvm(spark: SparkSession) -> bool:
+    """False for a session of Spark Connect."""
+    return not type(spark).__module__.startswith("pyspark.sql.connect")
+
+
+def arrow_schema(schema: StructType) -> pa.Schema:
+    """With timestamps in UTC."""
+    if SPARK >= (4, 2):
+        return types.to_arrow_schema(schema, timezone="UTC")
+    return types.to_arrow_schema(schema)
+
+
+def spark_schema(schema: pa.Schema) -> StructType:
+    return types.from_arrow_schema(schema, prefer_timestamp_ntz=True)
+
+
+def to_arrow(frame: DataFrame) -> pa.Table:
+    """Collect a DataFrame."""
+    if SPARK >= (4,):
+        return frame.toArrow()
+    schema, old = arrow_schema(frame.schema), _untyped(frame)
+    if not has_jvm(frame.sparkSession):
+        return old._to_table()[0].cast(schema)
+    parts = (pa.table(batch).cast(schema) for batch in old._collect_as_arrow())
+    return pa.concat_tables([schema.empty_table(), *parts])
+
+
+def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
+    """A small table as a DataFrame."""
+    if SPARK >= (4,):
+        return spark.createDataFrame(table)
+    return spark.createDataFrame(table.to_pylist(), spark_schema(table.schema))
+
+
+def add_file(spark: SparkSession, path: Path, importable: bool) -> None:
+    """Send a file to the executors, and if `importable` put it on their Python's path."""
+    if SPARK >= (4,) or not has_jvm(spark):
+        spark.addArtifacts(str(path), pyfile=importable, file=not importable)
+    elif importable:
+        spark.sparkContext.addPyFile(str(path))
+    else:
+        spark.sparkContext.addFile(str(path))
+
+
+def partitioned_by_id(frame: DataFrame, partitions: int, column: str) -> DataFrame:
+    """Each value of `column`, from 0 to below `partitions`, in a partition of its own."""
+    if SPARK >= (4, 1):
+        return frame.repartitionById(partitions, column)
+    # Hashing the ids themselves would leave a third of the partitions empty.
+    keys = sql.array(*map(sql.lit, _keys_by_partition(frame.sparkSession, partitions)))
+    return frame.repartition(partitions, keys[sql.col(column)].cast("long"))
+
+
+def _keys_by_partition(spark: SparkSession, partitions: int) -> list[int]:
+    """For each partition, a number that Spark's hash sends there."""
+    place = sql.pmod(sql.hash("id"), sql.lit(partitions))
+    for power in itertools.count(4):
+        found = dict(
+            spark.range(partitions << power, numPartitions=1).select(place, "id").collect()
+        )
+        if len(found) == partitions:
+            break
+    return [found[partition] for partition in range(partitions)]
+
+
+def array_udf(
+    function: Callable[[pa.Array], pa.Array], given: pa.DataType, returned: str
+) -> Callable[[Column], Column]:
+    """A column function of a function of Arrow arrays. `returned` is a type in Spark's SQL."""
+    import pandas as pd
+
+    # Spark reads the kind of function from these annotations.
+    def on_arrays(values: pa.Array) -> pa.Array:
+        return function(values)
+
+    def on_series(values: pd.Series) -> pd.Series:
+        return function(pa.array(values, given)).to_pandas()
+
+    functions = _untyped(sql)
+    make, run = (
+        (functions.arrow_udf, on_arrays) if SPARK >= (4, 1) else (functions.pandas_udf, on_series)
+    )
+    udf: Callable[[Column], Column] = make(run, returned)
+    return udf
+
+
+def ml_context(spark: SparkSession) -> Any:
+    """What Spark ML's readers and writers of metadata take."""
+    return spark if SPARK >= (4,) else spark.sparkContext
+
+
+def condition_of(error: PySparkException) -> str | None:
+    """Spark's name for the kind of an error, such as PATH_NOT_FOUND."""
+    return error.getCondition() if SPARK >= (4,) else error.getErrorClass()
+
+
+def message_of(error: PySparkException) -> str:
+    """The first line of an error's message."""
+    return str(error).strip().partition("\n")[0]
+
+
+def _untyped(value: object) -> Any:
+    """For attributes that only some versions have."""
+    return value
