@@ -26,7 +26,6 @@ from pyspark.ml.util import (
     MLWriter,
 )
 from pyspark.sql import Column, DataFrame
-from pyspark.sql.pandas.functions import arrow_udf
 from pyspark.sql.types import ArrayType, StringType
 
 from dat_spark.adaptation.control_lists import read_control
@@ -44,6 +43,7 @@ from dat_spark.evaluation.crf import judge
 from dat_spark.frozen.specs import load_tagger
 from dat_spark.spark.reading import delta_sentences, file_sentences, frame_sentences
 from dat_spark.spark.shipping import share, ship_package
+from dat_spark.spark.versions import array_udf, from_arrow, ml_context, to_arrow
 
 # Spark sends a row at a time, so a model's files are cut into pieces.
 _PIECE_BYTES = 1 << 24
@@ -159,8 +159,7 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
             raise ConfigError(f"the column {self.getOutputCol()!r} exists already; set outputCol")
         ship_package(dataset.sparkSession)
         translator = _translator(share(dataset.sparkSession, self.model))
-        # Spark reads the kind of function from its annotations, which its stubs don't allow for.
-        translate = arrow_udf(translator, "array<string>")  # type: ignore[call-overload]
+        translate = array_udf(translator, WORDS, "array<string>")
         return dataset.withColumn(self.getOutputCol(), translate(self._words(dataset)))
 
     def write(self) -> MLWriter:
@@ -186,7 +185,7 @@ class _Writer(MLWriter):
         self._stage = stage
 
     def saveImpl(self, path: str) -> None:
-        DefaultParamsWriter.saveMetadata(self._stage, path, self.sparkSession)
+        DefaultParamsWriter.saveMetadata(self._stage, path, ml_context(self.sparkSession))
         with tempfile.TemporaryDirectory() as scratch:
             self._stage.model.save(Path(scratch, "model"))
             pieces = [
@@ -195,15 +194,13 @@ class _Writer(MLWriter):
                 for content in [file.read_bytes()]
                 for start in range(0, len(content), _PIECE_BYTES)
             ]
-        self.sparkSession.createDataFrame(pa.Table.from_pylist(pieces)).write.parquet(
-            f"{path}/data"
-        )
+        from_arrow(self.sparkSession, pa.Table.from_pylist(pieces)).write.parquet(f"{path}/data")
 
 
 class _Reader(MLReader[TranslatorModel]):
     def load(self, path: str) -> TranslatorModel:
-        metadata = DefaultParamsReader.loadMetadata(path, self.sparkSession)
-        pieces = self.sparkSession.read.parquet(f"{path}/data").toArrow().sort_by("start")
+        metadata = DefaultParamsReader.loadMetadata(path, ml_context(self.sparkSession))
+        pieces = to_arrow(self.sparkSession.read.parquet(f"{path}/data")).sort_by("start")
         with tempfile.TemporaryDirectory() as scratch:
             for piece in pieces.to_pylist():
                 with Path(scratch, Path(piece["file"]).name).open("ab") as file:

@@ -15,6 +15,7 @@ from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.failures import errors_received
 from dat_spark.spark.reading import spark_path
 from dat_spark.spark.stages import Tables
+from dat_spark.spark.versions import message_of
 
 # Lets Delta keep columns whose names Parquet's own rules refuse.
 _MAPPED_NAMES = {"delta.columnMapping.mode": "name"}
@@ -53,5 +54,5 @@ def write_with_spark(rows: SparkDataset, path: str, format: str, overwrite: bool
         with errors_received():
             writer.option("overwriteSchema", overwrite).save(spark_path(path))
     except AnalysisException as error:
-        raise OutputError(f"{path}: {error.getMessage().splitlines()[0]}") from error
+        raise OutputError(f"{path}: {message_of(error)}") from error
     return Totals(**{name: value or 0 for name, value in seen.get.items()})

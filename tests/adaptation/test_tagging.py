@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import dat_spark
 from dat_spark.errors import ModelError
 from dat_spark.frozen.crf import Crf
+from dat_spark.spark.versions import from_arrow, to_arrow
 
 PIECES = [*"aZ9.-'#\u00a0\u2003\u2028\u200b\t\n ", "\r\n", "e\u0301", "👩‍👩‍👧", "🇫🇷", "𝒳", ". The "]  # noqa: RUF001
 
@@ -41,7 +42,7 @@ def test_labels_of_the_translation_go_on_the_original_words(model, target, crf):
 
 def test_spark_tags_the_same(spark, model, target, crf):
     columns = ["predicted_labels", "entities"]
-    rows = dat_spark.tag(model, spark.createDataFrame(target), crf).toArrow()
+    rows = to_arrow(dat_spark.tag(model, from_arrow(spark, target), crf))
     expected = dat_spark.tag(model, target, crf).select(columns).to_pylist()
     assert rows.sort_by("sentence_index").select(columns).to_pylist() == expected
 

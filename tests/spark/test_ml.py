@@ -7,10 +7,11 @@ import dat_spark
 from dat_spark.adaptation.settings import Settings
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.spark.ml import Translator, TranslatorModel
+from dat_spark.spark.versions import from_arrow
 
 
 def test_a_pipeline_fits_saves_and_loads(spark, source, target, tmp_path):
-    spark.createDataFrame(source).createOrReplaceTempView("source")
+    from_arrow(spark, source).createOrReplaceTempView("source")
     sentences = target["tokens"].to_pylist()
     frame = spark.createDataFrame([(" ".join(words),) for words in sentences], "text string")
     translator = Translator(sourceTables=["source"], minConfidence=0.3)

@@ -16,6 +16,7 @@ from dat_spark._util.progress import log
 from dat_spark.adaptation.pivots import choose_pivots
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 from dat_spark.frozen.crf import Crf
+from dat_spark.spark.versions import from_arrow
 
 
 def learn(source, target, **settings):
@@ -57,7 +58,7 @@ def test_the_exact_case_in_process(case, iterations):
 
 @pytest.mark.parametrize("partitions", [1, 7])
 def test_the_exact_case_on_spark(case, spark, partitions):
-    source, target = (spark.createDataFrame(table).repartition(partitions) for table in case[:2])
+    source, target = (from_arrow(spark, table).repartition(partitions) for table in case[:2])
     assert_close(entries(learn(source, target, iterations=15)), case[2][15])
 
 

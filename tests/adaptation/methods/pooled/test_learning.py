@@ -12,6 +12,7 @@ from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.frozen.crf import Crf
+from dat_spark.spark.versions import from_arrow
 from dat_spark.synthetic import synthetic_corpus
 
 
@@ -160,7 +161,7 @@ def test_the_model_does_not_depend_on_batches(source, target, monkeypatch):
 
 
 def test_spark_learns_the_same_model(spark, source, target, pooled):
-    on_spark = dat_spark.learn(source, spark.createDataFrame(target).repartition(3))
+    on_spark = dat_spark.learn(source, from_arrow(spark, target).repartition(3))
     assert on_spark.id == pooled.id
 
 
