@@ -14,6 +14,7 @@ from pyspark.sql import SparkSession
 
 from dat_spark._util.redaction import redacted
 from dat_spark.errors import SetupError
+from dat_spark.spark.hadoop import s3_properties
 from dat_spark.spark.java import require_java
 from dat_spark.spark.versions import Connector, package
 
@@ -77,6 +78,7 @@ def start_session(
         return SparkSession.builder.remote(master).config(map=dict(properties)).getOrCreate()
 
     defaults = {"spark.ui.showConsoleProgress": "false"} | (_DELTA if "delta" in connectors else {})
+    defaults |= s3_properties(not is_submitted()) if "s3" in connectors else {}
     if not is_submitted():
         require_java()
         master = master or "local[*]"

@@ -65,6 +65,13 @@ def _scala_and_hadoop() -> tuple[str, str]:
     return (*scala, usual[0])[0], (*hadoop, usual[1])[0]
 
 
+def aws_credentials_provider() -> str:
+    """The class of Amazon's own search for credentials. Hadoop 3.4 moved to its second SDK."""
+    if Version(_scala_and_hadoop()[1]) >= Version("3.4"):
+        return "software.amazon.awssdk.auth.credentials.DefaultCredentialsProvider"
+    return "com.amazonaws.auth.DefaultAWSCredentialsProviderChain"
+
+
 def has_jvm(spark: SparkSession) -> bool:
     """False for a session of Spark Connect."""
     return not type(spark).__module__.startswith("pyspark.sql.connect")
