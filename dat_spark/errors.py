@@ -1,20 +1,67 @@
-"""Failures that a user can mend. The command line prints them as one line, with their exit code."""
+"""Failures that a user can mend. The command line prints them as one line, with their exit code.
 
+A message is written with an option's flag, such as `--word-column`. Outside the command line it
+is shown with the keyword, `word_column`.
+"""
+
+import errno
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from typing import Self
 
+# A flag that stands alone, so not part of a path or of quoted text. `--packages` is Spark's.
+_FLAG = re.compile(r"(?<![^\s(])--(?!packages)([a-z]+(?:-[a-z]+)*)(?=[.,;:)]?(?:\s|$))")
+_SWITCHES = ("overwrite", "in_process", "verbose", "once", "cumulative")
+_NO_SPACE = re.compile("|".join(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))))
 
-class DatSparkError(Exception):
+
+class _NamesOptions(Exception):  # noqa: N818
+    # For the whole process, since a stream's batches fail in other threads.
+    shows_flags = False
+
+    @property
+    def message(self) -> str:
+        """As it was written, with flags."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return self.message if self.shows_flags else _FLAG.sub(_as_keyword, self.message)
+
+
+def _as_keyword(flag: re.Match[str]) -> str:
+    name = flag[1].replace("-", "_")
+    if name.startswith("no_"):
+        return f"`{name.removeprefix('no_')}=False`"
+    return f"`{name}=True`" if name in _SWITCHES else f"`{name}`"
+
+
+@contextmanager
+def flags_shown() -> Iterator[None]:
+    """The span of a command, whose messages name flags."""
+    before, _NamesOptions.shows_flags = _NamesOptions.shows_flags, True
+    try:
+        yield
+    finally:
+        _NamesOptions.shows_flags = before
+
+
+class DatSparkError(_NamesOptions):
     """Base of every error that this package raises on purpose."""
 
     exit_code = 1
 
     @staticmethod
-    def of(error: Exception) -> "DatSparkError":
+    def of(error: BaseException) -> "DatSparkError":
         """Any other failure as one line. Spark's message holds the worker's trace, cause last."""
         if isinstance(error, DatSparkError):
             return error
+        if isinstance(error, KeyboardInterrupt):
+            return InterruptError("interrupted")
+        if full := _NO_SPACE.search(str(error)):
+            return OutputError(f"a disk is full ({full[0]}); free some space, or write elsewhere")
         causes = re.findall(r"^(?:Caused by: )?([\w.]+(?:Error|Exception): .+)", str(error), re.M)
         first_line = str(error).strip().partition("\n")[0]
         cause = causes[-1] if causes else f"{type(error).__name__}: {first_line}"
@@ -75,5 +122,11 @@ class TooManyRejectsError(DatSparkError):
     exit_code = 8
 
 
-class DatSparkWarning(UserWarning):
+class InterruptError(DatSparkError):
+    """Ctrl-C or SIGTERM stopped a command. The library lets `KeyboardInterrupt` pass."""
+
+    exit_code = 130
+
+
+class DatSparkWarning(_NamesOptions, UserWarning):
     """The job goes on, but its result may not be what the user expects."""

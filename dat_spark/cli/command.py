@@ -15,15 +15,18 @@ Summary = dict[str, Any]
 Group = TypeVar("Group", JobFlags, ReadFlags)
 
 
-def job_command(work: Callable[..., Summary]) -> Callable[..., None]:
-    """The first parameter of `work` gets the `Job`. Its others are the command's own flags."""
+def job_command(work: Callable[..., Summary | None]) -> Callable[..., None]:
+    """The first parameter of `work` gets the job. Its others are the command's own flags.
+
+    It hands both to a workflow, which fills `job.summary`. What it returns is added to that.
+    """
 
     def command(context: typer.Context, **values: Any) -> None:
-        from dat_spark.cli.job import Job
+        from dat_spark.cli.job import CommandJob
 
         flags, reading = _taken(JobFlags, values), _taken(ReadFlags, values)
         name = context.command_path.partition(" ")[2]
-        Job(name, flags, reading, values, context.meta).run_to_end(work)
+        CommandJob(name, flags, reading, values, context.meta).run_to_end(work)
 
     parameters = [
         inspect.signature(command).parameters["context"],

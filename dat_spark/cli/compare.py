@@ -10,11 +10,11 @@ from dat_spark.cli.command import Summary, job_command
 from dat_spark.cli.control import Ban, Force, Never
 from dat_spark.cli.evaluate import frozen_model
 from dat_spark.cli.flags import Overwrite
-from dat_spark.cli.named import named_paths
 from dat_spark.errors import ConfigError
+from dat_spark.workflows.named import named_paths
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
     from dat_spark.evaluation.ranking import Ranking
 
 
@@ -24,7 +24,7 @@ def _flag(metavar: str, help: str) -> Any:
 
 @job_command
 def compare(
-    job: "Job",
+    job: "CommandJob",
     input: Annotated[list[str], _flag("PATH", "Target text, best with gold labels. Repeats.")],
     output: Annotated[str, _flag("DIR", "For the report, and the models of the grid.")],
     model: Annotated[list[str] | None, _flag("[NAME=]DIR", "A saved model. Repeats.")] = None,
@@ -68,7 +68,7 @@ def compare(
     if promote and not job.is_tracked:
         raise ConfigError("--promote needs MLflow, so it can't go with --no-tracking")
     to_learn = combinations(_parsed_grid(grid)) if grid else {}
-    control = read_control(never, force, ban, job.reading.encoding)
+    control = read_control(never, force, ban, job.read_options().encoding)
     folders, page = _free_folders(output, to_learn, overwrite), f"{output}/report.html"
     require_free(page, overwrite)
     job.expect([*input, *(source or []), *filter(None, [target])])
@@ -80,7 +80,7 @@ def compare(
 
     sources = [job.read(path, "source") for path in source or []]
     style = style_of(sources[0]) if sources else next(iter(models.values())).tokenisation
-    style = job.reading.tokenisation or style
+    style = job.options.tokenisation or style
     rows = job.read(input, "input", style)
     if challenge and "labels" not in rows.schema.names:
         raise ConfigError("--promote needs gold labels in the input, to test the difference")
@@ -136,7 +136,7 @@ def _free_folders(output: str, names: Iterable[str], overwrite: bool) -> dict[st
 
 
 def _publish(
-    job: "Job", ranking: "Ranking", decision: str | None, path: str, overwrite: bool
+    job: "CommandJob", ranking: "Ranking", decision: str | None, path: str, overwrite: bool
 ) -> None:
     from dat_spark.cli.terminal import say, show_table
     from dat_spark.io.atomic import local_path, staged

@@ -9,7 +9,7 @@ from dat_spark.cli.command import Summary, job_command
 from dat_spark.cli.flags import ModelPath, Overwrite
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
 
 
 def _list(help: str) -> Any:
@@ -23,7 +23,7 @@ Ban = Annotated[Path | None, _list("Rewrites never to make: `word` and `replacem
 
 @job_command
 def control(
-    job: "Job",
+    job: "CommandJob",
     model: ModelPath,
     output: Annotated[str, typer.Option(metavar="DIR", help="Where to save the new model.")],
     never: Never = None,
@@ -36,7 +36,9 @@ def control(
     from dat_spark.api import load
     from dat_spark.tracking.pyfunc import log_model
 
-    controlled = load(model).with_control(read_control(never, force, ban, job.reading.encoding))
+    controlled = load(model).with_control(
+        read_control(never, force, ban, job.read_options().encoding)
+    )
     controlled.save(output, overwrite)
     log_model(job.run, controlled)
     return {"model": output, "model_id": controlled.id, "rules": len(controlled.control)}

@@ -8,12 +8,12 @@ from dat_spark.cli.command import Summary, job_command
 from dat_spark.cli.flags import Overwrite
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
 
 
 @job_command
 def demo(
-    job: "Job",
+    job: "CommandJob",
     keep: Annotated[
         str | None, typer.Option(metavar="DIR", help="Keep the corpora and the model here.")
     ] = None,

@@ -8,13 +8,13 @@ import typer
 
 from dat_spark.cli.command import Summary, job_command
 from dat_spark.cli.flags import Overwrite
-from dat_spark.cli.named import folder_of, named_paths
 from dat_spark.errors import ConfigError, ThresholdError
+from dat_spark.workflows.named import folder_of, named_paths
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
     from dat_spark.divergence.comparison import Comparison
 
 GroupBy = Annotated[
@@ -34,7 +34,7 @@ def _scheduled(metavar: str, help: str, *names: str) -> Any:
 
 @job_command
 def divergence(
-    job: "Job",
+    job: "CommandJob",
     source: Annotated[
         list[str], typer.Option(metavar="NAME=PATH", help="What the model knows. Repeats.")
     ],
@@ -108,7 +108,7 @@ def divergence(
     style = translator.tokenisation if translator else None
     sources = {name: job.read(path, "source", style) for name, path in source_paths.items()}
     engine = next(iter(sources.values()))
-    style = job.reading.tokenisation or style or style_of(engine)
+    style = job.options.tokenisation or style or style_of(engine)
     corpora = {name: job.read(path, "target", style) for name, path in texts.items()}
     for corpus in corpora.values():
         warn_if_unlike(corpus, style)
@@ -155,7 +155,11 @@ def divergence(
 
 
 def _record(
-    job: "Job", path: str, comparison: "Comparison", batch_ids: dict[str, str], at: datetime | None
+    job: "CommandJob",
+    path: str,
+    comparison: "Comparison",
+    batch_ids: dict[str, str],
+    at: datetime | None,
 ) -> "pa.Table":
     """Append to the history, and give these targets' rows in it."""
     import pyarrow.compute as pc
@@ -168,7 +172,9 @@ def _record(
     return read_history(job.spark, path, list(batch_ids))
 
 
-def _write(job: "Job", output: str, measures: "pa.Table", page: str, overwrite: bool) -> None:
+def _write(
+    job: "CommandJob", output: str, measures: "pa.Table", page: str, overwrite: bool
+) -> None:
     import pyarrow.parquet as pq
 
     from dat_spark.io.atomic import local_path, staged
@@ -185,7 +191,7 @@ def _write(job: "Job", output: str, measures: "pa.Table", page: str, overwrite: 
         job.run.log_artifact(local_path(output) / name)
 
 
-def _publish(job: "Job", measures: "pa.Table") -> list[dict[str, Any]]:
+def _publish(job: "CommandJob", measures: "pa.Table") -> list[dict[str, Any]]:
     """Show and track the measures of the whole targets, and return them."""
     from dat_spark.cli.terminal import show_table
     from dat_spark.divergence.catalogue import MEASURES

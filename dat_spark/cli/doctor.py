@@ -13,12 +13,12 @@ from dat_spark.cli.command import Summary, job_command
 from dat_spark.errors import DatSparkError, SetupError
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
 
 
 @job_command
 def doctor(
-    job: "Job",
+    job: "CommandJob",
     output: Annotated[
         list[str] | None,
         typer.Option(metavar="DIR", help="Must be writable. Repeats.", show_default="."),

@@ -10,14 +10,14 @@ from dat_spark.cli.flags import ModelPath, Overwrite
 from dat_spark.errors import ConfigError
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
     from dat_spark.evaluation.before_after import Evaluation
     from dat_spark.frozen.protocol import Tagger
 
 
 @job_command
 def evaluate(
-    job: "Job",
+    job: "CommandJob",
     model: ModelPath,
     input: Annotated[
         list[str], typer.Option(metavar="PATH", help="Labelled target text. Repeats.")
@@ -54,7 +54,7 @@ def evaluate(
 
 
 def frozen_model(
-    job: "Job",
+    job: "CommandJob",
     tagger: str | None,
     source: list[str] | None,
     save_at: str | None = None,

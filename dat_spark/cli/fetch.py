@@ -10,12 +10,12 @@ import typer
 from dat_spark.cli.command import Summary, job_command
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
 
 
 @job_command
 def fetch(
-    job: "Job",
+    job: "CommandJob",
     output: Annotated[str, typer.Option(metavar="DIR", help="Where the corpora go.")] = "genes",
     mirror: Annotated[
         str | None, typer.Option(metavar="URL", help="A copy of the repository that has them.")
@@ -30,7 +30,7 @@ def fetch(
     say(credits())
     if not score:
         return {"output": output}
-    job.in_process |= job.flags.master is None
+    job.prefer_process()
     pairs = _scored_pairs(job, folders)
     before, after = (fmean(pair[side] for pair in pairs) for side in ("f1_before", "f1_after"))
     if not job.flags.json:
@@ -43,7 +43,7 @@ def fetch(
     return {"output": output, "f1_before": before, "f1_after": after, "pairs": pairs}
 
 
-def _scored_pairs(job: "Job", folders: dict[str, Path]) -> list[Summary]:
+def _scored_pairs(job: "CommandJob", folders: dict[str, Path]) -> list[Summary]:
     from dat_spark import api
     from dat_spark._util.progress import quietly, report
     from dat_spark.cli.evaluate import summary_of

@@ -10,7 +10,7 @@ from dat_spark.cli.control import Ban, Force, Never
 from dat_spark.cli.flags import Overwrite
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
 
 
 def _setting(help: str, default: str) -> Any:
@@ -19,7 +19,7 @@ def _setting(help: str, default: str) -> Any:
 
 @job_command
 def learn(
-    job: "Job",
+    job: "CommandJob",
     *,
     source: Annotated[
         list[str],
@@ -83,7 +83,7 @@ def learn(
     settings = Settings.of(
         **{n: given[n] for n in Settings.model_fields if given.get(n) is not None}
     )
-    control = read_control(never, force, ban, job.reading.encoding)
+    control = read_control(never, force, ban, job.read_options().encoding)
     FORMAT.require_free(model, overwrite)
     job.expect([*source, *filter(None, [target])])
     job.in_process |= target is None and job.flags.master is None
@@ -92,7 +92,7 @@ def learn(
     imported = None if language_model is None else read_arpa(language_model)
 
     sources = [job.read(path, "source") for path in source]
-    style = job.reading.tokenisation or style_of(sources[0])
+    style = job.options.tokenisation or style_of(sources[0])
     rows = None if target is None else job.read(target, "target", style)
     job.run.log_parameters({k: v for k, v in settings.model_dump().items() if given.get(k) is None})
     report(f"Learning by the {settings.method} method")

@@ -1,7 +1,6 @@
 """`dat-spark`: the list of commands, and the turning of errors into one line and an exit code."""
 
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -23,7 +22,7 @@ from dat_spark.cli.registry import register, rollback
 from dat_spark.cli.stream import stream
 from dat_spark.cli.tag import tag
 from dat_spark.cli.translate import translate
-from dat_spark.errors import DatSparkError
+from dat_spark.errors import DatSparkError, flags_shown
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
@@ -60,19 +59,18 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    # A scheduler's stop then clears away drafts, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Processes are the unit of parallelism, and idle BLAS threads only cost time to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    try:
-        app(arguments, prog_name="dat-spark")
-    except Exception as error:
-        from dat_spark.cli.terminal import say
+    with flags_shown():
+        try:
+            app(arguments, prog_name="dat-spark")
+        except Exception as error:
+            from dat_spark.cli.terminal import say
 
-        if "--verbose" in arguments:
-            import traceback
+            if "--verbose" in arguments:
+                import traceback
 
-            say(traceback.format_exc())
-        known = DatSparkError.of(error)
-        say(f"error: {known}")
-        sys.exit(known.exit_code)
+                say(traceback.format_exc())
+            known = DatSparkError.of(error)
+            say(f"error: {known}")
+            sys.exit(known.exit_code)

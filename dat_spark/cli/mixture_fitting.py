@@ -7,11 +7,11 @@ import typer
 from dat_spark.cli.command import Summary, job_command
 from dat_spark.cli.divergence import Perplexity
 from dat_spark.cli.flags import Overwrite
-from dat_spark.cli.named import folder_of, named_paths
 from dat_spark.errors import ConfigError
+from dat_spark.workflows.named import folder_of, named_paths
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
     from dat_spark.corpus.dataset import Dataset
 
 Models = Annotated[str, typer.Option(metavar="DIR", help="The folder of mixable models.")]
@@ -24,7 +24,7 @@ Seed = Annotated[int, typer.Option(min=0)]
 
 @job_command
 def train(
-    job: "Job",
+    job: "CommandJob",
     models: Models,
     source: Annotated[
         list[str] | None, typer.Option(metavar="NAME=PATH", help="A treebank. Repeats.")
@@ -78,7 +78,7 @@ def train(
 
 @job_command
 def score(
-    job: "Job",
+    job: "CommandJob",
     models: Models,
     target: Annotated[
         list[str], typer.Option(metavar="NAME=PATH", help="A treebank to score on. Repeats.")
@@ -123,7 +123,7 @@ def score(
 
 @job_command
 def fit(
-    job: "Job",
+    job: "CommandJob",
     scores: Annotated[str, typer.Option(metavar="FILE", help="CSV: target, mixture, score.")],
     target: Annotated[
         list[str], typer.Option(metavar="NAME=PATH", help="The text of a scored target. Repeats.")
@@ -155,7 +155,9 @@ def fit(
     FORMAT.require_free(predictor, overwrite)
     job.expect(paths.values())
     corpora, teachers = read_sources(job, models, source)
-    table = Scores.read(scores, list(corpora), list(paths), score_column, job.reading.encoding)
+    table = Scores.read(
+        scores, list(corpora), list(paths), score_column, job.read_options().encoding
+    )
     require_enough_targets(table)
     style = style_of(next(iter(corpora.values())))
     targets = {name: job.read(path, "target", style) for name, path in paths.items()}
@@ -171,7 +173,7 @@ def fit(
 
 
 def read_sources(
-    job: "Job", models: str | None, source: list[str] | None
+    job: "CommandJob", models: str | None, source: list[str] | None
 ) -> tuple[dict[str, "Dataset"], dict[str, tuple[str, ...]]]:
     """The sources' corpora, and the teachers of those that are model-labelled."""
     from dat_spark.mixture.models.source import load_models

@@ -15,11 +15,11 @@ from dat_spark.cli.mixture_fitting import (
     read_sources,
     require_free_file,
 )
-from dat_spark.cli.named import named_paths
 from dat_spark.errors import ConfigError
+from dat_spark.workflows.named import named_paths
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
     from dat_spark.corpus.dataset import Dataset
     from dat_spark.workflows.output import Output
 
@@ -31,7 +31,7 @@ _SHOWN_ROWS = 40
 
 @job_command
 def choose(
-    job: "Job",
+    job: "CommandJob",
     predictor: Annotated[str, typer.Option(metavar="DIR", help="What `mixture fit` saved.")],
     target: Annotated[
         list[str], typer.Option(metavar="NAME=PATH", help="Unlabelled text. Repeats.")
@@ -84,7 +84,7 @@ def choose(
 
 @job_command
 def parse(
-    job: "Job",
+    job: "CommandJob",
     models: Models,
     input: Annotated[list[str], typer.Option(metavar="PATH", help="Text to parse. Repeats.")],
     output: Trees,
@@ -134,7 +134,7 @@ def parse(
 
 @job_command
 def resample(
-    job: "Job",
+    job: "CommandJob",
     weights: Annotated[str, typer.Option(metavar=_MIXTURE, help="As `mixture choose` shows it.")],
     output: Trees,
     models: OwnModels = None,

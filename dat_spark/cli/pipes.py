@@ -9,11 +9,11 @@ from dat_spark.corpus.standard_input import StandardInput
 from dat_spark.workflows.output import Output, OutputFormat
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
 
 
 def open_ends(
-    job: "Job",
+    job: "CommandJob",
     inputs: list[str] | None,
     output: str | None,
     format: OutputFormat | None,
@@ -30,7 +30,7 @@ def open_ends(
         sentences = job.read(inputs, "input", style)
         warn_if_unlike(sentences, style)
         return sentences, destination
-    piped = StandardInput.open(job.reading.options(style))
+    piped = StandardInput.open(job.read_options(style))
     if output is None and format is None and piped.format in ("conll", "jsonl"):
         destination = Output.of(None, "conll" if piped.format == "conll" else "jsonl")
     return LocalDataset(piped.batches, piped.schema), destination

@@ -8,12 +8,12 @@ from dat_spark.cli.command import Summary, job_command
 from dat_spark.cli.flags import ModelPath
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
 
 
 @job_command
 def register(
-    job: "Job",
+    job: "CommandJob",
     model: ModelPath,
     name: Annotated[
         str, typer.Option(metavar="NAME[@ALIAS]", help="In the registry. An alias is moved to it.")
@@ -33,7 +33,7 @@ def register(
 
 @job_command
 def rollback(
-    job: "Job",
+    job: "CommandJob",
     name: Annotated[str, typer.Option(metavar="NAME@ALIAS", help="The alias to move back.")],
 ) -> Summary:
     """Point an alias to the version that it had before. Each call goes one step further back."""

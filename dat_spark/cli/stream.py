@@ -9,7 +9,7 @@ from dat_spark.cli.flags import ModelPath
 from dat_spark.errors import ConfigError
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
 
 
 def _pace(help: str, least: int = 1) -> Any:
@@ -22,7 +22,7 @@ def _drift(help: str, metavar: str) -> Any:
 
 @job_command
 def stream(
-    job: "Job",
+    job: "CommandJob",
     model: ModelPath,
     input: Annotated[
         str, typer.Option(metavar="DIR", help="A landing folder, or kafka://HOST:PORT/TOPIC.")
@@ -59,15 +59,15 @@ def stream(
     from dat_spark.spark.stream.running import Input, Stream
     from dat_spark.spark.stream.state import State
 
-    if job.in_process or job.reading.rejected:
+    if job.in_process or job.options.rejected:
         raise ConfigError("a stream runs on Spark, and keeps its rejects in the table `rejected`")
     if history and not source:
         raise ConfigError("--history needs a --source to measure against")
-    rewriting = Rewriting.of(model, tagger, follows_style=job.reading.tokenisation is None)
-    options = job.reading.options(rewriting.model.tokenisation)
+    rewriting = Rewriting.of(model, tagger, follows_style=job.options.tokenisation is None)
+    options = job.read_options(rewriting.model.tokenisation)
     arriving: Input
     if input.startswith(SCHEME):
-        arriving = Topic.of(input, options, max_records_per_batch, job.properties.get("kafka", {}))
+        arriving = Topic.of(input, options, max_records_per_batch, job.options.kafka_properties)
     else:
         require_apart(input, [output, checkpoint, profile, history])
         limits = max_files_per_batch, max_bytes_per_batch
@@ -75,7 +75,7 @@ def stream(
     job.expect(delta=True, kafka=isinstance(arriving, Topic))
 
     state = State(output)
-    running = Stream(arriving, state, checkpoint, rewriting, job.reading.max_rejected_share)
+    running = Stream(arriving, state, checkpoint, rewriting, job.options.max_rejected_share)
     with state.locked():
         signal.signal(signal.SIGTERM, lambda *_: running.stop())
         job.run.set_tag("stream_id", state.id)

@@ -11,8 +11,7 @@ from dat_spark.adaptation.styles import in_style
 from dat_spark.adaptation.tagging import tagged
 from dat_spark.adaptation.translating import translated
 from dat_spark.api import load
-from dat_spark.cli.job import Job
-from dat_spark.cli.named import named_paths
+from dat_spark.cli.job import CommandJob
 from dat_spark.corpus.files import exists, locate
 from dat_spark.corpus.options import Style
 from dat_spark.divergence.comparison import Comparer
@@ -24,6 +23,7 @@ from dat_spark.frozen.specs import load_tagger
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.history import append_history
 from dat_spark.spark.stream.tables import Follower
+from dat_spark.workflows.named import named_paths
 
 
 @dataclass
@@ -72,7 +72,7 @@ def require_apart(landing: str, outputs: Iterable[str | None]) -> None:
 
 
 def drift_follower(
-    job: Job,
+    job: CommandJob,
     rewriting: Rewriting,
     profile: str | None,
     history: str | None,

@@ -8,12 +8,12 @@ from dat_spark.cli.command import Summary, job_command
 from dat_spark.cli.flags import ModelPath, OutputFormatName, Overwrite
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
 
 
 @job_command
 def tag(
-    job: "Job",
+    job: "CommandJob",
     model: ModelPath,
     tagger: Annotated[str, typer.Option(metavar="SPEC", help="The frozen model.")],
     input: Annotated[

@@ -8,12 +8,12 @@ from dat_spark.cli.command import Summary, job_command
 from dat_spark.cli.flags import ModelPath, OutputFormatName, Overwrite
 
 if TYPE_CHECKING:
-    from dat_spark.cli.job import Job
+    from dat_spark.cli.job import CommandJob
 
 
 @job_command
 def translate(
-    job: "Job",
+    job: "CommandJob",
     model: ModelPath,
     input: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="Repeats. By default standard input.")

@@ -83,6 +83,9 @@ class Location:
         """Whether `other` is this place or lies below it, going by their names."""
         return f"{other.uri}/".startswith(f"{self.uri.removesuffix('/')}/")
 
+    def overlaps(self, other: "Location") -> bool:
+        return self.holds(other) or other.holds(self)
+
     def entry(self) -> Entry | None:
         """What is here now, if anything."""
         try:

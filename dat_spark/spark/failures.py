@@ -15,7 +15,7 @@ def errors_sent() -> Iterator[None]:
     try:
         yield
     except errors.DatSparkError as error:
-        packed = json.dumps([type(error).__name__, str(error)]).encode().hex()
+        packed = json.dumps([type(error).__name__, error.message]).encode().hex()
         raise RuntimeError(f"dat_spark-error:{packed}: {error}") from error
 
 

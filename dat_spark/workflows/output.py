@@ -35,7 +35,13 @@ class Output:
     overwrite: bool = False
 
     @classmethod
-    def of(cls, path: str | None, format: OutputFormat | None, overwrite: bool = False) -> Self:
+    def of(
+        cls,
+        path: str | None,
+        format: OutputFormat | None,
+        overwrite: bool = False,
+        kind: str = "sentences",
+    ) -> Self:
         """Check the place now, before the long work."""
         suffix = Path(path or ".txt").name.lower().removesuffix(".gz").rpartition(".")[2]
         if format is None and suffix in _READ_ONLY:
@@ -64,6 +70,10 @@ class Output:
             if self.format == "delta":
                 return self._write_with_spark(rows, str(folder))
             return _write_parquet(rows, folder)
+
+    @property
+    def needs_spark(self) -> bool:
+        return self.format == "delta" or (self._is_remote and not self._is_text)
 
     @property
     def _is_text(self) -> bool:

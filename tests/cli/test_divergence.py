@@ -6,8 +6,8 @@ import pytest
 from deltalake import DeltaTable
 from mlflow import MlflowClient
 
-from dat_spark.cli.named import folder_of, named_paths
 from dat_spark.errors import ConfigError
+from dat_spark.workflows.named import folder_of, named_paths
 
 QUICK = ("--in-process", "--no-tracking")
 PAIR = ("--source", "news=news.tok", "--target", "crawl=monday.jsonl")

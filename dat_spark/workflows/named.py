@@ -1,16 +1,26 @@
-"""Flags of the form NAME=PATH."""
+"""Options that take several corpora or models by name."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from dat_spark.errors import ConfigError
 
+# A mapping from names, or one or more of "NAME=PATH" and "PATH".
+Named = Any
 
-def named_paths(values: Iterable[str], flag: str) -> dict[str, str]:
-    """A path with no name is called after its file."""
+
+def named_paths(values: Named | None, flag: str) -> dict[str, Any]:
+    """A path with no name is called after its file, and one table after its option."""
+    if values is None or isinstance(values, Mapping):
+        return dict(values or {})
+    listed = values if isinstance(values, list | tuple) else [values]
+    if not all(isinstance(value, str | os.PathLike) for value in listed):
+        return {flag.removeprefix("--"): values}
     paths: dict[str, str] = {}
-    for value in values:
+    for value in map(os.fspath, listed):
         name, equals, path = (part.strip() for part in value.partition("="))
         if not equals or "://" in name or name.startswith(("/", "./", "../")):
             name, path = Path(value).name.partition(".")[0], value

@@ -1,0 +1,294 @@
+"""The frame of every job: its engine, its inputs, its MLflow run and its summary.
+
+A workflow is a function that takes its command's options as keywords:
+
+    def count(corpus, **options):
+        with running("count", options, locals()) as job:
+            job.summary["sentences"] = job.read(corpus, "input").collect().num_rows
+        return job.summary
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from dat_spark._util.progress import report
+from dat_spark._util.redaction import redacted
+from dat_spark.adaptation.model import Model
+from dat_spark.corpus.dataset import Dataset, LocalDataset
+from dat_spark.corpus.files import File, find
+from dat_spark.corpus.manifests import is_manifest
+from dat_spark.corpus.options import ReadOptions, Style
+from dat_spark.corpus.reading import Plan, delta_table, fingerprint, is_delta
+from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError
+from dat_spark.frozen.protocol import Tagger
+from dat_spark.io.location import Location, PathLike
+from dat_spark.io.protection import inputs_protected, protect
+from dat_spark.tracking.locations import load_model
+from dat_spark.tracking.runs import Run
+from dat_spark.workflows.corpora import Corpus, paths_of, session_of, table_dataset
+from dat_spark.workflows.options import JobOptions
+from dat_spark.workflows.output import Output, OutputFormat
+from dat_spark.workflows.rejects import Rejects
+
+if TYPE_CHECKING:
+    from dat_spark.spark.session import Connector, Session
+
+# What a job did, as JSON. Its numbers become the run's metrics.
+Summary = dict[str, Any]
+
+# One process gets through this much text in about the time that Spark takes to start.
+SMALL_BYTES, SMALL_BYTES_TO_TAG = 32 << 20, 1 << 20
+_PACKED_RATIO = 4
+
+
+@contextmanager
+def running(
+    name: str, options: Mapping[str, Any], arguments: Mapping[str, Any], known: Collection[str] = ()
+) -> Iterator["Job"]:
+    """The job of one call of a workflow.
+
+    `options` are the keywords of `JobOptions`, or `job=` for a job that the caller has started.
+    `arguments` are the workflow's own, for the MLflow run, and `known` any further keywords.
+    """
+    if "job" in options:
+        yield options["job"]
+        return
+    with Job(name, JobOptions.of(options, [*arguments, *known]), arguments).started() as job:
+        yield job
+
+
+class Job:
+    """Spark and MLflow start when first needed, so that a mistake is reported at once."""
+
+    def __init__(self, name: str, options: JobOptions, arguments: Mapping[str, Any]) -> None:
+        self.name, self.options, self.summary = name, options, Summary()
+        # A workflow may set these before it reads anything.
+        self.in_process = not options.master if options.in_process is None else options.in_process
+        self.is_tracked = options.tracking
+        self._arguments = {n: v for n, v in arguments.items() if _is_parameter(v)}
+        self._connectors: set[Connector] = set()
+        self._files: dict[str, list[File]] = {}
+        self._frames_session: Session | None = None
+        self._rejects: Rejects | None = None
+        self._exits = ExitStack()
+
+    @contextmanager
+    def started(self) -> Iterator[Self]:
+        """On leaving, the summary is completed and tracked, and all that the job started ends."""
+        started = time.monotonic()
+        with inputs_protected(), _full_disk_named(), self._exits:
+            if self.options.rejected:
+                overwrite = bool(self._arguments.get("overwrite"))
+                output = Output.of(self.options.rejected, None, overwrite, kind="rejects")
+                self._rejects = Rejects(output, self.options.max_rejected_share)
+            yield self
+            self.summary |= self._rejects.summary() if self._rejects else {}
+            self.summary["seconds"] = round(time.monotonic() - started, 2)
+            self.run.log_metrics({k: v for k, v in self.summary.items() if type(v) in (int, float)})
+            self.run.log_text(as_json(self.summary), "summary.json")
+            self.summary["run_id"] = self.run.id or None
+
+    def expect(
+        self, corpora: Iterable[Corpus] = (), delta: bool = False, kafka: bool = False
+    ) -> None:
+        """Check and protect all inputs before the first is read. None is passed over.
+
+        `delta` and `kafka` say that the job needs Spark, with those jars.
+        """
+        for corpus in corpora:
+            self._frames_session = self._frames_session or session_of(corpus)
+            for path in paths_of(corpus):
+                self._expect_path(path)
+        self._connectors |= {"delta"} if delta else set()
+        self._connectors |= {"kafka"} if kafka else set()
+        if (delta or kafka) and self.options.in_process is None:
+            self.in_process = False
+
+    def prefer_process(self) -> None:
+        """For light work: use Spark only if the user has asked for it."""
+        self.in_process = self.in_process or not self._is_spark_asked_for()
+
+    def prefer_process_if_small(self, most_bytes: int = SMALL_BYTES) -> None:
+        """Call it after `expect`. A running Spark session costs no start, so it is used."""
+        if self.in_process or self._is_spark_asked_for() or self._connectors or _has_spark():
+            return
+        files = [file for found in self._files.values() for file in found]
+        if sum(map(_text_bytes, files)) <= most_bytes and not any(map(is_manifest, files)):
+            report(
+                "The input is small, so this runs in one process; --master 'local[*]' uses Spark"
+            )
+            self.in_process = True
+
+    @cached_property
+    def spark(self) -> "Session":
+        from dat_spark.spark.session import running_session, start_session
+
+        if (spark := self._frames_session or running_session()) is not None:
+            return spark  # It is its owner's to stop.
+        report("Starting Spark")
+        spark = start_session(
+            f"dat-spark {self.name}",
+            self.options.master,
+            sorted(self._connectors),
+            self.options.spark_properties,
+            self.options.verbose,
+        )
+        self._exits.callback(spark.stop)
+        return spark
+
+    @cached_property
+    def run(self) -> Run:
+        if not self.is_tracked:
+            return Run()
+        run = self._exits.enter_context(Run.start(self.name, self.options.experiment).active())
+        shared = ("master", "tokenisation", "rejected", "max_rejected_share")
+        given = asdict(self.options.reading) | {n: getattr(self.options, n) for n in shared}
+        given |= self._arguments
+        run.log_parameters({n: value for n, value in given.items() if value not in (None, ())})
+        return run
+
+    def read_options(self, style: Style | None = None) -> ReadOptions:
+        """`style` is the source's tokenisation, which holds unless the user named another."""
+        chosen = self.options.tokenisation or style or ReadOptions.tokenisation
+        return replace(self.options.reading, tokenisation=chosen)
+
+    def read(self, corpus: Corpus, role: str, style: Style | None = None) -> Dataset:
+        """A corpus in any form, on the job's engine. Raw text is tokenised in `style`."""
+        self.expect([corpus])
+        options = self.read_options(style)
+        if paths := paths_of(corpus):
+            rows = self._read_paths(paths, role, options)
+        else:
+            name = "the corpus" if role in ("input", "gold") else f"the {role}"
+            rows = table_dataset(corpus, name, options, self.options.tokenisation or style)
+        # One DataFrame among the corpora takes them all to Spark.
+        if isinstance(rows, LocalDataset) and (self._frames_session or not self.in_process):
+            from dat_spark.spark.dataset import SparkDataset
+
+            return SparkDataset(self.spark.range(0), rows.schema).distribute(rows.collect())
+        return rows
+
+    def model(self, model: Model | PathLike) -> Model:
+        """A model, or the one that is saved at a path or named in MLflow."""
+        if isinstance(model, Model):
+            return model
+        if not isinstance(model, str | os.PathLike):
+            raise ConfigError(f"the model is a {type(model).__name__}, not a Model or its path")
+        protect([model])
+        return load_model(model)
+
+    def tagger(self, tagger: Any) -> Tagger:
+        """A frozen model, from a SPEC, a function or a loaded pipeline."""
+        from dat_spark.frozen.specs import as_tagger
+
+        return as_tagger(tagger)
+
+    def output(self, path: PathLike, format: OutputFormat | None, overwrite: bool) -> Output:
+        """A place for sentences. Call it before `read`, so that a wrong place costs no work."""
+        place, rejected = Location.of(path).resolved(), self.options.rejected
+        if rejected and (other := Location.of(rejected).resolved()).overlaps(place):
+            raise ConfigError(f"--rejected {other} and --output {place} must lie apart")
+        output = Output.of(os.fspath(path), format, overwrite)
+        self.expect(delta=output.format == "delta")
+        if output.needs_spark and self.options.in_process is None:
+            self.options = replace(self.options, in_process=False)
+            self.in_process = False
+        return output
+
+    def _is_spark_asked_for(self) -> bool:
+        options = self.options
+        # spark-submit sets the first variable, and a Spark Connect user the second.
+        is_given = {"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE"} & set(os.environ)
+        is_named = options.master or "spark.master" in options.spark_properties
+        return bool(is_given or is_named or options.in_process is False)
+
+    def _expect_path(self, path: str) -> None:
+        if path in self._files:
+            return
+        if is_delta(path, self.read_options()):
+            self._connectors.add("delta")
+            self._files[path] = []
+            protect([path])
+        else:
+            self._files[path] = find(path)
+            protect(file.path for file in self._files[path])
+
+    def _read_paths(self, paths: list[str], role: str, options: ReadOptions) -> Dataset:
+        name = ", ".join(paths)
+        if len(paths) == 1 and is_delta(name, options):
+            sentences, digest = self._read_delta(name, options), fingerprint(name)
+        else:
+            plan = Plan.of(paths, options, skips_bad_records=self._rejects is not None)
+            protect(piece.file.path for piece in plan.pieces)  # A manifest names more files.
+            sentences, digest = self._read_files(plan), fingerprint(plan)
+        if not sentences.head(1).num_rows:
+            raise InputError.at(name, None, "the corpus is empty")
+        self.run.log_input(role, name, digest)
+        return sentences
+
+    def _read_delta(self, path: str, options: ReadOptions) -> Dataset:
+        if self.in_process:
+            return LocalDataset.of(delta_table(path, options))
+        from dat_spark.spark.reading import delta_sentences
+
+        return delta_sentences(self.spark, path, options)
+
+    def _read_files(self, plan: Plan) -> Dataset:
+        local = LocalDataset(plan.read, plan.schema)
+        sentences: Dataset = local
+        # The first rows show most mistakes, before Spark has cost any time.
+        if local.head(1).num_rows and not self.in_process:
+            from dat_spark.spark.reading import file_sentences
+
+            sentences = file_sentences(self.spark, plan, local)
+        if self._rejects:
+            self._rejects.add(plan, sentences)
+        return sentences
+
+
+def as_json(summary: Summary) -> str:
+    return json.dumps(_without_secrets(summary), default=str)
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_secrets(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_without_secrets, value))
+    return redacted(value) if isinstance(value, str) else value
+
+
+def _is_parameter(value: Any) -> bool:
+    """Whether an argument is worth recording: not a table, a model or a function."""
+    entries = value if isinstance(value, list | tuple) else [value]
+    return all(isinstance(entry, str | int | float | os.PathLike) for entry in entries)
+
+
+def _text_bytes(file: File) -> int:
+    is_packed = {"gz", "gzip", "zst", "zstd", "bz2", "xz", "zip", "xlsx", "parquet"}
+    return file.size * (_PACKED_RATIO if is_packed & set(file.suffixes) else 1)
+
+
+def _has_spark() -> bool:
+    if "pyspark" not in sys.modules:
+        return False
+    from dat_spark.spark.session import running_session
+
+    return running_session() is not None
+
+
+@contextmanager
+def _full_disk_named() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if (known := DatSparkError.of(error)) is not error and isinstance(known, OutputError):
+            raise known from error
+        raise
