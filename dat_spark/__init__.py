@@ -7,26 +7,30 @@ from dat_spark.errors import DatSparkError as DatSparkError
 
 if TYPE_CHECKING:
     from dat_spark.adaptation.model import Model as Model
-    from dat_spark.api import compare as compare
-    from dat_spark.api import evaluate as evaluate
-    from dat_spark.api import learn as learn
-    from dat_spark.api import load as load
-    from dat_spark.api import tag as tag
-    from dat_spark.api import translate as translate
     from dat_spark.corpus.reading import read as read
+    from dat_spark.workflows.compare import compare as compare
+    from dat_spark.workflows.control import control as control
+    from dat_spark.workflows.evaluate import evaluate as evaluate
+    from dat_spark.workflows.inspect import inspect as inspect
+    from dat_spark.workflows.learn import learn as learn
+    from dat_spark.workflows.models import load as load
+    from dat_spark.workflows.tag import tag as tag
+    from dat_spark.workflows.translate import translate as translate
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that the command line answers at once.
 _HOMES = {
     "Model": "dat_spark.adaptation.model",
-    "compare": "dat_spark.api",
-    "evaluate": "dat_spark.api",
-    "learn": "dat_spark.api",
-    "load": "dat_spark.api",
+    "compare": "dat_spark.workflows.compare",
+    "control": "dat_spark.workflows.control",
+    "evaluate": "dat_spark.workflows.evaluate",
+    "inspect": "dat_spark.workflows.inspect",
+    "learn": "dat_spark.workflows.learn",
+    "load": "dat_spark.workflows.models",
     "read": "dat_spark.corpus.reading",
-    "tag": "dat_spark.api",
-    "translate": "dat_spark.api",
+    "tag": "dat_spark.workflows.tag",
+    "translate": "dat_spark.workflows.translate",
 }
 
 

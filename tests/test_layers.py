@@ -12,6 +12,8 @@ LAYERS = [
     *("divergence", "mixture", "spark", "tracking", "reports", "workflows", "api", "cli"),
     *("translation", "__main__"),
 ]
+# The Spark ML stages call the workflows, as the commands do, but can't move: saved ones name them.
+ABOVE_THEIR_FOLDER = {"spark/ml.py": "api"}
 HOMES = {"pyspark": "spark", "delta": "spark", "mlflow": "tracking"}
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 
@@ -27,7 +29,8 @@ def imports_of(path):
 
 def faults_of(path):
     layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-    allowed = {"__version__", *LAYERS[: LAYERS.index(layer) + 1]}
+    highest = ABOVE_THEIR_FOLDER.get(path.relative_to(PACKAGE).as_posix(), layer)
+    allowed = {"__version__", *LAYERS[: LAYERS.index(highest) + 1]}
     for top, *rest in imports_of(path):
         is_above = top == "dat_spark" and not (rest and rest[0] in allowed)
         is_stray = HOMES.get(top, layer) != layer

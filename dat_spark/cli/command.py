@@ -1,7 +1,7 @@
 """Turn a function of a `Job` into a command with the shared flags."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -15,10 +15,13 @@ Summary = dict[str, Any]
 Group = TypeVar("Group", JobFlags, ReadFlags)
 
 
-def job_command(work: Callable[..., Summary | None]) -> Callable[..., None]:
+def job_command(
+    work: Callable[..., Summary | None], more_flags: Sequence[inspect.Parameter] = ()
+) -> Callable[..., None]:
     """The first parameter of `work` gets the job. Its others are the command's own flags.
 
     It hands both to a workflow, which fills `job.summary`. What it returns is added to that.
+    The values of `more_flags` go to its `**keywords`.
     """
 
     def command(context: typer.Context, **values: Any) -> None:
@@ -28,9 +31,11 @@ def job_command(work: Callable[..., Summary | None]) -> Callable[..., None]:
         name = context.command_path.partition(" ")[2]
         CommandJob(name, flags, reading, values, context.meta).run_to_end(work)
 
+    own = list(inspect.signature(work).parameters.values())[1:]
     parameters = [
         inspect.signature(command).parameters["context"],
-        *list(inspect.signature(work).parameters.values())[1:],
+        *(parameter for parameter in own if parameter.kind != parameter.VAR_KEYWORD),
+        *more_flags,
         *inspect.signature(ReadFlags).parameters.values(),
         *inspect.signature(JobFlags).parameters.values(),
     ]

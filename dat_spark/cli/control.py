@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from dat_spark.cli.command import Summary, job_command
+from dat_spark.cli.command import job_command
 from dat_spark.cli.flags import ModelPath, Overwrite
 
 if TYPE_CHECKING:
@@ -30,15 +30,8 @@ def control(
     force: Force = None,
     ban: Ban = None,
     overwrite: Overwrite = False,
-) -> Summary:
+) -> None:
     """Give a model these control lists in place of its own, without learning it again."""
-    from dat_spark.adaptation.control_lists import read_control
-    from dat_spark.api import load
-    from dat_spark.tracking.pyfunc import log_model
+    from dat_spark.workflows.control import control
 
-    controlled = load(model).with_control(
-        read_control(never, force, ban, job.read_options().encoding)
-    )
-    controlled.save(output, overwrite)
-    log_model(job.run, controlled)
-    return {"model": output, "model_id": controlled.id, "rules": len(controlled.control)}
+    control(model, output=output, never=never, force=force, ban=ban, overwrite=overwrite, job=job)

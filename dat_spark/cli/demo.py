@@ -26,10 +26,11 @@ def demo(
     from dat_spark import api
     from dat_spark._util.progress import report
     from dat_spark.adaptation.model import FORMAT
-    from dat_spark.cli.evaluate import show_evaluation, summary_of
+    from dat_spark.cli.evaluate import show_evaluation
     from dat_spark.corpus.dataset import LocalDataset
     from dat_spark.frozen.crf import Crf
     from dat_spark.synthetic import synthetic_corpus
+    from dat_spark.workflows.evaluate import summary_of
     from dat_spark.workflows.output import Output
 
     report("This example is synthetic: two made-up domains that name their genes differently")

@@ -1,18 +1,15 @@
 """`dat-spark evaluate`"""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dat_spark.cli.command import Summary, job_command
+from dat_spark.cli.command import job_command
 from dat_spark.cli.flags import ModelPath, Overwrite
-from dat_spark.errors import ConfigError
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
     from dat_spark.evaluation.before_after import Evaluation
-    from dat_spark.frozen.protocol import Tagger
 
 
 @job_command
@@ -33,64 +30,23 @@ def evaluate(
     overwrite: Overwrite = False,
     seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
     examples: Annotated[int, typer.Option(min=0, help="Of what was fixed and broken.")] = 5,
-) -> Summary:
-    """Score a frozen model on labelled text, before and after translation."""
-    from dat_spark.api import load
-    from dat_spark.evaluation.before_after import Evaluation, predictions
+) -> None:
+    """Score a frozen model on labelled text, with and without adaptation."""
+    from dat_spark.workflows.evaluate import evaluate
 
-    loaded = load(model)
-    job.expect([*input, *(source or [])])
-    frozen = frozen_model(job, tagger, source, save_tagger, overwrite)
-    evaluation = Evaluation.of(predictions(loaded, job.read(input, "gold"), frozen), seed, examples)
-    job.run.set_tag("model_id", loaded.id)
-    for side, scores in (
-        ("before", evaluation.before_by_type),
-        ("after", evaluation.after_by_type),
-    ):
-        job.run.log_metrics({f"f1_{side}_by_type/{kind}": s.f1 for kind, s in scores.items()})
+    evaluation = evaluate(
+        model,
+        input,
+        tagger,
+        seed,
+        source=source or None,
+        save_tagger=save_tagger,
+        overwrite=overwrite,
+        examples=examples,
+        job=job,
+    )
     if not job.flags.json:
         show_evaluation(evaluation)
-    return summary_of(evaluation) | {"details": asdict(evaluation)}
-
-
-def frozen_model(
-    job: "CommandJob",
-    tagger: str | None,
-    source: list[str] | None,
-    save_at: str | None = None,
-    overwrite: bool = False,
-) -> "Tagger":
-    import pyarrow as pa
-
-    from dat_spark._util.progress import report
-    from dat_spark.frozen.crf import FORMAT, Crf
-    from dat_spark.frozen.specs import load_tagger
-
-    if tagger is not None:
-        return load_tagger(tagger)
-    if not source:
-        raise ConfigError("name the frozen model with --tagger, or --source to train a CRF on")
-    if save_at is not None:
-        FORMAT.require_free(save_at, overwrite)
-    corpora = [job.read(path, "source").collect() for path in source]
-    report("Training the built-in CRF on the source")
-    crf = Crf.train(pa.concat_tables(corpora, promote_options="permissive"))
-    if save_at is not None:
-        crf.save(save_at, overwrite)
-    return crf
-
-
-def summary_of(evaluation: "Evaluation") -> Summary:
-    return {
-        f"{evaluation.metric}_before": evaluation.before.f1,
-        f"{evaluation.metric}_after": evaluation.after.f1,
-        "gain": evaluation.gain.value,
-        "gain_low": evaluation.gain.low,
-        "gain_high": evaluation.gain.high,
-        "p_value": evaluation.gain.p_value,
-        "rewritten_share": evaluation.rewritten_share,
-        "sentences": evaluation.sentences,
-    }
 
 
 def show_evaluation(evaluation: "Evaluation") -> None:

@@ -46,8 +46,8 @@ def fetch(
 def _scored_pairs(job: "CommandJob", folders: dict[str, Path]) -> list[Summary]:
     from dat_spark import api
     from dat_spark._util.progress import quietly, report
-    from dat_spark.cli.evaluate import summary_of
     from dat_spark.frozen.crf import Crf
+    from dat_spark.workflows.evaluate import summary_of
 
     corpora = {name: job.read(str(folder / "a.conll"), name) for name, folder in folders.items()}
     report("Training the built-in CRF on each corpus")

@@ -1,14 +1,11 @@
 """`dat-spark inspect`"""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from dat_spark.cli.flags import Conf, ModelPath
-
-if TYPE_CHECKING:
-    from dat_spark.adaptation.model import Model
 
 _EVIDENCE_LINES = 3
 
@@ -26,31 +23,13 @@ def inspect(
     conf: Conf = None,
 ) -> None:
     """Show what a model has learned, or why it rewrites a word or a sentence as it does."""
-    from dat_spark.adaptation.inspection import candidates, likeliest_targets, targets_of
-    from dat_spark.api import load
-    from dat_spark.lm.arpa import write_arpa
+    from dat_spark.workflows.inspect import inspect
 
-    loaded = load(model)
-    if arpa is not None:
-        write_arpa(loaded.language_model, arpa)
-    found: dict[str, Any] = {"model": _description(loaded)}
-    if words := (sentence or word or "").split():
-        found["translation"] = loaded.translate([words])[0]
-        found["candidates"] = candidates(loaded, words, top).to_pylist()
-        if word is not None and (targets := targets_of(loaded, word, top)):
-            found["stands_in_for"] = {word: targets}
-    else:
-        found["stands_in_for"] = likeliest_targets(loaded, rows, top)
-        found["control"] = loaded.control.to_pylist()
+    found = inspect(model, word=word, sentence=sentence, top=top, rows=rows, arpa=arpa)
     if as_json:
         print(json.dumps(found))
     else:
         _show(found)
-
-
-def _description(model: "Model") -> dict[str, Any]:
-    about = {"id": model.id, "tokenisation": model.tokenisation, "word_pairs": len(model.table)}
-    return about | model.settings.model_dump() | model.facts
 
 
 def _show(found: dict[str, Any]) -> None:

@@ -43,8 +43,6 @@ class CommandJob(Job):
         )
         super().__init__(name, options, arguments)
         self.flags, self.in_process = flags, flags.in_process
-        # Whether standard output carries the job's rows.
-        self.prints_data = False
         self._flag_values, self._is_interrupted = arguments, False
 
     @cached_property
@@ -61,7 +59,7 @@ class CommandJob(Job):
         handlers = {n: signal.signal(n, self._interrupt) for n in (signal.SIGINT, signal.SIGTERM)}
         try:
             with progress_shown(self.name, spins, self.flags.verbose), self.started():
-                protect(filter(None, [self.flags.conf]))
+                protect([self.flags.conf])
                 self._work(work)
         except (Exception, KeyboardInterrupt) as error:
             known = DatSparkError.of(KeyboardInterrupt() if self._is_interrupted else error)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dat_spark.cli.command import Summary, job_command
+from dat_spark.cli.command import job_command
 from dat_spark.cli.flags import ModelPath, OutputFormatName, Overwrite
 
 if TYPE_CHECKING:
@@ -24,27 +24,17 @@ def tag(
     ] = None,
     output_format: OutputFormatName = None,
     overwrite: Overwrite = False,
-) -> Summary:
-    """Translate, run the frozen model, and put its labels on the original words."""
-    from dataclasses import replace
+) -> None:
+    """Rewrite text, run the frozen model, and put its labels on the original words."""
+    from dat_spark.workflows.rows import Standard
+    from dat_spark.workflows.tag import tag
 
-    from dat_spark.adaptation.tagging import tagged
-    from dat_spark.api import load
-    from dat_spark.cli.pipes import open_ends, token_columns
-    from dat_spark.errors import ConfigError
-    from dat_spark.frozen.specs import load_tagger
-    from dat_spark.workflows.output import Output
-
-    if (output or output_format) and Output.of(output, output_format, overwrite).format == "txt":
-        raise ConfigError("plain text can't hold labels; write .conll, .jsonl or Parquet")
-    loaded, frozen = load(model), load_tagger(tagger)
-    sentences, place = open_ends(job, input, output, output_format, overwrite, loaded.tokenisation)
-    if place.format == "txt":
-        place = replace(place, format="conll")
-    job.run.set_tag("model_id", loaded.id)
-    rows = tagged(sentences, loaded, frozen)
-    predicted = ["predicted_heads", "predicted_relations", "predicted_labels"]
-    columns = [name for name in predicted if name in rows.schema.names]
-    totals = place.write(rows, ["tokens", *token_columns(sentences), *columns])
-    share = totals.rewritten / max(totals.tokens, 1)
-    return {"output": output, "model_id": loaded.id, **vars(totals), "rewritten_share": share}
+    tag(
+        model,
+        input or Standard.INPUT,
+        tagger,
+        output=output or Standard.OUTPUT,
+        output_format=output_format,
+        overwrite=overwrite,
+        job=job,
+    )

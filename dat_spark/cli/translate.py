@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dat_spark.cli.command import Summary, job_command
+from dat_spark.cli.command import job_command
 from dat_spark.cli.flags import ModelPath, OutputFormatName, Overwrite
 
 if TYPE_CHECKING:
@@ -23,15 +23,16 @@ def translate(
     ] = None,
     output_format: OutputFormatName = None,
     overwrite: Overwrite = False,
-) -> Summary:
+) -> None:
     """Rewrite text in the source's words, one token for one token."""
-    from dat_spark.adaptation.translating import translated
-    from dat_spark.api import load
-    from dat_spark.cli.pipes import open_ends, token_columns
+    from dat_spark.workflows.rows import Standard
+    from dat_spark.workflows.translate import translate
 
-    loaded = load(model)
-    sentences, place = open_ends(job, input, output, output_format, overwrite, loaded.tokenisation)
-    job.run.set_tag("model_id", loaded.id)
-    totals = place.write(translated(sentences, loaded), ["translation", *token_columns(sentences)])
-    share = totals.rewritten / max(totals.tokens, 1)
-    return {"output": output, "model_id": loaded.id, **vars(totals), "rewritten_share": share}
+    translate(
+        model,
+        input or Standard.INPUT,
+        output=output or Standard.OUTPUT,
+        output_format=output_format,
+        overwrite=overwrite,
+        job=job,
+    )

@@ -4,13 +4,14 @@ While a job runs, it names its inputs here, and `require_free` names each existi
 is about to replace. Whichever of a clashing pair is named second raises, so the order is free.
 """
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from dat_spark.errors import OutputError
-from dat_spark.io.location import Location, PathLike
+from dat_spark.io.location import Location
 
 
 @dataclass
@@ -32,11 +33,11 @@ def inputs_protected() -> Iterator[None]:
         _CURRENT.reset(token)
 
 
-def protect(paths: Iterable[PathLike]) -> None:
-    """Name files or folders that the running job reads."""
+def protect(paths: Iterable[object]) -> None:
+    """Name files or folders that the running job reads. What is not a path is passed over."""
     if places := _CURRENT.get():
         # A link is lost with the folder that holds it, and its content with the file it names.
-        named = {Location.of(path) for path in paths}
+        named = {Location.of(path) for path in paths if isinstance(path, str | os.PathLike)}
         inputs = {name for p in named for name in (p.parent.resolved() / p.name, p.resolved())}
         _require_apart(inputs, places.replaced)
         places.inputs |= inputs

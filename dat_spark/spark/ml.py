@@ -28,25 +28,24 @@ from pyspark.ml.util import (
 from pyspark.sql import Column, DataFrame
 from pyspark.sql.types import ArrayType, StringType
 
-from dat_spark.adaptation.control_lists import read_control
-from dat_spark.adaptation.learning import learn_model
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.rewriter import Task
 from dat_spark.adaptation.settings import Settings
-from dat_spark.adaptation.styles import style_of
-from dat_spark.corpus.dataset import Dataset, Shared
-from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading import Plan, is_delta
+from dat_spark.corpus.dataset import Shared
 from dat_spark.corpus.schema import WORDS
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.evaluation.crf import judge
-from dat_spark.frozen.specs import load_tagger
-from dat_spark.spark.reading import delta_sentences, file_sentences, frame_sentences
 from dat_spark.spark.shipping import share, ship_package
 from dat_spark.spark.versions import array_udf, from_arrow, ml_context, to_arrow
+from dat_spark.workflows.learn import learn
+from dat_spark.workflows.setting_types import value_type
 
 # Spark sends a row at a time, so a model's files are cut into pieces.
 _PIECE_BYTES = 1 << 24
+_CONVERTERS: dict[type, Callable[[Any], Any]] = {
+    bool: TypeConverters.toBoolean,
+    int: TypeConverters.toInt,
+    float: TypeConverters.toFloat,
+    str: TypeConverters.toString,
+}
 
 
 def _param(name: str, doc: str, converter: Callable[[Any], Any] | None = None) -> Param[Any]:
@@ -90,7 +89,10 @@ class Translator(
     DefaultParamsReadable["Translator"],
     DefaultParamsWritable,
 ):
-    """Learns a translation into a source. The target is `inputCol` of what it is fitted on."""
+    """Learns a translation into a source. The target is `inputCol` of what it is fitted on.
+
+    Each setting of `dat_spark.learn` is a Param too, in camel case, such as `minConfidence`.
+    """
 
     sourcePaths = _param("sourcePaths", "the sources' files", TypeConverters.toListString)
     sourceTables = _param(
@@ -101,49 +103,30 @@ class Translator(
     force = _param("force", "(word, replacement) pairs always to apply", _pairs)
     ban = _param("ban", "(word, replacement) pairs never to apply", _pairs)
 
-    method = _param("method", "pooled or paper", TypeConverters.toString)
-    beam = _param("beam", "hypotheses that the decoder keeps", TypeConverters.toInt)
-    pivotMinCount = _param("pivotMinCount", "occurrences a pivot needs", TypeConverters.toInt)
-    pivotMaxRatio = _param("pivotMaxRatio", "of a pivot's frequencies", TypeConverters.toFloat)
-    minConfidence = _param("minConfidence", "pooled: to rewrite a word", TypeConverters.toFloat)
-    taggerSentences = _param("taggerSentences", "pooled: tagged to learn", TypeConverters.toInt)
-    topK = _param("topK", "paper: snippets kept: auto, all or a number")
-    iterations = _param("iterations", "paper: rounds of EM", TypeConverters.toInt)
-    snippetLength = _param("snippetLength", "paper: words in a snippet", TypeConverters.toInt)
-    contextWords = _param("contextWords", "paper: words on each side", TypeConverters.toInt)
-
     def __init__(self, **params: Any) -> None:
         super().__init__()
         self._setDefault(sourcePaths=[], sourceTables=[], tagger="", never=[], force=[], ban=[])
         self.setParams(**params)
 
     def _fit(self, dataset: DataFrame) -> "TranslatorModel":
-        given = {name: self.getParam(to_camel(name)) for name in Settings.model_fields}
-        settings = Settings.of(
-            **{n: self.getOrDefault(p) for n, p in given.items() if self.isSet(p)}
-        )
-        control = read_control(*map(self.getOrDefault, ("never", "force", "ban")))
-        spec = self.getOrDefault("tagger")
+        params = {name: self.getParam(to_camel(name)) for name in Settings.model_fields}
+        keywords = {name: self.getOrDefault(p) for name, p in params.items() if self.isSet(p)}
+        keywords |= {name: self.getOrDefault(name) for name in ("never", "force", "ban")}
+        tables = map(dataset.sparkSession.table, self.getOrDefault("sourceTables"))
+        sources, tagger = [*self.getOrDefault("sourcePaths"), *tables], self.getOrDefault("tagger")
+        if not (sources or tagger):
+            raise ConfigError("name the source with sourcePaths or sourceTables, or name a tagger")
         words = self._words(dataset)
-        rows = dataset.where(words.isNotNull()).select(words.alias("tokens"))
-        target, sources = frame_sentences(rows, "the target", ReadOptions()), self._sources(dataset)
-        task = Task(sources, target, settings, judge, load_tagger(spec) if spec else None)
-        model = learn_model(task, style_of(sources[0])).with_control(control)
+        target = dataset.where(words.isNotNull()).select(words.alias("tokens"))
+        model = learn(sources or None, target, tagger=tagger or None, in_process=False, **keywords)
         return self._copyValues(TranslatorModel(model))
 
-    def _sources(self, dataset: DataFrame) -> list[Dataset]:
-        spark, options = dataset.sparkSession, ReadOptions()
-        sources: list[Dataset] = [
-            delta_sentences(spark, path, options)
-            if is_delta(path, options)
-            else file_sentences(spark, Plan.of([path], options))
-            for path in self.getOrDefault("sourcePaths")
-        ]
-        for name in self.getOrDefault("sourceTables"):
-            sources.append(frame_sentences(spark.table(name), name, options))
-        if not sources:
-            raise ConfigError("name the source with sourcePaths or sourceTables")
-        return sources
+
+for _name, _field in Settings.model_fields.items():
+    _setting = _param(
+        to_camel(_name), _field.description or "", _CONVERTERS.get(value_type(_field))
+    )
+    setattr(Translator, _setting.name, _setting)
 
 
 class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWritable):

@@ -61,7 +61,7 @@ def each_corpus(corpora: Corpus | None) -> list[Corpus]:
     """For an option that takes none, one or several."""
     if corpora is None:
         return []
-    if isinstance(corpora, list | tuple) and not (corpora and all(map(_is_sentence, corpora))):
+    if isinstance(corpora, list | tuple) and not all(map(_is_sentence, corpora)):
         return list(corpora)
     return [corpora]
 

@@ -12,7 +12,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -26,13 +26,14 @@ from dat_spark.corpus.files import File, find
 from dat_spark.corpus.manifests import is_manifest
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading import Plan, delta_table, fingerprint, is_delta
+from dat_spark.corpus.writers import Totals
 from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError
 from dat_spark.frozen.protocol import Tagger
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import inputs_protected, protect
-from dat_spark.tracking.locations import load_model
 from dat_spark.tracking.runs import Run
 from dat_spark.workflows.corpora import Corpus, paths_of, session_of, table_dataset
+from dat_spark.workflows.models import as_model
 from dat_spark.workflows.options import JobOptions
 from dat_spark.workflows.output import Output, OutputFormat
 from dat_spark.workflows.rejects import Rejects
@@ -72,7 +73,10 @@ class Job:
         # A workflow may set these before it reads anything.
         self.in_process = not options.master if options.in_process is None else options.in_process
         self.is_tracked = options.tracking
+        # Whether standard output carries the job's rows.
+        self.prints_data = False
         self._arguments = {n: v for n, v in arguments.items() if _is_parameter(v)}
+        self._logged: set[str] = set()
         self._connectors: set[Connector] = set()
         self._files: dict[str, list[File]] = {}
         self._frames_session: Session | None = None
@@ -150,9 +154,12 @@ class Job:
         run = self._exits.enter_context(Run.start(self.name, self.options.experiment).active())
         shared = ("master", "tokenisation", "rejected", "max_rejected_share")
         given = asdict(self.options.reading) | {n: getattr(self.options, n) for n in shared}
-        given |= self._arguments
-        run.log_parameters({n: value for n, value in given.items() if value not in (None, ())})
+        self._log_new(run, given | self._arguments)
         return run
+
+    def log_parameters(self, values: Mapping[str, Any]) -> None:
+        """Those that the run has already are passed over, as MLflow refuses a second value."""
+        self._log_new(self.run, values)
 
     def read_options(self, style: Style | None = None) -> ReadOptions:
         """`style` is the source's tokenisation, which holds unless the user named another."""
@@ -177,12 +184,12 @@ class Job:
 
     def model(self, model: Model | PathLike) -> Model:
         """A model, or the one that is saved at a path or named in MLflow."""
-        if isinstance(model, Model):
-            return model
-        if not isinstance(model, str | os.PathLike):
-            raise ConfigError(f"the model is a {type(model).__name__}, not a Model or its path")
-        protect([model])
-        return load_model(model)
+        return as_model(model)
+
+    def use_model(self, model: Model) -> None:
+        """Record which model the job applies."""
+        self.run.set_tag("model_id", model.id)
+        self.summary["model_id"] = model.id
 
     def tagger(self, tagger: Any) -> Tagger:
         """A frozen model, from a SPEC, a function or a loaded pipeline."""
@@ -201,6 +208,15 @@ class Job:
             self.options = replace(self.options, in_process=False)
             self.in_process = False
         return output
+
+    def write(self, output: Output, rows: Dataset, columns: Sequence[str] = ()) -> Totals:
+        """Write the job's main result."""
+        return output.write(rows, columns)
+
+    def _log_new(self, run: Run, values: Mapping[str, Any]) -> None:
+        new = {n: v for n, v in values.items() if v not in (None, ()) and n not in self._logged}
+        self._logged.update(new)
+        run.log_parameters(new)
 
     def _is_spark_asked_for(self) -> bool:
         options = self.options

@@ -1,0 +1,153 @@
+"""`compare`"""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from dat_spark._util.progress import report
+from dat_spark.adaptation.control_lists import Pairs, Words, read_control
+from dat_spark.adaptation.grid import combinations, learn_each
+from dat_spark.adaptation.model import FORMAT, Model
+from dat_spark.adaptation.styles import style_of
+from dat_spark.errors import ConfigError
+from dat_spark.evaluation.crf import judge
+from dat_spark.evaluation.ranking import Ranking
+from dat_spark.io.atomic import require_free, staged
+from dat_spark.io.location import PathLike
+from dat_spark.io.protection import protect
+from dat_spark.reports.models import models_page
+from dat_spark.tracking.rankings import Challenge, log_ranking
+from dat_spark.workflows.corpora import Corpus, each_corpus, paths_of
+from dat_spark.workflows.evaluate import train_crf
+from dat_spark.workflows.job import SMALL_BYTES_TO_TAG, running
+from dat_spark.workflows.named import Named, named_paths
+
+
+@dataclass(frozen=True)
+class RankedModels(Ranking):
+    """A ranking, with its models by name and what became of the alias in `promote`."""
+
+    models: dict[str, Model]
+    # The registered version that the alias now names, if it was moved.
+    promoted: str | None
+    decision: str | None
+
+
+def compare(
+    models: Named | None,
+    corpus: Corpus,
+    tagger: Any = None,
+    source: Corpus | None = None,
+    seed: int = 0,
+    *,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    target: Corpus | None = None,
+    output: PathLike | None = None,
+    promote: str | None = None,
+    significance: float = 0.05,
+    overwrite: bool = False,
+    never: Words | None = None,
+    force: Pairs | None = None,
+    ban: Pairs | None = None,
+    **options: Any,
+) -> RankedModels:
+    """Rank models, or a grid of settings, against each other and against no adaptation.
+
+    Args:
+        models: Models or their paths, by name.
+        corpus: Text of the target domain, best with gold labels.
+        tagger: The frozen model. By default the built-in CRF, trained on `source`.
+        source: Needed for `grid`, for the CRF, and to rank on a corpus with no labels.
+        seed: Of the bootstrap.
+        grid: The values of some settings. A model is learned for each combination.
+        target: What the grid's models learn from, in place of `corpus`.
+        output: A folder for the report and the grid's models.
+        promote: `NAME@ALIAS` in the registry, which moves to a significantly better model.
+        significance: Promotion needs a p-value below this.
+        overwrite: Replace the report and the models that are in `output`.
+        never: As for `learn`, for the grid's models. So are `force` and `ban`.
+        **options: The options of every job, which docs/library.md lists.
+
+    Example:
+        >>> compare({"old": old, "new": new}, gold, "en_core_web_sm").leader  # doctest: +SKIP
+    """
+    with running("compare", options, locals()) as job:
+        if not (models or grid):
+            raise ConfigError("name models with --model, or settings to learn with --grid")
+        if grid and source is None:
+            raise ConfigError("--grid needs --source")
+        if not grid and any(given is not None for given in (target, never, force, ban)):
+            raise ConfigError("--target, --never, --force and --ban are for the models of a --grid")
+        if promote and not job.is_tracked:
+            raise ConfigError("--promote needs MLflow, so it can't go with --no-tracking")
+        to_learn = combinations(grid) if grid else {}
+        control = read_control(never, force, ban, job.read_options().encoding)
+        protect([never, force, ban])
+        page, folders = _free_places(output, to_learn, overwrite)
+        job.expect([corpus, *each_corpus(source), target])
+        job.prefer_process_if_small(SMALL_BYTES_TO_TAG)
+        challenge = None if promote is None else Challenge.of(promote)
+        given = named_paths(models, "--model")
+        if challenge and challenge.incumbent:
+            given = {challenge.incumbent: challenge.incumbent} | given
+        entrants = {name: job.model(model) for name, model in given.items()}
+        locations = {n: os.fspath(m) for n, m in given.items() if not isinstance(m, Model)}
+
+        sources = [job.read(each, "source") for each in each_corpus(source)]
+        style = style_of(sources[0]) if sources else next(iter(entrants.values())).tokenisation
+        style = job.options.tokenisation or style
+        # A table in memory is ranked with the tokens that it has.
+        rows = job.read(corpus, "input", style if grid or paths_of(corpus) else None)
+        if challenge and "labels" not in rows.schema.names:
+            raise ConfigError("--promote needs gold labels in the input, to test the difference")
+        frozen = train_crf(sources) if tagger is None else job.tagger(tagger)
+        if to_learn:
+            text = rows if target is None else job.read(target, "target", style)
+            evidence = None if tagger is None else frozen
+            for name, learned in learn_each(to_learn, sources, text, judge, evidence, style):
+                entrants[name] = learned.with_control(control)
+                if name in folders:
+                    entrants[name].save(folders[name], overwrite)
+
+        report(f"Ranking {len(entrants)} models")
+        ranking = Ranking.of(entrants, rows, frozen, sources, seed)
+        runs = log_ranking(job.run, ranking, entrants, locations)
+        promoted, decision = (
+            challenge.decide(ranking, entrants, runs, significance) if challenge else (None, None)
+        )
+        if page is not None:
+            html = models_page(ranking, decision)
+            with staged(page, overwrite) as draft:
+                draft.write_text(html, encoding="utf-8")
+            job.run.log_text(html, "report.html")
+        job.summary |= {
+            "report": page,
+            "ranked_by": ranking.basis,
+            "leader": ranking.leader.name,
+            "promoted": promoted,
+            "decision": decision,
+            "ranking": [
+                asdict(standing)
+                | {
+                    "model": (locations | folders).get(standing.name),
+                    "run_id": runs[standing.name].id or None,
+                }
+                for standing in ranking.standings
+            ],
+        }
+    return RankedModels(**vars(ranking), models=entrants, promoted=promoted, decision=decision)
+
+
+def _free_places(
+    output: PathLike | None, names: Iterable[str], overwrite: bool
+) -> tuple[str | None, dict[str, str]]:
+    """The report's path, and a folder for each model of the grid."""
+    if output is None:
+        return None, {}
+    # `--model` would take an equals sign for the end of a name.
+    folders = {n: f"{output}/models/{n.replace('=', '-').replace(' ', '+')}" for n in names}
+    for folder in folders.values():
+        FORMAT.require_free(folder, overwrite)
+    require_free(page := f"{output}/report.html", overwrite)
+    return page, folders

@@ -1,0 +1,47 @@
+"""`control`"""
+
+from typing import Any
+
+from dat_spark.adaptation.control_lists import Pairs, Words, read_control
+from dat_spark.adaptation.model import Model
+from dat_spark.io.location import PathLike
+from dat_spark.io.protection import protect
+from dat_spark.tracking.pyfunc import log_model
+from dat_spark.workflows.job import running
+from dat_spark.workflows.models import load
+
+
+def control(
+    model: Model | PathLike,
+    *,
+    output: PathLike | None = None,
+    never: Words | None = None,
+    force: Pairs | None = None,
+    ban: Pairs | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Model:
+    """Give a model these control lists in place of its own, without learning it again.
+
+    Args:
+        model: A model, or where one is saved.
+        output: A folder to save the new model in. It may be the model's own.
+        never: Words never to rewrite, or a CSV file of them.
+        force: Pairs of a word and its replacement, always to apply.
+        ban: Such pairs, never to apply.
+        overwrite: Replace a model that is at `output`.
+        **options: The options of every job, which docs/library.md lists.
+
+    Example:
+        >>> control("model", never=["BRCA1"], output="model-2")  # doctest: +SKIP
+    """
+    with running("control", options, locals()) as job:
+        rules = read_control(never, force, ban, job.read_options().encoding)
+        protect([never, force, ban])
+        # Not protected as an input: this job edits a model, and all else in it is kept.
+        controlled = (model if isinstance(model, Model) else load(model)).with_control(rules)
+        if output is not None:
+            controlled.save(output, overwrite)
+        log_model(job.run, controlled)
+        job.summary |= {"model": output, "model_id": controlled.id, "rules": len(rules)}
+    return controlled

@@ -1,0 +1,52 @@
+"""`inspect`"""
+
+from typing import Any
+
+from dat_spark.adaptation.inspection import candidates, likeliest_targets, targets_of
+from dat_spark.adaptation.model import Model
+from dat_spark.io.location import PathLike
+from dat_spark.io.protection import inputs_protected
+from dat_spark.lm.arpa import write_arpa
+from dat_spark.workflows.models import as_model
+
+
+def inspect(
+    model: Model | PathLike,
+    *,
+    word: str | None = None,
+    sentence: str | None = None,
+    top: int = 3,
+    rows: int = 15,
+    arpa: PathLike | None = None,
+) -> dict[str, Any]:
+    """What a model has learned, or why it rewrites a word or a sentence as it does.
+
+    Args:
+        model: A model, or where one is saved.
+        word: A word of either domain.
+        sentence: Tokens with spaces between them.
+        top: How many candidates to give for each word.
+        rows: How many source words to give in the overview.
+        arpa: A file to export the language model to.
+
+    Returns:
+        What `dat-spark inspect --json` prints.
+
+    Example:
+        >>> inspect(model, sentence="BRCA1 binds DNA")["candidates"]  # doctest: +SKIP
+    """
+    with inputs_protected():
+        loaded = as_model(model)
+        if arpa is not None:
+            write_arpa(loaded.language_model, arpa)
+    about = {"id": loaded.id, "tokenisation": loaded.tokenisation, "word_pairs": len(loaded.table)}
+    found: dict[str, Any] = {"model": about | loaded.settings.model_dump() | loaded.facts}
+    if words := (sentence or word or "").split():
+        found["translation"] = loaded.translate([words])[0]
+        found["candidates"] = candidates(loaded, words, top).to_pylist()
+        if word is not None and (targets := targets_of(loaded, word, top)):
+            found["stands_in_for"] = {word: targets}
+    else:
+        found["stands_in_for"] = likeliest_targets(loaded, rows, top)
+        found["control"] = loaded.control.to_pylist()
+    return found

@@ -1,0 +1,94 @@
+"""`learn`: the one assembly that the library, the command and the Spark ML stage share."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from dat_spark._util.progress import report
+from dat_spark.adaptation.control_lists import Pairs, Words, read_control
+from dat_spark.adaptation.learning import learn_model
+from dat_spark.adaptation.model import FORMAT, Model
+from dat_spark.adaptation.rewriter import Task
+from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.styles import style_of
+from dat_spark.evaluation.crf import judge
+from dat_spark.io.location import Location, PathLike
+from dat_spark.io.protection import protect
+from dat_spark.lm.arpa import read_arpa
+from dat_spark.tracking.pyfunc import log_model
+from dat_spark.workflows.corpora import Corpus, each_corpus
+from dat_spark.workflows.job import running
+
+
+def learn(
+    source: Corpus | None,
+    target: Corpus | None = None,
+    *,
+    tagger: Any = None,
+    language_model: PathLike | None = None,
+    checkpoint: PathLike | None = None,
+    model: PathLike | None = None,
+    overwrite: bool = False,
+    never: Words | None = None,
+    force: Pairs | None = None,
+    ban: Pairs | None = None,
+    **options: Any,
+) -> Model:
+    """Learn to rewrite a target domain so that a frozen model understands it.
+
+    Args:
+        source: Text like the frozen model's training data: a corpus, a list of them, or None.
+        target: The new domain. With None, the model adapts each sentence by itself.
+        tagger: The frozen model, as further evidence: a SPEC, a function or a loaded pipeline.
+        language_model: An ARPA file to use in place of the source's own language model.
+        checkpoint: A folder from which EM resumes. By default it lies beside `model`.
+        model: A folder to save the model in.
+        overwrite: Replace a model that is there.
+        never: Words never to rewrite, or a CSV file of them.
+        force: Pairs of a word and its replacement, always to apply.
+        ban: Such pairs, never to apply.
+        **options: The settings in docs/configuration.md, and the options of every job.
+
+    Example:
+        >>> model = learn("mouse.conll", "human.txt", min_confidence=0.7)  # doctest: +SKIP
+    """
+    # A setting that is passed counts as the user's choice, so no default is.
+    given = {name: options.pop(name) for name in options.keys() & Settings.model_fields}
+    given = {name: value for name, value in given.items() if value is not None}
+    with running("learn", options, locals(), Settings.model_fields) as job:
+        settings = Settings.of(**given)
+        control = read_control(never, force, ban, job.read_options().encoding)
+        protect([language_model, never, force, ban])
+        if model is not None:
+            FORMAT.require_free(model, overwrite)
+        job.expect([*each_corpus(source), target])
+        if target is None:
+            job.prefer_process()
+        job.prefer_process_if_small()
+        frozen = None if tagger is None else job.tagger(tagger)
+        imported = None if language_model is None else read_arpa(language_model)
+
+        sources = [job.read(corpus, "source") for corpus in each_corpus(source)]
+        style = job.options.tokenisation or (style_of(sources[0]) if sources else None)
+        rows = None if target is None else job.read(target, "target", style)
+        own_checkpoint = _beside(model)
+        resumes_from = own_checkpoint if checkpoint is None else Path(checkpoint)
+        report("Learning")
+        task = Task(sources, rows, settings, judge, frozen, imported, resumes_from)
+        learned = learn_model(task, style).with_control(control)
+
+        if model is not None:
+            learned.save(model, overwrite)
+        if own_checkpoint is not None:
+            shutil.rmtree(own_checkpoint, ignore_errors=True)
+        job.log_parameters(learned.settings.model_dump())
+        log_model(job.run, learned)
+        job.summary |= {"model": model, "model_id": learned.id, "method": learned.settings.method}
+        job.summary |= {"word_pairs": len(learned.table), **learned.facts}
+    return learned
+
+
+def _beside(model: PathLike | None) -> Path | None:
+    if model is None or not (place := Location.of(model).resolved()).is_local:
+        return None
+    return Path(place.parent, f".{place.name}.checkpoint")

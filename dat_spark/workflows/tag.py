@@ -1,0 +1,67 @@
+"""`tag`"""
+
+from typing import Any
+
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.tagging import tagged
+from dat_spark.errors import ConfigError
+from dat_spark.io.location import PathLike
+from dat_spark.workflows.corpora import Corpus
+from dat_spark.workflows.job import SMALL_BYTES_TO_TAG, running
+from dat_spark.workflows.output import OutputFormat
+from dat_spark.workflows.rows import (
+    Destination,
+    Standard,
+    deliver,
+    open_input,
+    open_output,
+    token_columns,
+)
+
+_PREDICTED = ("predicted_heads", "predicted_relations", "predicted_labels")
+
+
+def tag(
+    model: Model | PathLike,
+    corpus: Corpus,
+    tagger: Any,
+    *,
+    output: Destination = None,
+    output_format: OutputFormat | None = None,
+    overwrite: bool = False,
+    pandas: bool = False,
+    **options: Any,
+) -> Any:
+    """Rewrite text, run the frozen model, and put its labels on the original words.
+
+    Args:
+        model: A model, or where one is saved.
+        corpus: Paths, an Arrow, pandas or Spark table, or a list of lists of words.
+        tagger: The frozen model: a SPEC, a function or a loaded pipeline.
+        output: A file or folder to write the rows to, in place of returning them.
+        output_format: By default the ending of `output` decides, and any other name is Parquet.
+        overwrite: Replace an earlier result at `output`.
+        pandas: Return a pandas DataFrame.
+        **options: The options of every job, which docs/library.md lists.
+
+    Returns:
+        What `translate` returns, with `predicted_labels` and `entities`.
+
+    Example:
+        >>> tag(model, "crawl/", "en_core_web_sm", output="tagged")  # doctest: +SKIP
+    """
+    with running("tag", options, locals()) as job:
+        loaded = job.model(model)
+        format = output_format or ("conll" if output is Standard.OUTPUT else None)
+        place = open_output(job, output, format, overwrite)
+        if place is not None and place.format == "txt":
+            raise ConfigError("plain text can't hold labels; write .conll, .jsonl or Parquet")
+        frozen = job.tagger(tagger)
+        sentences, piped_format = open_input(job, corpus, loaded.tokenisation, SMALL_BYTES_TO_TAG)
+        if output is Standard.OUTPUT:
+            place = open_output(job, output, output_format or piped_format or format, overwrite)
+        job.use_model(loaded)
+        rows = tagged(sentences, loaded, frozen)
+        predicted = [name for name in _PREDICTED if name in rows.schema.names]
+        columns = ["tokens", *token_columns(sentences), *predicted]
+        return deliver(job, rows, corpus, place, columns, pandas)

@@ -1,0 +1,57 @@
+"""`translate`"""
+
+from typing import Any
+
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.translating import translated
+from dat_spark.io.location import PathLike
+from dat_spark.workflows.corpora import Corpus
+from dat_spark.workflows.job import running
+from dat_spark.workflows.output import Output, OutputFormat
+from dat_spark.workflows.rows import (
+    Destination,
+    Standard,
+    deliver,
+    open_input,
+    open_output,
+    token_columns,
+)
+
+
+def translate(
+    model: Model | PathLike,
+    corpus: Corpus,
+    *,
+    output: Destination = None,
+    output_format: OutputFormat | None = None,
+    overwrite: bool = False,
+    pandas: bool = False,
+    **options: Any,
+) -> Any:
+    """Rewrite text in the source's words, one token for one token.
+
+    Args:
+        model: A model, or where one is saved.
+        corpus: Paths, an Arrow, pandas or Spark table, or a list of lists of words.
+        output: A file or folder to write the rows to, in place of returning them.
+        output_format: By default the ending of `output` decides, and any other name is Parquet.
+        overwrite: Replace an earlier result at `output`.
+        pandas: Return a pandas DataFrame.
+        **options: The options of every job, which docs/library.md lists.
+
+    Returns:
+        The sentences with `translation`, `rewritten` and `model_id`: a lazy Spark DataFrame if
+        the corpus was one, or else an Arrow table. With `output`, the job's summary.
+
+    Example:
+        >>> translate(model, [["BRCA1", "binds", "DNA"]])["translation"]  # doctest: +SKIP
+    """
+    with running("translate", options, locals()) as job:
+        loaded = job.model(model)
+        place = open_output(job, output, output_format, overwrite)
+        sentences, piped_format = open_input(job, corpus, loaded.tokenisation)
+        if output is Standard.OUTPUT:
+            place = Output.of(None, output_format or piped_format)
+        job.use_model(loaded)
+        columns = ["translation", *token_columns(sentences)]
+        return deliver(job, translated(sentences, loaded), corpus, place, columns, pandas)
