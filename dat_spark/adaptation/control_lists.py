@@ -1,24 +1,21 @@
-"""Read control lists from spreadsheets' CSV files, or take them from Python."""
+"""Read control lists from CSV or xlsx files, or take them from Python."""
 
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date
 
 import pyarrow as pa
 
 from dat_spark.adaptation.control import Kind, Rule, control_table
-from dat_spark.corpus.options import ReadOptions, Style
-from dat_spark.corpus.readers.csv import records
-from dat_spark.corpus.records import Record, Rejected, UnreadableError
-from dat_spark.corpus.streams import open_bytes
+from dat_spark.corpus.options import Style
+from dat_spark.corpus.sheets import named_rows
 from dat_spark.corpus.tokeniser import Text
 from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.io.atomic import PathLike
 
 Words = PathLike | Iterable[str]
 Pairs = PathLike | Mapping[str, str] | Iterable[tuple[str, str]]
-
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_control(
@@ -57,34 +54,27 @@ def warn_if_split(control: pa.Table, style: Style | None) -> None:
 
 
 def _file_rules(kind: Kind, path: str, encoding: str) -> Iterator[Rule]:
-    # The corpus reader finds the separator and the header; a row is then a labelled sentence.
-    second = None if kind == "never" else "replacement"
-    options = ReadOptions(word_column="word", label_column=second, encoding=encoding)
-    try:
-        with open_bytes(path, options) as stream:
-            if stream.peek(4).startswith(_WORKBOOKS):
-                raise UnreadableError("this is a workbook; save the sheet as CSV (UTF-8)")
-            for row in records(stream, options, is_word_list=True):
-                if isinstance(row, Rejected):
-                    raise UnreadableError(row.reason, row.place)
-                assert isinstance(row, Record)
-                roles = ["tokens", "labels"] if second else ["tokens"]
-                cells = [" ".join(row.columns.get(role, [])) for role in roles]
-                yield _rule(kind, cells, f"{path}, line {row.place}")
-    except UnreadableError as error:
-        cause = str(error)
-        if cause.startswith("no column"):
-            cause += f"; the list needs the header: {','.join(filter(None, ['word', second]))}"
-        raise InputError.at(path, error.place, cause) from error
+    for row in named_rows(path, _columns(kind), encoding):
+        cells = [row.cells[name] for name in _columns(kind)]
+        cells = [str(cell) if type(cell) is int else cell for cell in cells]
+        yield _rule(kind, cells, f"{path}, line {row.number}")
+
+
+def _columns(kind: Kind) -> list[str]:
+    return ["word"] if kind == "never" else ["word", "replacement"]
 
 
 def _rule(kind: Kind, cells: Sequence[object], origin: str) -> Rule:
-    names = ["word"] if kind == "never" else ["word", "replacement"]
+    names = _columns(kind)
     if len(cells) != len(names):
         raise InputError(f"{origin}: expected a {' and its '.join(names)}")
     for name, cell in zip(names, cells, strict=True):
         if cell == "":
             raise InputError(f"{origin}: the {name} is missing")
+        if isinstance(cell, date):
+            raise InputError(
+                f"{origin}: the {name} became the date {cell:%d %b %Y}; type it as text"
+            )
         if not isinstance(cell, str) or cell.split() != [cell]:
             raise InputError(f"{origin}: the {name} {cell!r} is not one token")
     word, *replacement = map(str, cells)

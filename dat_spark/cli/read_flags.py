@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dat_spark.corpus.options import FormatName, ReadOptions, Style
+from dat_spark.corpus.options import FormatName, Quoting, ReadOptions, Style
 
 
 def _reading(help: str, *names: str, **more: Any) -> Any:
@@ -21,6 +21,10 @@ class ReadFlags:
     label_column: Annotated[str | None, _reading("A name, or in CoNLL a number from 1.")] = None
     text_column: Annotated[str | None, _reading("The column of raw text.")] = None
     encoding: Annotated[str, _reading("Of text files.")] = ReadOptions.encoding
+    quoting: Annotated[
+        Quoting | None, _reading("How CSV and TSV cells escape a quote. With none, it is text.")
+    ] = None
+    sheet: Annotated[str | None, _reading("Of a workbook.")] = None
     tokenisation: Annotated[
         Style | None, _reading("How raw text is split.", show_default="as the source")
     ] = None

@@ -1,27 +1,29 @@
-"""Find files, locally or on S3."""
+"""Find the files of a corpus, on any file system."""
 
 import os
+import re
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from urllib.parse import unquote
 
-import regex
 from pyarrow import fs
 
 from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.io.location import Entry, Location
 
-_S3 = regex.compile(r"s3a?://")
-_WILDCARD = regex.compile(r"[*?\[]")
-_UNFINISHED = regex.compile(
-    r"(\.(tmp|temp|part|partial|crdownload|filepart|crc)|_COPYING_|~)$", regex.I
+_WILDCARD = re.compile(r"[*?\[]")
+_UNFINISHED = re.compile(r"(\.(tmp|temp|part|partial|crdownload|filepart|crc)|_COPYING_|~)$", re.I)
+# `~$name.xlsx` is Excel's lock on an open workbook.
+_MARKER = re.compile(
+    r"_(SUCCESS|(common_)?metadata|(started|committed)_.*)|Thumbs\.db|desktop\.ini|~\$.*"
 )
-_MARKER = regex.compile(
-    r"_(SUCCESS|(common_)?metadata|(started|committed)_.*)|Thumbs\.db|desktop\.ini"
-)
-_PAPERWORK = regex.compile(r"(readme|licen[cs]e|notice)(\.\w+)?|.*\.(sha256|md5)", regex.I)
+_SCRATCH_FOLDERS = {"_temporary", "_spark_metadata", "__MACOSX"}
+_PAPERWORK = re.compile(r"(readme|licen[cs]e|notice)(\.\w+)?|.*\.(sha256|md5)", re.I)
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -32,27 +34,42 @@ class File:
     size: int = 0
     modified_ns: int = 0
     # The folder that the file was found in, at any depth.
-    root: str | None = None
+    root: str | None = field(default=None, compare=False)
+    # Which file of a zip archive is meant.
+    member: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path}/{self.member}" if self.member else self.path
 
     @property
     def name(self) -> str:
-        return self.path.rpartition("/")[2]
+        return str(self).rpartition("/")[2]
 
     @property
     def suffixes(self) -> list[str]:
         return self.name.lower().split(".")[1:]
 
+    @property
+    def partitions(self) -> dict[str, str | None]:
+        """The values that folders named `key=value` below the root give, as in Spark."""
+        folders = self.path.removeprefix(self.root).split("/")[:-1] if self.root else []
+        pairs = (folder.partition("=") for folder in folders)
+        return {
+            unquote(name): None if value == _NULL_PARTITION else unquote(value)
+            for name, equals, value in pairs
+            if name and equals
+        }
+
 
 @cache
 def _s3() -> fs.FileSystem:
-    # Arrow finds credentials and region in the usual AWS variables, files and roles.
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     return fs.S3FileSystem(endpoint_override=endpoint, connect_timeout=10, request_timeout=60)
 
 
 def locate(path: str) -> tuple[fs.FileSystem, str]:
-    """The file system of a path or URI, and the path inside it."""
-    if _S3.match(path):
+    """The Arrow file system of a path or S3 URI, and the path inside it."""
+    if path.startswith(("s3://", "s3a://")):
         return _s3(), path.split("://", 1)[1].rstrip("/")
     local = path.removeprefix("file://")
     if "://" in local:
@@ -62,31 +79,28 @@ def locate(path: str) -> tuple[fs.FileSystem, str]:
 
 def absolute(path: str) -> str:
     """The same for a process with another working folder."""
-    return path if _S3.match(path) else locate(path)[1]
+    return Location.of(path).uri
 
 
 def exists(path: str) -> bool:
-    return bool(_info(path).type != fs.FileType.NotFound)
+    return _entry(path) is not None
 
 
 def current(path: str) -> File | None:
     """The file as it is now, or None if there is none."""
-    info = _info(path)
-    return _file(path, info) if info.type == fs.FileType.File else None
+    entry = _entry(path)
+    return None if entry is None or entry.is_folder else _file(entry)
 
 
 def find(path: str) -> list[File]:
     """The file itself, the data files below a folder, or those that a glob matches."""
-    info = _info(path)
-    if info.type == fs.FileType.File:
-        return [_file(path, info)]
-    if info.type == fs.FileType.Directory:
-        files = walk(path)
-    elif _WILDCARD.search(path):
-        files = _matches(path)
-    else:
+    entry = _entry(path)
+    if entry is None and not _WILDCARD.search(path):
         raise InputError.at(path, None, "no such file or folder")
-    paperwork = {file for file in files if _PAPERWORK.fullmatch(file.name)}
+    if entry is not None and not entry.is_folder:
+        return [_file(entry)]
+    files = _matches(Location.of(path)) if entry is None else walk(path)
+    paperwork = {file for file in files if is_paperwork(file.name)}
     for file in paperwork:
         warnings.warn(f"{file.path} is left out; name it to read it", DatSparkWarning, stacklevel=2)
     if len(files) == len(paperwork):
@@ -94,45 +108,82 @@ def find(path: str) -> list[File]:
     return [file for file in files if file not in paperwork]
 
 
-def walk(folder: str, recursive: bool = True) -> list[File]:
+def walk(folder: str) -> list[File]:
     """Files at any depth in order of path, without hidden ones and writers' scratch files."""
-    filesystem, root = locate(folder)
-    found = filesystem.get_file_info(fs.FileSelector(root, recursive=recursive))
-    for info in found:
-        if info.base_name == "_delta_log":
-            table = info.path.rpartition("/")[0]
-            raise InputError.at(table, None, "a Delta table must be named by itself, to be read")
-    files = [
-        _file(folder, info, root)
-        for info in found
-        if info.is_file and _is_data(PurePosixPath(info.path).relative_to(root))
-    ]
+    root = Location.of(folder)
+    try:
+        return _data_files(root.walk(), root)
+    except OSError as error:
+        raise InputError.at(folder, None, str(error)) from error
+
+
+def is_data(relative_path: str) -> bool:
+    """False for a hidden file, and for what a writer leaves beside the data."""
+    names = relative_path.split("/")
+    is_hidden = any(name.startswith(".") or name in _SCRATCH_FOLDERS for name in names)
+    return not (is_hidden or _UNFINISHED.search(names[-1]) or _MARKER.fullmatch(names[-1]))
+
+
+def is_paperwork(name: str) -> bool:
+    """Whether this is a README, a licence or a checksum."""
+    return _PAPERWORK.fullmatch(name) is not None
+
+
+def _data_files(entries: Sequence[Entry], root: Location) -> list[File]:
+    below = {entry: entry.location.uri.removeprefix(root.uri).lstrip("/") for entry in entries}
+    files = [_file(entry, root) for entry, path in below.items() if is_data(path)]
+    for file in files:
+        table, is_log, _ = file.path.partition("/_delta_log/")
+        if is_log:
+            raise _delta_error(table)
     return sorted(files, key=lambda file: file.path)
 
 
-def _is_data(path: PurePosixPath) -> bool:
-    scratch = {"_temporary", "_spark_metadata", "__MACOSX"}
-    hidden = any(part.startswith(".") or part in scratch for part in path.parts)
-    return not (hidden or _UNFINISHED.search(path.name) or _MARKER.fullmatch(path.name))
+def _delta_error(table: object) -> InputError:
+    return InputError(f"{table}: a Delta table must be named by itself, to be read")
 
 
-def _matches(pattern: str) -> list[File]:
+def _matches(pattern: Location) -> list[File]:
     # The folder that exists as written is literal, even if its name has brackets.
     base = pattern
-    while base and ((_S3.match(base) and _WILDCARD.search(base)) or not exists(base)):
-        base = base.rpartition("/")[0]
-    wanted = pattern.removeprefix(base).strip("/").split("/")
-    base = base or ("/" if pattern.startswith("/") else ".")
-    root = locate(base)[1]
-    if len(wanted) == 1 and "." in wanted[0]:  # `*.conll` must not walk the whole disk.
-        found = [file for file in walk(base, recursive=False) if _fits([file.name], wanted)]
-        if found:
-            return found
-    return [
-        File(file.path, file.size, file.modified_ns)
-        for file in walk(base)
-        if _fits(PurePosixPath(locate(file.path)[1]).relative_to(root).parts, wanted)
-    ]
+    while (not base.is_local and _WILDCARD.search(base.uri)) or not base.exists():
+        if base.parent.uri.endswith(":/"):
+            return []
+        base = base.parent
+    wanted = pattern.uri.removeprefix(base.uri).strip("/").split("/")
+    root = base
+    while "=" in root.name:
+        root = root.parent
+    try:
+        return _data_files(sorted(set(_matches_below(base, wanted))), root)
+    except OSError as error:
+        raise InputError.at(pattern, None, str(error)) from error
+
+
+def _matches_below(folder: Location, wanted: Sequence[str]) -> Iterator[Entry]:
+    """It lists only the folders that the pattern can reach."""
+    is_deep = "**" in wanted[:1] or not wanted
+    entries = folder.walk() if is_deep else folder.children()
+    paths = {entry: entry.location.uri.removeprefix(folder.uri).lstrip("/") for entry in entries}
+    tables = {path.partition("_delta_log")[0] for path in paths.values() if _is_log(path)}
+    for entry, path in paths.items():
+        found: Iterable[Entry]
+        if _is_log(path) or not is_data(path):
+            continue
+        if entry.is_folder:
+            found = _matches_below(entry.location, wanted[1:]) if _fits([path], wanted[:1]) else ()
+        else:
+            found = (entry,) if _fits(path.split("/"), wanted) else ()
+        for match in found:
+            # Without its log, a table's files would give rows that were deleted long ago.
+            for table in tables:
+                if path.startswith(table):
+                    raise _delta_error(f"{folder}/{table}".rstrip("/"))
+            yield match
+
+
+def _is_log(path: str) -> bool:
+    return "_delta_log" in path.split("/")
 
 
 def _fits(names: Sequence[str], wanted: Sequence[str]) -> bool:
@@ -144,14 +195,12 @@ def _fits(names: Sequence[str], wanted: Sequence[str]) -> bool:
     return fnmatchcase(names[0], wanted[0]) and _fits(names[1:], wanted[1:])
 
 
-def _info(path: str) -> fs.FileInfo:
-    filesystem, inner = locate(path)
+def _entry(path: str) -> Entry | None:
     try:
-        return filesystem.get_file_info(inner)
+        return Location.of(path).entry()
     except OSError as error:
         raise InputError.at(path, None, str(error)) from error
 
 
-def _file(asked: str, info: fs.FileInfo, root: str | None = None) -> File:
-    scheme = "s3://" if _S3.match(asked) else ""
-    return File(scheme + info.path, info.size, info.mtime_ns or 0, root and scheme + root)
+def _file(entry: Entry, root: Location | None = None) -> File:
+    return File(entry.location.uri, entry.size, entry.modified_ns, root and root.uri)

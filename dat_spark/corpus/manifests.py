@@ -36,7 +36,7 @@ def _is_absolute(path: str) -> bool:
 def _root(manifest: File, entry: str) -> str:
     """A manifest inside a copy of the crawl lists paths from some folder above it."""
     folder = manifest.path
-    while (folder := folder.rpartition("/")[0]) not in ("", "s3:/"):
+    while (folder := folder.rpartition("/")[0]) and not folder.endswith(":/"):
         if exists(f"{folder}/{entry}"):
             return folder
     cause = (

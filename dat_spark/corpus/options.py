@@ -9,6 +9,7 @@ from dat_spark.errors import ConfigError
 FormatName = Literal[
     "conll", "conllu", "tokens", "text", "jsonl", "csv", "parquet", "delta", "warc"
 ]
+Quoting = Literal["double", "backslash", "none"]
 Style = Literal["words", "clitics", "hyphens", "punctuation"]
 
 
@@ -21,6 +22,8 @@ class ReadOptions:
     label_column: str | int | None = None
     text_column: str | None = None
     encoding: str = "utf-8"
+    quoting: Quoting | None = None
+    sheet: str | None = None
     tokenisation: Style = "clitics"
     languages: tuple[str, ...] = ()
     crawl_root: str | None = None
@@ -30,7 +33,8 @@ class ReadOptions:
     max_decompression_ratio: int = 500
 
     def __post_init__(self) -> None:
-        for value, choices in ((self.format, FormatName), (self.tokenisation, Style)):
+        chosen = (self.format, FormatName), (self.tokenisation, Style), (self.quoting, Quoting)
+        for value, choices in chosen:
             if value is not None and value not in get_args(choices):
                 raise ConfigError(f"{value!r} is not one of {', '.join(get_args(choices))}")
         if isinstance(self.languages, str):

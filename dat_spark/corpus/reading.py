@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from dat_spark.corpus.files import File, absolute, exists, find, walk
+from dat_spark.corpus.files import File, absolute, exists, find, is_data
 from dat_spark.corpus.formats import detect_format, named_format, read_head
 from dat_spark.corpus.manifests import is_manifest, listed_files
 from dat_spark.corpus.options import ReadOptions
@@ -20,6 +20,7 @@ from dat_spark.corpus.records import BadRecordError, Tally, UnreadableError
 from dat_spark.corpus.schema import SENTENCE
 from dat_spark.corpus.tables import sentence_fields, sentences_of
 from dat_spark.errors import InputError, SetupError
+from dat_spark.io.location import Location
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -163,6 +164,8 @@ def fingerprint(corpus: Plan | str) -> str:
     if isinstance(corpus, Plan):
         files = [piece.file for piece in corpus.pieces]
     else:
-        files = walk(f"{corpus}/_delta_log", recursive=False)
+        log = (Location.of(corpus) / "_delta_log").children()
+        commits = [entry for entry in log if not entry.is_folder and is_data(entry.location.name)]
+        files = [File(entry.location.uri, entry.size, entry.modified_ns) for entry in commits]
     listing = [(file.path, file.size, file.modified_ns) for file in files]
     return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]

@@ -1,18 +1,23 @@
 """A file's bytes, decompressed, and its lines."""
 
+import bz2
 import codecs
 import gzip
 import io
+import lzma
+import re
 import sys
+import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
-from dat_spark.corpus.files import locate
+from dat_spark.corpus.files import is_data, is_paperwork
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.records import Rejected, UnreadableError
+from dat_spark.io.location import Location
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -20,8 +25,23 @@ else:
     from backports import zstd
 
 STANDARD_INPUT = "<stdin>"
+ZIP_MAGIC = b"PK\x03\x04"
 
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\x28\xb5": zstd.open}
+_DECOMPRESSORS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\x28\xb5": zstd.open,
+    rb"BZh[1-9](1AY|\x17rE)": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+_NOT_READ = {
+    rb"filedesc://": "an ARC file; convert it to WARC, as `warcio recompress` does",
+    rb"\xd0\xcf\x11\xe0": "an xls or protected workbook; save it as xlsx or CSV",
+    rb".{257}ustar[\x00 ]": "a tar archive; unpack it",
+    rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive; unpack it",
+    rb"ARROW1\x00|\xff\xff\xff\xff": "an Arrow file; write it as Parquet",
+    rb"%PDF-\d": "a PDF file; extract its text",
+}
+_DAMAGE = (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
 # Small files may compress as well as they like.
 _RATIO_FREE_BYTES = 32 << 20
 
@@ -29,8 +49,8 @@ _RATIO_FREE_BYTES = 32 << 20
 class _Decompressed(io.RawIOBase):
     """Hands over every byte before a fault, and stops a decompression bomb."""
 
-    def __init__(self, stream: io.BufferedIOBase, packed: BinaryIO, max_ratio: int) -> None:
-        self._stream, self._packed, self._max_ratio = stream, packed, max_ratio
+    def __init__(self, stream: Any, packed: IO[bytes], options: ReadOptions) -> None:
+        self._stream, self._packed, self._options = stream, packed, options
         self._produced = 0
 
     def readable(self) -> bool:
@@ -38,18 +58,25 @@ class _Decompressed(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            size = self._stream.readinto1(buffer)
+            size: int = self._stream.readinto1(buffer)
         except EOFError as error:
             raise UnreadableError("the compressed file is cut off") from error
-        except (gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
+        except _DAMAGE as error:
+            if getattr(error, "errno", None):  # The disk failed, which says nothing of the data.
+                raise
             raise UnreadableError(f"the compressed file is damaged ({error})") from error
         self._produced += size
-        is_large = self._produced > _RATIO_FREE_BYTES and self._packed.seekable()
-        if is_large and self._produced > self._max_ratio * self._packed.tell():
-            raise UnreadableError(
-                f"it unpacks to over {self._max_ratio} times its size (--max-decompression-ratio)"
-            )
+        if self._packed.seekable():
+            require_plausible_size(self._produced, self._packed.tell(), self._options)
         return size
+
+
+def require_plausible_size(unpacked: int, packed: int, options: ReadOptions) -> None:
+    ratio = options.max_decompression_ratio
+    if unpacked > max(_RATIO_FREE_BYTES, ratio * packed):
+        raise UnreadableError(
+            f"it unpacks to over {ratio} times its size (--max-decompression-ratio)"
+        )
 
 
 @cache
@@ -60,28 +87,77 @@ def standard_input() -> io.BufferedReader:
 
 @contextmanager
 def open_stored(path: str) -> Iterator[io.BufferedReader]:
-    """The bytes as they are stored."""
+    """The bytes as they are stored. A store that fails raises `StorageError`: that is no bad data."""
     if path == STANDARD_INPUT:
         yield standard_input()
         return
-    filesystem, inner = locate(path)
     try:
-        stream = filesystem.open_input_file(inner)
-    except OSError as error:
+        stream = Location.of(path).open()
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise UnreadableError(f"it can't be opened ({error})") from error
-    with io.BufferedReader(stream, 1 << 20) as buffered:
-        yield buffered
+    with stream:
+        assert isinstance(stream, io.BufferedReader)
+        yield stream
 
 
 @contextmanager
-def open_bytes(path: str, options: ReadOptions) -> Iterator[io.BufferedReader]:
-    with open_stored(path) as stored:
-        decompress = _DECOMPRESSORS.get(stored.peek(2)[:2])
-        if decompress is None:
-            yield stored
-        else:
-            raw = _Decompressed(decompress(stored), stored, options.max_decompression_ratio)
-            yield io.BufferedReader(raw, 1 << 16)
+def open_bytes(
+    path: str, options: ReadOptions, member: str | None = None
+) -> Iterator[io.BufferedReader]:
+    """The file's content, unpacked. A zip archive of several files needs its `member` named."""
+    with ExitStack() as stack:
+        stream = stored = stack.enter_context(open_stored(path))
+        if members := archive_members(stored):
+            if member is None and len(members) > 1:
+                raise UnreadableError(f"it holds {len(members)} files; unpack the one to read")
+            try:
+                packed = zipfile.ZipFile(stored).open(member or members[0])
+            except (zipfile.BadZipFile, RuntimeError) as error:  # Such as for a password.
+                raise UnreadableError(f"it can't be unpacked ({error})") from error
+            stream = io.BufferedReader(_Decompressed(packed, stored, options), 1 << 16)
+        if decompress := _decompressor(stream):
+            stream = io.BufferedReader(_Decompressed(decompress(stream), stored, options), 1 << 16)
+        yield stream
+
+
+def is_packed(stored: io.BufferedReader) -> bool:
+    return stored.peek(4).startswith(ZIP_MAGIC) or _decompressor(stored) is not None
+
+
+def require_known_content(start: bytes) -> None:
+    """Refuse by name what would otherwise pass for prose, or for text in another encoding."""
+    for magic, cause in _NOT_READ.items():
+        if re.match(magic, start, re.DOTALL):
+            raise UnreadableError(f"this is {cause}")
+
+
+def seekable(stream: BinaryIO) -> BinaryIO:
+    """For a format whose index is at its end. A compressed file is unpacked into memory."""
+    return stream if stream.seekable() else io.BytesIO(stream.read())
+
+
+def archive_members(stored: io.BufferedReader) -> list[str]:
+    """The data files of a zip archive, by name. Any other file has none, nor has a workbook."""
+    if not stored.peek(4).startswith(ZIP_MAGIC):
+        return []
+    try:
+        names = zipfile.ZipFile(stored).namelist()
+    except zipfile.BadZipFile as error:
+        raise UnreadableError("the zip archive or workbook is cut off or damaged") from error
+    stored.seek(0)
+    if "[Content_Types].xml" in names or "mimetype" in names:  # An office document.
+        return []
+    files = [name for name in names if not name.endswith("/") and is_data(name)]
+    if members := [name for name in files if not is_paperwork(name.rpartition("/")[2])]:
+        return sorted(members)
+    raise UnreadableError("the zip archive has no files to read")
+
+
+def _decompressor(stream: io.BufferedReader) -> Any:
+    start = stream.peek(8)[:8]
+    return next(
+        (opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, start)), None
+    )
 
 
 def numbered_lines(stream: BinaryIO, options: ReadOptions) -> Iterator[tuple[int, str | Rejected]]:

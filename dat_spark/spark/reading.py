@@ -10,13 +10,13 @@ from pyspark.sql import functions as sql
 
 from dat_spark.corpus.columns import Columns
 from dat_spark.corpus.dataset import LocalDataset, Shared
-from dat_spark.corpus.files import locate
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.pieces import Piece
 from dat_spark.corpus.reading import Plan, table_sentences
 from dat_spark.corpus.records import BadRecordError
 from dat_spark.corpus.tables import sentence_fields
 from dat_spark.errors import InputError
+from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset, parallelism_of
 from dat_spark.spark.shipping import share, ship_package
 from dat_spark.spark.stages import Tables
@@ -84,4 +84,4 @@ def _sentences(name: str, options: ReadOptions, schema: pa.Schema, tables: Table
 
 def spark_path(path: str) -> str:
     """A path as Hadoop names it."""
-    return path.replace("s3://", "s3a://", 1) if "://" in path else f"file:{locate(path)[1]}"
+    return path.replace("s3://", "s3a://", 1) if "://" in path else f"file:{Location.of(path)}"

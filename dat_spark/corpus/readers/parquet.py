@@ -8,9 +8,11 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dat_spark.corpus.files import File, locate
+from dat_spark.corpus.files import File
+from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.records import UnreadableError
 from dat_spark.corpus.schema import BATCH_SENTENCES, extended, with_columns
+from dat_spark.corpus.streams import open_bytes, seekable
 
 MAGIC = b"PAR1"
 
@@ -19,18 +21,16 @@ _BATCH_BYTES = 8 << 20
 
 @contextmanager
 def _opened(file: File) -> Iterator[pq.ParquetFile]:
-    filesystem, path = locate(file.path)
-    try:
-        with pq.ParquetFile(
-            path,
-            filesystem=filesystem,
-            coerce_int96_timestamp_unit="us",
-            buffer_size=1 << 20,
-            pre_buffer=False,
-        ) as parquet:
-            yield parquet
-    except (OSError, pa.ArrowException) as error:
-        raise UnreadableError(f"not a whole Parquet file ({error})") from error
+    with open_bytes(file.path, ReadOptions(), file.member) as stream:
+        try:
+            yield pq.ParquetFile(
+                seekable(stream),
+                coerce_int96_timestamp_unit="us",
+                buffer_size=1 << 20,
+                pre_buffer=False,
+            )
+        except (OSError, pa.ArrowException) as error:
+            raise UnreadableError(f"not a whole Parquet file ({error})") from error
 
 
 def _partitions(file: File) -> dict[str, str]:
