@@ -38,11 +38,13 @@ def cells_of(line: str, separator: str, quoting: Quoting | None = None) -> list[
     return next(csv.reader([line], delimiter=separator, **_DIALECTS[quoting or "double"]))
 
 
-def rows(lines: Iterator[Line], separator: str, width: int, options: ReadOptions) -> Iterator[Row]:
+def rows(
+    lines: Iterator[Line], separator: str, width: int, is_header_quoted: bool, options: ReadOptions
+) -> Iterator[Row]:
     """The rows below a header of `width` cells. Every line is in exactly one of them."""
     csv.field_size_limit(max(csv.field_size_limit(), options.max_document_bytes))
     quoting = options.quoting
-    if quoting is None and separator == "\t":
+    if quoting is None and separator == "\t" and not is_header_quoted:
         lines, ahead = tee(lines)
         sample = list(islice(_Parser(ahead, separator, width, None, options), _SAMPLE_ROWS))
         quoting = "none" if _is_plain_tsv(sample, width) else None

@@ -1,4 +1,4 @@
-"""A sheet is rows under a header, in CSV, TSV or xlsx. This is the one place that finds a header."""
+"""A sheet is rows under a header, in CSV, TSV or xlsx. Only this module finds a header."""
 
 import csv
 import os
@@ -101,7 +101,8 @@ def csv_sheet(
     header = _find_header(_split_each_way(head, options), check)
     separator = header.separator if len(header.names) > 1 else default_separator
     below = chain(head[header.line :], lines)
-    rows = delimited.rows(below, separator, len(header.names), options)
+    is_quoted = '"' in str(head[header.line - 1][1])
+    rows = delimited.rows(below, separator, len(header.names), is_quoted, options)
     return Sheet(header, _fitted(rows, header.names))
 
 

@@ -87,7 +87,7 @@ def standard_input() -> io.BufferedReader:
 
 @contextmanager
 def open_stored(path: str) -> Iterator[io.BufferedReader]:
-    """The bytes as they are stored. A store that fails raises `StorageError`: that is no bad data."""
+    """The bytes as they are stored. A failing store raises `StorageError`, never a reject."""
     if path == STANDARD_INPUT:
         yield standard_input()
         return
@@ -111,7 +111,7 @@ def open_bytes(
             if member is None and len(members) > 1:
                 raise UnreadableError(f"it holds {len(members)} files; unpack the one to read")
             try:
-                packed = zipfile.ZipFile(stored).open(member or members[0])
+                packed = stack.enter_context(zipfile.ZipFile(stored).open(member or members[0]))
             except (zipfile.BadZipFile, RuntimeError) as error:  # Such as for a password.
                 raise UnreadableError(f"it can't be unpacked ({error})") from error
             stream = io.BufferedReader(_Decompressed(packed, stored, options), 1 << 16)
