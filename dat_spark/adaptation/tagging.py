@@ -9,6 +9,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.translating import Rows, translated
 from dat_spark.corpus.dataset import Shared
 from dat_spark.corpus.labels import entity_spans, has_positions
+from dat_spark.corpus.reserved import keep_input_columns
 from dat_spark.corpus.schema import NUMBERS, WORDS, extended, with_columns
 from dat_spark.frozen.adapter import Parsed, ParsingAdapter
 from dat_spark.frozen.calling import answers_from, labels_from
@@ -31,7 +32,7 @@ PREDICTED_TREES = [pa.field("predicted_heads", NUMBERS), pa.field("predicted_rel
 
 def tagged(sentences: Rows, model: Model, tagger: Tagger) -> Rows:
     """The translated rows, with `PREDICTED` and, from a parser, `PREDICTED_TREES`."""
-    rows = translated(sentences, model)
+    rows = translated(keep_input_columns(sentences, PREDICTED + PREDICTED_TREES), model)
     parses = isinstance(tagger, ParsingAdapter) and tagger.parses
     schema = extended(rows.schema, PREDICTED + (PREDICTED_TREES if parses else []))
     return rows.map(partial(tag_batch, rows.share(tagger), parses), schema)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.reserved import keep_input_columns
 from dat_spark.corpus.schema import WORDS, extended, with_columns
 
 Rows = TypeVar("Rows", bound=Dataset)
@@ -21,6 +22,7 @@ TRANSLATION = [
 
 
 def translated(sentences: Rows, model: Model) -> Rows:
+    sentences = keep_input_columns(sentences, TRANSLATION)
     step = partial(translate_batch, sentences.share(model))
     return sentences.map(step, extended(sentences.schema, TRANSLATION))
 

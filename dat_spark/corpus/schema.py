@@ -1,5 +1,7 @@
 """The one record: a corpus is a table with a row for each sentence."""
 
+from collections.abc import Iterable
+
 import pyarrow as pa
 
 WORDS = pa.list_(pa.string())
@@ -34,6 +36,13 @@ OWN_NAMES = frozenset(field.name for field in SENTENCE + LABELS + TREES + OFFSET
 
 # Sentences handed to a step at once: enough to hide Python's cost, few enough to bound memory.
 BATCH_SENTENCES = 10_000
+
+
+def input_name(name: str, taken: Iterable[str]) -> str:
+    """The name under which a user's column is kept, when its own is one of ours."""
+    lowered = {other.lower() for other in taken}
+    name = f"input_{name}"
+    return input_name(name, lowered) if name.lower() in lowered else name
 
 
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
