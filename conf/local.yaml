@@ -1,7 +1,6 @@
 # One machine. Use it as: dat-spark learn --conf conf/local.yaml --source ... --target ...
 # A key is a flag's name. At the top it serves every command that has it. Flags win.
 master: local[*]
-experiment: dat-spark
 model: out/model
 
 learn:

@@ -1,8 +1,10 @@
-"""An MLflow client that fails in seconds."""
+"""An MLflow client that rides out a few failed requests, and gives up in seconds."""
 
 import logging
 import os
 from typing import TYPE_CHECKING
+
+from dat_spark._util.redaction import redacted
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -11,8 +13,8 @@ LOCAL_STORE = "sqlite:///mlflow.db"
 
 # Left alone, MLflow retries a dead server for minutes, reports its use, and prints links.
 _ENVIRONMENT = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "0",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "5",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -32,4 +34,26 @@ def connect() -> "MlflowClient":
     import mlflow.store.db.utils
 
     mlflow.store.db.utils.MAX_RETRY_COUNT = 1
+    if mlflow.is_tracking_uri_set() or os.environ.get("MLFLOW_TRACKING_URI"):
+        return mlflow.MlflowClient()
+    # MLflow 2 would use the folder mlruns, which MLflow 3 refuses to open.
+    if mlflow.__version__.startswith("2.") and "DATABRICKS_RUNTIME_VERSION" not in os.environ:
+        mlflow.set_tracking_uri(LOCAL_STORE)
     return mlflow.MlflowClient()
+
+
+def store_name() -> str:
+    """For messages."""
+    return redacted(os.environ.get("MLFLOW_TRACKING_URI", LOCAL_STORE))
+
+
+def is_unity_catalog() -> bool:
+    connect()
+    import mlflow
+
+    return mlflow.get_registry_uri().startswith("databricks-uc")
+
+
+def cause_of(error: BaseException) -> str:
+    """One line, with no secret in it."""
+    return redacted(str(error)).partition("\n")[0][:300]

@@ -3,13 +3,18 @@
 import os
 import tempfile
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
-from dat_spark.io.atomic import PathLike, local_path
+from dat_spark.io.location import Entry, Location, PathLike
+from dat_spark.io.stored import MANIFEST
 from dat_spark.tracking.client import connect
 from dat_spark.tracking.pyfunc import MODEL_FOLDER
 from dat_spark.tracking.registry import Alias, explained
+
+if TYPE_CHECKING:
+    from mlflow.entities.model_registry import ModelVersion
 
 _MODELS_KEPT = 4
 
@@ -18,46 +23,47 @@ def load_model(location: PathLike) -> Model:
     """An alias is looked up on every call, and a folder is read again if a file has changed."""
     location = os.fspath(location)
     if not location.startswith(("runs:/", "models:/")):
-        folder = local_path(location)
-        if (folder / MODEL_FOLDER).is_dir():
+        folder = Location.of(location)
+        if (folder / MODEL_FOLDER).is_folder():
             return load_model(folder / MODEL_FOLDER)
-        return _opened(location, _stamps(location))
+        return _opened(location, _contents(folder))
     with explained(location):
         store = connect().tracking_uri
-        return _downloaded(
-            store, _source(location) if location.startswith("models:/") else location
-        )
+        if location.startswith("runs:/"):
+            return _downloaded(location, store)
+        version = _version(location)
+        # Unity Catalog keeps its own copy, and the run behind a version may be out of reach.
+        uri = f"models:/{version.name}/{version.version}"
+        return _downloaded(uri, (store, version.creation_timestamp))
 
 
-def _stamps(folder: str) -> frozenset[tuple[int, ...]]:
+def _contents(folder: Location) -> tuple[bytes | Entry, ...]:
+    """With the manifest itself, since a store may keep times only to the second."""
     try:
-        found = [file.stat() for file in local_path(folder).iterdir()]
+        return ((folder / MANIFEST).read_bytes(), *folder.children())
     except OSError:  # `Model.load` names the cause.
-        return frozenset()
-    return frozenset((stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in found)
+        return ()
 
 
 @lru_cache(_MODELS_KEPT)
-def _opened(folder: str, stamps: object) -> Model:
+def _opened(folder: str, cache_key: object) -> Model:
     return Model.load(folder)
 
 
-def _source(location: str) -> str:
-    """Where the files of a registered version are."""
+def _version(location: str) -> "ModelVersion":
     if "@" in location:
         alias = Alias.parse(location)
-        return str(connect().get_model_version_by_alias(alias.model, alias.name).source)
+        return connect().get_model_version_by_alias(alias.model, alias.name)
     name, _, version = location.removeprefix("models:/").strip("/").rpartition("/")
     if not name or not version.isdecimal():
         raise ConfigError(f"{location}: write models:/NAME@ALIAS or models:/NAME/VERSION")
-    return str(connect().get_model_version(name, version).source)
+    return connect().get_model_version(name, version)
 
 
 @lru_cache(_MODELS_KEPT)
-def _downloaded(store: str, source: str) -> Model:
+def _downloaded(uri: str, cache_key: object) -> Model:
     """Only the tables are fetched: none of the logged code is run."""
     from mlflow.artifacts import download_artifacts
 
     with tempfile.TemporaryDirectory() as scratch:
-        uri = f"{source.rstrip('/')}/{MODEL_FOLDER}"
-        return Model.load(download_artifacts(uri, dst_path=scratch, tracking_uri=store))
+        return Model.load(download_artifacts(f"{uri.rstrip('/')}/{MODEL_FOLDER}", dst_path=scratch))

@@ -44,7 +44,7 @@ class Decision(NamedTuple):
 
 @dataclass(frozen=True)
 class Challenge:
-    """An alias, and the version that it had when the comparison began."""
+    """An alias, and the version that it had when the ranking began."""
 
     alias: Alias
     held: int | None
@@ -60,14 +60,22 @@ class Challenge:
         return None if self.held is None else f"models:/{self.alias.model}/{self.held}"
 
     def decide(
-        self, ranking: Ranking, models: Mapping[str, Model], runs: Mapping[str, Run], level: float
+        self, ranking: Ranking, models: Mapping[str, Model], runs: Mapping[str, Run], level: float, tagger: str,
     ) -> Decision:
+        """`tagger` names the frozen model that gave the scores."""
         cause, leader = ranking.why_not_promote(self.incumbent, level), ranking.leader.name
         if cause is None and self.alias.version() != self.held:
-            cause = "it was moved during the comparison"
+            cause = "it was moved while the models were ranked"
         if cause is not None:
             return Decision(None, f"{self.alias} is left as it is: {cause}")
         version = register_model(models[leader], self.alias.model, runs[leader])
-        self.alias.promote(version)
+        beaten = "no adaptation" + ("" if self.held is None else f" and version {self.held}")
+        grounds = {
+            "score": f"{ranking.leader.score:.4g}",
+            "metric": ranking.basis,
+            "tagger": tagger,
+            "reason": f"{leader} beat {beaten} with p below {level:g}",
+        }
+        self.alias.promote(version, grounds)
         reason = f"{self.alias} is now version {version}, which is {leader}"
         return Decision(f"models:/{self.alias.model}/{version}", reason)

@@ -1,9 +1,11 @@
-"""MLflow's model registry: versions that are known to load, and aliases that can be rolled back."""
+"""MLflow's model registry: versions that are known to load, and aliases that can be rolled back.
 
-import json
-import os
+Unity Catalog is the strictest registry, so all requests keep to its rules: one condition in a
+search, none of `. , - = / :` in a tag's key, and short values.
+"""
+
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
@@ -11,16 +13,18 @@ from typing import TYPE_CHECKING, Self
 from dat_spark._util.redaction import redacted
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError, DatSparkError, ModelError, SetupError
-from dat_spark.tracking.client import LOCAL_STORE, connect
+from dat_spark.tracking.client import cause_of, connect, is_unity_catalog, store_name
 from dat_spark.tracking.pyfunc import RUN_FOLDER, require_servable, upload
 from dat_spark.tracking.runs import Run
 
 if TYPE_CHECKING:
-    from mlflow.entities.model_registry import RegisteredModel
+    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 _REFERENCE = re.compile(r"(?:models:/)?([^@/:]+)(?:@([\w-]+))?", re.ASCII)
 _RESERVED_ALIAS = re.compile(r"latest|v\d+", re.IGNORECASE)
-_REFUSALS = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
+_MISSING = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
+_REFUSALS = (*_MISSING, "INVALID_PARAMETER_VALUE")
+_LONGEST_TAG = 250
 _VERSIONS_REMEMBERED = 100
 
 
@@ -45,19 +49,20 @@ class Alias:
         """None if there is no such model or alias yet."""
         with explained(str(self)):
             registered = _registered(self.model)
-        version = registered.aliases.get(self.name) if registered else None
-        return None if version is None else int(version)
+            return self._version_in(registered) if registered else None
 
-    def promote(self, version: int) -> None:
+    def promote(self, version: int, grounds: Mapping[str, str] | None = None) -> None:
+        """`grounds`, such as the score and the reason, become the version's tags and text."""
         with explained(str(self)):
             past = self._past()
+            self._describe(version, grounds or {})
             connect().set_registered_model_alias(self.model, self.name, str(version))
             self._remember(past if past[-1:] == [version] else [*past, version])
 
     def roll_back(self) -> int:
         """Point to the version before the current one, passing over any that was deleted."""
         if (current := self.version()) is None:
-            raise ModelError(f"{self}: there is no such alias in {_store()}")
+            raise ModelError(f"{self}: there is no such alias in {store_name()}")
         with explained(str(self)):
             past = self._past()
             while past and (past[-1] == current or not self._exists(past[-1])):
@@ -71,18 +76,39 @@ class Alias:
 
     @property
     def _tag(self) -> str:
-        return f"dat_spark.history.{self.name}"
+        return f"dat_spark_past_versions_{self.name.replace('-', '__')}"
+
+    def _version_in(self, registered: "RegisteredModel") -> int | None:
+        version = registered.aliases.get(self.name)
+        if version is None and is_unity_catalog():  # It may keep an alias in lower case.
+            version = registered.aliases.get(self.name.lower())
+        return None if version is None else int(version)
 
     def _past(self) -> list[int]:
         """Oldest first, up to the current version, even if another tool has set that."""
         registered = connect().get_registered_model(self.model)
-        past: list[int] = json.loads(registered.tags.get(self._tag, "[]"))
-        current = registered.aliases.get(self.name)
-        return past if current is None or past[-1:] == [int(current)] else [*past, int(current)]
+        of_release_1 = registered.tags.get(f"dat_spark.history.{self.name}", "")
+        past = list(map(int, re.findall(r"\d+", registered.tags.get(self._tag, of_release_1))))
+        current = self._version_in(registered)
+        return past if current is None or past[-1:] == [current] else [*past, current]
 
     def _remember(self, past: list[int]) -> None:
-        kept = json.dumps(past[-_VERSIONS_REMEMBERED:])
+        kept = " ".join(map(str, past[-_VERSIONS_REMEMBERED:]))
+        if len(kept) > _LONGEST_TAG and is_unity_catalog():
+            kept = kept[-_LONGEST_TAG:].partition(" ")[2]
         connect().set_registered_model_tag(self.model, self._tag, kept)
+
+    def _describe(self, version: int, grounds: Mapping[str, str]) -> None:
+        if not grounds:
+            return
+        client, texts = connect(), {name: redacted(text) for name, text in grounds.items()}
+        for name, text in texts.items():
+            client.set_model_version_tag(self.model, str(version), name, text[:_LONGEST_TAG].strip())
+        listed = "; ".join(f"{name}: {text}" for name, text in texts.items())
+        line = f"Promoted to @{self.name} ({listed})."
+        earlier = client.get_model_version(self.model, str(version)).description or ""
+        if line not in earlier:
+            client.update_model_version(self.model, str(version), f"{earlier}\n\n{line}".strip())
 
     def _exists(self, version: int) -> bool:
         with _unless_missing():
@@ -102,20 +128,36 @@ def parse_reference(text: str) -> tuple[str, str | None]:
 
 def register_model(model: Model, name: str, run: Run) -> int:
     """The version that holds this model. A new one is logged in `run`, and loaded back first."""
-    if run.client is None:
-        raise SetupError(f"registering needs MLflow at {_store()}, and this job is not tracked")
+    run.require_recorded("registering")
     with explained(f"models:/{name}"):
-        query = f"name = '{name}' and tags.model_id = '{model.id}'"
-        if same := run.client.search_model_versions(query):
-            return int(same[0].version)
+        client, is_new = connect(), _registered(name) is None
+        if not is_new and (same := _version_holding(model, name)) is not None:
+            return same
         source = f"runs:/{run.id}/{RUN_FOLDER}"
-        if not run.client.list_artifacts(run.id, RUN_FOLDER):
-            upload(run.client, run.id, model)
+        if not client.list_artifacts(run.id, RUN_FOLDER):
+            upload(client, run.id, model)
         require_servable(source, model)
-        if _registered(name) is None:
-            run.client.create_registered_model(name)
-        created = run.client.create_model_version(name, source, run.id, {"model_id": model.id})
+        if is_new:
+            client.create_registered_model(name)
+        created = client.create_model_version(name, source, run.id, {"model_id": model.id})
     return int(created.version)
+
+
+def _version_holding(model: Model, name: str) -> int | None:
+    for found in _versions(name):
+        # Unity Catalog's search leaves out the tags.
+        whole = connect().get_model_version(name, found.version) if is_unity_catalog() else found
+        if whole.tags.get("model_id") == model.id and whole.status == "READY":
+            return int(whole.version)
+    return None
+
+
+def _versions(name: str) -> Iterator["ModelVersion"]:
+    page = connect().search_model_versions(f"name = '{name}'")
+    yield from page
+    while page.token:
+        page = connect().search_model_versions(f"name = '{name}'", page_token=page.token)
+        yield from page
 
 
 @contextmanager
@@ -126,10 +168,10 @@ def explained(location: str) -> Iterator[None]:
     except DatSparkError:
         raise
     except Exception as error:
-        cause = redacted(str(error)).partition("\n")[0][:300]
+        cause = cause_of(error)
         if getattr(error, "error_code", None) in _REFUSALS or isinstance(error, FileNotFoundError):
-            raise ModelError(f"{location} in {_store()}: {cause}") from error
-        raise SetupError(f"{location}: MLflow at {_store()} failed: {cause}") from error
+            raise ModelError(f"{location} in {store_name()}: {cause}") from error
+        raise SetupError(f"{location}: MLflow at {store_name()} failed: {cause}") from error
 
 
 def _registered(name: str) -> "RegisteredModel | None":
@@ -145,9 +187,5 @@ def _unless_missing() -> Iterator[None]:
     try:
         yield
     except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+        if error.error_code not in _MISSING:
             raise
-
-
-def _store() -> str:
-    return redacted(os.environ.get("MLFLOW_TRACKING_URI", LOCAL_STORE))

@@ -1,52 +1,78 @@
-"""A job's MLflow run. Tracking never fails a job: the first fault is a warning, and ends it."""
+"""A job's MLflow run. Tracking never fails a job, and an outage only delays the records."""
 
 import json
 import logging
 import os
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+from uuid import uuid4
 
 from dat_spark import __version__
 from dat_spark._util.progress import log
 from dat_spark._util.redaction import HIDDEN, is_secret, redacted
-from dat_spark.errors import DatSparkWarning
-from dat_spark.tracking.client import connect
+from dat_spark.errors import DatSparkWarning, SetupError, ThresholdError
+from dat_spark.tracking.backlog import Backlog, Request
+from dat_spark.tracking.client import cause_of, store_name
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 DEFAULT_EXPERIMENT = "dat-spark"
+# How long a finished job waits for MLflow to come back.
+PATIENCE_SECONDS = 60.0
 
 _LONGEST_PARAMETER = 6_000
 
 
 class Run:
-    """With no client, it records nothing."""
+    """`Run()` records nothing. `id` is empty until MLflow has made the run."""
 
-    def __init__(self, client: "MlflowClient | None" = None, id: str = "") -> None:
-        self.client, self.id = client, id
+    def __init__(self) -> None:
+        self.id = ""
+        self._backlog: Backlog | None = None
+        self._job = self._suffix = ""
 
     @classmethod
-    def start(cls, name: str, experiment: str | None = None, parent: "Run | None" = None) -> Self:
-        run = cls()
-        with run._guarded():
-            client = connect()
-            tags = {"mlflow.source.name": "dat-spark", "dat_spark.version": __version__}
+    def start(cls, job: str, experiment: str | None = None, parent: "Run | None" = None) -> Self:
+        """A nested run is called `job`. Any other also gets a suffix of its own."""
+        run, started = cls(), _now()
+        run._job, run._suffix = job, "" if parent else uuid4().hex[:6]
+        tags = {"mlflow.source.name": "dat-spark", "dat_spark.version": __version__}
+        tags |= {"mlflow.parentRunId": parent.id} if parent else {"job": job}
+
+        def create(client: "MlflowClient") -> None:
             if parent is None:
                 experiment_id = _experiment_id(client, experiment)
             else:
                 experiment_id = client.get_run(parent.id).info.experiment_id
-                tags["mlflow.parentRunId"] = parent.id
-            run.id = client.create_run(experiment_id, tags=tags, run_name=name).info.run_id
-            run.client = client
+            name = f"{job} {run._suffix}".strip()
+            run.id = client.create_run(experiment_id, started, tags, name).info.run_id
+
+        run._backlog = Backlog()
+        run._backlog.add(create)
         return run
 
     def child(self, name: str) -> "Run":
-        return Run.start(name, parent=self) if self.client else Run()
+        return Run.start(name, parent=self) if self.id else Run()
+
+    def name_after(self, path: str) -> None:
+        """Put the end of a path in the run's name, as in `tag human/b.conll 3f9a2c`."""
+        subject = "/".join(redacted(path).rstrip("/").split("/")[-2:])[-60:]
+        name = f"{self._job} {subject} {self._suffix}".strip()
+        self.attempt(lambda client: client.update_run(self.id, name=name))
+
+    def require_recorded(self, purpose: str) -> None:
+        """For work that can't be done without the run and all that was logged in it."""
+        if self._backlog is None:
+            raise SetupError(f"{purpose} needs MLflow, and this job is not tracked")
+        self._backlog.send()
+        if self._backlog or not self.id:
+            cause = cause_of(self._backlog.last_error or Exception("no answer"))
+            raise SetupError(f"{purpose} needs MLflow at {store_name()}, which failed: {cause}")
 
     def log_parameters(self, values: Mapping[str, Any]) -> None:
         def send(client: "MlflowClient") -> None:
@@ -61,10 +87,11 @@ class Run:
         self.attempt(send)
 
     def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
+        now = _now()
+
         def send(client: "MlflowClient") -> None:
             from mlflow.entities import Metric
 
-            now = int(1000 * time.time())
             metrics = [Metric(_metric_name(n), float(v), now, step) for n, v in values.items()]
             client.log_batch(self.id, metrics=metrics)
 
@@ -81,6 +108,8 @@ class Run:
             )
 
         self.attempt(send)
+        if role in ("input", "target"):
+            self.name_after(path)
 
     def log_artifact(self, path: str | Path, name: str | None = None) -> None:
         """A file or a folder, under the folder `name`."""
@@ -106,28 +135,31 @@ class Run:
         except KeyboardInterrupt:
             status = "KILLED"
             raise
+        except ThresholdError as alert:  # The job has done all its work.
+            status = "FINISHED"
+            self.set_tag("alert", str(alert))
+            raise
         except Exception as error:
             self.set_tag("error", str(error))
             raise
         finally:
             log.removeHandler(handler)
-            self.attempt(lambda client: client.set_terminated(self.id, status))
+            self._end(status)
 
-    def attempt(self, send: Callable[["MlflowClient"], object]) -> None:
-        """Use the client, if there is one, under the rule that tracking never fails a job."""
-        if self.client is not None:
-            with self._guarded():
-                send(self.client)
+    def attempt(self, send: Request) -> None:
+        """Use the client, now or after an outage, without ever failing the job."""
+        if self._backlog is not None:
+            self._backlog.add(lambda client: self.id and send(client))
 
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.client = None
-            cause = redacted(str(error)).partition("\n")[0][:200]
-            message = f"MLflow failed, so the job goes on untracked: {cause}"
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
+    def _end(self, status: str) -> None:
+        ended = _now()
+        self.attempt(lambda client: client.set_terminated(self.id, status, ended))
+        # A run that was never made can't be left RUNNING, so nothing waits for it.
+        if self._backlog and self.id:
+            self._backlog.send_within(PATIENCE_SECONDS)
+            if self._backlog:
+                message = f"MLflow is still down, so the run {self.id} is left as RUNNING"
+                warnings.warn(message, DatSparkWarning, stacklevel=2)
 
 
 class _Metrics(logging.Handler):
@@ -141,9 +173,19 @@ class _Metrics(logging.Handler):
 
 
 def _experiment_id(client: "MlflowClient", name: str | None) -> str:
-    name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME", DEFAULT_EXPERIMENT)
+    name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME")
+    if not name and (given := os.environ.get("MLFLOW_EXPERIMENT_ID")):
+        return given
+    name = name or DEFAULT_EXPERIMENT
+    # On Databricks an experiment is a file of the workspace.
+    if client.tracking_uri.startswith("databricks") and not name.startswith("/"):
+        name = f"/Shared/{name}"
     found = client.get_experiment_by_name(name)
     return str(found.experiment_id if found else client.create_experiment(name))
+
+
+def _now() -> int:
+    return int(1000 * time.time())
 
 
 def _metric_name(name: str) -> str:

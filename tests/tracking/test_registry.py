@@ -1,10 +1,15 @@
+import re
 import shutil
 import socket
 
 import pytest
+from mlflow.entities.model_registry import ModelVersionSearch
+from mlflow.store.entities import PagedList
+from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 
 import dat_spark
 from dat_spark.errors import ConfigError, ModelError, SetupError
+from dat_spark.tracking import registry
 from dat_spark.tracking.client import connect
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.tracking.registry import Alias, register_model
@@ -36,6 +41,7 @@ def registered(models, name):
     return [register_model(model, name, Run.start("register")) for model in models]
 
 
+@pytest.mark.versions
 def test_every_kind_of_location_opens_the_same_model(models):
     run = Run.start("learn")
     log_model(run, models[0])
@@ -116,3 +122,52 @@ def test_commands_register_and_roll_back(cli, models):
     assert cli("rollback", "--name", "typed@live").returncode == ModelError.exit_code
     untracked = cli("register", "--model", "model", "--name", "typed", "--no-tracking")
     assert untracked.returncode == SetupError.exit_code
+
+
+def test_the_past_versions_that_release_1_listed_are_read(models):
+    registered(models[:1], "old")
+    client = connect()
+    for _ in range(2):
+        client.create_model_version("old", client.get_model_version("old", "1").source)
+    client.set_registered_model_alias("old", "live", "3")
+    client.set_registered_model_tag("old", "dat_spark.history.live", "[2, 1, 3]")
+    assert [Alias("old", "live").roll_back() for _ in range(2)] == [1, 2]
+
+
+@pytest.fixture
+def _unity_catalog_rules(monkeypatch):
+    """The real local registry, held to the limits that Unity Catalog's client and manual state."""
+    search = SqlAlchemyStore.search_model_versions
+
+    def one_at_a_time(store, filter_string, max_results, order_by, page_token):
+        assert re.fullmatch(r"name = '[^']+'", filter_string)
+        assert not order_by
+        page = search(store, filter_string, 1, None, page_token)
+        return PagedList([ModelVersionSearch(v.name, v.version, 0) for v in page], page.token)
+
+    def checked(method):
+        def set_tag(store, *arguments):
+            assert not set(arguments[-1].key) & set(".,-=/:")
+            assert len(arguments[-1].value) <= 256
+            return method(store, *arguments)
+
+        return set_tag
+
+    monkeypatch.setattr(registry, "is_unity_catalog", lambda: True)
+    monkeypatch.setattr(SqlAlchemyStore, "search_model_versions", one_at_a_time)
+    for name in ("set_registered_model_tag", "set_model_version_tag"):
+        monkeypatch.setattr(SqlAlchemyStore, name, checked(getattr(SqlAlchemyStore, name)))
+
+
+@pytest.mark.usefixtures("_unity_catalog_rules")
+def test_register_promote_and_roll_back_keep_to_unity_catalogs_rules(models):
+    alias = Alias("main.nlp.genes", "blue-green")
+    assert registered([*models[:2], models[0]], alias.model) == [1, 2, 1]
+    alias._remember([1000] * 99)
+    alias.promote(1)
+    alias.promote(2, {"score": "61.5", "reason": "it is better " * 30})
+    version = connect().get_model_version(alias.model, "2")
+    assert version.tags["score"] == "61.5"
+    assert version.description.startswith("Promoted to @blue-green (score: 61.5; reason: it is")
+    assert alias.roll_back() == 1
+    assert dat_spark.load(str(alias)).id == models[0].id

@@ -1,0 +1,113 @@
+"""Against MLflow's own server application, behind a switch that makes it answer 503."""
+
+import threading
+import time
+from types import SimpleNamespace
+from wsgiref.simple_server import make_server
+
+import pytest
+
+from dat_spark.errors import DatSparkWarning, ThresholdError
+from dat_spark.tracking import backlog, runs
+from dat_spark.tracking.client import connect
+from dat_spark.tracking.runs import Run
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    from mlflow.server import app, handlers
+
+    folder = tmp_path_factory.mktemp("server")
+    server = SimpleNamespace(is_down=lambda: False)
+
+    def answer(request, respond):
+        if server.is_down():
+            respond("503 Service Unavailable", [])
+            return [b""]
+        return app(request, respond)
+
+    with pytest.MonkeyPatch.context() as patch, make_server("127.0.0.1", 0, answer) as http:
+        patch.setattr(handlers, "_tracking_store", None)
+        patch.setenv("_MLFLOW_SERVER_FILE_STORE", f"sqlite:///{folder}/mlflow.db")
+        patch.setenv("_MLFLOW_SERVER_ARTIFACT_ROOT", str(folder))
+        handlers._get_tracking_store()
+        server.uri = f"http://127.0.0.1:{http.server_port}"
+        threading.Thread(target=http.serve_forever, daemon=True).start()
+        yield server
+        http.shutdown()
+
+
+@pytest.fixture
+def server(served, monkeypatch):
+    served.is_down = lambda: False
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", served.uri)
+    return served
+
+
+def test_three_503s_in_a_row_go_unnoticed(server, recwarn):
+    with Run.start("learn").active() as run:
+        answers = iter([True] * 3)
+        server.is_down = lambda: next(answers, False)
+        run.log_metrics({"a": 1})
+    assert connect().get_run(run.id).data.metrics == {"a": 1}
+    assert not [warning for warning in recwarn if warning.category is DatSparkWarning]
+
+
+def test_an_outage_over_the_jobs_end_loses_nothing(server):
+    with pytest.warns(DatSparkWarning) as warned, Run.start("learn").active() as run:  # noqa: PT031
+        back = time.monotonic() + 1.5
+        server.is_down = lambda: time.monotonic() < back
+        run.log_metrics({"a": 1})
+        run.set_tag("b", "2")
+    stored = connect().get_run(run.id)
+    assert (stored.info.status, stored.data.metrics, stored.data.tags["b"]) == (
+        "FINISHED",
+        {"a": 1},
+        "2",
+    )
+    assert [warning.category for warning in warned].count(DatSparkWarning) == 1
+
+
+def test_a_run_is_made_when_the_server_comes_up(server, monkeypatch):
+    monkeypatch.setattr(backlog, "_FIRST_PAUSE_SECONDS", 1e-6)
+    server.is_down = lambda: True
+    with pytest.warns(DatSparkWarning), Run.start("stream").active() as run:  # noqa: PT031
+        run.log_metrics({"a": 1})
+        server.is_down = lambda: False
+    assert connect().get_run(run.id).data.metrics == {"a": 1}
+
+
+def test_a_record_that_always_fails_does_not_hold_up_the_end(server, tmp_path):
+    with pytest.warns(DatSparkWarning), Run.start("learn").active() as run:
+        run.log_artifact(tmp_path / "missing")
+    assert connect().get_run(run.id).info.status == "FINISHED"
+
+
+def test_a_lasting_outage_is_named(server, monkeypatch):
+    monkeypatch.setattr(runs, "PATIENCE_SECONDS", 0)
+    with pytest.warns(DatSparkWarning) as warned, Run.start("learn").active() as run:
+        server.is_down = lambda: True
+    assert f"{run.id} is left as RUNNING" in str(warned[-1].message)
+
+
+def test_a_crossed_limit_is_a_finished_run(server):
+    with pytest.raises(ThresholdError), Run.start("stream").active() as run:
+        raise ThresholdError("far")
+    stored = connect().get_run(run.id)
+    assert (stored.info.status, stored.data.tags["alert"]) == ("FINISHED", "far")
+
+
+def test_the_experiment_by_id_and_names_that_differ(server, monkeypatch):
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", chosen := connect().create_experiment("chosen"))
+    for _ in range(2):
+        Run.start("tag").log_input("input", "s3://bucket/genes/human.conll", "0")
+    names = {run.info.run_name for run in connect().search_runs([chosen])}
+    assert [name[:-7] for name in names] == ["tag genes/human.conll"] * 2
+
+
+def test_on_databricks_an_experiment_has_an_absolute_path():
+    client = SimpleNamespace(
+        tracking_uri="databricks", get_experiment_by_name=lambda _: None, create_experiment=str
+    )
+    assert runs._experiment_id(client, None) == "/Shared/dat-spark"
+    assert runs._experiment_id(client, "/Users/me/genes") == "/Users/me/genes"
