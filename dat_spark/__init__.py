@@ -10,10 +10,13 @@ if TYPE_CHECKING:
     from dat_spark.corpus.reading import read as read
     from dat_spark.workflows.compare import compare as compare
     from dat_spark.workflows.control import control as control
+    from dat_spark.workflows.doctor import doctor as doctor
     from dat_spark.workflows.evaluate import evaluate as evaluate
     from dat_spark.workflows.inspect import inspect as inspect
     from dat_spark.workflows.learn import learn as learn
     from dat_spark.workflows.models import load as load
+    from dat_spark.workflows.registry import register as register
+    from dat_spark.workflows.registry import rollback as rollback
     from dat_spark.workflows.tag import tag as tag
     from dat_spark.workflows.translate import translate as translate
 
@@ -29,6 +32,9 @@ _HOMES = {
     "learn": "dat_spark.workflows.learn",
     "load": "dat_spark.workflows.models",
     "read": "dat_spark.corpus.reading",
+    "doctor": "dat_spark.workflows.doctor",
+    "register": "dat_spark.workflows.registry",
+    "rollback": "dat_spark.workflows.registry",
     "tag": "dat_spark.workflows.tag",
     "translate": "dat_spark.workflows.translate",
 }

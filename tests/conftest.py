@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
-os.environ["MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR"] = os.environ["MLFLOW_HTTP_REQUEST_BACKOFF_JITTER"] = "0"
+os.environ.update(MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR="0", MLFLOW_HTTP_REQUEST_BACKOFF_JITTER="0")
 # The tests' jobs are too short to repay the JVM's optimising compiler.
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dat_spark.cli.command import Summary, job_command
+from dat_spark.cli.command import job_command
 from dat_spark.cli.flags import ModelPath
 
 if TYPE_CHECKING:
@@ -18,28 +18,22 @@ def register(
     name: Annotated[
         str, typer.Option(metavar="NAME[@ALIAS]", help="In the registry. An alias is moved to it.")
     ],
-) -> Summary:
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Why the alias is moved.")
+    ] = None,
+) -> None:
     """Add a model to MLflow's registry, once it is shown to load and answer there."""
-    from dat_spark.api import load
-    from dat_spark.tracking.registry import Alias, parse_reference, register_model
+    from dat_spark.workflows.registry import register
 
-    registered, alias = parse_reference(name)
-    loaded = load(model)
-    version = register_model(loaded, registered, job.run)
-    if alias is not None:
-        Alias(registered, alias).promote(version)
-    return {"model": f"models:/{registered}/{version}", "alias": alias, "model_id": loaded.id}
+    register(model, name, reason=reason, job=job)
 
 
 @job_command
 def rollback(
     job: "CommandJob",
     name: Annotated[str, typer.Option(metavar="NAME@ALIAS", help="The alias to move back.")],
-) -> Summary:
+) -> None:
     """Point an alias to the version that it had before. Each call goes one step further back."""
-    from dat_spark.tracking.registry import Alias
+    from dat_spark.workflows.registry import rollback
 
-    alias = Alias.parse(name)
-    before, after = alias.version(), alias.roll_back()
-    job.run.set_tag("alias", str(alias))
-    return {"alias": str(alias), "from_version": before, "to_version": after}
+    rollback(name, job=job)

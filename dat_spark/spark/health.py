@@ -1,42 +1,57 @@
-"""The parts of `doctor` that need Spark."""
+"""The checks of `doctor`: this Python's packages, the executors' and the cluster's version."""
 
+import json
 import sys
-from collections.abc import Iterator
-from importlib.metadata import PackageNotFoundError, version
+from collections.abc import Iterator, Mapping
+from importlib.metadata import PackageNotFoundError, requires, version
 
 import pyarrow as pa
+import pyspark
+from packaging.requirements import Requirement
 from pyspark.sql import SparkSession
 
 from dat_spark.errors import SetupError
-from dat_spark.spark.versions import package
+from dat_spark.spark.versions import line_of, package, require_supported
 
-_ON_EXECUTORS = ("numpy", "pyarrow", "numba", "joblib", "pydantic", "regex")
+# Workers need all the other dependencies. Spark brings its own pyspark.
+DRIVER_ONLY = {
+    "filelock",
+    "jinja2",
+    "matplotlib",
+    "mlflow",
+    "pyspark",
+    "pyyaml",
+    "rich",
+    "sqlalchemy",
+    "typer",
+}
+_SHOWN = ("pyspark", "numpy", "pyarrow", "mlflow")
 
 
-def check_executors(spark: SparkSession) -> str:
-    names = _ON_EXECUTORS
+def check_packages() -> str:
+    # A cluster's pyspark is on the path without being installed.
+    wanted = [each for each in _dependencies() if each.name != "pyspark"]
+    installed = {each.name: _installed(each.name) for each in wanted}
+    if unmet := _unmet(wanted, installed):
+        raise SetupError(f"packages are missing or out of range: pip install {unmet}")
+    require_supported(pyspark.__version__)
+    installed["pyspark"] = pyspark.__version__
+    return ", ".join(f"{name} {installed[name]}" for name in _SHOWN)
 
-    def installed(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        missing = []
-        for name in names:
-            try:
-                version(name)
-            except PackageNotFoundError:
-                missing.append(name)
-        yield pa.record_batch({"missing": [" ".join(missing)]})
 
-    try:
-        task = spark.range(1, numPartitions=1).mapInArrow(installed, "missing string")
-        missing = task.collect()[0].missing
-    except Exception as error:
-        python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
-        raise SetupError(
-            f"a Python task fails ({str(error).strip().splitlines()[-1]}); point PYSPARK_PYTHON "
-            f"at a {python} that every executor has, with dat_spark's dependencies"
-        ) from error
-    if missing:
-        raise SetupError(f"the executors' Python lacks packages: pip install {missing}")
-    return f"Spark {spark.version} runs Python tasks"
+def check_cluster(spark: SparkSession) -> str:
+    require_supported(spark.version)
+    wanted = [each for each in _dependencies() if each.name not in DRIVER_ONLY]
+    installed = _installed_on_an_executor(spark, [each.name for each in wanted])
+    for theirs in (spark.version, installed["pyspark"] or ""):
+        if line_of(theirs) != line_of(pyspark.__version__):
+            raise SetupError(
+                f"the cluster runs Spark {theirs}, and this Python has pyspark "
+                f"{pyspark.__version__}: pip install 'pyspark=={line_of(theirs)}.*'"
+            )
+    if unmet := _unmet(wanted, installed):
+        raise SetupError(f"the executors' Python lacks packages: pip install {unmet}")
+    return f"Spark {spark.version} runs Python tasks, with all {len(wanted)} packages"
 
 
 def check_delta(spark: SparkSession) -> str:
@@ -47,3 +62,49 @@ def check_delta(spark: SparkSession) -> str:
         if "DATA_SOURCE_NOT_FOUND" in str(error):
             raise SetupError(f"start Spark with --packages {package('delta')}") from error
     return package("delta")
+
+
+def _dependencies() -> list[Requirement]:
+    try:
+        declared = map(Requirement, requires("dat-spark") or [])
+    except PackageNotFoundError as error:
+        raise SetupError("dat-spark is not installed; run `make install`") from error
+    return [each for each in declared if not each.marker or each.marker.evaluate({"extra": ""})]
+
+
+def _installed(name: str) -> str | None:
+    try:
+        return version(name)
+    except PackageNotFoundError:
+        return None
+
+
+def _unmet(wanted: list[Requirement], installed: Mapping[str, str | None]) -> str:
+    return " ".join(
+        f"'{each.name}{each.specifier}'"
+        for each in wanted
+        if not (found := installed[each.name]) or not each.specifier.contains(found, True)
+    )
+
+
+def _installed_on_an_executor(spark: SparkSession, names: list[str]) -> dict[str, str | None]:
+    # It uses nothing of this module, which an executor that lacks a package could not import.
+    def look(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        found: dict[str, str | None] = {"pyspark": pyspark.__version__}
+        for name in names:
+            try:
+                found[name] = version(name)
+            except PackageNotFoundError:
+                found[name] = None
+        yield pa.record_batch({"found": [json.dumps(found)]})
+
+    try:
+        task = spark.range(1, numPartitions=1).mapInArrow(look, "found string")
+        return dict(json.loads(task.collect()[0].found))
+    except Exception as error:
+        python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+        cause = SetupError.of(error).message.removesuffix(" (--verbose shows the trace)")
+        raise SetupError(
+            f"a Python task fails ({cause}); point PYSPARK_PYTHON at a {python} that every "
+            "executor has, with dat_spark's dependencies"
+        ) from error

@@ -9,8 +9,6 @@ from dat_spark._util.redaction import redacted
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-LOCAL_STORE = "sqlite:///mlflow.db"
-
 # Left alone, MLflow retries a dead server for minutes, reports its use, and prints links.
 _ENVIRONMENT = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
@@ -23,7 +21,7 @@ _ENVIRONMENT = {
 
 
 def connect() -> "MlflowClient":
-    """The store is `MLFLOW_TRACKING_URI`, or else `LOCAL_STORE` in the working folder."""
+    """The store is `MLFLOW_TRACKING_URI`, or else MLflow's default in the working folder."""
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     import mlflow
@@ -34,17 +32,12 @@ def connect() -> "MlflowClient":
     import mlflow.store.db.utils
 
     mlflow.store.db.utils.MAX_RETRY_COUNT = 1
-    if mlflow.is_tracking_uri_set() or os.environ.get("MLFLOW_TRACKING_URI"):
-        return mlflow.MlflowClient()
-    # MLflow 2 would use the folder mlruns, which MLflow 3 refuses to open.
-    if mlflow.__version__.startswith("2.") and "DATABRICKS_RUNTIME_VERSION" not in os.environ:
-        mlflow.set_tracking_uri(LOCAL_STORE)
     return mlflow.MlflowClient()
 
 
 def store_name() -> str:
     """For messages."""
-    return redacted(os.environ.get("MLFLOW_TRACKING_URI", LOCAL_STORE))
+    return redacted(os.environ.get("MLFLOW_TRACKING_URI", "the default store"))
 
 
 def is_unity_catalog() -> bool:

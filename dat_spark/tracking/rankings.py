@@ -1,5 +1,6 @@
 """A ranking in MLflow: a nested run for each entrant, and the promotion of the leader."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, Self
@@ -60,9 +61,14 @@ class Challenge:
         return None if self.held is None else f"models:/{self.alias.model}/{self.held}"
 
     def decide(
-        self, ranking: Ranking, models: Mapping[str, Model], runs: Mapping[str, Run], level: float, tagger: str,
+        self,
+        ranking: Ranking,
+        models: Mapping[str, Model],
+        runs: Mapping[str, Run],
+        level: float,
+        tagger: object,
     ) -> Decision:
-        """`tagger` names the frozen model that gave the scores."""
+        """`tagger` is the frozen model as the user gave it, or None for the built-in CRF."""
         cause, leader = ranking.why_not_promote(self.incumbent, level), ranking.leader.name
         if cause is None and self.alias.version() != self.held:
             cause = "it was moved while the models were ranked"
@@ -73,9 +79,17 @@ class Challenge:
         grounds = {
             "score": f"{ranking.leader.score:.4g}",
             "metric": ranking.basis,
-            "tagger": tagger,
+            "tagger": _name_of(tagger),
             "reason": f"{leader} beat {beaten} with p below {level:g}",
         }
         self.alias.promote(version, grounds)
         reason = f"{self.alias} is now version {version}, which is {leader}"
         return Decision(f"models:/{self.alias.model}/{version}", reason)
+
+
+def _name_of(tagger: object) -> str:
+    if tagger is None:
+        return "the built-in CRF"
+    if isinstance(tagger, str | os.PathLike):
+        return str(tagger)
+    return getattr(tagger, "__qualname__", type(tagger).__qualname__)

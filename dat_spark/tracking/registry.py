@@ -103,7 +103,9 @@ class Alias:
             return
         client, texts = connect(), {name: redacted(text) for name, text in grounds.items()}
         for name, text in texts.items():
-            client.set_model_version_tag(self.model, str(version), name, text[:_LONGEST_TAG].strip())
+            client.set_model_version_tag(
+                self.model, str(version), name, text[:_LONGEST_TAG].strip()
+            )
         listed = "; ".join(f"{name}: {text}" for name, text in texts.items())
         line = f"Promoted to @{self.name} ({listed})."
         earlier = client.get_model_version(self.model, str(version)).description or ""

@@ -114,7 +114,9 @@ def compare(
         ranking = Ranking.of(entrants, rows, frozen, sources, seed)
         runs = log_ranking(job.run, ranking, entrants, locations)
         promoted, decision = (
-            challenge.decide(ranking, entrants, runs, significance) if challenge else (None, None)
+            challenge.decide(ranking, entrants, runs, significance, tagger)
+            if challenge
+            else (None, None)
         )
         if page is not None:
             html = models_page(ranking, decision)

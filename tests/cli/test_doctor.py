@@ -1,11 +1,15 @@
 import json
 import socket
+from importlib.metadata import packages_distributions
 
 import pytest
+from packaging.requirements import Requirement
 
 from dat_spark.errors import SetupError
+from dat_spark.spark import health
 from dat_spark.spark.java import require_java
 from dat_spark.spark.session import require_listening
+from tests.test_layers import PACKAGE, imports_of
 
 
 @pytest.fixture
@@ -16,6 +20,7 @@ def dead_address():
         yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
+@pytest.mark.versions
 def test_a_sound_machine_passes(cli, spark):
     result = cli("doctor", "--json")
     assert result.returncode == 0, result.stderr
@@ -59,3 +64,26 @@ def test_an_mlflow_outage_costs_only_a_warning(
     assert (result.returncode, (tmp_path / "b.txt").read_text()) == (0, "a b\n")
     assert result.stderr.count("MLflow failed") == 1
     assert "hunter2" not in result.stderr
+
+
+def test_the_executors_packages_are_checked(spark, monkeypatch):
+    wanted = ["scipy>=1", "pyarrow<2", "not-installed", "typer<0.1"]
+    monkeypatch.setattr(health, "_dependencies", lambda: list(map(Requirement, wanted)))
+    with pytest.raises(SetupError, match=r"pip install 'pyarrow<2' 'not-installed'$"):
+        health.check_cluster(spark)
+
+
+def test_a_cluster_of_another_version_is_named(spark, monkeypatch):
+    monkeypatch.setattr(health, "_installed_on_an_executor", lambda *_: {"pyspark": "3.4.1"})
+    with pytest.raises(SetupError, match=r"the cluster runs Spark 3\.4\.1"):
+        health.check_cluster(spark)
+
+
+def test_workers_import_nothing_that_is_left_unchecked():
+    layers = ("io", "corpus", "lm", "frozen", "adaptation", "evaluation", "divergence", "mixture")
+    files = [file for layer in layers for file in (PACKAGE / layer).rglob("*.py")]
+    imported = {top for file in files for top, *_ in imports_of(file)}
+    owners = packages_distributions()
+    needed = {owner.lower() for name in imported for owner in owners.get(name, [])}
+    assert "numba" in needed
+    assert needed & health.DRIVER_ONLY == set()

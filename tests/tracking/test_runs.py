@@ -5,6 +5,7 @@ import time
 from types import SimpleNamespace
 from wsgiref.simple_server import make_server
 
+import mlflow
 import pytest
 
 from dat_spark.errors import DatSparkWarning, ThresholdError
@@ -31,6 +32,7 @@ def served(tmp_path_factory):
         patch.setenv("_MLFLOW_SERVER_FILE_STORE", f"sqlite:///{folder}/mlflow.db")
         patch.setenv("_MLFLOW_SERVER_ARTIFACT_ROOT", str(folder))
         handlers._get_tracking_store()
+        mlflow.set_tracking_uri(None)  # The server has set it, for the whole process.
         server.uri = f"http://127.0.0.1:{http.server_port}"
         threading.Thread(target=http.serve_forever, daemon=True).start()
         yield server
@@ -51,6 +53,7 @@ def test_three_503s_in_a_row_go_unnoticed(server, recwarn):
         run.log_metrics({"a": 1})
     assert connect().get_run(run.id).data.metrics == {"a": 1}
     assert not [warning for warning in recwarn if warning.category is DatSparkWarning]
+    assert next(answers, None) is None
 
 
 def test_an_outage_over_the_jobs_end_loses_nothing(server):

@@ -1,0 +1,61 @@
+"""`register` and `rollback`"""
+
+from typing import Any
+
+from dat_spark.adaptation.model import Model
+from dat_spark.io.location import PathLike
+from dat_spark.tracking.registry import Alias, parse_reference, register_model
+from dat_spark.workflows.job import running
+
+
+def register(
+    model: Model | PathLike, name: str, *, reason: str | None = None, **options: Any
+) -> str:
+    """Add a model to MLflow's registry, once it is shown to load and answer there.
+
+    Args:
+        model: A model, or where one is saved.
+        name: `NAME`, or `NAME@ALIAS` to move that alias to the new version too.
+        reason: Why the alias is moved. The version's page shows it.
+        **options: The options of every job. This one is tracked by default.
+
+    Returns:
+        The version's location, such as `models:/genes/3`.
+
+    Example:
+        >>> register(model, "genes@production", reason="learned on May's crawl")  # doctest: +SKIP
+    """
+    with running("register", {"tracking": True} | options, locals()) as job:
+        registered, alias = parse_reference(name)
+        loaded = job.model(model)
+        job.use_model(loaded)
+        job.run.name_after(name)
+        version = register_model(loaded, registered, job.run)
+        if alias is not None:
+            grounds = {"reason": reason or "set by `register`, with no score"}
+            Alias(registered, alias).promote(version, grounds)
+        location = f"models:/{registered}/{version}"
+        job.summary |= {"model": location, "alias": alias}
+    return location
+
+
+def rollback(name: str, **options: Any) -> int:
+    """Point an alias to the version that it had before. Each call goes one step further back.
+
+    Args:
+        name: `NAME@ALIAS`.
+        **options: The options of every job.
+
+    Returns:
+        The version that the alias has now.
+
+    Example:
+        >>> rollback("genes@production")  # doctest: +SKIP
+    """
+    with running("rollback", options, locals()) as job:
+        alias = Alias.parse(name)
+        before, after = alias.version(), alias.roll_back()
+        job.run.name_after(name)
+        job.run.set_tag("alias", str(alias))
+        job.summary |= {"alias": str(alias), "from_version": before, "to_version": after}
+    return after
