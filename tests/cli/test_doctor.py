@@ -85,5 +85,5 @@ def test_workers_import_nothing_that_is_left_unchecked():
     imported = {top for file in files for top, *_ in imports_of(file)}
     owners = packages_distributions()
     needed = {owner.lower() for name in imported for owner in owners.get(name, [])}
-    assert "numba" in needed
+    assert "fastwarc" in needed
     assert needed & health.DRIVER_ONLY == set()
