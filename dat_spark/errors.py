@@ -14,7 +14,7 @@ from typing import Self
 
 # A flag that stands alone, so not part of a path or of quoted text. `--packages` is Spark's.
 _FLAG = re.compile(r"(?<![^\s(])--(?!packages)([a-z]+(?:-[a-z]+)*)(?=[.,;:)]?(?:\s|$))")
-_SWITCHES = ("overwrite", "in_process", "verbose", "once", "cumulative")
+_SWITCHES = ("overwrite", "in_process", "verbose", "once", "cumulative", "entities")
 _NO_SPACE = re.compile("|".join(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))))
 
 

@@ -12,7 +12,7 @@ ModelPath = Annotated[
     str, typer.Option(metavar="DIR", help="A saved model, runs:/ID/model or models:/NAME@ALIAS.")
 ]
 OutputFormatName = Annotated[
-    Literal["parquet", "delta", "conll", "conllu", "jsonl", "txt"] | None,
+    Literal["parquet", "delta", "conll", "conllu", "jsonl", "csv", "txt"] | None,
     typer.Option(help="By default, a name's ending decides, and any other name is Parquet."),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output if it exists.")]

@@ -24,6 +24,9 @@ def tag(
     ] = None,
     output_format: OutputFormatName = None,
     overwrite: Overwrite = False,
+    entities: Annotated[
+        bool, typer.Option("--entities", help="Write a row for each entity, not each sentence.")
+    ] = False,
 ) -> None:
     """Rewrite text, run the frozen model, and put its labels on the original words."""
     from dat_spark.workflows.rows import Standard
@@ -36,5 +39,6 @@ def tag(
         output=output or Standard.OUTPUT,
         output_format=output_format,
         overwrite=overwrite,
+        entities=entities,
         job=job,
     )

@@ -3,13 +3,14 @@
 import hashlib
 import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import pyarrow as pa
 
+from dat_spark.corpus.audit import audit_row
 from dat_spark.corpus.files import File, absolute, exists, find, is_data
 from dat_spark.corpus.formats import detect_format, named_format, read_head
 from dat_spark.corpus.manifests import is_manifest, listed_files
@@ -38,6 +39,8 @@ class Plan:
     options: ReadOptions
     # Whether bad records are passed over. `audit.py` reports them.
     skips_bad_records: bool = False
+    # If they are, it gets the audit row of each piece that `read` has finished.
+    on_piece_read: Callable[[pa.Table], None] | None = None
 
     @classmethod
     def of(cls, paths: Paths, options: ReadOptions, skips_bad_records: bool = False) -> Self:
@@ -60,6 +63,8 @@ class Plan:
         for piece in self.pieces if pieces is None else pieces:
             tally = Tally() if self.skips_bad_records else None
             yield from piece.batches(self.schema, self.options, tally)
+            if tally is not None and self.on_piece_read is not None:
+                self.on_piece_read(audit_row(piece.file.path, tally))
 
     def tally(self, piece: Piece) -> Tally:
         tally = Tally()

@@ -9,6 +9,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ Objection = Callable[[Location, list[Entry]], str | None]
 
 _SUFFIX = re.compile(r"\.dat-[0-9a-f]{16}(?=\.parquet$|$)")
 _THUMBNAILS = (".DS_Store", "Thumbs.db")
+_COPIES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,9 @@ def require_replaceable(path: PathLike, overwrite: bool, objection: Objection | 
     with _writing(path):
         entry = place.entry()
         held = [e for e in place.children() if e.location.name not in _THUMBNAILS]
-    # What a killed job left before its manifest was never a result.
-    if entry is None or (entry.is_folder and all(_SUFFIX.search(e.location.name) for e in held)):
+    # A killed job's draft was never a result.
+    held = [entry for entry in held if not _SUFFIX.fullmatch(entry.location.name)]
+    if entry is None or (entry.is_folder and not held):
         return
     will_replace(place)
     if not overwrite:
@@ -77,7 +80,9 @@ def require_replaceable(path: PathLike, overwrite: bool, objection: Objection | 
     if objection is None:
         reason = "is a folder of other things" if entry.is_folder else None
     elif entry.is_folder:
-        reason = objection(place, [e for e in held if not _SUFFIX.search(e.location.name)])
+        # Files with a suffix are ours, even if the job was killed before it could list them.
+        others = [entry for entry in held if not _SUFFIX.search(entry.location.name)]
+        reason = objection(place, others) if others else None
     else:
         reason = "is a file, and this job writes a folder"
     if reason:
@@ -164,8 +169,8 @@ def _publish(draft: Draft, place: Location, manifest: str) -> None:
     new = [e.location for e in draft.folder.children() if draft.suffix in e.location.name]
     listing = (draft.folder / manifest).read_bytes()
     try:
-        for file in new:
-            file.copy_to(place / file.name)
+        with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+            list(pool.map(lambda file: file.copy_to(place / file.name), new))
     except BaseException:
         with suppress(StorageError):
             for file in new:

@@ -6,8 +6,10 @@ import re
 import shutil
 import stat
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -26,6 +28,9 @@ _SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 # These show a file while it is being written, and can rename. An object appears whole.
 _RENAMING_SCHEMES = ("hdfs", "webhdfs", "sftp")
 _TIME_KEYS = ("LastModified", "mtime", "last_modified", "created")
+_LAST_OPENED = ContextVar[tuple["Location", Callable[[], BinaryIO | None]] | None](
+    "last_opened", default=None
+)
 
 
 @dataclass(frozen=True, order=True)
@@ -129,7 +134,9 @@ class Location:
 
     def open(self) -> BinaryIO:
         """A buffered, seekable stream to read."""
-        return Path(self.uri).open("rb") if self.is_local else open_remote(self.uri)
+        stream = Path(self.uri).open("rb") if self.is_local else open_remote(self.uri)  # noqa: SIM115
+        _LAST_OPENED.set((self, weakref.ref(stream)))
+        return stream
 
     def read_bytes(self) -> bytes:
         if self.is_local:
@@ -222,6 +229,14 @@ class Location:
                 yield from (
                     entry.location._local_files(above | {real}) if entry.is_folder else [entry]
                 )
+
+
+def reading_position() -> tuple[Location, int | None] | None:
+    """The file that this thread opened last, and the offset in it unless it has been closed."""
+    if (last := _LAST_OPENED.get()) is None:
+        return None
+    stream = last[1]()
+    return last[0], None if stream is None or stream.closed else stream.tell()
 
 
 def local_path(path: PathLike) -> Path:

@@ -12,12 +12,12 @@ def write_csv(table: pa.Table, path: Path) -> None:
     """Text that could be read as a formula gets a leading apostrophe. Numbers are left alone."""
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(map(_inert, table.column_names))
+        writer.writerow(map(inert, table.column_names))
         for batch in table.to_batches(10_000):
-            writer.writerows(map(_inert, row.values()) for row in batch.to_pylist())
+            writer.writerows(map(inert, row.values()) for row in batch.to_pylist())
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
         return "'" + value
     return value

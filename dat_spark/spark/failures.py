@@ -1,4 +1,4 @@
-"""Carry our own errors from a worker to the driver, where Spark would bury them in a trace."""
+"""Carry a worker's error to the driver, where Spark would bury it in a trace or drop its text."""
 
 import json
 import re
@@ -12,11 +12,13 @@ _CARRIED = re.compile(r"dat_spark-error:([0-9a-f]+):")
 
 @contextmanager
 def errors_sent() -> Iterator[None]:
+    """The message travels as hexadecimal, so that no sign in it can be lost or misread."""
     try:
         yield
-    except errors.DatSparkError as error:
-        packed = json.dumps([type(error).__name__, error.message]).encode().hex()
-        raise RuntimeError(f"dat_spark-error:{packed}: {error}") from error
+    except Exception as error:
+        known = errors.DatSparkError.of(error)
+        packed = json.dumps([type(known).__name__, known.message]).encode().hex()
+        raise RuntimeError(f"dat_spark-error:{packed}: {known!a}") from error
 
 
 @contextmanager
@@ -24,7 +26,14 @@ def errors_received() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if "Python worker exited unexpectedly" in str(error):
+            raise errors.DatSparkError(
+                "a Python worker died, most often for lack of memory or in a frozen model's own "
+                "code (--verbose shows Spark's log)"
+            ) from error
         if (match := _CARRIED.search(str(error))) is None:
             raise
         name, message = json.loads(bytes.fromhex(match[1]))
-        raise getattr(errors, name, errors.DatSparkError)(message) from None
+        known = getattr(errors, name, errors.DatSparkError)(message)
+        # The worker's trace helps only with a fault that we did not foresee.
+        raise known from (error if type(known) is errors.DatSparkError else None)

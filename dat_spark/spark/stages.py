@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+from pyspark import TaskContext
 
 from dat_spark.spark.failures import errors_sent
 
@@ -25,6 +26,12 @@ def run(
     with errors_sent():
         for table in _chained(stages, tables):
             yield from table.cast(schema).to_batches()
+
+
+def task_number() -> int:
+    context = TaskContext.get()
+    assert context is not None
+    return context.partitionId()
 
 
 def _chained(stages: Sequence[Stage], tables: Tables) -> Tables:

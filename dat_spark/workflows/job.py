@@ -15,7 +15,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from dat_spark._util.progress import report
@@ -26,16 +26,17 @@ from dat_spark.corpus.files import File, find
 from dat_spark.corpus.manifests import is_manifest
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading import Plan, delta_table, fingerprint, is_delta
-from dat_spark.corpus.writers import Totals
 from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError
 from dat_spark.frozen.protocol import Tagger
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import inputs_protected, protect
 from dat_spark.tracking.runs import Run
 from dat_spark.workflows.corpora import Corpus, paths_of, session_of, table_dataset
+from dat_spark.workflows.counting import note_piece
 from dat_spark.workflows.models import as_model
 from dat_spark.workflows.options import JobOptions
 from dat_spark.workflows.output import Output, OutputFormat
+from dat_spark.workflows.progress import read_with_progress
 from dat_spark.workflows.rejects import Rejects
 
 if TYPE_CHECKING:
@@ -78,9 +79,11 @@ class Job:
         self._arguments = {n: v for n, v in arguments.items() if _is_parameter(v)}
         self._logged: set[str] = set()
         self._connectors: set[Connector] = set()
+        self._delta_tables: list[str] = []
         self._files: dict[str, list[File]] = {}
         self._frames_session: Session | None = None
         self._rejects: Rejects | None = None
+        self._has_output = False
         self._exits = ExitStack()
 
     @contextmanager
@@ -90,27 +93,34 @@ class Job:
         with inputs_protected(), _full_disk_named(), self._exits:
             if self.options.rejected:
                 overwrite = bool(self._arguments.get("overwrite"))
-                output = Output.of(self.options.rejected, None, overwrite, kind="rejects")
+                output = Output.of(self.options.rejected, None, overwrite)
                 self._rejects = Rejects(output, self.options.max_rejected_share)
             yield self
-            self.summary |= self._rejects.summary() if self._rejects else {}
+            if self._rejects:
+                self._rejects.settle()
+                self.summary |= self._rejects.summary()
             self.summary["seconds"] = round(time.monotonic() - started, 2)
             self.run.log_metrics({k: v for k, v in self.summary.items() if type(v) in (int, float)})
             self.run.log_text(as_json(self.summary), "summary.json")
             self.summary["run_id"] = self.run.id or None
 
     def expect(
-        self, corpora: Iterable[Corpus] = (), delta: bool = False, kafka: bool = False
+        self,
+        corpora: Iterable[Corpus] = (),
+        delta: bool | Sequence[str] = False,
+        kafka: bool = False,
     ) -> None:
         """Check and protect all inputs before the first is read. None is passed over.
 
-        `delta` and `kafka` say that the job needs Spark, with those jars.
+        `delta` and `kafka` say that the job needs Spark, with those jars. Give `delta` the tables'
+        paths, to get the jars of their stores too.
         """
         for corpus in corpora:
             self._frames_session = self._frames_session or session_of(corpus)
             for path in paths_of(corpus):
                 self._expect_path(path)
         self._connectors |= {"delta"} if delta else set()
+        self._delta_tables += [] if isinstance(delta, bool) else delta
         self._connectors |= {"kafka"} if kafka else set()
         if (delta or kafka) and self.options.in_process is None:
             self.in_process = False
@@ -132,11 +142,15 @@ class Job:
 
     @cached_property
     def spark(self) -> "Session":
+        from dat_spark.spark.hadoop import delta_connectors
+        from dat_spark.spark.progress import progress_reported
         from dat_spark.spark.session import running_session, start_session
 
         if (spark := self._frames_session or running_session()) is not None:
             return spark  # It is its owner's to stop.
         report("Starting Spark")
+        if self._delta_tables:
+            self._connectors |= delta_connectors(self._delta_tables)
         spark = start_session(
             f"dat-spark {self.name}",
             self.options.master,
@@ -145,6 +159,7 @@ class Job:
             self.options.verbose,
         )
         self._exits.callback(spark.stop)
+        self._exits.enter_context(progress_reported(spark))
         return spark
 
     @cached_property
@@ -197,21 +212,28 @@ class Job:
 
         return as_tagger(tagger)
 
-    def output(self, path: PathLike, format: OutputFormat | None, overwrite: bool) -> Output:
-        """A place for sentences. Call it before `read`, so that a wrong place costs no work."""
-        place, rejected = Location.of(path).resolved(), self.options.rejected
-        if rejected and (other := Location.of(rejected).resolved()).overlaps(place):
-            raise ConfigError(f"--rejected {other} and --output {place} must lie apart")
-        output = Output.of(os.fspath(path), format, overwrite)
-        self.expect(delta=output.format == "delta")
-        if output.needs_spark and self.options.in_process is None:
-            self.options = replace(self.options, in_process=False)
-            self.in_process = False
-        return output
+    def output(self, path: PathLike | None, format: OutputFormat | None, overwrite: bool) -> Output:
+        """A place for the job's rows, or with None standard output.
 
-    def write(self, output: Output, rows: Dataset, columns: Sequence[str] = ()) -> Totals:
-        """Write the job's main result."""
-        return output.write(rows, columns)
+        Call it before `read`: a wrong place then costs no work, and the records are counted in the
+        pass that writes the rows.
+        """
+        path, rejected = None if path is None else os.fspath(path), self.options.rejected
+        if (
+            path
+            and rejected
+            and Location.of(rejected).resolved().overlaps(Location.of(path).resolved())
+        ):
+            raise ConfigError(f"--rejected {rejected} and --output {path} must lie apart")
+        output, self._has_output = Output.of(path, format, overwrite), True
+        if path is None:
+            self.in_process, self.is_tracked, self.prints_data = True, False, True
+        elif output.needs_spark and self.options.in_process:
+            raise ConfigError(f"{path} is written by Spark, so it can't go with --in-process")
+        elif output.needs_spark:
+            self.options, self.in_process = replace(self.options, in_process=False), False
+            self.expect(delta=[path] if output.format == "delta" else False)
+        return replace(output, check_audit=self._rejects and self._rejects.settle)
 
     def _log_new(self, run: Run, values: Mapping[str, Any]) -> None:
         new = {n: v for n, v in values.items() if v not in (None, ()) and n not in self._logged}
@@ -230,6 +252,7 @@ class Job:
             return
         if is_delta(path, self.read_options()):
             self._connectors.add("delta")
+            self._delta_tables.append(path)
             self._files[path] = []
             protect([path])
         else:
@@ -243,7 +266,7 @@ class Job:
         else:
             plan = Plan.of(paths, options, skips_bad_records=self._rejects is not None)
             protect(piece.file.path for piece in plan.pieces)  # A manifest names more files.
-            sentences, digest = self._read_files(plan), fingerprint(plan)
+            sentences, digest = self._read_files(plan, role), fingerprint(plan)
         if not sentences.head(1).num_rows:
             raise InputError.at(name, None, "the corpus is empty")
         self.run.log_input(role, name, digest)
@@ -256,16 +279,20 @@ class Job:
 
         return delta_sentences(self.spark, path, options)
 
-    def _read_files(self, plan: Plan) -> Dataset:
-        local = LocalDataset(plan.read, plan.schema)
+    def _read_files(self, plan: Plan, role: str) -> Dataset:
+        plan = replace(plan, on_piece_read=note_piece)
+        local = LocalDataset(partial(read_with_progress, plan, f"The {role}"), plan.schema)
         sentences: Dataset = local
         # The first rows show most mistakes, before Spark has cost any time.
-        if local.head(1).num_rows and not self.in_process:
+        is_empty = not local.head(1).num_rows
+        if not (is_empty or self.in_process):
             from dat_spark.spark.reading import file_sentences
 
             sentences = file_sentences(self.spark, plan, local)
         if self._rejects:
-            self._rejects.add(plan, sentences)
+            self._rejects.expect(plan, sentences)
+            if is_empty or not self._has_output:
+                self._rejects.settle()
         return sentences
 
 

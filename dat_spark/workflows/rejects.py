@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark.corpus import audit
-from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
+from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared, summed
 from dat_spark.corpus.reading import Plan
 from dat_spark.errors import ConfigError
 from dat_spark.workflows.output import Output
@@ -18,25 +18,44 @@ class Rejects:
     output: Output
     max_share: float
     _audit: pa.Table = field(default_factory=audit.AUDIT.empty_table)
+    _awaited: list[tuple[Plan, Dataset]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if self.output.format not in ("jsonl", "parquet"):
-            raise ConfigError(f"--rejected {self.output.path}: name a .jsonl file or a folder")
+        if self.output.format not in ("jsonl", "csv", "parquet") or self.output.needs_spark:
+            raise ConfigError(
+                f"--rejected {self.output.path}: name a .jsonl or .csv file, or a folder"
+            )
+        self.output.require_kind(audit.REJECTED)
 
-    def add(self, plan: Plan, engine: Dataset) -> None:
-        """A pass of its own, since a job may read its input twice, or only in part."""
-        numbers = pa.table({"piece": range(len(plan.pieces))})
-        tasks = engine.distribute(numbers, 4 * engine.parallelism)
-        found = tasks.map(partial(_audit_pieces, tasks.share(plan)), audit.AUDIT).collect()
-        self._audit = pa.concat_tables([self._audit, found])
+    def expect(self, plan: Plan, engine: Dataset) -> None:
+        """An input to account for at the next `settle`."""
+        self._awaited.append((plan, engine))
+
+    def settle(self, counted: pa.Table | None = None) -> None:
+        """List the rejects, and fail if they are too many.
+
+        `counted` is the audit of the pass that wrote the job's rows. An input that was not read in
+        such a pass gets one of its own, since a job may read it twice, or only in part.
+        """
+        if not self._awaited:
+            return
+        found = [] if counted is None else [counted]
+        covered = {file for table in found for file in table["file"].to_pylist()}
+        for plan, engine in self._awaited:
+            if pieces := [n for n, p in enumerate(plan.pieces) if p.file.path not in covered]:
+                tasks = engine.distribute(pa.table({"piece": pieces}), 4 * engine.parallelism)
+                step = partial(_audit_pieces, tasks.share(plan))
+                found.append(tasks.map(step, audit.AUDIT).collect())
+        self._audit, self._awaited = pa.concat_tables([self._audit, *found]), []
         self.output.write(LocalDataset.of(audit.rejected_rows(self._audit)))
         self.output = replace(self.output, overwrite=True)  # A later input extends the list.
         counts = audit.record_counts(self._audit)
         audit.require_few_rejects(counts, self.max_share, str(self.output.path))
 
     def summary(self) -> dict[str, Any]:
-        files = self._audit.drop_columns("rejects").to_pylist()
-        return audit.record_counts(self._audit) | {"files": files}
+        # Several tasks may each read a part of one file.
+        files = summed(self._audit.drop_columns("rejects"), "file").sort_by("file")
+        return audit.record_counts(self._audit) | {"files": files.to_pylist()}
 
 
 def _audit_pieces(shared: Shared[Plan], batch: pa.Table) -> pa.Table:

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark.adaptation.styles import warn_if_unlike
-from dat_spark.corpus.dataset import Dataset, LocalDataset
+from dat_spark.corpus.dataset import Dataset, LocalDataset, Step
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.standard_input import StandardInput
 from dat_spark.errors import ConfigError
@@ -31,12 +31,10 @@ def open_output(
     job: Job, output: Destination, format: OutputFormat | None, overwrite: bool
 ) -> Output | None:
     """None if the rows go back to the caller."""
-    if isinstance(output, Standard):
-        job.in_process, job.is_tracked, job.prints_data = True, False, True
-        return Output.of(None, format)
     if output is None and format is not None:
         raise ConfigError("--output-format needs --output")
-    return None if output is None else job.output(output, format, overwrite)
+    path = None if isinstance(output, Standard) else output
+    return None if output is None else job.output(path, format, overwrite)
 
 
 def open_input(
@@ -63,11 +61,14 @@ def deliver(
     output: Output | None,
     columns: Sequence[str],
     pandas: bool,
+    layout: Step | None = None,
 ) -> Any:
     """The rows; or, once they are written to `output`, the job's summary."""
     if output is None:
+        if layout is not None:
+            rows = rows.map(layout, layout(rows.schema.empty_table()).schema)
         return returned(rows, corpus, pandas)
-    totals = job.write(output, rows, columns)
+    totals = output.write(rows, columns, layout)
     job.summary |= {"output": output.path, **vars(totals)}
     job.summary["rewritten_share"] = totals.rewritten / max(totals.tokens, 1)
     return job.summary

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dat_spark.adaptation.entity_rows import entity_rows
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.tagging import tagged
 from dat_spark.errors import ConfigError
@@ -29,6 +30,7 @@ def tag(
     output: Destination = None,
     output_format: OutputFormat | None = None,
     overwrite: bool = False,
+    entities: bool = False,
     pandas: bool = False,
     **options: Any,
 ) -> Any:
@@ -41,6 +43,7 @@ def tag(
         output: A file or folder to write the rows to, in place of returning them.
         output_format: By default the ending of `output` decides, and any other name is Parquet.
         overwrite: Replace an earlier result at `output`.
+        entities: Give one row for each entity, in place of one for each sentence.
         pandas: Return a pandas DataFrame.
         **options: The options of every job, which docs/library.md lists.
 
@@ -52,16 +55,19 @@ def tag(
     """
     with running("tag", options, locals()) as job:
         loaded = job.model(model)
-        format = output_format or ("conll" if output is Standard.OUTPUT else None)
+        usual: OutputFormat = "csv" if entities else "conll"
+        format = output_format or (usual if output is Standard.OUTPUT else None)
         place = open_output(job, output, format, overwrite)
         if place is not None and place.format == "txt":
             raise ConfigError("plain text can't hold labels; write .conll, .jsonl or Parquet")
+        if place is not None and place.format in ("conll", "conllu") and entities:
+            raise ConfigError("CoNLL has a row for each token; write entities as .csv or .jsonl")
         frozen = job.tagger(tagger)
         sentences, piped_format = open_input(job, corpus, loaded.tokenisation, SMALL_BYTES_TO_TAG)
-        if output is Standard.OUTPUT:
+        if output is Standard.OUTPUT and not entities:
             place = open_output(job, output, output_format or piped_format or format, overwrite)
         job.use_model(loaded)
         rows = tagged(sentences, loaded, frozen)
         predicted = [name for name in _PREDICTED if name in rows.schema.names]
         columns = ["tokens", *token_columns(sentences), *predicted]
-        return deliver(job, rows, corpus, place, columns, pandas)
+        return deliver(job, rows, corpus, place, columns, pandas, entity_rows if entities else None)

@@ -7,7 +7,7 @@ from dat_spark.adaptation.translating import translated
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.corpora import Corpus
 from dat_spark.workflows.job import running
-from dat_spark.workflows.output import Output, OutputFormat
+from dat_spark.workflows.output import OutputFormat
 from dat_spark.workflows.rows import (
     Destination,
     Standard,
@@ -51,7 +51,7 @@ def translate(
         place = open_output(job, output, output_format, overwrite)
         sentences, piped_format = open_input(job, corpus, loaded.tokenisation)
         if output is Standard.OUTPUT:
-            place = Output.of(None, output_format or piped_format)
+            place = open_output(job, output, output_format or piped_format, overwrite)
         job.use_model(loaded)
         columns = ["translation", *token_columns(sentences)]
         return deliver(job, translated(sentences, loaded), corpus, place, columns, pandas)

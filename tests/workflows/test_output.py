@@ -37,8 +37,8 @@ def test_conllu_has_the_predictions_and_not_the_input_annotation(tmp_path):
 
 
 def test_a_name_that_promises_another_format_is_refused(tmp_path):
-    with pytest.raises(ConfigError, match="csv is not written"):
-        Output.of(str(tmp_path / "a.CSV"), None)
+    with pytest.raises(ConfigError, match="xlsx is not written"):
+        Output.of(str(tmp_path / "a.XLSX"), None)
 
 
 @pytest.mark.parametrize(
