@@ -111,6 +111,7 @@ class Translator(
     def _fit(self, dataset: DataFrame) -> "TranslatorModel":
         params = {name: self.getParam(to_camel(name)) for name in Settings.model_fields}
         keywords = {name: self.getOrDefault(p) for name, p in params.items() if self.isSet(p)}
+        Settings.of(**keywords)  # A wrong value is named before any table is looked up.
         keywords |= {name: self.getOrDefault(name) for name in ("never", "force", "ban")}
         tables = map(dataset.sparkSession.table, self.getOrDefault("sourceTables"))
         sources, tagger = [*self.getOrDefault("sourcePaths"), *tables], self.getOrDefault("tagger")
