@@ -1,0 +1,68 @@
+"""A program written against release 1 keeps working: what it could use may only be added to."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.public_interface import interface
+
+LINES = (Path(__file__).parent / "fixtures/v1/interface.jsonl").read_text().splitlines()
+PINNED = [json.loads(line) for line in LINES]
+BY_PLACE = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
+
+
+@pytest.fixture(scope="module")
+def today():
+    return json.loads(json.dumps(interface()))
+
+
+def pinned(section):
+    entries = [pytest.param(name, value, id=name) for own, name, value in PINNED if own == section]
+    return pytest.mark.parametrize(("name", "old"), entries)
+
+
+def assert_takes_the_same_calls(old, new):
+    places = [[p["name"] for p in each if p["kind"] in BY_PLACE] for each in (old, new)]
+    assert places[1][: len(places[0])] == places[0]
+    added = {p["name"]: p for p in new if not p["kind"].startswith("VAR_")}
+    for parameter in old:
+        if parameter["kind"].startswith("VAR_"):
+            assert parameter["kind"] in [p["kind"] for p in new]
+        else:
+            default = added.pop(parameter["name"])["default"]
+            assert parameter["default"] in (None, default), parameter["name"]
+    assert [name for name, parameter in added.items() if parameter["default"] is None] == []
+
+
+@pinned("functions")
+def test_function(name, old, today):
+    assert_takes_the_same_calls(old, today["functions"][name])
+
+
+@pinned("classes")
+def test_class(name, old, today):
+    new = today["classes"][name]
+    assert old.keys() - new.keys() == set()
+    for member, parameters in old.items():
+        if parameters is not None:
+            assert_takes_the_same_calls(parameters, new[member])
+
+
+@pytest.mark.parametrize("section", ["exit_codes", "settings"])
+def test_values(section, today):
+    old = {name: value for own, name, value in PINNED if own == section}
+    assert old.items() <= today[section].items()
+
+
+@pinned("commands")
+def test_command(name, old, today):
+    new = today["commands"][name]
+    for spelling, flag in old.items():
+        now = new[spelling]
+        assert set(flag["choices"]) <= set(now["choices"]) or not now["choices"], spelling
+        assert now["required"] <= flag["required"], spelling
+        assert flag["required"] or now["default"] == flag["default"], spelling
+        for fact in ("key", "repeats", "is_switch"):
+            assert now[fact] == flag[fact], spelling
+    assert [s for s, flag in new.items() if flag["required"] and s not in old] == []
