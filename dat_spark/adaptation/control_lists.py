@@ -10,7 +10,7 @@ import pyarrow as pa
 from dat_spark.adaptation.control import Kind, Rule, control_table
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.sheets import named_rows
-from dat_spark.corpus.tokeniser import Text
+from dat_spark.corpus.tokeniser import tokenise
 from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.io.atomic import PathLike
 
@@ -42,12 +42,14 @@ def warn_if_split(control: pa.Table, style: Style | None) -> None:
     """A rule matches one token, so it never fires on a word that the tokeniser cuts up."""
     if style is None:
         return
-    for word in control["word"].unique().to_pylist():
-        text = Text(word)
-        if len(tokens := text.slices(*text.token_spans(style))) > 1:
+    words = control["word"].unique()
+    for word, tokens in zip(
+        words.to_pylist(), tokenise(words, style).nested().to_pylist(), strict=True
+    ):
+        if len(tokens) > 1:
             message = (
                 f"the rule for {word!r} won't match raw text, "
-                f"which this model splits as {' '.join(tokens.to_pylist())!r}"
+                f"which this model splits as {' '.join(tokens)!r}"
             )
             warnings.warn(message, DatSparkWarning, stacklevel=3)
             return

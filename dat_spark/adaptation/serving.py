@@ -5,9 +5,9 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark.adaptation.model import Model, words_array
+from dat_spark.corpus.lines import is_encodable
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.streams import is_encodable
-from dat_spark.corpus.tokeniser import Text
+from dat_spark.corpus.tokeniser import tokenise
 from dat_spark.errors import InputError
 
 
@@ -20,8 +20,7 @@ def answered(model: Model, tokens: list[list[str] | None], texts: list[str | Non
             continue
         if not is_encodable(raw):
             raise InputError(f"row {row + 1}: its text is not valid Unicode")
-        text = Text(raw)
-        rows[row] = text.slices(*text.token_spans(style)).to_pylist()
+        rows[row] = tokenise(pa.array([raw]), style).words.to_pylist()
     sentences = words_array(rows)
     return pa.table(
         {

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from itertools import islice, tee
 from typing import Any, NamedTuple
 
+from dat_spark.corpus.lines import Line
 from dat_spark.corpus.options import Quoting, ReadOptions
 from dat_spark.corpus.records import Rejected
-
-Line = tuple[int, str | Rejected]
 
 _DIALECTS: dict[Quoting, dict[str, Any]] = {
     "double": {"skipinitialspace": True},

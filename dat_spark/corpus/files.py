@@ -23,6 +23,8 @@ _MARKER = re.compile(
 )
 _SCRATCH_FOLDERS = {"_temporary", "_spark_metadata", "__MACOSX"}
 _PAPERWORK = re.compile(r"(readme|licen[cs]e|notice)(\.\w+)?|.*\.(sha256|md5)", re.I)
+DELTA_LOG = "/_delta_log/"
+DELTA_AMONG_FILES = "a Delta table must be named by itself, to be read"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -100,6 +102,9 @@ def find(path: str) -> list[File]:
     if entry is not None and not entry.is_folder:
         return [_file(entry)]
     files = _matches(Location.of(path)) if entry is None else walk(path)
+    for file in files:
+        if DELTA_LOG in file.path:
+            raise _delta_error(file.path.partition(DELTA_LOG)[0])
     paperwork = {file for file in files if is_paperwork(file.name)}
     for file in paperwork:
         warnings.warn(f"{file.path} is left out; name it to read it", DatSparkWarning, stacklevel=2)
@@ -109,7 +114,10 @@ def find(path: str) -> list[File]:
 
 
 def walk(folder: str) -> list[File]:
-    """Files at any depth in order of path, without hidden ones and writers' scratch files."""
+    """Files at any depth in order of path, without hidden ones and writers' scratch files.
+
+    A Delta table is there only as the first file of its log, which no reader opens.
+    """
     root = Location.of(folder)
     try:
         return _data_files(root.walk(), root)
@@ -132,15 +140,20 @@ def is_paperwork(name: str) -> bool:
 def _data_files(entries: Sequence[Entry], root: Location) -> list[File]:
     below = {entry: entry.location.uri.removeprefix(root.uri).lstrip("/") for entry in entries}
     files = [_file(entry, root) for entry, path in below.items() if is_data(path)]
-    for file in files:
-        table, is_log, _ = file.path.partition("/_delta_log/")
-        if is_log:
-            raise _delta_error(table)
-    return sorted(files, key=lambda file: file.path)
+    files = sorted(filter(_has_readable_name, files), key=lambda file: file.path)
+    logs = {f.path.partition(DELTA_LOG)[0] + "/": f for f in files[::-1] if DELTA_LOG in f.path}
+    return [file for file in files if not file.path.startswith(tuple(logs))] + list(logs.values())
+
+
+def _has_readable_name(file: File) -> bool:
+    if (shown := file.path.encode(errors="replace").decode()) != file.path:
+        message = f"{shown} is left out, since its name is not UTF-8; rename it to read it"
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
+    return shown == file.path
 
 
 def _delta_error(table: object) -> InputError:
-    return InputError(f"{table}: a Delta table must be named by itself, to be read")
+    return InputError(f"{table}: {DELTA_AMONG_FILES}")
 
 
 def _matches(pattern: Location) -> list[File]:

@@ -1,9 +1,10 @@
 """Common Crawl's `*.paths.gz` manifests: the path of an archive on each line."""
 
 from dat_spark.corpus.files import File, exists
+from dat_spark.corpus.lines import numbered_lines
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.records import Rejected, UnreadableError
-from dat_spark.corpus.streams import numbered_lines, open_bytes
+from dat_spark.corpus.streams import open_bytes
 from dat_spark.errors import InputError
 
 

@@ -7,10 +7,10 @@ from typing import Literal, get_args
 from dat_spark.errors import ConfigError
 
 FormatName = Literal[
-    "conll", "conllu", "tokens", "text", "jsonl", "csv", "parquet", "delta", "warc"
+    "conll", "conllu", "pairs", "tokens", "text", "jsonl", "csv", "xlsx", "parquet", "delta", "warc"
 ]
 Quoting = Literal["double", "backslash", "none"]
-Style = Literal["words", "clitics", "hyphens", "punctuation"]
+Style = Literal["words", "clitics", "hyphens", "elisions", "punctuation"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +21,7 @@ class ReadOptions:
     word_column: str | int | None = None
     label_column: str | int | None = None
     text_column: str | None = None
+    label_names: tuple[str, ...] = ()
     encoding: str = "utf-8"
     quoting: Quoting | None = None
     sheet: str | None = None
@@ -39,7 +40,16 @@ class ReadOptions:
                 raise ConfigError(f"{value!r} is not one of {', '.join(get_args(choices))}")
         if isinstance(self.languages, str):
             raise ConfigError(f"languages is a list, such as [{self.languages!r}]")
+        names: str | tuple[str, ...] = self.label_names or ()
+        names = tuple(map(str.strip, names.split(",") if isinstance(names, str) else names))
+        # Callers give lists, and options are keys of caches.
+        object.__setattr__(self, "label_names", names)
+        object.__setattr__(self, "languages", tuple(self.languages or ()))
         try:
             codecs.lookup(self.encoding)
         except LookupError:
             raise ConfigError(f"{self.encoding!r} is not a known encoding") from None
+
+    @property
+    def wants_labels(self) -> bool:
+        return self.label_column != "none"

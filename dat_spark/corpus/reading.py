@@ -1,8 +1,9 @@
 """Plan the reading of a corpus from its files' first lines, and read it in this process."""
 
 import hashlib
-import io
 import os
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,20 +13,21 @@ import pyarrow as pa
 
 from dat_spark.corpus.audit import audit_row
 from dat_spark.corpus.files import File, absolute, exists, find, is_data
-from dat_spark.corpus.formats import detect_format, named_format, read_head
+from dat_spark.corpus.formats import Look, look_at, needs_a_look
 from dat_spark.corpus.manifests import is_manifest, listed_files
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.pieces import Piece, reader
-from dat_spark.corpus.readers import parquet
-from dat_spark.corpus.records import BadRecordError, Tally, UnreadableError
+from dat_spark.corpus.pieces import Piece
+from dat_spark.corpus.records import BadRecordError, Tally
 from dat_spark.corpus.schema import SENTENCE
-from dat_spark.corpus.tables import sentence_fields, sentences_of
-from dat_spark.errors import InputError, SetupError
+from dat_spark.corpus.tables import NO_TEXT, TableColumns, sentences_of
+from dat_spark.errors import DatSparkWarning, InputError, SetupError
 from dat_spark.io.location import Location
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
-_PACKED = {"gz", "gzip", "zst", "zstd"}
+LookAll = Callable[[list[File], ReadOptions], list[Look]]
+
+_PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz", "zip"}
 # A part of a text file counts the lines before it, so their number is bounded.
 _MOST_PARTS = 64
 
@@ -42,22 +44,40 @@ class Plan:
     # If they are, it gets the audit row of each piece that `read` has finished.
     on_piece_read: Callable[[pa.Table], None] | None = None
 
+    # Which columns were chosen, as a line for each way in which the files differ.
+    columns: tuple[str, ...] = ()
+
     @classmethod
-    def of(cls, paths: Paths, options: ReadOptions, skips_bad_records: bool = False) -> Self:
+    def of(
+        cls,
+        paths: Paths,
+        options: ReadOptions,
+        skips_bad_records: bool = False,
+        look_all: LookAll | None = None,
+    ) -> Self:
+        """`look_all` may open the files elsewhere, such as on executors."""
         files = [
             entry
             for path in listed(paths)
             for file in find(path)
             for entry in (listed_files(file, options) if is_manifest(file) else [file])
         ]
-        with ThreadPoolExecutor(16) as pool:  # On S3, each look is mostly waiting.
-            looks = list(pool.map(lambda file: look_at(file, options), files))
+        opened = [file for file in files if needs_a_look(file, options)]
+        seen = dict(zip(opened, (look_all or _look_all)(opened, options), strict=True))
+        looks = [seen.get(file) or look_at(file, options) for file in files]
         fields = {field.name: field for field in SENTENCE}
-        for piece, found in looks:
-            for field in found:
-                fields[field.name] = _wider(fields.get(field.name, field), field, piece)
+        chosen, doubts = Counter[str](), dict[str, File]()
+        for piece, layouts in looks:
+            for layout in layouts:
+                for field in layout.fields:
+                    fields[field.name] = _wider(fields.get(field.name, field), field, piece)
+                chosen.update([layout.chosen] if layout.chosen else [])
+                doubts = dict.fromkeys(layout.doubts, piece.file) | doubts
+        for doubt, file in doubts.items():
+            warnings.warn(f"{file}: {doubt}", DatSparkWarning, stacklevel=2)
+        columns = tuple(line if n == 1 else f"{line} ({n:,} files)" for line, n in chosen.items())
         pieces = [piece for piece, _ in looks]
-        return cls(pieces, pa.schema(fields.values()), options, skips_bad_records)
+        return cls(pieces, pa.schema(fields.values()), options, skips_bad_records, columns=columns)
 
     def read(self, pieces: Iterable[Piece] | None = None) -> Iterator[pa.Table]:
         for piece in self.pieces if pieces is None else pieces:
@@ -93,20 +113,15 @@ def listed(paths: Paths) -> list[str]:
     ]
 
 
-def look_at(file: File, options: ReadOptions) -> tuple[Piece, list[pa.Field]]:
-    """A file's format and columns. Reading it reports any fault that shows here."""
-    name = named_format(file, options)
-    try:
-        head = b"" if name in ("warc", "parquet") else read_head(file.path, options)
-        name = detect_format(file, head, options)
-        if name == "parquet":
-            return Piece(file, name), sentence_fields(parquet.schema(file), options)
-        return Piece(file, name), reader(name).fields(io.BytesIO(head), options)
-    except (UnreadableError, BadRecordError):
-        return Piece(file, name or "text"), []
+def _look_all(files: list[File], options: ReadOptions) -> list[Look]:
+    threads = 1 if all(Location.of(file.path).is_local for file in files) else 16
+    with ThreadPoolExecutor(threads) as pool:  # On a store, each look is mostly waiting.
+        return list(pool.map(lambda file: look_at(file, options), files))
 
 
 def _wider(known: pa.Field, field: pa.Field, piece: Piece) -> pa.Field:
+    if known.type == field.type:
+        return known
     try:
         schemas = [pa.schema([known]), pa.schema([field])]
         return pa.unify_schemas(schemas, promote_options="permissive").field(0)
@@ -118,8 +133,8 @@ def _wider(known: pa.Field, field: pa.Field, piece: Piece) -> pa.Field:
 
 
 def _split(piece: Piece, parts: int) -> list[Piece]:
-    is_plain_lines = piece.format in ("tokens", "jsonl") and not _PACKED & set(piece.file.suffixes)
-    if parts < 2 or not (piece.format == "parquet" or is_plain_lines):
+    is_packed = _PACKED & set(piece.file.suffixes)
+    if parts < 2 or is_packed or piece.format not in ("tokens", "jsonl", "parquet"):
         return [piece]
     parts = min(parts, _MOST_PARTS)
     return [replace(piece, part=part, parts=parts) for part in range(parts)]
@@ -130,14 +145,19 @@ def is_delta(path: str, options: ReadOptions) -> bool:
 
 
 def table_sentences(table: pa.Table, name: str, options: ReadOptions, first: int = 1) -> pa.Table:
-    """The sentences of a table in memory. A bad row is an error."""
+    """The sentences of a table in memory. A row with no text is left out, and a bad one raises."""
     tally = Tally()
     try:
+        doubts = list(TableColumns.of(table.schema, options).layout.doubts)
         sentences = sentences_of(table, name, first, options, tally)
     except BadRecordError as error:
         raise InputError.at(name, None, str(error)) from error
-    if tally.rejected:
-        raise InputError(f"{name}, row {tally.rejected[0].place}: {tally.rejected[0].reason}")
+    for rejected in tally.rejected:
+        if rejected.reason != NO_TEXT:
+            raise InputError(f"{name}, row {rejected.place}: {rejected.reason}")
+    doubts += [f"{len(tally.rejected):,} rows have no text"] if tally.rejected else []
+    for doubt in doubts:
+        warnings.warn(f"{name}: {doubt}", DatSparkWarning, stacklevel=2)
     return sentences
 
 
@@ -158,9 +178,17 @@ def read(path: Paths, **options: Any) -> pa.Table:
 def delta_table(path: str, options: ReadOptions) -> pa.Table:
     try:
         from deltalake import DeltaTable
+        from deltalake.exceptions import DeltaError
     except ImportError:
         raise SetupError("reading Delta without Spark needs: pip install deltalake") from None
-    rows = DeltaTable(absolute(path)).to_pyarrow_table()
+    try:
+        table = DeltaTable(absolute(path))
+        # Only `scan` knows column mapping and deletion vectors, but it keeps no order of rows.
+        protocol = table.protocol()
+        is_simple = protocol.min_reader_version == 1 or protocol.reader_features == ["timestampNtz"]
+        rows = table.to_pyarrow_table() if is_simple else pa.table(table.scan())
+    except (DeltaError, FileNotFoundError) as error:
+        raise InputError.at(path, None, f"this Delta table can't be read ({error})") from error
     return table_sentences(rows, path, options)
 
 

@@ -15,6 +15,9 @@ SENTENCE = [
 LABELS = [pa.field("labels", WORDS)]
 # Heads count from 1, and 0 is the root.
 TREES = [pa.field("heads", NUMBERS), pa.field("relations", WORDS)]
+# Tokens that the text writes as one, as Spanish does `a el` as `al`. They count from 0.
+_MULTIWORD = pa.struct({"first_token": pa.int32(), "last_token": pa.int32(), "text": pa.string()})
+MULTIWORDS = [pa.field("multiword_tokens", pa.list_(_MULTIWORD))]
 # `text[starts[i]:ends[i]]` is token i, and `text` begins at character `text_start` of its document.
 OFFSETS = [
     pa.field("text", pa.string()),
@@ -32,7 +35,8 @@ UNIVERSAL_TAGS = (
     *("PART", "PRON", "PROPN", "PUNCT", "SCONJ", "SYM", "VERB", "X"),
 )
 
-OWN_NAMES = frozenset(field.name for field in SENTENCE + LABELS + TREES + OFFSETS)
+OWN_FIELDS = {field.name: field for field in SENTENCE + LABELS + TREES + MULTIWORDS + OFFSETS}
+OWN_NAMES = frozenset(OWN_FIELDS)
 
 # Sentences handed to a step at once: enough to hide Python's cost, few enough to bound memory.
 BATCH_SENTENCES = 10_000

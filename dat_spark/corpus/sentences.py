@@ -1,57 +1,63 @@
 """Split raw documents into sentences and tokens, keeping each token's place in the text."""
 
+import warnings
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Ints, offsets_of, ranks_in_runs
+from dat_spark._util.arrays import Bools, Ints, offsets_of, ranks_in_runs, whole
+from dat_spark.corpus.arrow_types import value_sizes
+from dat_spark.corpus.boundaries import sentence_starts
+from dat_spark.corpus.labels import OUTSIDE, Span, bio_labels
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import with_columns
-from dat_spark.corpus.tokeniser import ABBREVIATION, Text
+from dat_spark.corpus.tokeniser import Tokens, tokenise
+from dat_spark.errors import DatSparkWarning
+
+# The labelled spans of each document's characters, or None for a document that has no labels.
+DocumentSpans = Sequence[Sequence[Span] | None]
 
 # Menus and tables have no full stops, so a run this long is cut; nothing is dropped.
 LONGEST_SENTENCE = 500
-
-# A blank line, so that no sentence runs from one document into the next.
-_BETWEEN = "\n\n"
-_TERMINAL = r"^([.!?\x{2026}\x{61f}\x{964}]+|[\x{3002}\x{ff01}\x{ff1f}])$"
-_CLOSER = r"""^["'_\p{Pe}\p{Pf}]$"""
-# The lengths, in characters, of the full lines of hard-wrapped prose.
-_WRAPPED_LINE = (50, 100)
+# A document's value is copied to all its sentences if it is short, or if the copies are few.
+_SHORT_VALUE_BYTES, _MOST_COPIED_BYTES = 1 << 10, 1 << 20
 
 
-def split_documents(documents: pa.Table, style: Style, wrapped: bool = False) -> pa.Table:
+def split_documents(
+    documents: pa.Table, style: Style, wrapped: bool = False, spans: DocumentSpans | None = None
+) -> pa.Table:
     """A row for each sentence of each `text`, with the document's other columns.
 
-    A row with `text_start` above 0 continues the row before it. A line end also ends the sentence
-    unless the sentence plainly goes on, or the text may be `wrapped` and the line is full.
+    A row with `text_start` above 0 continues the row before it. With `spans` the rows get `labels`,
+    and neither a token nor a sentence crosses the edge of a span.
     """
-    texts = [text or "" for text in documents["text"].to_pylist()]
-    joined = Text(_BETWEEN.join(texts))
-    starts, ends = joined.token_spans(style)
-    tokens = joined.slices(starts, ends)
-    gaps = joined.slices(np.concatenate([[0], ends])[:-1], starts)
-    origins = _origins(texts)
-    owners = np.searchsorted(origins, starts, side="right") - 1
-
-    is_cased = np.array([not text.islower() for text in texts], bool)[owners]
-    breaks = _breaks(tokens, gaps, starts, is_cased, wrapped)
-    firsts = np.flatnonzero(ranks_in_runs(np.cumsum(breaks)) % LONGEST_SENTENCE == 0)
-    bounds = np.append(firsts, len(tokens)).astype(np.int32)
-    rows, shift = owners[firsts], np.repeat(starts[firsts], np.diff(bounds))
+    texts = whole(documents["text"]).cast(pa.string()).fill_null("")
+    placed = None if spans is None else _end_to_end(spans, texts)
+    edges = None if placed is None else np.array([span[:2] for span in placed], np.int64).ravel()
+    tokens = tokenise(texts, style, edges)
+    is_first = sentence_starts(tokens, ~np.array(pc.utf8_is_lower(texts), bool), wrapped)
+    labels = None if placed is None else _token_labels(tokens, placed, is_first)
+    bounds = _cut_to_length(np.append(np.flatnonzero(is_first), len(tokens)))
+    firsts = tokens.starts[bounds[:-1]]
+    rows = np.searchsorted(tokens.origins, firsts, side="right") - 1
 
     earlier = np.zeros(len(texts), np.int64)
     if "text_start" in documents.column_names:
         earlier = documents["text_start"].fill_null(0).to_numpy()
-    return with_columns(
-        documents.drop_columns("text").take(rows) if documents.num_columns > 1 else pa.table({}),
+    sentences = with_columns(
+        _copied(documents.drop_columns("text"), rows),
         sentence_index=pa.array(ranks_in_runs(np.cumsum(earlier == 0)[rows])),
-        tokens=pa.ListArray.from_arrays(bounds, tokens),
-        text=joined.slices(starts[firsts], ends[bounds[1:] - 1]),
-        text_start=pa.array(starts[firsts] - origins[rows] + earlier[rows]),
-        starts=pa.ListArray.from_arrays(bounds, (starts - shift).astype(np.int32)),
-        ends=pa.ListArray.from_arrays(bounds, (ends - shift).astype(np.int32)),
+        text=tokens.text_between(bounds),
+        text_start=pa.array(firsts - tokens.origins[rows] + earlier[rows]),
+        **_token_columns(tokens, bounds, firsts),
     )
+    if spans is None:
+        return sentences
+    is_unlabelled = pa.array(np.array([own is None for own in spans], bool)[rows])
+    nested = pa.ListArray.from_arrays(bounds, labels, mask=is_unlabelled)
+    return with_columns(sentences, labels=nested)
 
 
 def has_our_tokens(sentences: pa.Table) -> bool:
@@ -65,47 +71,52 @@ def retokenised(style: Style, sentences: pa.Table) -> pa.Table:
     """The same sentences, with their `text` split into tokens in another style."""
     if not has_our_tokens(sentences):
         return sentences
-    texts = sentences["text"].to_pylist()
-    joined = Text(_BETWEEN.join(texts))
-    starts, ends = joined.token_spans(style)
-    origins = _origins(texts)
-    bounds = np.searchsorted(starts, origins).astype(np.int32)
-    shift = np.repeat(origins[:-1], np.diff(bounds))
-    return with_columns(
-        sentences,
-        tokens=pa.ListArray.from_arrays(bounds, joined.slices(starts, ends)),
-        starts=pa.ListArray.from_arrays(bounds, (starts - shift).astype(np.int32)),
-        ends=pa.ListArray.from_arrays(bounds, (ends - shift).astype(np.int32)),
-    )
+    tokens = tokenise(whole(sentences["text"]), style)
+    return with_columns(sentences, **_token_columns(tokens, tokens.bounds, tokens.origins[:-1]))
 
 
-def _origins(texts: list[str]) -> Ints:
-    return offsets_of(np.array([len(text) + len(_BETWEEN) for text in texts], np.int64))
+def _token_columns(tokens: Tokens, bounds: Ints, origins: Ints) -> dict[str, pa.Array]:
+    shift = np.repeat(origins, np.diff(bounds))
+    values = {"tokens": tokens.words, "starts": tokens.starts - shift, "ends": tokens.ends - shift}
+    return {name: pa.ListArray.from_arrays(bounds, flat) for name, flat in values.items()}
 
 
-def _breaks(
-    tokens: pa.Array, gaps: pa.Array, starts: Ints, is_cased: Bools, wrapped: bool
-) -> Bools:
-    """Whether a sentence starts at each token."""
-    words, spaces = tokens.dictionary_encode(), gaps.dictionary_encode()
+def _cut_to_length(bounds: Ints) -> Ints:
+    owners = np.repeat(np.arange(len(bounds) - 1), -(-np.diff(bounds) // LONGEST_SENTENCE))
+    firsts = bounds[owners] + LONGEST_SENTENCE * ranks_in_runs(owners)
+    return np.append(firsts, bounds[-1]).astype(np.int32)
 
-    def matches(column: pa.DictionaryArray, pattern: str) -> Bools:
-        found = np.array(pc.match_substring_regex(column.dictionary, pattern), bool)
-        return np.asarray(found[column.indices.to_numpy()])
 
-    is_attached = matches(spaces, "^$")
-    is_short_form = matches(words, rf"^(\p{{Lu}}|{ABBREVIATION})$")
-    is_stop = matches(words, _TERMINAL) & ~(matches(words, r"^\.$") & np.roll(is_short_form, 1))
-    for _ in range(2):
-        is_stop |= matches(words, _CLOSER) & is_attached & np.roll(is_stop, 1)
-    goes_on = is_cased & matches(words, r"^(\p{Ll}+|[,;])$")
-    after_stop = np.roll(is_stop, 1) & ~is_attached
-    after_stop |= np.roll(matches(words, r"^[\x{3002}\x{ff01}\x{ff1f}]$"), 1)
+def _end_to_end(spans: DocumentSpans, texts: pa.Array) -> list[Span]:
+    origins = offsets_of(pc.utf8_length(texts).to_numpy())[:-1].tolist()
+    return [
+        Span(origin + start, origin + end, kind)
+        for origin, own in zip(origins, spans, strict=True)
+        for start, end, kind in own or ()
+    ]
 
-    line_starts = matches(spaces, r"[\n\r\x{2028}]")
-    if wrapped:
-        places = np.flatnonzero(line_starts)
-        widths = np.diff(starts[places], prepend=0) - matches(spaces, r"\r\n")[places]
-        line_starts[places] = (widths < _WRAPPED_LINE[0]) | (widths > _WRAPPED_LINE[1])
-    paragraph_starts = matches(spaces, r"\n\s*\n|\r\s*\r|\x{2029}")
-    return np.asarray(paragraph_starts | ((after_stop | line_starts) & ~goes_on))
+
+def _token_labels(tokens: Tokens, spans: list[Span], is_first: Bools) -> pa.Array:
+    """It also clears `is_first` inside each span."""
+    labels = [OUTSIDE] * len(tokens)
+    edges = np.searchsorted(tokens.starts, [span[:2] for span in spans]).tolist()
+    for (first, stop), span in zip(edges, spans, strict=True):
+        labels[first:stop] = bio_labels([Span(0, stop - first, span.type)], stop - first)
+        is_first[first + 1 : stop] = False
+    return pa.array(labels, pa.string())
+
+
+def _copied(documents: pa.Table, rows: Ints) -> pa.Table:
+    """The document's columns for each sentence. Copies of a long value would grow as its square."""
+    copies, is_later = np.bincount(rows, minlength=len(documents)), ranks_in_runs(rows) > 0
+    columns = {}
+    for name, column in zip(documents.column_names, documents.columns, strict=True):
+        sizes = value_sizes(whole(column))
+        is_long = (sizes > _SHORT_VALUE_BYTES) & (sizes * (copies - 1) > _MOST_COPIED_BYTES)
+        if name == "document_id" or not is_long.any():
+            columns[name] = column.take(rows)
+            continue
+        columns[name] = column.take(pa.array(rows, mask=is_long[rows] & is_later))
+        message = f"long values of {name!r} are kept only in their document's first row"
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
+    return pa.table(columns)

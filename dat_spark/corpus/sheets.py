@@ -10,10 +10,11 @@ from itertools import chain, islice
 from typing import Any, BinaryIO, NamedTuple
 
 from dat_spark.corpus import delimited
-from dat_spark.corpus.delimited import Line, Row
+from dat_spark.corpus.delimited import Row
+from dat_spark.corpus.lines import Line, numbered_lines
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.records import BadRecordError, Rejected, UnreadableError
-from dat_spark.corpus.streams import ZIP_MAGIC, numbered_lines, open_bytes, require_known_content
+from dat_spark.corpus.records import BadRecordError, Rejected, UnreadableError, quoted_names
+from dat_spark.corpus.streams import ZIP_MAGIC, open_bytes, require_known_content
 from dat_spark.corpus.workbooks import worksheets
 from dat_spark.errors import InputError
 
@@ -64,7 +65,7 @@ def named_rows(
     check = partial(_require_names, required, min_columns)
     try:
         with open_bytes(path, options) as stream:
-            require_known_content(stream.peek(512)[:512])
+            require_known_content(stream)
             if stream.peek(4).startswith(ZIP_MAGIC):
                 sheet = next(iter(workbook_sheets(stream, options, check).values()))
             else:
@@ -86,11 +87,6 @@ def _require_names(required: Sequence[str], min_columns: int, names: list[str]) 
         raise BadRecordError(f"no column {missing[0]!r} among {quoted_names(names)}; {needed}")
     if len(names) < min_columns:
         raise BadRecordError(f"fewer than {min_columns} columns; {needed}, and more")
-
-
-def quoted_names(names: Sequence[str]) -> str:
-    """A header, short enough for a message."""
-    return ", ".join(repr(name[:30]) for name in names[:20])
 
 
 def csv_sheet(

@@ -1,6 +1,7 @@
 """Standard input as a corpus. It can be read only once, and its writer may wait for an answer."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
@@ -8,13 +9,14 @@ from typing import Self
 import pyarrow as pa
 
 from dat_spark.corpus.files import File
-from dat_spark.corpus.formats import detect_format
+from dat_spark.corpus.formats import detect_format, head_layout
+from dat_spark.corpus.lines import numbered_lines
 from dat_spark.corpus.options import FormatName, ReadOptions
-from dat_spark.corpus.pieces import Piece, reader
+from dat_spark.corpus.pieces import Piece
 from dat_spark.corpus.records import Rejected, UnreadableError
 from dat_spark.corpus.schema import SENTENCE
-from dat_spark.corpus.streams import STANDARD_INPUT, numbered_lines, standard_input
-from dat_spark.errors import InputError
+from dat_spark.corpus.streams import STANDARD_INPUT, is_packed, standard_input
+from dat_spark.errors import DatSparkWarning, InputError
 
 _CHUNK_BYTES = 1 << 20
 
@@ -28,15 +30,17 @@ class StandardInput:
     @classmethod
     def open(cls, options: ReadOptions) -> Self:
         head = standard_input().peek()
-        if head.startswith((b"\x1f\x8b", b"\x28\xb5", b"PAR1")):
+        if is_packed(standard_input()) or head.startswith(b"PAR1"):
             raise InputError.at(STANDARD_INPUT, None, "not plain text; name the file with --input")
         head = head[: head.rfind(b"\n") + 1] or head
         try:
             format = detect_format(File(STANDARD_INPUT), head, options)
-            fields = reader(format).fields(io.BytesIO(head), options)
+            layout = head_layout(format, head, options)
         except UnreadableError as error:
             raise InputError.at(STANDARD_INPUT, error.place, str(error)) from error
-        return cls(format, pa.schema(fields), options)
+        for doubt in layout.doubts:
+            warnings.warn(f"{STANDARD_INPUT}: {doubt}", DatSparkWarning, stacklevel=2)
+        return cls(format, pa.schema(layout.fields), options)
 
     def batches(self) -> Iterator[pa.Table]:
         if self.format == "tokens":

@@ -1,7 +1,6 @@
-"""A file's bytes, decompressed, and its lines."""
+"""A file's bytes, unpacked."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -14,9 +13,9 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import IO, Any, BinaryIO
 
-from dat_spark.corpus.files import is_data, is_paperwork
+from dat_spark.corpus.files import DELTA_AMONG_FILES, DELTA_LOG, is_data, is_paperwork
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.records import Rejected, UnreadableError
+from dat_spark.corpus.records import UnreadableError
 from dat_spark.io.location import Location
 
 if sys.version_info >= (3, 14):
@@ -91,6 +90,8 @@ def open_stored(path: str) -> Iterator[io.BufferedReader]:
     if path == STANDARD_INPUT:
         yield standard_input()
         return
+    if DELTA_LOG in path:
+        raise UnreadableError(DELTA_AMONG_FILES)
     try:
         stream = Location.of(path).open()
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
@@ -124,8 +125,9 @@ def is_packed(stored: io.BufferedReader) -> bool:
     return stored.peek(4).startswith(ZIP_MAGIC) or _decompressor(stored) is not None
 
 
-def require_known_content(start: bytes) -> None:
+def require_known_content(stream: io.BufferedReader) -> None:
     """Refuse by name what would otherwise pass for prose, or for text in another encoding."""
+    start = stream.peek(512)[:512]
     for magic, cause in _NOT_READ.items():
         if re.match(magic, start, re.DOTALL):
             raise UnreadableError(f"this is {cause}")
@@ -158,71 +160,3 @@ def _decompressor(stream: io.BufferedReader) -> Any:
     return next(
         (opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, start)), None
     )
-
-
-def numbered_lines(stream: BinaryIO, options: ReadOptions) -> Iterator[tuple[int, str | Rejected]]:
-    """Each line with its line end, or why it can't be read."""
-    is_utf8 = codecs.lookup(options.encoding).name == "utf-8"
-    encoding = "utf-8-sig" if is_utf8 else options.encoding
-    text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
-    limit, number = options.max_document_bytes, 0
-    try:
-        while line := text.readline(limit + 1):
-            number += 1
-            if len(line) > limit:
-                while line and not line.endswith(("\n", "\r")):
-                    line = text.readline(limit)
-                yield number, Rejected.too_large(number, limit)
-            elif "\0" in line or not (line.isascii() or is_encodable(line)):
-                cause = f"not {options.encoding} text; name the file's encoding with --encoding"
-                yield number, Rejected(number, cause)
-            else:
-                yield number, line
-    except (UnreadableError, UnicodeError) as error:
-        raise UnreadableError(str(error), number + 1) from error
-    finally:
-        if not stream.closed:
-            text.detach()
-
-
-def is_encodable(text: str) -> bool:
-    """False for undecodable bytes and half surrogate pairs, which Arrow would refuse."""
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True
-
-
-def run_of_lines(
-    stream: io.BufferedReader, size: int, part: int, parts: int
-) -> tuple[io.BufferedReader, int]:
-    """The lines of a plain file that start in one part of it, and how many come before."""
-    start, stop = size * part // parts, size * (part + 1) // parts
-    earlier = 0
-    while chunk := stream.read(min(max(start - 1 - stream.tell(), 0), 1 << 22)):
-        earlier += chunk.count(b"\n")
-    if start:
-        stream.readline()
-        earlier += 1
-    return io.BufferedReader(_UpTo(stream, stop)), earlier
-
-
-class _UpTo(io.RawIOBase):
-    """A stream up to the end of the last line that starts before `stop`."""
-
-    def __init__(self, stream: BinaryIO, stop: int) -> None:
-        self._stream, self._remaining, self._is_at_line_end = stream, stop - stream.tell(), True
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if self._remaining > 0:
-            data = self._stream.read(min(len(buffer), self._remaining))
-        else:
-            data = b"" if self._is_at_line_end else self._stream.readline(len(buffer))
-        self._remaining -= len(data)
-        self._is_at_line_end = not data or data.endswith(b"\n")
-        buffer[: len(data)] = data
-        return len(data)

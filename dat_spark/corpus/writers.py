@@ -1,18 +1,18 @@
 """Sentences as CoNLL, CoNLL-U, JSON Lines, tokenised text and Parquet."""
 
-import json
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dat_spark._util.arrays import whole
-from dat_spark.corpus.schema import UNIVERSAL_TAGS
+from dat_spark.corpus.conllu_output import conllu_text
+from dat_spark.corpus.values import json_text
 from dat_spark.errors import OutputError
 
 TextFormat = Literal["conll", "conllu", "jsonl", "txt"]
@@ -20,7 +20,6 @@ TextFormat = Literal["conll", "conllu", "jsonl", "txt"]
 TOTALS = pa.schema([(name, pa.int64()) for name in ("sentences", "tokens", "rewritten")])
 
 _NOT_A_CELL = r"^ *$|[\t\r\n]"
-_COMMENTS = ("mixture", "source", "model_labelled")
 
 
 @dataclass(frozen=True)
@@ -73,16 +72,14 @@ def _flat_names(schema: pa.Schema) -> list[str]:
 def rendered(batch: pa.Table, format: TextFormat, columns: Sequence[str]) -> bytes:
     """`columns` have a value for each token. CoNLL has them all; the first is the words."""
     if format == "jsonl":
-        rows = (json.dumps(row, ensure_ascii=False, default=str) for row in batch.to_pylist())
-        return "".join(f"{row}\n" for row in rows).encode()
+        return "".join(f"{json_text(row)}\n" for row in batch.to_pylist()).encode()
     if format == "txt":
         _require_cells(batch, columns[0], r"^$|[\s\pZ\x0b\x1c-\x1f\x85]", "plain text")
         lines = pc.binary_join(batch[columns[0]], " ")
         return "".join(f"{line}\n" for line in lines.to_pylist()).encode()
     if format == "conllu":
-        _require_cells(batch, columns[0], _NOT_A_CELL, "CoNLL-U")
-        trees = (_conllu(row, columns[0]) for row in batch.to_pylist() if row["tokens"])
-        return "".join(trees).encode()
+        _require_cells(batch, columns[0], rf"{_NOT_A_CELL}|^[\s\pZ\x0b\x1c-\x1f\x85]+$", "CoNLL-U")
+        return conllu_text(batch, columns[0]).encode()
     blocks = []
     for name in columns:
         _require_cells(batch, name, _NOT_A_CELL, "CoNLL")
@@ -90,24 +87,6 @@ def rendered(batch: pa.Table, format: TextFormat, columns: Sequence[str]) -> byt
         filled = [["_"] * len(words) if cells is None else map(str, cells) for cells in others]
         blocks.append("".join("\t".join(row) + "\n" for row in zip(words, *filled, strict=True)))
     return "".join(f"{block}\n" for block in blocks).encode()
-
-
-def _conllu(row: dict[str, Any], word_column: str) -> str:
-    """Predictions take the place of the input's annotation. Other tags than UD's go into XPOS."""
-    comments = {
-        "newdoc id": None if row["sentence_index"] else row["document_id"],
-        "sent_id": f"{row['document_id']}-{row['sentence_index'] + 1}",
-        "text": row.get("text") if word_column == "tokens" else None,
-    } | {name: row.get(name) for name in _COMMENTS}
-    lines = [f"# {k} = {' '.join(str(v).split())}" for k, v in comments.items() if v is not None]
-    words, prefix = row[word_column], "predicted_" if "predicted_labels" in row else ""
-    annotations = (
-        row.get(prefix + name) or ["_"] * len(words) for name in ("labels", "heads", "relations")
-    )
-    for number, (word, tag, head, relation) in enumerate(zip(words, *annotations, strict=True), 1):
-        tags = f"{tag}\t_" if tag in UNIVERSAL_TAGS else f"_\t{tag}"
-        lines.append(f"{number}\t{word}\t_\t{tags}\t_\t{head}\t{relation}\t_\t_")
-    return "\n".join(lines) + "\n\n"
 
 
 def _require_cells(batch: pa.Table, name: str, forbidden: str, format: str) -> None:

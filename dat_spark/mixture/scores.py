@@ -9,9 +9,10 @@ from typing import Self
 import numpy as np
 
 from dat_spark._util.arrays import Floats, Ints
+from dat_spark.corpus.lines import numbered_lines
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.records import Rejected, UnreadableError
-from dat_spark.corpus.streams import numbered_lines, open_bytes
+from dat_spark.corpus.streams import open_bytes
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.io.atomic import PathLike
 from dat_spark.mixture.weights import parse_weights, place_of

@@ -8,13 +8,12 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from dat_spark.corpus.columns import Columns
 from dat_spark.corpus.dataset import LocalDataset, Shared
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.pieces import Piece
 from dat_spark.corpus.reading import Plan, table_sentences
 from dat_spark.corpus.records import BadRecordError
-from dat_spark.corpus.tables import sentence_fields
+from dat_spark.corpus.tables import TableColumns
 from dat_spark.errors import InputError
 from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset, parallelism_of
@@ -56,7 +55,7 @@ def _read_task(shared: Shared[tuple[Plan, list[list[Piece]]]], number: int) -> T
 def delta_sentences(spark: SparkSession, path: str, options: ReadOptions) -> SparkDataset:
     frame = spark.read.format("delta").load(spark_path(path))
     try:
-        has_ids = Columns.of(frame.columns, options).id_column is not None
+        has_ids = TableColumns.of(SparkDataset.of(frame).schema, options).columns.id_column
     except BadRecordError as error:
         raise InputError.at(path, None, str(error)) from error
     if not has_ids:
@@ -68,7 +67,7 @@ def delta_sentences(spark: SparkSession, path: str, options: ReadOptions) -> Spa
 def frame_sentences(frame: DataFrame, name: str, options: ReadOptions) -> SparkDataset:
     rows = SparkDataset.of(frame)
     try:
-        schema = pa.schema(sentence_fields(rows.schema, options))
+        schema = pa.schema(TableColumns.of(rows.schema, options).layout.fields)
     except BadRecordError as error:
         raise InputError.at(name, None, str(error)) from error
     return rows.then(partial(_sentences, name, options, schema), schema)

@@ -1,5 +1,6 @@
 """One module for each format.
 
-Each has `fields(head, options)`, the columns that a file gives, and `records(stream, options)`,
-the outcome of each of its records. Parquet, which is read by column, has `tables` instead.
+Each has `layout(head, options)`, the columns that a file gives, and `records(stream, options)`, the
+outcome of each of its records. Parquet, which is read by column, has `tables` instead. A format
+whose files may be split between lines also has `has_lines` and `line_records`.
 """

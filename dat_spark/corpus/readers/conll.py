@@ -1,5 +1,6 @@
 """CoNLL: a token a line, in one or more columns, with a blank line between sentences."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,41 +8,38 @@ from itertools import chain, islice
 from typing import Any, BinaryIO, Self
 
 import pyarrow as pa
-import regex
 
+from dat_spark.corpus.label_columns import LabelColumn, choose_label_column, is_positioned
+from dat_spark.corpus.lines import Line, numbered_lines
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.records import BadRecordError, Outcome, Record, Rejected, UnreadableError
+from dat_spark.corpus.records import Layout, Outcome, Record, Rejected, UnreadableError
 from dat_spark.corpus.schema import LABELS, SENTENCE, WORDS
-from dat_spark.corpus.streams import numbered_lines
 
 # The first line's number, and the lines up to a blank one.
 Block = tuple[int, list[str]]
 
 DOCUMENT_START = "-DOCSTART-"
+SAMPLE_SENTENCES = 100
 
-_SPAN_LABEL = regex.compile(r"[BIESLU]-.+")
-_NEW_DOCUMENT = regex.compile(r"#\s*newdoc(?:\s+id\s*=\s*(.*))?$")
-_LAYOUT_SENTENCES = 100
-_HEADER = regex.compile(r"(?i)(words?|tokens?|form)(\s+(labels?|(\w+_)?tags?|[ux]?pos|ner|chunk))+")
-# What a spreadsheet makes of labelled rows, and labels that no scorer takes for spans.
-_OTHER_SEPARATOR = regex.compile(r".*[,;|](O|[BIESLU]-.+|[A-Z$]{2,5})")
-_LOWER_CASE_LABEL = regex.compile(r"o|[bieslu]-.+")
+_NEW_DOCUMENT = re.compile(r"#\s*newdoc(?:\s+id\s*=\s*(.*))?$")
+_WORD_NAME = re.compile(r"(?i)words?|tokens?|form")
+_OTHER_NAME = re.compile(r"(?i)labels?|(\w+_)?tags?|[ux]?pos|ner|chunk|lemma|id|misc|nel?-.+")
+# What a spreadsheet makes of labelled rows.
+_OTHER_SEPARATOR = re.compile(r".*[,;|](O|[BIESLU]-.+|[A-Z$]{2,5})")
 
 
-def blocks(stream: BinaryIO, options: ReadOptions) -> Iterator[Block | Rejected]:
-    first, lines, fault = 0, list[str](), None
-    for number, line in chain(numbered_lines(stream, options), [(0, "")]):
+def blocks(lines: Iterable[Line], options: ReadOptions) -> Iterator[Block | Rejected]:
+    first, block, fault = 0, list[str](), None
+    for number, line in chain(lines, [(0, "")]):
         if isinstance(line, Rejected):
             fault = fault or line
-        elif number == 1 and _HEADER.fullmatch(line.strip()):
-            continue
         elif line := line.strip(" \t\r\n"):
-            first = first if lines else number
-            if len(lines) <= 2 * options.max_sentence_tokens:  # Past that it is refused anyway.
-                lines.append(line)
-        elif lines or fault:
-            yield fault or (first, lines)
-            lines, fault = [], None
+            first = first if block else number
+            if len(block) <= 2 * options.max_sentence_tokens:  # Past that it is refused anyway.
+                block.append(line)
+        elif block or fault:
+            yield fault or (first, block)
+            block, fault = [], None
 
 
 def cells(line: str) -> list[str]:
@@ -50,6 +48,24 @@ def cells(line: str) -> list[str]:
     if "\t" in line:
         return [cell.strip(" ") for cell in line.split("\t") if cell]
     return [cell for cell in line.split(" ") if cell]
+
+
+def sample_rows(head: Iterable[Block | Rejected]) -> list[list[list[str]]]:
+    """The cells of each sentence's lines, without those that are surely comments."""
+    sentences = [
+        [cells(line) for line in block[1] if not line.startswith("# ")]
+        for block in head
+        if not isinstance(block, Rejected)
+    ]
+    numbered = [[row for row in rows if not row[0].startswith("#")] for rows in sentences]
+    return numbered if is_numbered(numbered) else sentences
+
+
+def is_numbered(sentences: list[list[list[str]]]) -> bool:
+    """Whether the first column numbers the tokens."""
+    long = [rows[:2] for rows in sentences if len(rows) > 1]
+    counting = [(a[0], b[0]) in (("1", "2"), ("0", "1")) and len(a) > 1 for a, b in long]
+    return sum(counting) > 0.8 * len(long)
 
 
 class Documents:
@@ -73,109 +89,114 @@ class Documents:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The name of each column, as the file's first sentences show it."""
+class _Columns:
+    """The name of each column in the sentence table, as the file's first sentences show it."""
 
     names: list[str]
-    has_spans: bool
+    label: LabelColumn
+    is_numbered: bool
 
     @classmethod
-    def of(cls, head: Iterable[Block | Rejected], options: ReadOptions) -> Self:
-        sentences = [
-            [cells(line) for line in block[1] if not line.startswith(("# ", DOCUMENT_START))]
-            for block in head
-            if not isinstance(block, Rejected)
-        ]
-        widths = Counter(len(row) for rows in sentences for row in rows)
+    def of(cls, header: list[str], head: list[Block | Rejected], options: ReadOptions) -> Self:
+        sentences = [[r for r in rows if r[0] != DOCUMENT_START] for rows in sample_rows(head)]
+        rows = list(chain.from_iterable(sentences))
+        # A label with a space in it makes its row wider, and an O never does.
+        widths = Counter(len(row) for row in rows if row[-1] == "O" and len(row) > 1)
+        widths = widths if widths.total() > len(rows) / 5 else Counter(map(len, rows))
         width = widths.most_common(1)[0][0] if widths else 1
-        rows = [row for rows in sentences for row in rows if len(row) == width]
-        is_numbered = width > 1 and is_counting(sentences)
-        word = _index(options.word_column, width, default=int(is_numbered))
-        others = [index for index in range(int(is_numbered), width) if index != word]
-        spans = [index for index in others if _are_spans([row[index] for row in rows])]
-        label = _index(options.label_column, width, default=(spans or others or [-1])[-1])
-        if width == 1 and _mostly(_OTHER_SEPARATOR, [row[0] for row in rows]):
+        rows = [row for row in (_joined(row, width) for row in rows) if len(row) == width]
+        if width == 1 and sum(bool(_OTHER_SEPARATOR.fullmatch(r[0])) for r in rows) > len(rows) / 2:
             raise UnreadableError("CoNLL has tabs or spaces between its columns, not , ; or |")
-        if label >= 0 and _mostly(_LOWER_CASE_LABEL, [row[label] for row in rows], share=0.99):
-            raise UnreadableError("its labels must be written like O and B-TYPE, not in lower case")
-        roles = {label: "labels", word: "tokens"}
+        has_numbers = width > 1 and is_numbered(sentences)
+        header = header if len(header) == width else []
+        word = next((i for i, n in enumerate(header) if _WORD_NAME.fullmatch(n)), int(has_numbers))
+        word = word if options.word_column is None else _index(options.word_column, header, width)
+        others = [index for index in range(int(has_numbers), width) if index != word]
+        if options.label_column is not None:
+            others = [_index(options.label_column, header, width)] if options.wants_labels else []
+        label = choose_label_column({index: [row[index] for row in rows] for index in others})
+        roles = {label.index: "labels", word: "tokens"}
         names = [roles.get(index, f"column_{index + 1}") for index in range(width)]
-        return cls(names, label in spans)
+        return cls(names, label, has_numbers)
 
-    def is_comment(self, line: str) -> bool:
+    def is_comment(self, line: str, is_inside: bool) -> bool:
         """`#` is also a word, so a line that starts with it is a comment only if it is no row."""
-        if "\t" in line:
+        if self.is_numbered or _NEW_DOCUMENT.match(line):
+            return True
+        if "\t" in line or (is_inside and " " not in line):
             return False
         row = cells(line)
+        return "=" in row[1:-1] or self.fault_of(row) is not None
+
+    def fault_of(self, row: list[str]) -> str | None:
         if len(row) != len(self.names):
-            return True
-        return "=" in row[1:-1] or self._bad_label(row) is not None
-
-    def check(self, row: list[str]) -> None:
-        if len(row) != len(self.names):
-            raise BadRecordError(f"{len(row)} columns where the file has {len(self.names)}")
-        if (label := self._bad_label(row)) is not None:
-            raise BadRecordError(f"the label {label!r} is not O or like B-TYPE, as the others are")
-
-    def _bad_label(self, row: list[str]) -> str | None:
-        label = row[self.names.index("labels")] if self.has_spans else "O"
-        return None if label == "O" or _SPAN_LABEL.fullmatch(label) else label
+            return f"{len(row)} columns where the file has {len(self.names)}"
+        if self.label.has_positions and not is_positioned(label := row[self.label.index]):
+            return f"the label {label!r} is not O or like B-TYPE, as the others are"
+        return None
 
 
-def is_counting(sentences: list[list[list[str]]]) -> bool:
-    """Whether the first column numbers the tokens."""
-    long = [rows for rows in sentences if len(rows) > 1]
-    return bool(long) and all(
-        [row[0] for row in rows[:2]] in (["1", "2"], ["0", "1"]) for rows in long
-    )
+def _joined(row: list[str], width: int) -> list[str]:
+    """Label Studio writes a type such as `First name` with its space."""
+    if not 1 < width < len(row) or row[width - 1][:2] not in ("B-", "I-"):
+        return row
+    if any(map(is_positioned, row[width:])):
+        return row
+    return [*row[: width - 1], " ".join(row[width - 1 :])]
 
 
-def _are_spans(labels: list[str]) -> bool:
-    return _mostly(_SPAN_LABEL, [label for label in labels if label != "O"])
-
-
-def _mostly(pattern: regex.Pattern[str], cells: list[str], share: float = 0.5) -> bool:
-    return sum(pattern.fullmatch(cell) is not None for cell in cells) > share * len(cells)
-
-
-def _index(given: str | int | None, width: int, default: int) -> int:
-    if given is None:
-        return default
+def _index(given: str | int, header: list[str], width: int) -> int:
+    if str(given).lower() in (names := [name.lower() for name in header]):
+        return names.index(str(given).lower())
     if not str(given).isdecimal() or not 1 <= int(given) <= width:
         raise UnreadableError(f"no column {given!r}: its columns are numbered from 1 to {width}")
     return int(given) - 1
 
 
-def fields(head: BinaryIO, options: ReadOptions) -> list[pa.Field]:
-    names = Layout.of(islice(blocks(head, options), _LAYOUT_SENTENCES), options).names
+def _sampled(stream: BinaryIO, options: ReadOptions) -> tuple[_Columns, Iterator[Block | Rejected]]:
+    lines = numbered_lines(stream, options)
+    first = list(islice(lines, 1))
+    header = first[0][1].split() if first and isinstance(first[0][1], str) else []
+    names = [name for name in header if not _OTHER_NAME.fullmatch(name)]
+    is_header = len(header) > 1 and len(names) == 1 and _WORD_NAME.fullmatch(names[0])
+    rest = blocks(lines if is_header else chain(first, lines), options)
+    head = list(islice(rest, SAMPLE_SENTENCES))
+    return _Columns.of(header if is_header else [], head, options), chain(head, rest)
+
+
+def layout(head: BinaryIO, options: ReadOptions) -> Layout:
+    columns, _ = _sampled(head, options)
+    names = columns.names
     others = [pa.field(name, WORDS) for name in names if name.startswith("column_")]
-    return SENTENCE + (LABELS if "labels" in names else []) + others
+    roles = {"tokens": "words", "labels": "labels"}
+    chosen = (f"{role}: column {names.index(n) + 1}" for n, role in roles.items() if n in names)
+    fields = SENTENCE + (LABELS if "labels" in names else []) + others
+    return Layout(fields, ", ".join(chosen), columns.label.doubts)
 
 
 def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
-    rest = blocks(stream, options)
-    head = list(islice(rest, _LAYOUT_SENTENCES))
-    layout, documents = Layout.of(head, options), Documents()
-    for block in chain(head, rest):
+    (columns, found), documents = _sampled(stream, options), Documents()
+    for block in found:
         if isinstance(block, Rejected):
             yield block
-        elif outcome := _sentence(block, layout, documents):
+        elif outcome := _sentence(block, columns, documents):
             yield outcome
 
 
-def _sentence(block: Block, layout: Layout, documents: Documents) -> Outcome | None:
-    rows: list[list[str]] = []
+def _sentence(block: Block, columns: _Columns, documents: Documents) -> Outcome | None:
+    rows, width = list[list[str]](), len(columns.names)
     for number, line in enumerate(block[1], block[0]):
         if line.startswith(DOCUMENT_START):
             documents.start(number)
-        elif line[0] == "#" and layout.is_comment(line) and (not rows or " " in line):
+        elif line[0] == "#" and columns.is_comment(line, bool(rows)):
             documents.read_comment(number, line)
         else:
-            rows.append(cells(line))
-            try:
-                layout.check(rows[-1])
-            except BadRecordError as error:
-                return Rejected(number, str(error))
+            row = cells(line)
+            rows.append(row if len(row) == width or "\t" in line else _joined(row, width))
+            if (fault := columns.fault_of(rows[-1])) is not None:
+                return Rejected(number, fault)
     if not rows:
         return None
-    return documents.record(block[0], dict(zip(layout.names, zip(*rows, strict=True), strict=True)))
+    return documents.record(
+        block[0], dict(zip(columns.names, zip(*rows, strict=True), strict=True))
+    )

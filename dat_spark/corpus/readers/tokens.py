@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from typing import BinaryIO
 
-import pyarrow as pa
-
+from dat_spark.corpus.lines import numbered_lines
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.records import Outcome, Record, Rejected
+from dat_spark.corpus.records import Layout, Outcome, Record, Rejected
 from dat_spark.corpus.schema import SENTENCE
-from dat_spark.corpus.streams import numbered_lines
 
 
-def fields(head: BinaryIO, options: ReadOptions) -> list[pa.Field]:
-    return SENTENCE
+def layout(head: BinaryIO, options: ReadOptions) -> Layout:
+    return Layout(SENTENCE)
+
+
+def has_lines(stream: BinaryIO, options: ReadOptions) -> bool:
+    return True
 
 
 def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
@@ -21,3 +23,6 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
             yield line
         elif words := line.split():
             yield Record(number, {"tokens": words})
+
+
+line_records = records

@@ -1,34 +1,34 @@
-"""WARC and WET archives. A record is a page: a `response` or a `conversion`.
+"""WARC and WET archives. A record is a page: a `response`, `resource` or `conversion`.
 
 Records are framed here, because FastWARC's iterator ends quietly at a cut and skips a record whose
-predecessor states a wrong length. It and Resiliparse do the HTTP and the HTML.
+predecessor states a wrong length. `pages.py` does the HTTP and the HTML.
 """
 
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-import pyarrow as pa
-from fastwarc.warc import WarcRecord
-from resiliparse.extract.html2text import extract_plain_text
-from resiliparse.parse.encoding import bytes_to_str, detect_encoding
-
 from dat_spark.corpus.languages import is_wanted
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.records import Filtered, Outcome, Record, Rejected, UnreadableError
+from dat_spark.corpus.records import (
+    BadRecordError,
+    Filtered,
+    Layout,
+    Outcome,
+    Record,
+    Rejected,
+    UnreadableError,
+)
 from dat_spark.corpus.schema import CRAWL, OFFSETS, SENTENCE
 
 _MAGIC = b"WARC/"
 
-_PAGES = ("response", "conversion")
-_HTML = ("text/html", "application/xhtml+xml")
+_PAGES = ("response", "resource", "conversion")
 _LONGEST_HEADER = 1 << 16
 _CUT_OFF = "the archive is cut off in the middle of a record"
-# Parsing takes time that grows with the square of the nesting. Real pages stay in the hundreds.
-_MOST_OPEN_BLOCKS = 10_000
 
 
-def fields(head: BinaryIO, options: ReadOptions) -> list[pa.Field]:
-    return SENTENCE + OFFSETS + CRAWL
+def layout(head: BinaryIO, options: ReadOptions) -> Layout:
+    return Layout(SENTENCE + OFFSETS + CRAWL)
 
 
 def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
@@ -43,10 +43,12 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
                 )
             if not is_sound:
                 yield Rejected(place, "the record's Content-Length is missing or wrong")
-            elif kind in _PAGES and body is None:
+            elif not _is_page(headers):
+                yield Filtered(place)
+            elif body is None:
                 yield Rejected.too_large(place, options.max_document_bytes)
-            elif kind in _PAGES and body is not None:
-                yield _page(place, headers, body, options)
+            else:
+                yield _outcome(place, headers, body, options)
             place += 1
     except UnreadableError as error:
         raise UnreadableError(str(error), place) from error
@@ -125,35 +127,13 @@ class _Frames:
         return b"".join(lines) if size <= self._limit else None, size
 
 
-def _page(place: int, headers: dict[str, str], body: bytes, options: ReadOptions) -> Outcome:
-    language = headers.get("warc-identified-content-language")
-    kind, charset = headers.get("content-type", "text/plain"), None
-    if kind.startswith("application/http"):
-        try:
-            response = _response(body)
-            if response.http_headers.status_code != 200:
-                return Filtered(place)
-            kind, charset = response.http_content_type or _HTML[0], response.http_charset
-            language = language or response.http_headers.get("Content-Language")
-            body = response.reader.read(options.max_document_bytes + 1)
-        except (OSError, ValueError) as error:
-            return Rejected(place, f"the HTTP response can't be decoded ({error})")
-        if len(body) > options.max_document_bytes:
-            return Rejected.too_large(place, options.max_document_bytes)
-    kind = kind.lower()
-    if not kind.startswith((*_HTML, "text/plain")) or not is_wanted(language, options.languages):
+def _outcome(place: int, headers: dict[str, str], body: bytes, options: ReadOptions) -> Outcome:
+    try:
+        text, language = _text_and_language(headers, body, options)
+    except BadRecordError as error:
+        return Rejected(place, str(error))
+    if text is None:
         return Filtered(place)
-    if headers["warc-type"] == "conversion":
-        try:
-            text = body.decode()
-        except UnicodeDecodeError as error:
-            return Rejected(place, f"its text is not UTF-8 at byte {error.start}")
-    else:
-        text = bytes_to_str(body, charset or detect_encoding(body, from_html_meta=True))
-    if kind.startswith(_HTML):
-        if text.count("<div") - text.count("</div") > _MOST_OPEN_BLOCKS:
-            return Rejected(place, f"its HTML is nested over {_MOST_OPEN_BLOCKS:,} deep")
-        text = _visible(text, main_content=True) or _visible(text, main_content=False)
     columns: dict[str, Any] = {
         "text": text,
         "url": headers.get("warc-target-uri", "").strip("<>") or None,
@@ -165,14 +145,34 @@ def _page(place: int, headers: dict[str, str], body: bytes, options: ReadOptions
     return Record(place, columns)
 
 
-def _response(body: bytes) -> WarcRecord:
-    record = WarcRecord()
-    record.set_bytes_content(body)
-    record.is_http = True
-    record.parse_http(auto_decode="all", quirks_mode=True)
-    return record
+def _is_page(headers: dict[str, str]) -> bool:
+    kind, uri = headers.get("warc-type", "").lower(), headers.get("warc-target-uri", "").strip("<>")
+    # Crawlers store their logs and screenshots as resources too, under such addresses.
+    return kind in _PAGES and not (kind == "resource" and uri.startswith(("metadata:", "urn:")))
 
 
-def _visible(html: str, main_content: bool) -> str:
-    text = extract_plain_text(html, main_content=main_content, list_bullets=False, alt_texts=False)
-    return str(text).rstrip()
+def _text_and_language(
+    headers: dict[str, str], body: bytes, options: ReadOptions
+) -> tuple[str | None, str | None]:
+    """The text is None for a page that is not wanted."""
+    language = headers.get("warc-identified-content-language")
+    kind = headers.get("content-type", "text/plain").lower()
+    if headers["warc-type"].lower() == "conversion" and kind.startswith("text/plain"):
+        return _utf8(body) if is_wanted(language, options.languages) else None, language
+
+    from dat_spark.corpus import pages  # WET files need none of its libraries.
+
+    page = pages.Page(200, kind, None, lambda limit: body)
+    if kind.startswith("application/http"):
+        page = pages.Page.of_response(body)
+    language = language or page.language
+    if not page.is_text or not is_wanted(language, options.languages):
+        return None, language
+    return page.text(options.max_document_bytes), language
+
+
+def _utf8(body: bytes) -> str:
+    try:
+        return body.decode()
+    except UnicodeDecodeError as error:
+        raise BadRecordError(f"its text is not UTF-8 at byte {error.start}") from error

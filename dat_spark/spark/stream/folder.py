@@ -9,9 +9,9 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from dat_spark.corpus.files import File, current
+from dat_spark.corpus.formats import look_at
 from dat_spark.corpus.manifests import is_manifest, listed_files
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading import look_at
 from dat_spark.corpus.records import Rejected, Tally, UnreadableError
 from dat_spark.corpus.streams import open_stored
 from dat_spark.errors import InputError
