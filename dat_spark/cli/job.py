@@ -84,6 +84,10 @@ class CommandJob(Job):
 
     def _interrupt(self, *_: object) -> None:
         self._is_interrupted = True
+        if "spark" in vars(self):
+            from dat_spark.spark.failures import cancel_jobs
+
+            cancel_jobs(self.spark)
         raise KeyboardInterrupt
 
     def _print_json(self, status: str, summary: Summary) -> None:

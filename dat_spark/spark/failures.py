@@ -3,9 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from threading import Thread
+
+from pyspark.sql import SparkSession
 
 from dat_spark import errors
+from dat_spark.spark.versions import has_jvm
 
 _CARRIED = re.compile(r"dat_spark-error:([0-9a-f]+):")
 
@@ -37,3 +41,19 @@ def errors_received() -> Iterator[None]:
         known = getattr(errors, name, errors.DatSparkError)(message)
         # The worker's trace helps only with a fault that we did not foresee.
         raise known from (error if type(known) is errors.DatSparkError else None)
+
+
+def cancel_jobs(spark: SparkSession) -> None:
+    """For a signal handler. Without it, an interrupted `collect` waits for its job to end.
+
+    The handler may run inside a call to the JVM, so another thread makes this one.
+    """
+
+    def cancel() -> None:
+        with suppress(Exception):  # The signal may have ended the JVM too.
+            if has_jvm(spark):
+                spark.sparkContext.cancelAllJobs()
+            else:
+                spark.interruptAll()
+
+    Thread(target=cancel, daemon=True).start()
