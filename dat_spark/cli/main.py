@@ -1,8 +1,11 @@
 """`dat-spark`: the list of commands, and the turning of errors into one line and an exit code."""
 
+import atexit
+import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -57,11 +60,24 @@ def _options(
     """Make a frozen NLP model work on a new domain by rewriting the text."""
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Imports make a million lasting objects. Searching them for cycles slows the start and the exit."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    atexit.unregister(gc.freeze)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # Processes are the unit of parallelism, and idle BLAS threads only cost time to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with flags_shown():
+    with flags_shown(), _rare_collections():
         try:
             app(arguments, prog_name="dat-spark")
         except Exception as error:
