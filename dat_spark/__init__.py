@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dat_spark._zipped import unpacked
 from dat_spark.errors import DatSparkError as DatSparkError
 
 if TYPE_CHECKING:
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from dat_spark.workflows.registry import rollback as rollback
     from dat_spark.workflows.tag import tag as tag
     from dat_spark.workflows.translate import translate as translate
+
+__path__[0] = unpacked(__path__[0])
 
 __version__ = "0.1.0"
 

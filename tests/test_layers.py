@@ -8,7 +8,18 @@ import dat_spark
 PACKAGE = Path(dat_spark.__file__).parent
 # Each may import itself and those before it.
 LAYERS = [
-    *("errors", "_util", "io", "corpus", "synthetic", "lm", "frozen", "adaptation", "evaluation"),
+    *(
+        "errors",
+        "_zipped",
+        "_util",
+        "io",
+        "corpus",
+        "synthetic",
+        "lm",
+        "frozen",
+        "adaptation",
+        "evaluation",
+    ),
     *("divergence", "mixture", "spark", "tracking", "reports", "workflows", "api", "cli"),
     *("translation", "__main__"),
 ]

@@ -62,7 +62,7 @@ def _options(
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """Imports make a million lasting objects. Searching them for cycles slows the start and the exit."""
+    """Imports make many lasting objects, and searching them for cycles slows start and exit."""
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)
     atexit.unregister(gc.freeze)

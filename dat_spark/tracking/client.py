@@ -22,6 +22,14 @@ _ENVIRONMENT = {
 
 def connect() -> "MlflowClient":
     """The store is `MLFLOW_TRACKING_URI`, or else MLflow's default in the working folder."""
+    import_mlflow()
+    import mlflow
+
+    return mlflow.MlflowClient()
+
+
+def import_mlflow() -> None:
+    """With our settings, and without reaching any store."""
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     import mlflow
@@ -32,7 +40,6 @@ def connect() -> "MlflowClient":
     import mlflow.store.db.utils
 
     mlflow.store.db.utils.MAX_RETRY_COUNT = 1
-    return mlflow.MlflowClient()
 
 
 def store_name() -> str:

@@ -13,6 +13,7 @@ import os
 import sys
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property, partial
@@ -30,6 +31,7 @@ from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError
 from dat_spark.frozen.protocol import Tagger
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import inputs_protected, protect
+from dat_spark.tracking.client import import_mlflow
 from dat_spark.tracking.runs import Run
 from dat_spark.workflows.corpora import Corpus, paths_of, session_of, table_dataset
 from dat_spark.workflows.counting import note_piece
@@ -151,14 +153,18 @@ class Job:
         report("Starting Spark")
         if self._delta_tables:
             self._connectors |= delta_connectors(self._delta_tables)
-        spark = start_session(
-            f"dat-spark {self.name}",
-            self.options.master,
-            sorted(self._connectors),
-            self.options.spark_properties,
-            self.options.verbose,
-        )
-        self._exits.callback(spark.stop)
+        # The seconds that MLflow takes to import pass while this thread waits for the JVM.
+        with ThreadPoolExecutor(1) as background:
+            if self.is_tracked:
+                background.submit(import_mlflow)
+            spark = start_session(
+                f"dat-spark {self.name}",
+                self.options.master,
+                sorted(self._connectors),
+                self.options.spark_properties,
+                self.options.verbose,
+            )
+            self._exits.callback(spark.stop)
         self._exits.enter_context(progress_reported(spark))
         return spark
 
