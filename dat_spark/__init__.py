@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from dat_spark.corpus.reading import read as read
     from dat_spark.workflows.compare import compare as compare
     from dat_spark.workflows.control import control as control
+    from dat_spark.workflows.divergence import measure_divergence as measure_divergence
     from dat_spark.workflows.doctor import doctor as doctor
     from dat_spark.workflows.evaluate import evaluate as evaluate
     from dat_spark.workflows.inspect import inspect as inspect
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from dat_spark.workflows.models import load as load
     from dat_spark.workflows.registry import register as register
     from dat_spark.workflows.registry import rollback as rollback
+    from dat_spark.workflows.stream import stream as stream
     from dat_spark.workflows.tag import tag as tag
     from dat_spark.workflows.translate import translate as translate
 
@@ -38,6 +40,8 @@ _HOMES = {
     "doctor": "dat_spark.workflows.doctor",
     "register": "dat_spark.workflows.registry",
     "rollback": "dat_spark.workflows.registry",
+    "measure_divergence": "dat_spark.workflows.divergence",
+    "stream": "dat_spark.workflows.stream",
     "tag": "dat_spark.workflows.tag",
     "translate": "dat_spark.workflows.translate",
 }

@@ -7,10 +7,11 @@ is shown with the keyword, `word_column`.
 import errno
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
-from typing import Self
+from types import MappingProxyType
+from typing import Any, Self
 
 # A flag that stands alone, so not part of a path or of quoted text. `--packages` is Spark's.
 _FLAG = re.compile(r"(?<![^\s(])--(?!packages)([a-z]+(?:-[a-z]+)*)(?=[.,;:)]?(?:\s|$))")
@@ -111,9 +112,10 @@ class StorageError(SetupError):
 
 
 class ThresholdError(DatSparkError):
-    """A measure crossed a threshold that the user set."""
+    """A measure crossed a threshold that the user set. The job has done all its work."""
 
     exit_code = 7
+    summary: Mapping[str, Any] = MappingProxyType({})
 
 
 class TooManyRejectsError(DatSparkError):

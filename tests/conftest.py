@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import dat_spark
 from dat_spark.synthetic import synthetic_corpus
+from tests.services.stores import s3_variables, store  # noqa: F401
 
 settings.register_profile(
     "seeded",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from dat_spark.cli.flags import JobFlags
 from dat_spark.cli.read_flags import ReadFlags
 from dat_spark.cli.terminal import progress_shown, show_summary
-from dat_spark.errors import DatSparkError
+from dat_spark.errors import DatSparkError, ThresholdError
 from dat_spark.io.protection import protect
 from dat_spark.workflows.job import Job, Summary, as_json
 from dat_spark.workflows.options import JobOptions
@@ -63,7 +63,8 @@ class CommandJob(Job):
                 self._work(work)
         except (Exception, KeyboardInterrupt) as error:
             known = DatSparkError.of(KeyboardInterrupt() if self._is_interrupted else error)
-            self._print_json("failed", {"error": str(known), "exit_code": known.exit_code})
+            done = known.summary if isinstance(known, ThresholdError) else {}
+            self._print_json("failed", {**done, "error": str(known), "exit_code": known.exit_code})
             if known is error:
                 raise
             raise known from error

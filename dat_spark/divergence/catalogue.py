@@ -20,6 +20,9 @@ class Measure:
     needs_language_model: bool = False
     depends_on_size: bool = False
     """Whether more of the same text changes it, beyond chance."""
+    needs_tagger: bool = False
+    is_level: bool = False
+    """Whether it describes the target alone, so that a value below its reference is far too."""
 
 
 def _complement(similarity: Floats) -> Floats:
@@ -83,5 +86,23 @@ MEASURES = {
         np.log,
         ",.0f",
         needs_language_model=True,
+    ),
+    "entities_per_token": Measure(
+        "Entities per token",
+        "How many entities the frozen model finds. The reference is its rate on the source.",
+        needs_tagger=True,
+        is_level=True,
+    ),
+    "entity_type_divergence": Measure(
+        "Divergence of entity types",
+        "How much the mix of types differs from that on the source, from 0 (the same) to 1 bit.",
+        depends_on_size=True,
+        needs_tagger=True,
+    ),
+    "entity_confidence": Measure(
+        "Confidence of entities",
+        "The mean confidence of the entities found. The reference is that on the source.",
+        needs_tagger=True,
+        is_level=True,
     ),
 }

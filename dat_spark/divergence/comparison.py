@@ -1,15 +1,17 @@
 """Targets against sources: the table of measures, with their references."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Floats
+from dat_spark._util.arrays import Floats, Ints
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset, LocalDataset
+from dat_spark.corpus.schema import OFFSETS
+from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.groups import WHOLE
 from dat_spark.divergence.measuring import Measured, Unit, measure
 from dat_spark.divergence.profile import ORIGINAL, Instruments, count_all
@@ -19,6 +21,8 @@ from dat_spark.divergence.sources import Sources
 MIN_GROUP_TOKENS = 200
 MAX_HELD_SENTENCES = 100_000
 """A source up to this size is counted in this process. A larger one's reference is a sample's."""
+MAX_TAGGED_SENTENCES = 5_000
+"""The frozen model is run on so much of a source, in runs spread over it."""
 
 MEASURE_ROWS = pa.schema(
     [
@@ -30,6 +34,9 @@ MEASURE_ROWS = pa.schema(
 )
 
 _NOT_SCORED = "the stored profile was not scored with this source's language model"
+_NO_ENTITIES = "the frozen model found no entity, or the target was not tagged"
+_NO_CONFIDENCE = "no entity has a confidence"
+_RUN_SENTENCES = 100
 _PLACE = ("document_id", "sentence_index")
 
 
@@ -39,6 +46,13 @@ class Comparison:
     measured: Measured
     table: pa.Table
     """`MEASURE_ROWS`. `group` is null for a whole target, and `note` says why a value is null."""
+    references: Mapping[tuple[str, bool], Reference]
+    """By source, and by whether they are for the measures that need a tagger."""
+
+    def margins(self, source: str, measure: str, sizes: Ints, rates: Floats) -> Floats:
+        """`Reference.margins`, or 0 for a source that is too small to tell."""
+        reference = self.references.get((source, MEASURES[measure].needs_tagger))
+        return reference.margins(measure, sizes, rates) if reference else np.zeros(len(sizes))
 
 
 class Comparer:
@@ -50,17 +64,33 @@ class Comparer:
         perplexity: bool = True,
         model: Model | None = None,
         min_group_tokens: int = MIN_GROUP_TOKENS,
+        tag: Callable[[Dataset], Dataset] | None = None,
     ) -> None:
+        """With `tag`, which adds `entities`, the outputs of targets that have them are measured."""
         corpora, held = {}, {}
         for name, corpus in sources.items():
-            corpora[name], held[name] = _held(corpus)
+            corpora[name], held[name] = _held(corpus, keeps_text=tag is not None)
         self.sources = Sources.of(corpora, perplexity)
         self.model, self.min_group_tokens = model, max(min_group_tokens, 1)
         self._references = {
-            name: Reference(self.sources, sentences)
+            (name, False): Reference(sentences, perplexity, self.sources.words)
             for name, sentences in held.items()
             if len(sentences) > 1
         }
+        if tag is not None:
+            samples = {
+                name: tag(sources[name].distribute(_runs(sentences))).select("tokens", "entities")
+                for name, sentences in held.items()
+            }
+            self._add_outputs({name: rows.collect() for name, rows in samples.items()})
+
+    def _add_outputs(self, tagged: Mapping[str, pa.Table]) -> None:
+        corpora = {name: LocalDataset.of(rows) for name, rows in tagged.items()}
+        types = Sources.of(corpora, perplexity=False, tagged=True).entity_types
+        self.sources = replace(self.sources, entity_types=types)
+        for name, rows in tagged.items():
+            if len(rows) > 1:
+                self._references[name, True] = Reference(rows, perplexity=False)
 
     def instruments(self, others: Sequence[Sources] = ()) -> Instruments:
         """What `count` must apply to a target, for these sources and for any others."""
@@ -77,7 +107,7 @@ class Comparer:
     def compare_profiles(self, profiles: Mapping[str, Dataset], grouped: bool) -> Comparison:
         """Measure profiles, whole and, if `grouped`, by the groups that they were counted in."""
         measured = measure(self.sources, profiles, grouped)
-        return Comparison(self.sources, measured, self._table(measured))
+        return Comparison(self.sources, measured, self._table(measured), self._references)
 
     def _table(self, measured: Measured) -> pa.Table:
         units = [unit for unit in measured.units if unit.translator == ORIGINAL]
@@ -93,17 +123,17 @@ class Comparer:
             "sentences": sentences,
             "tokens": tokens,
         }
-        notes = pa.array([f"too small: under {self.min_group_tokens} tokens", _NOT_SCORED])
+        too_small = f"too small: under {self.min_group_tokens} tokens"
 
         def shown(values: Floats) -> pa.Array:
             return pa.array(values, mask=small | np.isnan(values))
 
         parts = []
         for index, source in enumerate(self.sources.names):
-            reference = self._references.get(source)
-            references = reference.values(tokens) if reference else {}
+            references = self._reference_values(source, tokens)
             for name, values in measured.values.items():
                 value = values[rows, index]
+                notes = pa.array([too_small, _why_missing(name)])
                 fine = ~small & ~np.isnan(value)
                 columns = {
                     "source": pa.repeat(source, len(units)),
@@ -116,14 +146,36 @@ class Comparer:
                 parts.append(pa.table(columns | same_in_each, schema=MEASURE_ROWS))
         return pa.concat_tables(parts).combine_chunks()
 
+    def _reference_values(self, source: str, sizes: Ints) -> dict[str, Floats]:
+        return {
+            name: values
+            for (owner, is_tagged), reference in self._references.items()
+            if owner == source
+            for name, values in reference.values(sizes).items()
+            if MEASURES[name].needs_tagger == is_tagged
+        }
+
     def _translated_row(self, measured: Measured, unit: Unit) -> int:
         return measured.units.get(unit._replace(translator=self.model.id), -1) if self.model else -1
 
 
-def _held(source: Dataset) -> tuple[Dataset, pa.Table]:
+def _why_missing(measure: str) -> str:
+    if measure == "entity_confidence":
+        return _NO_CONFIDENCE
+    return _NO_ENTITIES if MEASURES[measure].needs_tagger else _NOT_SCORED
+
+
+def _runs(sentences: pa.Table) -> pa.Table:
+    runs = np.arange(len(sentences)) // _RUN_SENTENCES
+    chosen = np.linspace(0, runs[-1], MAX_TAGGED_SENTENCES // _RUN_SENTENCES).round()
+    return sentences.filter(np.isin(runs, chosen))
+
+
+def _held(source: Dataset, keeps_text: bool) -> tuple[Dataset, pa.Table]:
     """The source where it is best counted, and its sentences or a sample of them, in order."""
     place = [name for name in _PLACE if name in source.schema.names]
-    source = source.select("tokens", *place)
+    text = [field.name for field in OFFSETS if keeps_text and field.name in source.schema.names]
+    source = source.select("tokens", *place, *text)
     sentences = source.head(MAX_HELD_SENTENCES + 1)
     if len(sentences) <= MAX_HELD_SENTENCES:
         source = LocalDataset.of(sentences)

@@ -15,11 +15,12 @@ from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.schema import with_columns
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.groups import WHOLE
+from dat_spark.divergence.outputs import output_measures
 from dat_spark.divergence.overlap import OVERLAP, overlap_measures, sum_overlap
 from dat_spark.divergence.profile import (
+    FIXED_POINT,
     KEYS,
     LOG_PROBABILITY,
-    LOG_UNITS,
     ORIGINAL,
     PROFILE,
     SCORED,
@@ -87,6 +88,8 @@ def measure(sources: Sources, profiles: Mapping[str, Dataset], grouped: bool = F
     values |= {"length_difference": lengths, "length_difference_absolute": np.abs(lengths)}
     if sources.language_models:
         values |= _perplexities(sources, totals)
+    if sources.entity_types:
+        values |= output_measures(sources.entity_types, totals)
     words = frequent.select(["target", "key", "count"]).rename_columns({"key": "word"})
     ordered = {name: values[name] for name in MEASURES if name in values}
     return Measured(units, sentences, tokens, ordered, words)
@@ -142,7 +145,7 @@ def _perplexities(sources: Sources, totals: Mapping[tuple[str, str], Ints]) -> d
         np.column_stack([totals[kind, model.id] for model in sources.language_models])
         for kind in (SCORED, LOG_PROBABILITY)
     )
-    total = np.where((scored == sentences) & (scored > 0), logs / LOG_UNITS, np.nan)
+    total = np.where((scored == sentences) & (scored > 0), logs / FIXED_POINT, np.nan)
     return {
         "log_probability": total / sentences,
         "perplexity": 10 ** (-total / (tokens + sentences)),

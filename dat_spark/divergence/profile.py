@@ -9,9 +9,10 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints
-from dat_spark.corpus.dataset import Dataset, Shared
+from dat_spark._util.arrays import Ints, whole
+from dat_spark.corpus.dataset import Dataset, Shared, summed
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.divergence.groups import WHOLE, Grouping
 from dat_spark.lm.model import LanguageModel
@@ -26,7 +27,11 @@ ORIGINAL = ""
 # The fingerprint is a sum of the sentences' hashes, by which a batch is known again.
 WORD, SENTENCES, TOKENS, FINGERPRINT = "word", "sentences", "tokens", "fingerprint"
 SCORED, LOG_PROBABILITY = "scored_sentences", "log_probability"
-LOG_UNITS = 1 << 20
+# Of tagged text: its sentences, its entities by type, those with a confidence, and the sum of that.
+TAGGED, ENTITY, RATED, CONFIDENCE = "tagged_sentences", "entity", "rated_entities", "confidence"
+OUTPUT_KINDS = (TAGGED, ENTITY, RATED, CONFIDENCE)
+# Log probabilities and confidences are kept as whole numbers of this part of 1.
+FIXED_POINT = 1 << 20
 
 Translate = Callable[[pa.Array], pa.Array]
 
@@ -44,8 +49,19 @@ def count(
 ) -> Dataset:
     """One pass over a corpus, to `PROFILE` rows. Rows with the same keys are yet to be added."""
     grouping = Grouping.of(group_by, corpus.schema) if group_by else None
-    needed = corpus.select("tokens", grouping.column) if grouping else corpus.select("tokens")
+    needed = corpus.select(
+        *counted_columns(corpus.schema), *([grouping.column] if grouping else [])
+    )
     return needed.map(partial(_count_batch, grouping, instruments), PROFILE)
+
+
+def counted_columns(schema: pa.Schema) -> list[str]:
+    """`tokens`, and `entities` if the corpus has them in the form that `tag` gives."""
+    kind = schema.field("entities").type if "entities" in schema.names else pa.null()
+    is_tagged = pa.types.is_list(kind) and pa.types.is_struct(kind.value_type)
+    if is_tagged and {"label", "first_token"} <= {field.name for field in kind.value_type}:
+        return ["tokens", "entities"]
+    return ["tokens"]
 
 
 def count_all(
@@ -71,10 +87,34 @@ def _count_batch(
     for translator, translate in instruments().translators.items():
         texts[translator] = translate(batch["tokens"].combine_chunks())
     models = instruments().language_models
-    return pa.concat_tables(
+    parts = [
         _count_text(translator, Encoded.of(tokens), groups, models)
         for translator, tokens in texts.items()
-    )
+    ]
+    if "entities" in counted_columns(batch.schema):
+        parts.append(_count_entities(batch, groups.dictionary_decode()))
+    return pa.concat_tables(parts)
+
+
+def _count_entities(batch: pa.Table, groups: pa.Array) -> pa.Table:
+    def rows(kind: str, owners: pa.Array, keys: pa.Array | None, counts: Ints | int) -> pa.Table:
+        size = len(owners)
+        keys = pa.repeat("", size) if keys is None else keys
+        columns = [pa.repeat(ORIGINAL, size), owners, pa.repeat(kind, size), keys]
+        return pa.table([*columns, np.zeros(size, np.int64) + counts], schema=PROFILE)
+
+    lists = whole(batch["entities"])
+    entities, owners = lists.flatten(), groups.take(pc.list_parent_indices(lists))
+    has_words = pc.greater(pc.list_value_length(whole(batch["tokens"])), 0)
+    parts = [
+        rows(TAGGED, groups.filter(pc.and_(has_words, lists.is_valid())), None, 1),
+        rows(ENTITY, owners, entities.field("label"), 1),
+    ]
+    if entities.type.get_field_index("confidence") >= 0:
+        rated = owners.filter(entities.field("confidence").is_valid())
+        sure = np.rint(entities.field("confidence").drop_null().to_numpy() * float(FIXED_POINT))
+        parts += [rows(RATED, rated, None, 1), rows(CONFIDENCE, rated, None, sure.astype(np.int64))]
+    return summed(pa.concat_tables(parts), *KEYS)
 
 
 def _count_text(
@@ -107,6 +147,6 @@ def _count_text(
         total(FINGERPRINT, "", text.sentence_hashes() & 0xFFFFFF),
     ]
     for model_id, model in models.items():
-        scores = np.rint(model.score(text) * LOG_UNITS).astype(np.int64)
+        scores = np.rint(model.score(text) * FIXED_POINT).astype(np.int64)
         parts += [total(SCORED, model_id, 1), total(LOG_PROBABILITY, model_id, scores)]
     return pa.concat_tables(parts)

@@ -13,7 +13,7 @@ from dat_spark._util.arrays import Ints
 from dat_spark.corpus.dataset import Dataset, summed
 from dat_spark.corpus.encoded import Vocabulary
 from dat_spark.divergence.catalogue import TOP_SIZES
-from dat_spark.divergence.profile import SENTENCES, WORD, count, merge
+from dat_spark.divergence.profile import ENTITY, SENTENCES, WORD, count, merge
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.lm.kneser_ney import train_language_model
 from dat_spark.lm.model import LanguageModel
@@ -29,6 +29,8 @@ class Sources:
     """As [word, source]."""
     sentences: Ints
     language_models: tuple[LanguageModel, ...] = ()
+    entity_types: tuple[dict[str, int], ...] = ()
+    """If the sources are tagged, how often each has each type."""
 
     @classmethod
     def of(
@@ -36,17 +38,24 @@ class Sources:
         corpora: Mapping[str, Dataset],
         perplexity: bool = True,
         words: Vocabulary | None = None,
+        tagged: bool = False,
     ) -> Self:
-        """Count the corpora. Given `words`, which must hold all of theirs, keep that order."""
+        """Count the corpora. Given `words`, which must hold all of theirs, keep that order.
+
+        If they are `tagged`, their entities are counted too.
+        """
         if not corpora:
             raise ConfigError("at least one source is needed")
-        tallies, sentences = [], []
+        tallies, sentences, types = [], [], []
         for name, corpus in corpora.items():
             rows = merge(count(corpus)).collect()
             tallies.append(rows.filter(pc.field("kind") == WORD).select(["key", "count"]))
             if not tallies[-1].num_rows:
                 raise InputError(f"the source {name} is empty")
             sentences.append(rows.filter(pc.field("kind") == SENTENCES)["count"][0].as_py())
+            if tagged:
+                found = rows.filter(pc.field("kind") == ENTITY).to_pylist()
+                types.append({row["key"]: row["count"] for row in found})
         if words is None:
             together = summed(pa.concat_tables(tallies), "key")
             words = Vocabulary(together.sort_by([("count", "descending"), ("key", "ascending")])[0])
@@ -54,7 +63,7 @@ class Sources:
         for source, tally in enumerate(tallies):
             counts[words.ids_of(tally["key"]), source] = tally["count"].to_numpy()
         models = tuple(map(train_language_model, corpora.values())) if perplexity else ()
-        return cls(tuple(corpora), words, counts, np.array(sentences), models)
+        return cls(tuple(corpora), words, counts, np.array(sentences), models, tuple(types))
 
     @cached_property
     def tokens(self) -> Ints:

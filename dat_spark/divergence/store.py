@@ -5,7 +5,7 @@
     batches/NAME/counts/*.parquet
 
 Executors write and read the counts, so the vocabulary never passes through the driver. A batch
-appears by one rename and is never changed, so a killed job leaves the profile as it was.
+exists once its contents are written, which is last, so a killed job leaves the profile as it was.
 """
 
 import hashlib
@@ -21,9 +21,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dat_spark.corpus.dataset import Dataset, LocalDataset
-from dat_spark.divergence.profile import FINGERPRINT, ORIGINAL, PROFILE, SENTENCES, TOKENS, merge
-from dat_spark.errors import ConfigError, ModelError
-from dat_spark.io.atomic import PathLike, local_path, staged
+from dat_spark.divergence.profile import (
+    FINGERPRINT,
+    ORIGINAL,
+    OUTPUT_KINDS,
+    PROFILE,
+    SENTENCES,
+    TOKENS,
+    merge,
+)
+from dat_spark.errors import ConfigError, MissingDriverError, ModelError
+from dat_spark.io.location import Location, PathLike
 from dat_spark.io.stored import MANIFEST, Format, content_id
 
 FORMAT = Format("profile", 1)
@@ -39,9 +47,11 @@ class Batch:
 
 
 def is_profile(path: PathLike) -> bool:
-    if "://" in str(path).removeprefix("file://"):
+    folder = Location.of(path)
+    try:
+        return (folder / MANIFEST).is_file() and (folder / "batches").is_folder()
+    except MissingDriverError:  # Spark may still read it, as a Delta table.
         return False
-    return (local_path(path) / MANIFEST).is_file() and (local_path(path) / "batches").is_dir()
 
 
 def require_grouping(path: PathLike, group_by: str | None) -> None:
@@ -61,19 +71,22 @@ def batch_id_of(counts: Dataset) -> str:
 
 def add_batch(path: PathLike, counts: Dataset, batch_id: str, group_by: str | None = None) -> bool:
     """Add counts to a profile, which is made if need be. False if it has this batch already."""
-    if not (local_path(path) / MANIFEST).exists():
+    profile = Location.of(path)
+    if not (profile / MANIFEST).exists():
         FORMAT.require_free(path, overwrite=True)
         FORMAT.save(path, {"group_by": group_by}, {})
     require_grouping(path, group_by)
-    place = local_path(path) / "batches" / hashlib.sha256(batch_id.encode()).hexdigest()[:24]
-    if place.exists():
+    batch = profile / "batches" / hashlib.sha256(batch_id.encode()).hexdigest()[:24]
+    if _is_complete(batch):
         return False
-    with staged(place) as folder:
-        (folder / "counts").mkdir(parents=True)
-        shutil.copymode(place.parent.parent.parent, folder / "counts")  # for the executors
-        files = merge(counts).map(partial(_write, folder / "counts"), _FILES).collect()
-        details = {"id": batch_id, "added": datetime.now(UTC).isoformat()}
-        _BATCH.save(folder / "contents", details, {"files": files})
+    batch.remove()  # What a killed job has left.
+    if batch.is_local:  # Executors of another user must be able to write here.
+        Path(batch / "counts").mkdir(parents=True)
+        shutil.copymode(profile.parent, batch / "counts")
+    words = merge(counts.map(_without_outputs, PROFILE))
+    files = words.map(partial(_write, batch / "counts"), _FILES).collect()
+    details = {"id": batch_id, "added": datetime.now(UTC).isoformat()}
+    _BATCH.save(batch / "contents", details, {"files": files})
     return True
 
 
@@ -81,7 +94,8 @@ def batches(path: PathLike) -> list[Batch]:
     """The profile's batches, oldest first."""
     FORMAT.manifest(path)
     found = []
-    for folder in (local_path(path) / "batches").glob("[!.]*"):
+    folders = [entry.location for entry in (Location.of(path) / "batches").children()]
+    for folder in filter(_is_complete, folders):
         stored = _BATCH.load(folder / "contents")
         files = stored.tables["files"]
         paths = [str(folder / "counts" / Path(name).name) for name in files["file"].to_pylist()]
@@ -101,11 +115,22 @@ def _text_totals(counts: pa.Table) -> pa.Table:
     return counts.filter(totals & (pc.field("translator") == ORIGINAL))
 
 
-def _write(folder: Path, counts: pa.Table) -> pa.Table:
+def _is_complete(batch: Location) -> bool:
+    return (batch / "contents" / MANIFEST).is_file()
+
+
+def _without_outputs(counts: pa.Table) -> pa.Table:
+    """A profile does not say which frozen model tagged a batch, so it keeps only the words."""
+    return counts.filter(~pc.field("kind").isin(OUTPUT_KINDS))
+
+
+def _write(folder: Location, counts: pa.Table) -> pa.Table:
     # A task that is run again writes another file, and only one of the two is listed.
-    file = folder / f"{uuid4().hex}.parquet"
-    pq.write_table(counts, file, compression="zstd")
-    return pa.table([[file.name], [hashlib.sha256(file.read_bytes()).hexdigest()]], schema=_FILES)
+    file, sink = folder / f"{uuid4().hex}.parquet", pa.BufferOutputStream()
+    pq.write_table(counts, sink, compression="zstd")
+    content = bytes(sink.getvalue())
+    file.write_bytes(content)
+    return pa.table([[file.name], [hashlib.sha256(content).hexdigest()]], schema=_FILES)
 
 
 def _read(files: pa.Table) -> pa.Table:
@@ -113,7 +138,7 @@ def _read(files: pa.Table) -> pa.Table:
 
 
 def _read_file(row: dict[str, str]) -> pa.Table:
-    file = Path(row["file"])
+    file = Location(row["file"])
     content = file.read_bytes() if file.is_file() else b""
     if hashlib.sha256(content).hexdigest() != row["checksum"]:
         raise ModelError(f"{file} is missing or damaged; remove its batch and add it again")

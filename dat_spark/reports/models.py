@@ -40,24 +40,41 @@ def ranking_cells(ranking: Ranking) -> list[dict[str, str]]:
 
 def ranking_figure(ranking: Ranking) -> Figure:
     """Each model's gain with its interval, beside its speed and size."""
+    figure = _figure(ranking, panels=3)
+    _draw(ranking, figure.axes)
+    return figure
+
+
+def _panels(ranking: Ranking) -> dict[str, str]:
+    """The same as three images, by title, which a narrow page can put one below the other."""
+    figures = [_figure(ranking, panels=1) for _ in range(3)]
+    _draw(ranking, [figure.axes[0] for figure in figures])
+    return {figure.axes[0].get_title("left"): embedded(figure) for figure in figures}
+
+
+def _figure(ranking: Ranking, panels: int) -> Figure:
+    figure = Figure((3.7 * panels, 0.25 + 0.45 * len(ranking.standings)), layout="constrained")
+    figure.subplots(1, panels)
+    return figure
+
+
+def _draw(ranking: Ranking, panels: Sequence[Axes]) -> None:
     standings = [standing for standing in ranking.standings if standing.name != UNADAPTED]
-    figure = Figure(figsize=(11, 1.1 + 0.36 * len(standings)), layout="constrained")
-    gains, speeds, sizes = figure.subplots(1, 3, sharey=True, width_ratios=[2, 1, 1])
+    # Long names are cut, and may then differ only by their ranks.
+    labels = [f"{ranking.standings.index(s) + 1}. {figure_label(s.name, 44)}" for s in standings]
+    gains, speeds, sizes = panels
+    _label(gains, f"Gain in {SCORE_NAMES[ranking.basis]} over no adaptation", labels)
+    _label(speeds, "Million tokens a second", labels)
+    _label(sizes, "Megabytes in memory", labels)
     for place, standing in enumerate(standings):
         gain = standing.score - ranking[UNADAPTED].score
         colour = COLOURS[0] if gain > 0 else COLOURS[1]
         gains.plot(gain, place, "o", color=colour)
         if standing.gain is not None:
             gains.hlines(place, standing.gain.low, standing.gain.high, color=colour)
-    gains.axvline(0, color=COLOURS[-1], linewidth=0.8)
-    # Long names are cut, and may then differ only by their ranks.
-    labels = [f"{ranking.standings.index(s) + 1}. {figure_label(s.name)}" for s in standings]
-    gains.set_yticks(range(len(standings)), labels)
-    gains.invert_yaxis()
-    _titled(gains, f"Gain in {SCORE_NAMES[ranking.basis]} over no adaptation")
-    _bars(speeds, [(s.tokens_per_second or 0) / 1e6 for s in standings], "Million tokens a second")
-    _bars(sizes, [s.megabytes or 0 for s in standings], "Megabytes in memory")
-    return figure
+        speeds.barh(place, (standing.tokens_per_second or 0) / 1e6, 0.3, color=COLOURS[5])
+        sizes.barh(place, standing.megabytes or 0, 0.3, color=COLOURS[5])
+    gains.axvline(0, color=COLOURS[-1], linewidth=0.5, alpha=0.5)
 
 
 def models_page(ranking: Ranking, decision: str | None = None) -> str:
@@ -73,7 +90,7 @@ def models_page(ranking: Ranking, decision: str | None = None) -> str:
         notice=LABEL_FREE_NOTICE if ranking.basis == "label-free" else None,
         decision=decision,
         rows=ranking_cells(ranking),
-        figure=embedded(ranking_figure(ranking)),
+        figures=_panels(ranking),
         best=best,
         rivals={
             rival: disagreements(contest, best, rival)
@@ -89,12 +106,10 @@ def _difference(gain: Gain | None) -> str:
     return f"{gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f}), p = {gain.p_value:.2g}"
 
 
-def _bars(axes: Axes, values: Sequence[float], title: str) -> None:
-    axes.barh(range(len(values)), values, height=0.55, color=COLOURS[5])
-    axes.tick_params(left=False)
-    _titled(axes, title)
-
-
-def _titled(axes: Axes, title: str) -> None:
-    axes.set_title(title, loc="left", fontsize=10)
-    axes.spines[["top", "right"]].set_visible(False)
+def _label(axes: Axes, title: str, labels: Sequence[str]) -> None:
+    """A row for each label, which stands above it."""
+    axes.set(ylim=(len(labels) - 0.6, -0.7), yticks=[])
+    for place, label in enumerate(labels):
+        axes.text(0.01, place - 0.24, label, fontsize=9, transform=axes.get_yaxis_transform())
+    axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
+    axes.spines[["top", "right", "left"]].set_visible(False)

@@ -36,9 +36,9 @@ def shortened(text: str, length: int = 40) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
-def figure_label(text: str) -> str:
+def figure_label(text: str, length: int = 40) -> str:
     """Users' text for a figure, where two dollar signs would otherwise start a formula."""
-    return visible(shortened(text)).replace("$", r"\$")
+    return visible(shortened(text, length)).replace("$", r"\$")
 
 
 def embedded(figure: Figure) -> str:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import tempfile
 import time
 import warnings
 from collections.abc import Iterator, Mapping
@@ -120,6 +121,14 @@ class Run:
 
     def log_text(self, text: str, name: str) -> None:
         self.attempt(lambda client: client.log_text(self.id, text, name))
+
+    def log_bytes(self, content: bytes, name: str) -> None:
+        def send(client: "MlflowClient") -> None:
+            with tempfile.TemporaryDirectory() as scratch:
+                Path(scratch, name).write_bytes(content)
+                client.log_artifact(self.id, str(Path(scratch, name)))
+
+        self.attempt(send)
 
     def set_tag(self, name: str, value: str) -> None:
         self.attempt(lambda client: client.set_tag(self.id, name, redacted(value)[:5_000]))

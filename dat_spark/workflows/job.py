@@ -27,7 +27,7 @@ from dat_spark.corpus.files import File, find
 from dat_spark.corpus.manifests import is_manifest
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading import Plan, delta_table, fingerprint, is_delta
-from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError
+from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
 from dat_spark.frozen.protocol import Tagger
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import inputs_protected, protect
@@ -97,14 +97,22 @@ class Job:
                 overwrite = bool(self._arguments.get("overwrite"))
                 output = Output.of(self.options.rejected, None, overwrite)
                 self._rejects = Rejects(output, self.options.max_rejected_share)
-            yield self
-            if self._rejects:
-                self._rejects.settle()
-                self.summary |= self._rejects.summary()
-            self.summary["seconds"] = round(time.monotonic() - started, 2)
-            self.run.log_metrics({k: v for k, v in self.summary.items() if type(v) in (int, float)})
-            self.run.log_text(as_json(self.summary), "summary.json")
-            self.summary["run_id"] = self.run.id or None
+            try:
+                yield self
+            except ThresholdError as alert:  # The work is done, so it has a summary too.
+                self._complete_summary(started)
+                alert.summary = self.summary
+                raise
+            self._complete_summary(started)
+
+    def _complete_summary(self, started: float) -> None:
+        if self._rejects:
+            self._rejects.settle()
+            self.summary |= self._rejects.summary()
+        self.summary["seconds"] = round(time.monotonic() - started, 2)
+        self.run.log_metrics({k: v for k, v in self.summary.items() if type(v) in (int, float)})
+        self.run.log_text(as_json(self.summary), "summary.json")
+        self.summary["run_id"] = self.run.id or None
 
     def expect(
         self,

@@ -6,7 +6,8 @@ import pytest
 from deltalake import DeltaTable
 from mlflow import MlflowClient
 
-from dat_spark.errors import ConfigError
+import dat_spark
+from dat_spark.errors import ConfigError, ThresholdError
 from dat_spark.workflows.named import folder_of, named_paths
 
 QUICK = ("--in-process", "--no-tracking")
@@ -51,6 +52,7 @@ def test_a_crossed_threshold_exits_with_7_after_the_report(cli, tmp_path):
     assert "Threshold crossed" in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.versions
 def test_daily_runs_keep_a_profile_and_a_history(cli, spark, tmp_path):
     def run(day, at, *flags):
         corpora = ("--source", "news=news.tok", "--target", f"crawl={day}.jsonl")
@@ -100,3 +102,22 @@ def test_names():
     assert folder_of("models/", "../x") == "models/%2E%2E%2Fx"
     with pytest.raises(ConfigError, match="write NAME=PATH"):
         named_paths(["a="], "--source")
+
+
+def test_the_library_takes_tables_and_writes_to_any_store(store, source, target, model):
+    def capitals(rows):
+        return [["B-X" if word.isupper() else "O" for word in row] for row in rows]
+
+    with pytest.raises(ThresholdError, match="target_tokens_unknown of target") as alert:
+        dat_spark.measure_divergence(
+            source,
+            target,
+            output=store / "out",
+            profiles=store / "profiles",
+            fail_above={"target_tokens_unknown": "2x"},
+        )
+    assert b"crossed a limit" in store.of(alert.value.summary["report"]).read_bytes()
+    stored = dat_spark.measure_divergence(source, {"target": store / "profiles/target"})
+    assert stored.drop_columns("group").to_pylist() == alert.value.summary["measures"]
+    tagged = dat_spark.measure_divergence(source, target, model=model, tagger=capitals)
+    assert "entities_per_token" in tagged["measure"].to_pylist()

@@ -14,9 +14,8 @@ from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.divergence import comparison
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.comparison import Comparer
-from dat_spark.divergence.thresholds import Threshold, crossings
 from dat_spark.divergence.words import Context, contexts, word_shares
-from dat_spark.errors import ConfigError, InputError
+from dat_spark.errors import InputError
 from dat_spark.lm.arpa import write_arpa
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.synthetic import synthetic_corpus
@@ -99,7 +98,7 @@ def test_spark_gives_the_same_bits_whatever_the_partitions(spark, source, target
 
 def test_a_corpus_is_no_distance_from_itself(source):
     found = values(Comparer({"a": LocalDataset.of(source)}).compare({"b": LocalDataset.of(source)}))
-    assert list(found) == list(MEASURES)
+    assert list(found) == [name for name in MEASURES if not MEASURES[name].needs_tagger]
     assert all(map(math.isfinite, found.values()))
     assert found["jensen_shannon"] == found["target_tokens_unknown"] == 0
     assert found["cosine_top_50"] == pytest.approx(1)
@@ -164,26 +163,3 @@ def test_words_account_for_the_divergence():
 def test_a_context_stays_in_its_sentence():
     sentences = pa.table({"tokens": [["a", "b"], ["c", "z", "d"], ["z"]]})
     assert contexts(sentences, ["z", "absent"]) == {"z": Context("c", "z", "d")}
-
-
-def test_thresholds():
-    compared = Comparer({"s": corpus(["a b"])}).compare({"t": corpus(["a z"])})
-    limits = [("0.4", True), ("0.5", True), ("0.6", False)]
-    thresholds = [Threshold.parse(f"target_tokens_unknown={n}", above) for n, above in limits]
-    assert crossings(compared.table, thresholds) == [
-        "target_tokens_unknown of t against s is 0.5, above 0.4",
-        "target_tokens_unknown of t against s is 0.5, below 0.6",
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("oov=1", "no such measure"),
-        ("jensen_shannon=nan", "MEASURE=NUMBER"),
-        ("perplexity=9", "--no-perplexity"),
-    ],
-)
-def test_a_bad_threshold(text, cause):
-    with pytest.raises(ConfigError, match=cause):
-        Threshold.parse(text, above=True, perplexity=False)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from dat_spark.divergence import store
+from dat_spark.divergence import store as profiles
 from dat_spark.divergence.comparison import Comparer
 from dat_spark.divergence.profile import count, count_all, merge
 from dat_spark.errors import ConfigError, InputError, ModelError, OutputError
@@ -14,69 +14,71 @@ ENGINE = corpus([])
 
 
 def stored(path):
-    return as_dict(merge(store.load_profile(path, ENGINE)))
+    return as_dict(merge(profiles.load_profile(path, ENGINE)))
 
 
-def test_batches_add_up_and_are_added_once(tmp_path):
+def test_batches_add_up_and_are_added_once(store):
     days = [("monday", MONDAY), ("../tuesday", TUESDAY), ("monday", MONDAY)]
-    added = [store.add_batch(tmp_path, count(corpus(text)), name) for name, text in days]
+    added = [profiles.add_batch(store, count(corpus(text)), name) for name, text in days]
     assert added == [True, True, False]
-    assert store.is_profile(tmp_path)
-    assert [batch.id for batch in store.batches(tmp_path)] == ["monday", "../tuesday"]
-    assert stored(tmp_path) == as_dict(merge(count(corpus(MONDAY + TUESDAY))))
+    assert profiles.is_profile(store)
+    assert [batch.id for batch in profiles.batches(store)] == ["monday", "../tuesday"]
+    assert stored(store) == as_dict(merge(count(corpus(MONDAY + TUESDAY))))
 
 
 def test_a_batch_is_known_by_its_text():
     texts = [MONDAY, MONDAY[::-1], ["b a c", "a ."]]
-    first, reordered, other = (store.batch_id_of(count(corpus(text, 1))) for text in texts)
+    first, reordered, other = (profiles.batch_id_of(count(corpus(text, 1))) for text in texts)
     assert first == reordered != other
 
 
-def test_a_failed_batch_leaves_nothing(tmp_path):
-    store.add_batch(tmp_path, count(corpus(MONDAY)), "monday")
-    before = stored(tmp_path)
+def test_a_failed_batch_leaves_nothing(store):
+    profiles.add_batch(store, count(corpus(MONDAY)), "monday")
+    before = stored(store)
     with pytest.raises(InputError):
-        store.add_batch(tmp_path, count(corpus([["a"], [None]], 1)), "tuesday")
-    assert stored(tmp_path) == before
-    assert store.add_batch(tmp_path, count(corpus(TUESDAY)), "tuesday")
+        profiles.add_batch(store, count(corpus([["a"], [None]], 1)), "tuesday")
+    assert stored(store) == before
+    assert profiles.add_batch(store, count(corpus(TUESDAY)), "tuesday")
 
 
 def test_perplexity_of_counts_from_another_source_is_null_with_a_note(tmp_path):
     comparer = Comparer({"source": corpus(MONDAY)})
     scored = count_all({"": corpus(TUESDAY)}, None, comparer.instruments())[""]
-    store.add_batch(tmp_path, scored, "scored")
-    profiles = {"target": store.load_profile(tmp_path, ENGINE)}
+    profiles.add_batch(tmp_path, scored, "scored")
+    counts = {"target": profiles.load_profile(tmp_path, ENGINE)}
     direct = comparer.compare({"target": corpus(TUESDAY)})
-    assert comparer.compare_profiles(profiles, grouped=False).table == direct.table
+    assert comparer.compare_profiles(counts, grouped=False).table == direct.table
 
-    store.add_batch(tmp_path, count(corpus(TUESDAY)), "not scored")
-    compared = comparer.compare_profiles({"t": store.load_profile(tmp_path, ENGINE)}, grouped=False)
+    profiles.add_batch(tmp_path, count(corpus(TUESDAY)), "not scored")
+    compared = comparer.compare_profiles(
+        {"t": profiles.load_profile(tmp_path, ENGINE)}, grouped=False
+    )
     assert values(compared)["perplexity"] is None
     assert "was not scored" in values(compared, "note")["perplexity"]
     assert values(compared)["jensen_shannon"] == values(direct)["jensen_shannon"]
 
 
 def test_damage_is_reported(tmp_path):
-    store.add_batch(tmp_path, count(corpus(MONDAY)), "monday")
+    profiles.add_batch(tmp_path, count(corpus(MONDAY)), "monday")
     next(tmp_path.glob("batches/*/counts/*.parquet")).write_bytes(b"PAR1")
     with pytest.raises(ModelError, match="missing or damaged"):
         stored(tmp_path)
 
 
 def test_a_profile_keeps_its_grouping_and_its_folder(tmp_path):
-    store.add_batch(tmp_path / "profile", count(corpus(MONDAY)), "monday")
+    profiles.add_batch(tmp_path / "profile", count(corpus(MONDAY)), "monday")
     with pytest.raises(ConfigError, match="grouped by nothing, and this run by host"):
-        store.add_batch(tmp_path / "profile", count(corpus(MONDAY)), "again", "host")
+        profiles.add_batch(tmp_path / "profile", count(corpus(MONDAY)), "again", "host")
     with pytest.raises(OutputError, match="is not a profile"):
-        store.add_batch(tmp_path, count(corpus(MONDAY)), "monday")
+        profiles.add_batch(tmp_path, count(corpus(MONDAY)), "monday")
 
 
 def test_version_1_opens():
     comparer = Comparer({"source": corpus(MONDAY)}, min_group_tokens=1)
-    profile = store.load_profile(FIXTURE, ENGINE)
+    profile = profiles.load_profile(FIXTURE, ENGINE)
     text = corpus(MONDAY + TUESDAY, day=["monday"] * 2 + ["tuesday"] * 2)
     direct = comparer.compare({"target": text}, "day")
     assert comparer.compare_profiles({"target": profile}, grouped=True).table == direct.table
     # A batch that is delivered again must still be known.
     monday = count(corpus(MONDAY, day=["monday"] * 2), "day")
-    assert store.batches(FIXTURE)[0].id == store.batch_id_of(monday)
+    assert profiles.batches(FIXTURE)[0].id == profiles.batch_id_of(monday)

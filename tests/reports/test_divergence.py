@@ -10,10 +10,14 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import sync_playwright
 
+import dat_spark
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.divergence.comparison import Comparer
+from dat_spark.divergence.thresholds import Alert, Threshold, crossings
+from dat_spark.evaluation.crf import Crf
 from dat_spark.mixture.choice import CHOICES
 from dat_spark.reports.divergence import divergence_page
+from dat_spark.reports.models import models_page
 from dat_spark.synthetic import synthetic_corpus
 from tests.divergence.corpora import corpus
 from tests.mixture.treebanks import treebank
@@ -49,6 +53,9 @@ def opened(browser, tmp_path, request):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
         assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
+        page.set_viewport_size({"width": 375, "height": 700})
+        page.screenshot(path=pictures / f"{request.node.name}-phone.png", full_page=True)
+        assert page.evaluate("document.documentElement.scrollWidth <= window.innerWidth")
         assert "nan" not in page.inner_text("main").lower().split()
         return page
 
@@ -63,17 +70,40 @@ def test_one_corpus(opened, source, target, model):
     )
     choice = {"target": "mouse", "mixture": "fly=1", "predicted": 71.2, "low": 65, "high": 77.4}
     choices = pa.Table.from_pylist([choice], CHOICES)
-    page = opened(divergence_page(comparison, {"mouse": drifting}, None, choices, ["too far"]))
+    page = opened(divergence_page(comparison, {"mouse": drifting}, None, choices))
 
     summary = page.inner_text("section.summary")
     unknown = comparison.table.to_pylist()[5]
     assert unknown["measure"] == "target_tokens_unknown"
-    assert f"mouse is far from fly. {unknown['value']:.1%} of its" in summary
+    assert "mouse is far from fly." in summary
+    assert f"{unknown['value']:.1%} of its" in summary
     assert f"After translation, {unknown['translated']:.1%} are." in summary
     assert "about 71.2 (65 to 77.4)" in summary
-    assert "Threshold crossed: too far." in summary
+    assert page.locator(".alert, .crossed").count() == 0
     assert page.locator("mark").first.inner_text() in {"liver", "kidney", "spleen"}
-    assert page.locator("img").count() == 1
+    assert page.locator("img").count() == 3
+
+
+def test_words_and_colour_agree_with_the_alert(opened, source):
+    same = LocalDataset.of(synthetic_corpus("source", 300, seed=1))
+    comparison = Comparer({"fly": LocalDataset.of(source)}).compare({"again": same})
+    assert "again is close to fly" in opened(divergence_page(comparison)).inner_text(".summary")
+
+    alerts = crossings(comparison, [Threshold("length_difference", -5, above=True)])
+    page = opened(divergence_page(comparison, alerts=alerts))
+    assert "again has crossed a limit against fly. Length difference" in page.inner_text(".summary")
+    crossed = page.locator("main > .columns .map", has=page.locator(".crossed"))
+    assert crossed.locator("h3").all_inner_texts() == ["Length difference"]
+
+
+def test_the_ranking_reads_at_phone_width(opened, source, target, model):
+    models = {"method=paper min_confidence=0.5 top_k=all": model, "plain": model}
+    ranking = dat_spark.compare(models, target, Crf.train(source))
+    page = opened(models_page(ranking, "models:/genes@production is left as it is"))
+    assert page.evaluate(
+        "[...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)"
+    )
+    assert page.evaluate("[...document.images].every(i => i.width > 0.9 * i.naturalWidth)")
 
 
 def test_markup_stays_text(opened):
@@ -87,11 +117,12 @@ def test_markup_stays_text(opened):
         )
         for day in (1, 2)
     )
-    page = opened(divergence_page(comparison, {NAME: target.collect()}, history, None, [TOKEN]))
+    alerts = [Alert(Threshold("perplexity", 1, True), NAME, NAME, TOKEN, 2, None)]
+    page = opened(divergence_page(comparison, {NAME: target.collect()}, history, None, alerts))
 
     assert page.locator("script, [onerror]").count() == 0
-    assert page.locator("img").count() == 1
-    assert NAME in page.locator("img").get_attribute("alt")
+    assert page.locator("img").count() == 3
+    assert NAME in page.locator("img").first.get_attribute("alt")
     assert TOKEN in page.locator("mark").all_inner_texts()
     assert NAME in page.inner_text("section.summary")
     assert "\u202e" not in page.inner_text("main")

@@ -1,35 +1,63 @@
-"""A Kafka topic as the input of a stream. A message is a JSON object or a document of text."""
+"""A Kafka topic as the input of a stream, on Structured Streaming."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import json
+import threading
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Self
 
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from dat_spark.corpus.files import File
+from dat_spark._util.progress import report
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.pieces import Piece
-from dat_spark.corpus.readers import jsonl
-from dat_spark.corpus.records import Filtered, Outcome, Record, Rejected, Tally
-from dat_spark.errors import ConfigError
+from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 from dat_spark.spark.dataset import SparkDataset
-from dat_spark.spark.stream.ledger import RECORDS, SENTENCES_OR_DELIVERIES, Delivery, Ledger
+from dat_spark.spark.reading import spark_path
+from dat_spark.spark.stream.brokers import Description, describe
+from dat_spark.spark.stream.ledger import RECORDS, with_deliveries
+from dat_spark.spark.stream.messages import rows_of
+from dat_spark.spark.stream.running import Stream
 
 SCHEME = "kafka://"
+
+# Options of Spark's source, which it reads in any letter case. All others are the consumer's.
+_STARTS = ("startingoffsets", "startingoffsetsbytimestamp", "startingtimestamp")
+_SOURCE_OPTIONS = {
+    *_STARTS,
+    *("startingoffsetsbytimestampstrategy", "failondataloss", "groupidprefix", "minpartitions"),
+    *("maxoffsetspertrigger", "minoffsetspertrigger", "maxtriggerdelay"),
+    *("kafkaconsumer.polltimeoutms", "fetchoffset.numretries", "fetchoffset.retryintervalms"),
+}
+_OUR_CHOICE = {"subscribe", "subscribepattern", "assign", "endingoffsets", "auto.offset.reset"}
+
+
+@dataclass(frozen=True)
+class _Generation:
+    """One making of a topic. Offsets in the ledger from before `first_batch` are another's."""
+
+    number: int = 0
+    topic_id: str | None = None
+    first_batch: int = 1
+
+    @property
+    def suffix(self) -> str:
+        """For names that must differ from one generation to the next."""
+        return f"~{self.number}" if self.number else ""
+
+
+class _RemadeError(Exception):
+    """The topic was deleted and made again while the query ran."""
 
 
 @dataclass(frozen=True)
 class Topic:
-    servers: str
     topic: str
     options: ReadOptions
-    max_records: int
-    # Of the Kafka consumer, such as `security.protocol`.
-    properties: Mapping[str, str] = field(default_factory=dict)
+    consumer_properties: Mapping[str, str]
+    source_options: Mapping[str, str]
 
     @classmethod
     def of(
@@ -40,82 +68,137 @@ class Topic:
             raise ConfigError(f"{uri}: a topic is named as {SCHEME}HOST:PORT/TOPIC")
         if options.format not in (None, "jsonl", "text", "tokens"):
             raise ConfigError("a Kafka message is read as jsonl, text or tokens")
-        return cls(servers, topic, options, max_records, properties)
+        consumer = {"bootstrap.servers": servers, "isolation.level": "read_committed"}
+        source = {"maxoffsetspertrigger": str(max_records)}
+        for given, value in properties.items():
+            name = given.removeprefix("kafka.")
+            if name.lower() in _OUR_CHOICE:
+                raise ConfigError(
+                    f"kafka: {given} can't be set; --input names the topic, and startingOffsets "
+                    "says where to begin"
+                )
+            if name.lower() in _SOURCE_OPTIONS:
+                source[name.lower()] = str(value)
+            else:
+                consumer[name] = str(value)
+        return cls(topic, options, consumer, source)
 
     @property
     def name(self) -> str:
         # Brokers come and go, so they are no part of it.
         return f"kafka:{self.topic}"
 
-    def stream(self, spark: SparkSession, ledger: Ledger) -> DataFrame:
-        options = {
-            "kafka.bootstrap.servers": self.servers,
-            "kafka.isolation.level": "read_committed",
-            "subscribe": self.topic,
-            "startingOffsets": "earliest",
-            "maxOffsetsPerTrigger": str(self.max_records),
-        } | {f"kafka.{name.removeprefix('kafka.')}": v for name, v in self.properties.items()}
-        return spark.readStream.format("kafka").options(**options).load()
+    def feed(self, stream: Stream) -> None:
+        while not stream.stop.is_set():
+            described = self._describe(stream)
+            generation = self._generation(stream, described)
+            try:
+                return self._run_query(stream, generation, described)
+            except Exception as error:
+                if stream.stop.is_set() or not self._is_remade(stream, generation):
+                    raise _explained(error, self.topic) from None
+        return None
 
-    def read(self, spark: SparkSession, batch: DataFrame, ledger: Ledger) -> SparkDataset:
+    def _describe(self, stream: Stream) -> Description:
+        return describe(stream.spark, self.topic, self.consumer_properties)
+
+    def _generation(self, stream: Stream, now: Description) -> _Generation:
+        file = stream.tables.state.folder / "topics" / f"{self.topic}.json"
+        stored = _Generation(**json.loads(file.read_bytes())) if file.exists() else _Generation()
+        if self._differs(stream, stored, now):
+            report(f"The topic {self.topic} was made anew, so it is read from its start")
+            current = _Generation(stored.number + 1, now.id, stream.ledger.last_batch + 1)
+        else:
+            current = _Generation(stored.number, now.id, stored.first_batch)
+        if current != stored:
+            file.write_bytes(json.dumps(asdict(current)).encode())
+        return current
+
+    def _is_remade(self, stream: Stream, generation: _Generation) -> bool:
+        return self._differs(stream, generation, self._describe(stream))
+
+    def _differs(self, stream: Stream, known: _Generation, now: Description) -> bool:
+        """With no id to go by, a new topic shows only by lacking offsets that were read."""
+        if known.topic_id and now.id:
+            return known.topic_id != now.id
+        taken = self._taken(stream, known)
+        return any(last >= now.offsets.get(n, range(0)).stop for n, last in taken.items())
+
+    def _taken(self, stream: Stream, generation: _Generation) -> dict[int, int]:
+        """The last offset that the ledger has of each partition."""
+        ledger, prefix = stream.ledger, f"{self.name}/"
+        return {
+            int(path.removeprefix(prefix)): delivery.file.size
+            for path, delivery in ledger.latest.items()
+            if path.startswith(prefix) and ledger.latest_batch[path] >= generation.first_batch
+        }
+
+    def _messages(self, stream: Stream, generation: _Generation, now: Description) -> DataFrame:
+        """Spark goes by its checkpoint. With none, it starts where the ledger ends."""
+        options, taken = dict(self.source_options), self._taken(stream, generation)
+        if taken or generation.number:
+            starts = {n: max(taken.get(n, -1) + 1, held.start) for n, held in now.offsets.items()}
+            options = {name: value for name, value in options.items() if name not in _STARTS}
+            options["startingoffsets"] = json.dumps({self.topic: starts})
+            if dropped := sum(starts.get(n, last + 1) - last - 1 for n, last in taken.items()):
+                message = f"Kafka has dropped up to {dropped:,} unread messages of {self.topic}"
+                warnings.warn(message, DatSparkWarning, stacklevel=2)
+        elif not options.keys() & set(_STARTS):
+            options["startingoffsets"] = "earliest"
+        options |= {f"kafka.{name}": value for name, value in self.consumer_properties.items()}
+        reader = stream.spark.readStream.format("kafka").option("subscribe", self.topic)
+        return reader.options(**options).load()
+
+    def _rows(self, stream: Stream, generation: _Generation, batch: DataFrame) -> SparkDataset:
         messages = batch.select(
             sql.concat(sql.lit("kafka:"), "topic", sql.lit("/"), "partition").alias("file"),
             "offset",
-            (sql.unix_micros("timestamp") * 1000).alias("time"),
+            sql.unix_millis("timestamp").alias("time_ms"),
             "value",
         )
-        taken = {path: d.file for path, d in ledger.latest.items() if path.startswith("kafka:")}
-        rows = SparkDataset.of(messages)
-        return rows.then(partial(_rows, taken, self.options), SENTENCES_OR_DELIVERIES)
+        taken = {f"{self.name}/{n}": last for n, last in self._taken(stream, generation).items()}
+        step = partial(rows_of, taken, generation.suffix, self.options)
+        return SparkDataset.of(messages).then(step, with_deliveries(RECORDS))
+
+    def _run_query(self, stream: Stream, generation: _Generation, now: Description) -> None:
+        in_batch, failures = threading.Lock(), list[Exception]()
+
+        def take(batch: DataFrame, _: int) -> None:
+            with in_batch:
+                if stream.stop.is_set():  # To return would tell Spark that the batch is done.
+                    raise InterruptedError
+                try:
+                    if self._is_remade(stream, generation):
+                        raise _RemadeError
+                    stream.take(self._rows(stream, generation, batch))
+                except Exception as error:
+                    failures.append(error)
+                    raise
+
+        checkpoint = stream.checkpoint_of(self.name + generation.suffix)
+        writer = self._messages(stream, generation, now).writeStream.foreachBatch(take)
+        writer = writer.option("checkpointLocation", spark_path(str(checkpoint)))
+        if stream.once:
+            writer = writer.trigger(availableNow=True)
+        else:
+            every = f"{round(1000 * stream.interval_seconds)} milliseconds"
+            writer = writer.trigger(processingTime=every)
+        query = writer.start()
+        try:
+            while not stream.stop.is_set() and not query.awaitTermination(1):
+                pass
+            with in_batch:
+                pass
+        except Exception as error:
+            raise (failures or [error])[0] from None
+        finally:
+            query.stop()
 
 
-def _rows(
-    taken: Mapping[str, File], options: ReadOptions, batches: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
-    """A task has one partition's messages, in order."""
-    delivery, tally = None, Tally()
-    for batch in batches:
-        path = batch["file"][0].as_py()
-        last = taken.get(path, File(path, -1, -1))
-        # A later time with an earlier offset means that the topic was made anew.
-        batch = batch.filter(
-            (pc.field("offset") > last.size) | (pc.field("time") > last.modified_ns)
-        )
-        if not batch.num_rows:
-            continue
-        offsets, times = batch["offset"].to_pylist(), batch["time"].to_pylist()
-        delivery = delivery or Delivery(last, f"{path}@{offsets[0]}")
-        file = File(path, offsets[-1], max(delivery.file.modified_ns, *times))
-        delivery = replace(delivery, file=file)
-        piece = _Messages(file, "jsonl", offsets=offsets, values=batch["value"].to_pylist())
-        yield from map(delivery.marked, piece.batches(RECORDS, options, tally))
-    if delivery is not None:
-        yield delivery.row(tally)
-
-
-@dataclass(frozen=True)
-class _Messages(Piece):
-    """A record's place is its offset."""
-
-    offsets: Sequence[int] = ()
-    values: Sequence[bytes | None] = ()
-
-    def outcomes(self, options: ReadOptions) -> Iterator[Outcome]:
-        for offset, value in zip(self.offsets, self.values, strict=True):
-            yield _outcome(offset, value or b"", options)
-
-
-def _outcome(offset: int, value: bytes, options: ReadOptions) -> Outcome:
-    if len(value) > options.max_document_bytes:
-        return Rejected.too_large(offset, options.max_document_bytes)
-    try:
-        text = value.decode(options.encoding).removeprefix("\ufeff")
-    except UnicodeError:
-        return Rejected(offset, f"not {options.encoding} text")
-    if not text.strip():
-        return Filtered(offset)
-    if options.format == "jsonl" or (options.format is None and text.lstrip().startswith("{")):
-        return jsonl.outcome(offset, text, options)
-    return Record(
-        offset, {"tokens": text.split()} if options.format == "tokens" else {"text": text}
+def _explained(error: Exception, topic: str) -> Exception:
+    if "failOnDataLoss" not in str(error):
+        return error
+    return InputError(
+        f"Kafka dropped messages of {topic} before they were read; to go on without them, "
+        "set failOnDataLoss to false in the configuration's kafka section, or delete the checkpoint"
     )

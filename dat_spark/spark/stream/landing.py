@@ -1,13 +1,16 @@
 """Which files of a landing folder are ready: new or changed, and no longer being written."""
 
+import math
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from dat_spark.corpus.files import File, current, walk
 from dat_spark.corpus.manifests import is_manifest, listed_files
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.errors import InputError
+from dat_spark.errors import InputError, StorageError
+
+_RETRY_SECONDS = 300
 
 
 @dataclass
@@ -19,16 +22,21 @@ class Landing:
     settle_seconds: float
     max_files: int
     max_bytes: int
-    _taken: set[File] = field(default_factory=set)
+    # The time from which each file that was taken is offered again.
+    _taken: dict[File, float] = field(default_factory=dict)
     _first_seen: dict[File, float] = field(default_factory=dict)
     _manifests: dict[File, list[File]] = field(default_factory=dict)
 
     def mark_taken(self, files: Iterable[File]) -> None:
-        self._taken.update(files)
+        self._taken |= dict.fromkeys(files, math.inf)
+
+    def try_again_later(self, files: Iterable[File]) -> None:
+        self._taken |= dict.fromkeys(files, time.time() + _RETRY_SECONDS)
 
     def ready(self) -> list[File]:
         now, single = time.time(), current(self.path)
-        found = [replace(file, root=None) for file in ([single] if single else walk(self.path))]
+        found = [single] if single else walk(self.path)
+        self._taken = {file: until for file, until in self._taken.items() if until > now}
         # A file's own time may be anything, so it also settles by staying as it was first seen.
         self._first_seen = {
             file: self._first_seen.get(file, min(now, file.modified_ns / 1e9))
@@ -64,4 +72,6 @@ class Landing:
                 self._manifests[file] = listed_files(file, self.options)
             except InputError:  # The batch rejects it, with the reason.
                 self._manifests[file] = [file]
+            except StorageError:  # The batch lists it as unavailable.
+                return [file]
         return self._manifests[file]

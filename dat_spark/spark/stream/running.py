@@ -1,28 +1,35 @@
-"""Run a stream until it has drained its input, or is asked to stop."""
+"""Take batches from an input until it is drained, or the stream is asked to stop."""
 
 import hashlib
 import threading
+import uuid
+import warnings
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
 from functools import partial
 from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from dat_spark._util.progress import report
 from dat_spark.corpus.audit import record_counts, require_few_rejects
-from dat_spark.errors import ConfigError
+from dat_spark.errors import DatSparkError, DatSparkWarning, SetupError, StorageError
+from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.failures import errors_received
-from dat_spark.spark.reading import spark_path
-from dat_spark.spark.stream.ledger import DELIVERIES, DUPLICATE, SENTENCES, Ledger
-from dat_spark.spark.stream.state import State
-from dat_spark.spark.stream.tables import Follower, Tables
+from dat_spark.spark.stream.ledger import (
+    DELIVERIES,
+    DUPLICATE,
+    FAILED,
+    READ,
+    UNAVAILABLE,
+    Ledger,
+)
+from dat_spark.spark.stream.tables import Tables
 
-# Below this, a running stream has seen too little for its share of rejects to mean much.
+# Before so many records, a running stream's share of rejects says little.
 _RECORDS_TO_JUDGE = 100
 _ID = "delivery_id"
 _SEEN = pa.schema(
@@ -34,93 +41,140 @@ class Input(Protocol):
     @property
     def name(self) -> str: ...
 
-    def stream(self, spark: SparkSession, ledger: Ledger) -> DataFrame: ...
-
-    def read(self, spark: SparkSession, batch: DataFrame, ledger: Ledger) -> SparkDataset:
-        """What the ledger lacks of a batch, as `SENTENCES_OR_DELIVERIES`."""
-        ...
+    def feed(self, stream: "Stream") -> None:
+        """Call `stream.take` with each batch, up to the end or to a stop."""
 
 
-@dataclass
+class Annotator(Protocol):
+    """Adds the translation, and perhaps the frozen model's labels."""
+
+    def prepare(self, batch_id: str, unseen: SparkDataset, ledger: Ledger) -> None:
+        """Choose a batch's model. `unseen` are its sentences, but for those of a grown file."""
+
+    def __call__(self, sentences: SparkDataset) -> SparkDataset: ...
+
+
 class Stream:
-    """`rewrite` adds the translation. It is called anew for each batch, so its model can change."""
+    """Its caller holds the state's lock. It ends after the batch in hand once `stop` is set."""
 
-    input: Input
-    state: State
-    checkpoint: str
-    rewrite: Callable[[SparkDataset], SparkDataset]
-    max_rejected_share: float
-    follower: Follower | None = None
-    totals: Counter[str] = field(default_factory=Counter)
-    _stopping: threading.Event = field(default_factory=threading.Event)
-    _in_batch: threading.Lock = field(default_factory=threading.Lock)
-    _failure: Exception | None = None
+    def __init__(
+        self,
+        tables: Tables,
+        annotator: Annotator,
+        *,
+        checkpoint: Location,
+        once: bool,
+        interval_seconds: float,
+        max_rejected_share: float,
+        stop: threading.Event,
+    ) -> None:
+        self.tables, self.stop = tables, stop
+        self.once, self.interval_seconds = once, interval_seconds
+        self._annotator, self._checkpoint = annotator, checkpoint
+        self._max_rejected_share = max_rejected_share
+        own = dict.fromkeys(["batches", "sentences", "duplicate_files", "failed_files"], 0)
+        self.totals = Counter(own | record_counts(DELIVERIES.empty_table()))
+        self._deliveries_with_rejects = 0
+        self._unavailable: dict[str, str] = {}
 
-    def stop(self) -> None:
-        """End after the batch in hand. Safe in a signal handler."""
-        self._stopping.set()
+    @property
+    def spark(self) -> SparkSession:
+        return self.tables.spark
 
-    def run(self, spark: SparkSession, once: bool, interval_seconds: float) -> None:
-        """The caller holds the state's lock."""
-        if not hasattr(spark, "_jsc"):
-            raise ConfigError("a stream needs a Spark master, and can't run over Spark Connect")
-        tables = Tables(spark, self.state, self.follower)
-        tables.recover()
-        self.totals.update(dict.fromkeys(["batches", "sentences", "duplicate_files"], 0))
-        self.totals.update(record_counts(DELIVERIES.empty_table()))
-        own = hashlib.sha256(f"{self.state.id} {self.input.name}".encode()).hexdigest()[:16]
-        writer = self.input.stream(spark, tables.ledger).writeStream
-        writer = writer.foreachBatch(lambda batch, _: self._guarded(spark, tables, batch))
-        writer = writer.option("checkpointLocation", spark_path(f"{self.checkpoint}/{own}"))
-        every = f"{round(1000 * interval_seconds)} milliseconds"
-        writer = writer.trigger(availableNow=True) if once else writer.trigger(processingTime=every)
-        report(f"Reading {self.input.name}")
+    @property
+    def ledger(self) -> Ledger:
+        return self.tables.ledger
+
+    def checkpoint_of(self, name: str) -> Location:
+        key = f"{self.tables.state.id} {name}"
+        return self._checkpoint / hashlib.sha256(key.encode()).hexdigest()[:16]
+
+    def run(self, input: Input) -> None:
+        # It tells whoever clears checkpoints away whose this one is.
+        owner = f"{input.name} into {self.tables.state.output}\n"
+        with suppress(SetupError):  # It may be on a store that only Spark can reach.
+            (self.checkpoint_of(input.name) / "owner.txt").write_bytes(owner.encode())
+        report(f"Reading {input.name}")
         try:
             with errors_received():
-                query = writer.start()
-                while not self._stopping.is_set() and not query.awaitTermination(1):
-                    pass
-                with self._in_batch:
-                    pass
-                query.stop()
-        except Exception as error:
+                self.tables.recover()
+                input.feed(self)
+        except Exception:
             # A stop may reach the JVM first. What it cuts off, the next run does again.
-            if not self._stopping.is_set():
-                raise self._failure or error from None
+            if not self.stop.is_set():
+                raise
         self._require_few_rejects()
 
-    def _guarded(self, spark: SparkSession, tables: Tables, batch: DataFrame) -> None:
-        with self._in_batch:
-            if self._stopping.is_set():  # To return would tell Spark that the batch is done.
-                raise InterruptedError
-            try:
-                with errors_received():
-                    self._take(tables, self.input.read(spark, batch, tables.ledger))
-            except Exception as error:
-                self._failure = error
-                raise
+    def require_available(self) -> None:
+        """Fail, so that a scheduler runs the job again, if the store has withheld a file."""
+        if self._unavailable:
+            raise StorageError(
+                f"the store failed for {len(self._unavailable):,} files, which the next run tries "
+                f"again; all others are committed. {next(iter(self._unavailable.values()))}"
+            )
 
-    def _take(self, tables: Tables, both: SparkDataset) -> None:
-        with both.cached() as rows:
-            seen = rows.map(_seen, _SEEN).collect()
-            deliveries = pa.Table.from_struct_array(seen["delivery"].drop_null())
+    def take(self, rows: SparkDataset) -> list[str]:
+        """Commit rows of `with_deliveries` as one batch. Returns the files that failed."""
+        with errors_received(), rows.cached() as cached:
+            seen = cached.map(_seen, _SEEN).collect()
+            deliveries = pa.Table.from_struct_array(seen["delivery"].drop_null().combine_chunks())
+            failed = self._note_failures(deliveries)
+            listed = pa.array(self.ledger.failed, pa.string())
+            deliveries = deliveries.filter(~pc.field(_ID).isin(listed))
             if not deliveries.num_rows:
-                return
-            whole = deliveries[_ID].filter(pc.not_equal(deliveries["status"], DUPLICATE))
-            count = pc.sum(seen.filter(pc.is_in(seen[_ID], whole))["sentences"]).as_py() or 0
-            sentences = rows.map(partial(_sentences_of, whole.combine_chunks()), SENTENCES)
-            tables.commit(self.rewrite(sentences).frame, deliveries, count)
-        duplicates = deliveries.num_rows - len(whole)
-        counts = record_counts(deliveries) | {"sentences": count, "duplicate_files": duplicates}
+                return failed
+            read = deliveries.filter(pc.field("status") == READ)
+            count = pc.sum(seen.filter(pc.is_in(seen[_ID], read[_ID]))["sentences"]).as_py() or 0
+            is_new = pa.array(
+                [id not in self.ledger.read for id in read["replaces"].to_pylist()], pa.bool_()
+            )
+            batch_id = uuid.uuid4().hex
+            self._annotator.prepare(batch_id, _sentences(cached, read.filter(is_new)), self.ledger)
+            annotated = self._annotator(_sentences(cached, read))
+            self.tables.commit(batch_id, annotated.frame, deliveries, count)
+        self._count(deliveries, count)
+        return failed
+
+    def fault_in(self, rows: SparkDataset) -> DatSparkError | None:
+        """Read and annotate rows of `with_deliveries` without writing them, to see what fails."""
+        schema = rows.schema.remove(rows.schema.get_field_index("delivery"))
+        sentences = rows.map(lambda batch: batch.filter(pc.field(_ID).is_valid()), schema)
+        try:
+            self._annotator(sentences).map(
+                lambda batch: batch[:0], pa.schema([schema[0]])
+            ).collect()
+        except Exception as error:
+            return DatSparkError.of(error)
+        return None
+
+    def _note_failures(self, deliveries: pa.Table) -> list[str]:
+        for file in deliveries["file"].to_pylist():
+            self._unavailable.pop(file, None)
+        failed = deliveries.filter(pc.field("status").isin(FAILED)).to_pylist()
+        for row in failed:
+            message = f"{row['file']} is left for a later try: {row['rejects'][0]['reason']}"
+            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            if row["status"] == UNAVAILABLE:
+                self._unavailable[row["file"]] = row["rejects"][0]["reason"]
+        self.totals["failed_files"] += len(failed)
+        return [row["file"] for row in failed]
+
+    def _count(self, deliveries: pa.Table, sentences: int) -> None:
+        judged = deliveries.filter(pc.field("status") != UNAVAILABLE)  # That is no bad data.
+        duplicates = len(judged.filter(pc.field("status") == DUPLICATE))
+        counts = record_counts(judged) | {"sentences": sentences, "duplicate_files": duplicates}
         self.totals.update(counts | {"batches": 1})
-        number = tables.ledger.last_batch
-        message = f"Batch {number}: {count:,} sentences, {counts['records_rejected']:,} rejects"
+        number = self.ledger.last_batch
+        message = f"Batch {number}: {sentences:,} sentences, {counts['records_rejected']:,} rejects"
         report(message, number, **{f"batch_{name}": value for name, value in counts.items()})
-        if self.totals["records_read"] >= _RECORDS_TO_JUDGE:
+        # One file, however bad, does not end the run before the others are in.
+        self._deliveries_with_rejects += len(judged.filter(pc.field("rejected") > 0))
+        if self.totals["records_read"] >= _RECORDS_TO_JUDGE and self._deliveries_with_rejects > 1:
             self._require_few_rejects()
 
     def _require_few_rejects(self) -> None:
-        require_few_rejects(self.totals, self.max_rejected_share, f"{self.state.output}/rejected")
+        listed_in = str(self.tables.state.output / "rejected")
+        require_few_rejects(self.totals, self._max_rejected_share, listed_in)
 
 
 def _seen(batch: pa.Table) -> pa.Table:
@@ -129,5 +183,10 @@ def _seen(batch: pa.Table) -> pa.Table:
     return pa.table([first[_ID], [batch.num_rows], first["delivery"]], schema=_SEEN)
 
 
-def _sentences_of(deliveries: pa.Array, batch: pa.Table) -> pa.Table:
-    return batch if pc.is_in(batch[_ID][0], deliveries).as_py() else batch.slice(0, 0)
+def _sentences(rows: SparkDataset, deliveries: pa.Table) -> SparkDataset:
+    schema = rows.schema.remove(rows.schema.get_field_index("delivery"))
+    return rows.map(partial(_if_among, frozenset(deliveries[_ID].to_pylist())), schema)
+
+
+def _if_among(ids: frozenset[str], batch: pa.Table) -> pa.Table:
+    return batch if batch[_ID][0].as_py() in ids else batch.slice(0, 0)

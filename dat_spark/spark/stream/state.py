@@ -1,4 +1,12 @@
-"""The folder `_stream` in a stream's output: its identity, its lock and unfinished batches."""
+"""The folder `_stream` in a stream's output, on any store.
+
+stream.json         the stream's id, and the version of this format
+lock                held by the running job, on a local or mounted folder
+pending/ID.parquet  the write-ahead record of each unfinished batch
+topics/NAME.json    which making of a Kafka topic is being read
+models/             the model as pooled up to the last batch
+alerts/             crossed limits that no exit code has reported yet
+"""
 
 import json
 import uuid
@@ -6,23 +14,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
-from pyarrow import fs
 
 from dat_spark import __version__
-from dat_spark.corpus.files import exists, locate
+from dat_spark._util.progress import report
 from dat_spark.errors import ModelError, OutputError
+from dat_spark.io.location import Location, PathLike
 
-# Covers this folder and the columns of the three tables.
-FORMAT_VERSION = 1
+# Covers this folder and the columns of the three tables. Version 2 only adds to version 1.
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Pending:
-    """A batch's deliveries, set down before any table is written."""
+    """A batch's deliveries, which are stored before any table is written."""
 
     id: str
     deliveries: pa.Table
@@ -31,22 +40,29 @@ class Pending:
     def number(self) -> int:
         return int(self.deliveries["batch"][0].as_py())
 
+    @property
+    def sentences(self) -> int:
+        return int(self.deliveries["batch_sentences"][0].as_py())
+
+    @property
+    def replaced(self) -> list[str]:
+        return list(self.deliveries["replaces"].drop_null().to_pylist())
+
 
 class State:
-    def __init__(self, output: str) -> None:
-        self.output = output.rstrip("/")
-        self._files, self._folder = locate(f"{self.output}/_stream")
+    def __init__(self, output: PathLike) -> None:
+        self.output = Location.of(output)
+        self.folder = self.output / "_stream"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Turn a second job away at once. Where there are no locks, its first commit fails."""
-        is_local = isinstance(self._files, fs.LocalFileSystem)
-        lock = FileLock(f"{self._folder}/lock", timeout=0) if is_local else None
-        if exists(f"{self.output}/sentences") and not exists(f"{self.output}/_stream/stream.json"):
+        """Turn a second job away at once, where the store has locks."""
+        if (self.output / "sentences").exists() and not (self.folder / "stream.json").exists():
             raise OutputError(f"{self.output} has a table `sentences` that no stream wrote")
+        if self.output.uri.startswith("s3://"):
+            report("S3 has no locks: make sure that no other job writes to this output")
         try:
-            self._files.create_dir(f"{self._folder}/pending")
-            held = lock.acquire() if lock else nullcontext()
+            held = self._lock().acquire() if self.folder.is_local else nullcontext()
         except Timeout:
             raise OutputError(f"{self.output} is in use by another stream") from None
         except OSError as error:
@@ -57,47 +73,43 @@ class State:
     @cached_property
     def id(self) -> str:
         """Made with the output, so that a checkpoint is never used for another."""
-        path = f"{self._folder}/stream.json"
-        if self._files.get_file_info(path).type == fs.FileType.NotFound:
-            identity = {"format_version": FORMAT_VERSION, "id": uuid.uuid4().hex}
-            self._write(path, json.dumps(identity).encode())
+        file = self.folder / "stream.json"
         try:
-            with self._files.open_input_file(path) as file:
-                identity = json.loads(file.read())
+            identity = json.loads(file.read_bytes())
             version, id = int(str(identity["format_version"])), str(identity["id"])
+        except FileNotFoundError:
+            version, id = 0, uuid.uuid4().hex
         except (ValueError, KeyError, TypeError) as error:
-            raise ModelError(f"{path} is damaged ({error})") from error
+            raise ModelError(f"{file} is damaged ({error})") from error
         if version > FORMAT_VERSION:
             raise ModelError(
                 f"{self.output} has format version {version}, newer than the {FORMAT_VERSION} "
                 f"that dat_spark {__version__} writes; upgrade dat_spark"
             )
+        if version < FORMAT_VERSION:
+            file.write_bytes(json.dumps({"format_version": FORMAT_VERSION, "id": id}).encode())
         return id
 
     def pending(self) -> list[Pending]:
-        found = self._files.get_file_info(fs.FileSelector(f"{self._folder}/pending"))
+        files = [entry.location for entry in (self.folder / "pending").children()]
         batches = [
-            Pending(
-                info.base_name.removesuffix(".parquet"),
-                pq.read_table(info.path, filesystem=self._files),
-            )
-            for info in found
-            if info.extension == "parquet"
+            Pending(Path(file.name).stem, pq.ParquetFile(pa.BufferReader(file.read_bytes())).read())
+            for file in files
+            if file.name.endswith(".parquet")
         ]
         return sorted(batches, key=lambda batch: batch.number)
 
-    def set_down(self, batch: Pending) -> None:
+    def write_ahead(self, batch: Pending) -> None:
         sink = pa.BufferOutputStream()
         pq.write_table(batch.deliveries, sink)
-        self._write(self._path(batch), sink.getvalue())
+        self._record_of(batch).write_bytes(bytes(sink.getvalue()))
 
     def clear(self, batch: Pending) -> None:
-        self._files.delete_file(self._path(batch))
+        self._record_of(batch).remove()
 
-    def _path(self, batch: Pending) -> str:
-        return f"{self._folder}/pending/{batch.id}.parquet"
+    def _record_of(self, batch: Pending) -> Location:
+        return self.folder / "pending" / f"{batch.id}.parquet"
 
-    def _write(self, path: str, content: bytes) -> None:
-        with self._files.open_output_stream(f"{path}.tmp") as file:
-            file.write(content)
-        self._files.move(f"{path}.tmp", path)
+    def _lock(self) -> FileLock:
+        Path(self.folder).mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / "lock", timeout=0)

@@ -7,12 +7,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
+from mlflow import MlflowClient
 
 import dat_spark
+from dat_spark.errors import ConfigError
 from dat_spark.spark.stream.state import State
+from dat_spark.synthetic import synthetic_corpus
 from tests.archives import json_lines, wet_record
 
 CONF = Path(__file__).parents[3] / "conf/stream.yaml"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 @pytest.fixture
@@ -36,6 +40,7 @@ def ids():
     return sorted(row["document_id"] for row in rows("sentences"))
 
 
+@pytest.mark.versions
 def test_every_record_lands_once(drain, model, source, target):
     whole = json_lines("abc")
     Path("in/growing.jsonl").write_text(whole[:-9])
@@ -43,7 +48,10 @@ def test_every_record_lands_once(drain, model, source, target):
     shutil.copy("in/deep/_late.jsonl.gz", "in/twin.jsonl.gz")
     pages = wet_record("e", "Yes.", "eng") + wet_record("x", "Ja.", "deu") + wet_record("y", "Cut.")
     Path("in/cut.wet").write_bytes(pages[:-7])
-    pq.write_table(pa.table({"id": ["f"], "text": ["Fine."], "rank": [3]}), "in/table.parquet")
+    odd = {"big": pa.array([2**63], pa.uint64()), "at": pa.array([1], pa.timestamp("ns"))}
+    table = pa.table({"id": ["f"], "text": ["Fine."], "rank": [3], "raw": [b"\xff"], **odd})
+    Path("in/site=x").mkdir()
+    pq.write_table(table, "in/site=x/table.parquet")
     first = drain()
     assert ids() == ["<urn:e>", "a", "b", "d", "f"], first
     assert [first[f"records_{name}"] for name in ("read", "filtered", "rejected")] == [8, 1, 2]
@@ -52,7 +60,9 @@ def test_every_record_lands_once(drain, model, source, target):
         ("growing.jsonl", 3),
     ]
     assert all(r["read"] == r["accepted"] + r["filtered"] + r["rejected"] for r in rows("files"))
-    assert '"rank": 3' in next(r["other_fields"] for r in rows("sentences") if r["text"] == "Fine.")
+    fine = next(row for row in rows("sentences") if row["text"] == "Fine.")
+    others = json.loads(fine["other_fields"])
+    assert (fine["site"], others["rank"], others["big"]) == ("x", 3, 2**63)
 
     shutil.rmtree("out/checkpoint")
     Path("in/growing.jsonl").write_text(whole)
@@ -93,17 +103,79 @@ def test_what_would_spoil_the_output_is_refused(drain):
     assert "inside the landing folder" in drain("--output=in/out")["error"]
     with State("out/crawl").locked():
         assert "in use by another stream" in drain()["error"]
-    Path("out/crawl/_stream/stream.json").write_text('{"format_version": 2, "id": "a"}')
+    Path("out/crawl/_stream/stream.json").write_text('{"format_version": 3, "id": "a"}')
     assert "upgrade dat_spark" in drain()["error"]
 
 
-def test_a_stream_tags_and_keeps_its_divergence(drain):
+def test_a_file_that_fails_the_frozen_model_blocks_no_other(drain):
+    fragile = "def tag(rows):\n    return [['O'] * len(r) * ('Boom' not in r) for r in rows]\n"
+    Path("fragile.py").write_text(fragile)
+    Path("in/a.jsonl").write_text(json_lines("ab"))
+    Path("in/b.jsonl").write_text('{"id": "c", "text": "Boom"}\n')
+    assert drain("--tagger=fragile.py:tag")["failed_files"] == 1
+    (rejected,) = rows("rejected")
+    assert (ids(), Path(rejected["file"]).name) == (["a", "b"], "b.jsonl")
+    assert "label" in rejected["reason"]
+    assert drain()["failed_files"] == 0
+    assert (ids(), rows("rejected")) == (["a", "b", "c"], [])
+
+
+@pytest.mark.versions
+def test_a_stream_of_release_1_goes_on(drain):
+    """Its second batch was cut off after `sentences`, and its files have moved since."""
+    shutil.copytree(FIXTURES / "v1/stream", "out/crawl")
+    before = rows("sentences")
     Path("frozen.py").write_text("def tag(rows):\n    return [['B-X'] * len(r) for r in rows]\n")
-    Path("known.tok").write_text("One page .\nAnother page .\n")
-    flags = ("--tagger=frozen.py:tag", "--history=out/history", "--source=known.tok")
-    for name in "ab":
-        Path(f"in/{name}.jsonl").write_text(json_lines(name))
-        assert drain(*flags)["batches"] == 1
-    assert all(row["predicted_labels"] == ["B-X"] * len(row["tokens"]) for row in rows("sentences"))
-    history = DeltaTable("out/history").to_pyarrow_table().to_pylist()
-    assert len({row["batch_id"] for row in history if row["measure"] == "jensen_shannon"}) == 2
+    lines = {id: json.dumps({"id": id, "text": f"Page {id} is here."}) + "\n" for id in "abcd"}
+    Path("in/first.jsonl").write_text(lines["a"] + lines["b"] + "oops\n")
+    Path("in/second.jsonl").write_text(lines["c"])
+    Path("in/third.jsonl").write_text(lines["d"])
+    summary = drain("--tagger=frozen.py:tag", f"--model={FIXTURES}/v1/pooled-model")
+    assert (ids(), len(rows("rejected"))) == (["a", "b", "c", "d"], 1), summary
+    assert sorted(row["batch"] for row in rows("files")) == [1, 2, 3, 3, 3]
+    after = {row["document_id"]: row for row in rows("sentences")}
+    for old in before:
+        new = after[old["document_id"]]
+        assert [entity["text"] for entity in new["entities"]] == ["Page"]
+        assert all(new[name] == value for name, value in old.items() if name != "entities")
+    assert len(after["d"]["entities"]) == 5
+
+
+def test_three_nights_of_a_crawl(cli, drain, source):
+    Path("names.py").write_text(
+        "def tag(rows):\n    return [['B-X' if len(w) == 6 else 'O' for w in r] for r in rows]\n"
+    )
+    pq.write_table(source, "known.parquet")
+    flags = ["--tracking", "--tagger=names.py:tag", "--source=known.parquet"]
+    flags += ["--history=out/history", "--fail-above=target_tokens_unknown=2x"]
+    flags += ["--fail-below=entities_per_token=0.5x"]
+    nights = []
+    for night, domain in enumerate(["source", "source", "target"], 1):
+        pq.write_table(synthetic_corpus(domain, 200, seed=night), f"in/{night}.parquet")
+        nights.append(drain(*flags))
+    assert [night.get("exit_code", 0) for night in nights] == [0, 0, 7], nights
+    assert "batch 3: target_tokens_unknown" in nights[2]["error"]
+    assert (nights[2]["sentences"], len(rows("sentences"))) == (200, 600)
+    assert MlflowClient().get_run(nights[2]["run_id"]).info.status == "FINISHED"
+    page = Path("out/crawl/report.html").read_text()
+    assert page == Path("out/crawl/reports/batch-000003.html").read_text()
+    assert all(part in page for part in ("crossed a limit", "Entities per token", "Over time"))
+
+    history = DeltaTable("out/history").to_pyarrow_table()
+    again = drain(*flags)
+    assert (again["status"], again["batches"], len(rows("sentences"))) == ("done", 0, 600)
+    assert DeltaTable("out/history").to_pyarrow_table().num_rows == history.num_rows
+    assert len(set(history["batch_id"].to_pylist())) == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"fail_above": "perplexity=2x"}, "needs a `source`"),
+        ({"fail_below": "entity_confidence=0.5"}, "needs `tagger`"),
+        ({"keep_pooling": True}, "needs the `tagger`"),
+    ],
+)
+def test_the_librarys_mistakes_name_keywords(model, tmp_path, options, cause):
+    with pytest.raises(ConfigError, match=cause):
+        dat_spark.stream(model, tmp_path, tmp_path.parent / "out", **options)

@@ -1,0 +1,235 @@
+"""`divergence`, which the library calls `measure_divergence`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from dat_spark._util.progress import report
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.styles import style_of, warn_if_unlike
+from dat_spark.adaptation.tagging import tagged
+from dat_spark.corpus.dataset import Dataset
+from dat_spark.divergence import store
+from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer, Comparison
+from dat_spark.divergence.profile import count_all
+from dat_spark.divergence.thresholds import Threshold, crossings
+from dat_spark.errors import ConfigError, ThresholdError
+from dat_spark.io.atomic import require_free, staged
+from dat_spark.io.location import Location, PathLike
+from dat_spark.mixture.choice import choose_for_profiles
+from dat_spark.mixture.predictor import Predictor
+from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
+from dat_spark.reports.spreadsheet import write_csv
+from dat_spark.workflows.job import Job, running
+from dat_spark.workflows.named import Named, folder_of, named_paths
+
+# "MEASURE=NUMBER" or several, or a mapping. A number that ends in x is a multiple of the reference.
+Limits = str | Sequence[str] | Mapping[str, float | str] | None
+
+_FILES = ("measures.parquet", "measures.csv", "report.html")
+
+
+def measure_divergence(
+    source: Named,
+    target: Named,
+    *,
+    output: PathLike | None = None,
+    group_by: str | None = None,
+    min_group_tokens: int = MIN_GROUP_TOKENS,
+    perplexity: bool = True,
+    model: Model | PathLike | None = None,
+    tagger: Any = None,
+    predictor: Predictor | PathLike | None = None,
+    overwrite: bool = False,
+    profiles: PathLike | None = None,
+    cumulative: bool = False,
+    history: PathLike | None = None,
+    batch_id: str | None = None,
+    at: datetime | None = None,
+    fail_above: Limits = None,
+    fail_below: Limits = None,
+    pandas: bool = False,
+    **options: Any,
+) -> Any:
+    """Measure how far target corpora are from source corpora.
+
+    Args:
+        source: What the frozen model knows: a corpus, or a mapping from names to corpora.
+        target: The same for the text to measure. A target may be a stored profile.
+        output: A folder for the report and the measures.
+        group_by: Measure each group too: a column, or `host`, `day` or `document`.
+        min_group_tokens: Smaller groups are not measured.
+        perplexity: Take the language model's measures too.
+        model: Measure each target after translation too.
+        tagger: With `model`, measure what this frozen model finds in each corpus.
+        predictor: Predict the accuracy on each target.
+        overwrite: Replace the files that are in `output`.
+        profiles: Add each target's counts to the profile of its name in this folder.
+        cumulative: Measure all that those profiles then hold.
+        history: Append the measures to this Delta table.
+        batch_id: Profiles and the history take each batch once. By default a hash of its text.
+        at: The time in the history. By default now.
+        fail_above: Limits, such as `{"target_tokens_unknown": "1.5x"}`. So is `fail_below`.
+        pandas: Return a pandas DataFrame.
+        **options: The options of every job, which docs/library.md lists.
+
+    Returns:
+        An Arrow table with a row for each source, target, group and measure. If a limit is
+        crossed, a `ThresholdError` is raised instead, once all is written.
+
+    Example:
+        >>> measure_divergence("news.conllu", {"crawl": frame}, group_by="host")  # doctest: +SKIP
+    """
+    with running("divergence", options, locals()) as job, ExitStack() as caches:
+        sources, targets = named_paths(source, "--source"), named_paths(target, "--target")
+        thresholds = parsed_limits(fail_above, fail_below, perplexity, tagger is not None)
+        if not sources or not targets:
+            raise ConfigError("at least one --source and one --target are needed")
+        if cumulative and profiles is None:
+            raise ConfigError("--cumulative needs --profiles")
+        if history is not None and job.options.in_process:
+            raise ConfigError("--history is written by Spark, so it can't go with --in-process")
+        if tagger is not None and (model is None or cumulative):
+            raise ConfigError("--tagger needs --model, and can't go with --cumulative")
+        for name in _FILES if output is not None else ():
+            require_free(Location.of(output or "") / name, overwrite)
+        stored = {name: path for name, path in targets.items() if _is_profile(path)}
+        texts = {name: corpus for name, corpus in targets.items() if name not in stored}
+        for path in stored.values() if group_by else []:
+            store.require_grouping(path, group_by)
+        tables = [] if history is None else [os.fspath(history)]
+        job.expect([*sources.values(), *texts.values()], delta=tables or False)
+        if not (stored or cumulative or tagger):
+            job.prefer_process_if_small()
+        translator = None if model is None else job.model(model)
+        if predictor is not None and not isinstance(predictor, Predictor):
+            predictor = Predictor.load(predictor)
+
+        known, corpora = _read(job, sources, texts, translator)
+        engine, tag = next(iter(known.values())), None
+        if translator is not None and tagger is not None:
+            tag = partial(tagged, model=translator, tagger=job.tagger(tagger))
+        report("Counting the sources")
+        comparer = Comparer(known, perplexity, translator, min_group_tokens, tag)
+
+        report("Measuring the targets")
+        instruments = comparer.instruments([predictor.sources] if predictor else [])
+        counted = {name: tag(rows) if tag else rows for name, rows in corpora.items()}
+        counts = count_all(counted, group_by, instruments)
+        counts |= {name: store.load_profile(path, engine) for name, path in stored.items()}
+        if profiles or history or predictor:
+            counts = {name: caches.enter_context(rows.cached()) for name, rows in counts.items()}
+        kept = counts if profiles or history else {}
+        batch_ids = {name: batch_id or store.batch_id_of(rows) for name, rows in kept.items()}
+        for name in corpora if profiles else []:
+            folder = folder_of(os.fspath(profiles or ""), name)
+            if not store.add_batch(folder, counts[name], batch_ids[name], group_by):
+                report(f"The profile of {name} has this batch already")
+            if cumulative:
+                counts[name] = store.load_profile(folder, engine)
+        comparison = comparer.compare_profiles(counts, grouped=bool(group_by))
+        choices = None
+        if predictor:
+            choices = choose_for_profiles(predictor, counts, bool(group_by), min_group_tokens).table
+
+        past = _record(job, tables[0], comparison, batch_ids, at) if tables else None
+        alerts = crossings(comparison, thresholds)
+        if output is not None:
+            examples = {n: c.select("tokens").head(EXAMPLE_SENTENCES) for n, c in corpora.items()}
+            page = divergence_page(comparison, examples, past, choices, alerts)
+            _write(job, output, comparison.table, page, overwrite)
+        _summarise(job, comparison.table, choices)
+        if alerts:
+            job.summary["alerts"] = list(map(str, alerts))
+            raise alert_error(job.summary["alerts"], job.summary.get("report"))
+    return comparison.table.to_pandas() if pandas else comparison.table
+
+
+def parsed_limits(
+    above: Limits, below: Limits, perplexity: bool = True, tagger: bool = False
+) -> list[Threshold]:
+    def texts(limits: Limits) -> Sequence[str]:
+        if isinstance(limits, Mapping):
+            return [f"{measure}={limit}" for measure, limit in limits.items()]
+        return [limits] if isinstance(limits, str) else limits or []
+
+    return [
+        Threshold.parse(text, is_above, perplexity, tagger)
+        for limits, is_above in ((above, True), (below, False))
+        for text in texts(limits)
+    ]
+
+
+def alert_error(alerts: Sequence[str], page: str | None) -> ThresholdError:
+    more = f", and {len(alerts) - 1:,} more" if alerts[1:] else ""
+    return ThresholdError(f"{alerts[0]}{more}" + (f"; see {page}" if page else ""))
+
+
+def whole_rows(rows: pa.Table) -> list[dict[str, Any]]:
+    """Those of whole targets, and not of their groups."""
+    return list(rows.filter(rows["group"].is_null()).drop_columns("group").to_pylist())
+
+
+def _is_profile(target: Any) -> bool:
+    return isinstance(target, str | os.PathLike) and store.is_profile(target)
+
+
+def _read(
+    job: Job, sources: Mapping[str, Any], targets: Mapping[str, Any], model: Model | None
+) -> tuple[dict[str, Dataset], dict[str, Dataset]]:
+    """Raw targets are tokenised like the model's source, or else like the first source."""
+    style = model.tokenisation if model else None
+    known = {name: job.read(corpus, "source", style) for name, corpus in sources.items()}
+    style = job.options.tokenisation or style or style_of(next(iter(known.values())))
+    corpora = {name: job.read(corpus, "target", style) for name, corpus in targets.items()}
+    for corpus in corpora.values():
+        warn_if_unlike(corpus, style)
+    return known, corpora
+
+
+def _record(
+    job: Job, path: str, comparison: Comparison, batch_ids: Mapping[str, str], at: datetime | None
+) -> pa.Table:
+    """Append to the history, and give these targets' rows in it."""
+    from dat_spark.spark.history import append_history, read_history
+
+    for name, batch_id in batch_ids.items():
+        rows = comparison.table.filter(pc.field("target") == name)
+        append_history(job.spark, path, rows, batch_id, at)
+    return read_history(job.spark, path, list(batch_ids))
+
+
+def _write(job: Job, output: PathLike, measures: pa.Table, page: str, overwrite: bool) -> None:
+    with ExitStack() as drafts:
+        folder = Location.of(output)
+        # They are published in reverse order, so the report comes last.
+        html, csv, parquet = (
+            drafts.enter_context(staged(folder / name, overwrite)) for name in reversed(_FILES)
+        )
+        pq.write_table(measures, parquet)
+        write_csv(measures, csv)
+        html.write_text(page, encoding="utf-8")
+        job.run.log_bytes(parquet.read_bytes(), "measures.parquet")
+    job.run.log_text(page, "report.html")
+    job.summary["report"] = f"{os.fspath(output).rstrip('/')}/report.html"
+
+
+def _summarise(job: Job, measures: pa.Table, choices: pa.Table | None) -> None:
+    job.summary["measures"] = rows = whole_rows(measures)
+    if choices is not None:
+        job.summary["predictions"] = whole_rows(choices)
+    job.run.log_metrics(
+        {
+            f"{row['measure']}{ending}/{row['source']}/{row['target']}": row[column]
+            for row in rows
+            for column, ending in (("value", ""), ("translated", "_translated"))
+            if row[column] is not None
+        }
+    )
