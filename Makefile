@@ -1,27 +1,48 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Without bytecode, every Spark worker that can't write any compiles its imports anew.
-INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+UV := $(BIN)/uv --quiet
+# Python compiles what it imports, which is far less than what is installed.
+INSTALL := $(UV) pip install --python $(BIN)/python
 
-.PHONY: install demo test test-slow lint
+# For test-versions. `TESTS=` runs the whole suite on each.
+SPARKS ?= 3.5 4.0 4.1 4.2
+TESTS ?= -m versions
+VENVS ?= .venv/spark
+
+.PHONY: install install-dev demo lint test test-slow test-versions test-oldest lock
+.PRECIOUS: $(VENVS)/%/installed
 
 install: .venv/installed
+install-dev: .venv/installed-dev
 
-.venv/installed: pyproject.toml
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
+
+.venv/installed: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable .
 	touch $@
 
-# kenlm comes as source, so without a compiler the few tests that check against it are skipped.
-.venv/installed-dev: .venv/installed
-	$(INSTALL) --editable '.[dev]' $(if $(shell command -v c++),kenlm)
+# Without a compiler for kenlm, or micromamba for spaCy's pipeline, their tests are skipped.
+.venv/installed-dev: pyproject.toml requirements/lock.txt | $(BIN)/uv
+	$(INSTALL) --constraint requirements/lock.txt --editable '.[dev]' $(if $(shell command -v c++),kenlm)
+ifneq ($(shell command -v micromamba),)
+	micromamba create --quiet --yes --no-deps --prefix $(CURDIR)/.venv/spacy \
+		--override-channels --channel conda-forge spacy-model-en_core_web_sm
+	find .venv/spacy -maxdepth 4 -name 'en_core_web_sm*' -prune \
+		-exec cp -R {} .venv/lib/python*/site-packages \;
+endif
+	touch $@ .venv/installed
+
+$(VENVS)/%/installed: pyproject.toml requirements/spark-%.txt | $(BIN)/uv
+	$(UV) venv --allow-existing --python $(BIN)/python $(@D)
+	$(UV) pip install --python $(@D)/bin/python --constraint requirements/spark-$*.txt --editable '.[test]'
 	touch $@
 
 demo: install
 	$(BIN)/dat-spark demo
 
-lint: .venv/installed-dev
+lint: install-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -30,5 +51,19 @@ test: lint
 	$(BIN)/pytest
 
 # Fault tests against a Spark cluster, Kafka and S3, and tests that download models.
-test-slow: .venv/installed-dev
+test-slow: install-dev
 	$(BIN)/pytest -m slow
+
+test-versions: $(SPARKS:%=$(VENVS)/%/installed)
+	set -e; for spark in $(SPARKS); do \
+		echo "Spark $$spark"; PATH="$(abspath $(VENVS))/$$spark/bin:$$PATH" pytest $(TESTS); \
+	done
+
+# The demo and a stream, on the oldest supported set.
+test-oldest: $(VENVS)/3.5/installed
+	cd "$$(mktemp -d)" && $(abspath $(<D))/bin/dat-spark demo --master 'local[2]'
+	$(<D)/bin/pytest -m versions tests/spark/stream
+
+lock: | $(BIN)/uv
+	$(UV) pip compile pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \
+		--no-annotate --custom-compile-command 'make lock' --output-file requirements/lock.txt

@@ -1,5 +1,5 @@
 # A standalone cluster. Give the master as --master spark://HOST:7077, here, or to spark-submit.
-# Inputs and outputs must be on S3 or in folders that every machine mounts.
+# Inputs and outputs must be on an object store or in folders that every machine mounts.
 json: true
 
 translate:

@@ -10,6 +10,6 @@ stream:
   max_files_per_batch: 256
   max_rejected_share: 0.05
 
-# Properties of the consumer, for --input kafka://HOST:PORT/TOPIC.
+# Properties of the consumer and options of Spark's source, for --input kafka://HOST:PORT/TOPIC.
 kafka:
   security.protocol: PLAINTEXT

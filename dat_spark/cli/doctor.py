@@ -22,3 +22,12 @@ def doctor(
     from dat_spark.workflows.doctor import doctor
 
     doctor(output or ["."], job=job)
+
+
+def jars(
+    connectors: Annotated[list[str], typer.Argument(help="Any of delta, kafka, s3 and azure.")],
+) -> None:
+    """Print what `spark-submit --packages` needs, for the Spark that is installed here."""
+    from dat_spark.spark.versions import packages
+
+    print(packages(connectors))

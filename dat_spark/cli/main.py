@@ -15,7 +15,7 @@ from dat_spark.cli.compare import compare
 from dat_spark.cli.control import control
 from dat_spark.cli.demo import demo
 from dat_spark.cli.divergence import divergence
-from dat_spark.cli.doctor import doctor
+from dat_spark.cli.doctor import doctor, jars
 from dat_spark.cli.evaluate import evaluate
 from dat_spark.cli.fetch import fetch
 from dat_spark.cli.inspect import inspect
@@ -39,6 +39,7 @@ app.command()(inspect)
 app.command()(divergence)
 app.add_typer(mixture, name="mixture")
 app.command()(doctor)
+app.command()(jars)
 app.command()(control)
 app.command()(compare)
 app.command()(register)

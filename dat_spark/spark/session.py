@@ -16,7 +16,7 @@ from dat_spark._util.redaction import redacted
 from dat_spark.errors import SetupError
 from dat_spark.spark.hadoop import s3_properties
 from dat_spark.spark.java import require_java
-from dat_spark.spark.versions import Connector, package
+from dat_spark.spark.versions import Connector, package, packages
 
 __all__ = ["Connector", "Session", "is_submitted", "running_session", "start_session"]
 
@@ -84,9 +84,9 @@ def start_session(
         master = master or "local[*]"
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         defaults |= _local_defaults(properties) if master.startswith("local") else {}
-        packages = [properties.get("spark.jars.packages"), *map(package, connectors)]
-        if any(packages):
-            properties["spark.jars.packages"] = ",".join(filter(None, packages))
+        jars = [properties.get("spark.jars.packages"), *map(package, connectors)]
+        if any(jars):
+            properties["spark.jars.packages"] = ",".join(filter(None, jars))
     settings = defaults | properties | ({"spark.master": master} if master else {})
     with nullcontext() if verbose or is_submitted() else _jvm_output_hidden():
         spark = SparkSession.builder.appName(name).config(map=dict(settings)).getOrCreate()
@@ -126,8 +126,8 @@ def _require_jars(spark: SparkSession, connectors: Collection[Connector]) -> Non
     assert spark._jvm is not None
     for connector in connectors:
         if not spark._jvm.org.apache.spark.util.Utils.classIsLoadable(_PROVIDERS[connector]):
-            packages = ",".join(map(package, connectors))
-            raise SetupError(f"this job needs more jars: spark-submit --packages {packages} ...")
+            needed = packages(connectors)
+            raise SetupError(f"this job needs more jars: spark-submit --packages {needed} ...")
 
 
 @contextmanager

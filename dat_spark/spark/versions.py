@@ -1,10 +1,10 @@
 """All that differs between Spark 3.5, 4.0, 4.1 and 4.2: the connectors' jars, and a few calls."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pyarrow as pa
 import pyspark
@@ -16,7 +16,7 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas import types
 from pyspark.sql.types import StructType
 
-from dat_spark.errors import SetupError
+from dat_spark.errors import ConfigError, SetupError
 
 Connector = Literal["delta", "kafka", "s3", "azure"]
 
@@ -53,6 +53,15 @@ def package(connector: Connector) -> str:
         "s3": f"org.apache.hadoop:hadoop-aws:{hadoop}",
         "azure": f"org.apache.hadoop:hadoop-azure:{hadoop}",
     }[connector]
+
+
+def packages(connectors: Iterable[str]) -> str:
+    """The value of `--packages`."""
+    known = {name: package(name) for name in get_args(Connector)}
+    try:
+        return ",".join(known[name.lower()] for name in connectors)
+    except KeyError as error:
+        raise ConfigError(f"{error} is not one of {', '.join(known)}") from None
 
 
 @cache

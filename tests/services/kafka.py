@@ -2,7 +2,8 @@
 
 import subprocess
 
-from confluent_kafka import Producer
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.services.processes import HOST, INSTALLED, free_ports, running
 from tests.services.spark import SPARK_HOME
@@ -36,6 +37,8 @@ class Broker:
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{HOST}:{controller}",
             "log.dirs": folder / "messages",
             "num.partitions": 2,
+            "log.retention.ms": -1,
+            "log.message.timestamp.after.max.ms": 2**63 - 1,
             "offsets.topic.replication.factor": 1,
         }
         self._settings = folder / "server.properties"
@@ -48,8 +51,19 @@ class Broker:
         command = [*self._java, "kafka.Kafka", self._settings]
         return running(command, self._folder / "kafka.log", self._port)
 
-    def send(self, topic, messages):
+    def send(self, topic, messages, **options):
         producer = Producer({"bootstrap.servers": self.address, "enable.idempotence": True})
         for number, message in enumerate(messages):
-            producer.produce(topic, message, key=str(number))
+            producer.produce(topic, message, key=str(number), **options)
         assert producer.flush(120) == 0
+
+    def remake(self, topic):
+        admin = AdminClient({"bootstrap.servers": self.address})
+        admin.delete_topics([topic])[topic].result()
+        admin.create_topics([NewTopic(topic, 2)])[topic].result()
+
+    def drop_messages(self, topic):
+        """As retention does."""
+        admin = AdminClient({"bootstrap.servers": self.address})
+        for done in admin.delete_records([TopicPartition(topic, n, -1) for n in (0, 1)]).values():
+            done.result()

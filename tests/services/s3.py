@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from deltalake import DeltaTable
 from pyarrow import fs
 
 from tests.services.processes import HOST, INSTALLED, free_ports, running, wait_until
@@ -65,6 +66,15 @@ def variables(endpoint):
     }
 
 
+def column_of(table, name):
+    """A Delta table's column in order, on S3 or not, as the `deltalake` package reads it."""
+    if not (table / "_delta_log/00000000000000000000.json").exists():
+        return []
+    options = None if table.is_local else {"allow_http": "true"}
+    rows = DeltaTable(table.uri, storage_options=options).to_pyarrow_table(columns=[name])
+    return sorted(rows[name].to_pylist())
+
+
 @contextmanager
 def failing_proxy(endpoint, fails):
     """Gives an endpoint that answers 503 whenever `fails(method, path)`, and else passes on."""
@@ -89,6 +99,9 @@ def failing_proxy(endpoint, fails):
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(b"" if self.command == "HEAD" else content)
+
+        def log_message(self, *_):
+            pass
 
         do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer  # noqa: N815
 

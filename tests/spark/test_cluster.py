@@ -2,21 +2,27 @@
 
 import gzip
 import json
+import os
+import random
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import psutil
 import pyarrow.parquet as pq
+import pyspark
 import pytest
 from deltalake import DeltaTable
 
 import dat_spark
+from dat_spark.evaluation.crf import Crf
+from dat_spark.io.location import Location
 from dat_spark.spark.versions import package
 from tests.archives import json_lines, wet_record
 from tests.services import spark as servers
 from tests.services.processes import running, wait_until
-from tests.services.s3 import s3_server
+from tests.services.s3 import column_of, failing_proxy, s3_server, variables
 
 pytestmark = pytest.mark.slow
 
@@ -94,7 +100,7 @@ def test_the_library_works_over_spark_connect(source, target, tmp_path):
 
 def test_a_crawl_on_s3(program, model_path, tmp_path):
     (tmp_path / "s3").mkdir()
-    with s3_server(tmp_path / "s3", "crawl") as (client, variables):
+    with s3_server(tmp_path / "s3", "crawl") as (client, environment):
         files = {f"data/{name}.warc.wet.gz": wet_record(name, "A page.") for name in "ab"}
         files["lists/wet.paths.gz"] = "\n".join(files).encode()
         for name, content in files.items():
@@ -104,9 +110,58 @@ def test_a_crawl_on_s3(program, model_path, tmp_path):
         batch = ("translate", "--input=s3://crawl/lists/wet.paths.gz", "--output=batch")
         stream = ("stream", "--input=s3://crawl/data", "--output=out", "--checkpoint=c", "--once")
         for command in (batch, stream):
-            result = program(*command, *common, **variables)
+            result = program(*command, *common, **environment)
             assert result.returncode == 0, result.stderr
-            assert variables["AWS_SECRET_ACCESS_KEY"] not in result.stderr
+            assert environment["AWS_SECRET_ACCESS_KEY"] not in result.stderr
     streamed = DeltaTable(tmp_path / "out/sentences").to_pyarrow_table()
     for table in (pq.read_table(tmp_path / "batch"), streamed):
         assert sorted(table["document_id"].to_pylist()) == ["<urn:a>", "<urn:b>"]
+
+
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
+def test_every_job_on_s3_alone(program, store, s3_variables, source, target, tmp_path):
+    """On Spark, with no local file, through a server that fails one request in ten."""
+    for name, table in {"source": source, "target": target.drop_columns("labels")}.items():
+        pq.write_table(table, tmp_path / "table")
+        (store / f"{name}.parquet").upload(tmp_path / "table")
+    Crf.train(source).save(store / "crf")
+    known, new, model = f"{store}/source.parquet", f"{store}/target.parquet", f"{store}/model"
+    commands = [
+        ["learn", "--source", known, "--target", new, "--model", model],
+        ["tag", "--model", model, "--tagger", store / "crf", "--input", new],
+        ["divergence", "--source", known, "--target", f"new={new}", "--output", store / "report"],
+    ]
+    commands[1] += ["--output", store / "tagged", "--output-format=delta"]
+    commands[2] += ["--profiles", store / "profiles", "--history", store / "history"]
+    draw = random.Random(0)
+    with failing_proxy(s3_variables["AWS_ENDPOINT_URL"], lambda *_: draw.random() < 0.1) as proxy:
+        for command in commands:
+            result = program(*command, "--master=local[2]", "--no-tracking", **variables(proxy))
+            assert result.returncode == 0, result.stderr
+
+    expected = dat_spark.tag(model, target, str(store / "crf"))["predicted_labels"]
+    assert column_of(store / "tagged", "sentence_index") == list(range(len(target)))
+    assert column_of(store / "tagged", "predicted_labels") == sorted(expected.to_pylist())
+    measures = dat_spark.measure_divergence(known, {"new": store / "profiles/new"})
+    assert column_of(store / "history", "value") == sorted(measures["value"].to_pylist())
+    assert b"is far from" in (store / "report/report.html").read_bytes()
+
+
+def test_the_docs_packed_environment(cluster, model_path, tmp_path):
+    """The manual's commands, as they stand, in a copy of the checkout."""
+    section = (ROOT / "docs/operations.md").read_text().partition("## A packed environment")[2]
+    commands = section.partition("```sh\n")[2].partition("```")[0]
+    for name in ("dat_spark", "jobs"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, tmp_path)
+    shutil.copytree(model_path, tmp_path / "data/model")
+    (tmp_path / "data/landing").mkdir()
+    for name in "abc":
+        (tmp_path / f"data/landing/{name}.jsonl").write_text(json_lines(name))
+    path = [servers.SPARK_HOME / "bin", Path(sys.executable).parent, os.environ["PATH"]]
+    given = {"MASTER": cluster.master, "SPARK": pyspark.__version__, "DATA": f"{tmp_path}/data"}
+    given |= {"PATH": os.pathsep.join(map(str, path)), "PYTHONPATH": "", **servers.VARIABLES}
+    with running(["bash", "-e", "-c", commands], tmp_path / "log", **given) as shell:
+        assert shell.wait() == 0, (tmp_path / "log").read_text()[-3000:]
+    assert column_of(Location.of(tmp_path / "data/crawl/sentences"), "document_id") == list("abc")

@@ -4,13 +4,16 @@ import random
 import shutil
 import sys
 import time
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
-from deltalake import DeltaTable
 
+from dat_spark.io.location import Location
 from tests.archives import json_lines
 from tests.services.kafka import Broker
 from tests.services.processes import kill_tree, running, wait_until
+from tests.services.s3 import column_of, failing_proxy, variables
 
 pytestmark = pytest.mark.slow
 
@@ -19,55 +22,93 @@ KILLS = 20
 
 @pytest.fixture
 def stream(model_path, tmp_path):
-    def start(*flags):
-        command = [sys.executable, "-m", "dat_spark", "stream", "--model", model_path, *flags]
+    def start(*flags, **environment):
+        command = [sys.executable, "-m", "dat_spark", "stream", "--model", model_path]
         command += ["--output=out", "--checkpoint=checkpoint", "--no-tracking"]
-        return running([*command, "--settle-seconds=0", "--interval-seconds=0.2"], tmp_path / "log")
+        command += ["--settle-seconds=0", "--interval-seconds=0.2", *flags]
+        return running(command, tmp_path / "log", **environment)
 
     return start
 
 
 def column(folder, table, name):
-    path = folder / "out" / table
-    if not DeltaTable.is_deltatable(str(path)):
-        return []
-    return sorted(DeltaTable(path).to_pyarrow_table(columns=[name])[name].to_pylist())
+    return column_of(Location.of(folder) / "out" / table, name)
 
 
-def test_kills_at_random_moments_lose_and_repeat_nothing(stream, tmp_path):
-    draw, landing, pending = random.Random(0), tmp_path / "in", tmp_path / "out/_stream/pending"
-    landing.mkdir()
+@pytest.mark.parametrize("store", ["local", "s3"], indirect=True)
+def test_kills_at_random_moments_lose_and_repeat_nothing(stream, store, model, tmp_path, request):
+    """On S3 nothing is in a local folder, and the job's server fails one request in ten."""
+    draw, faults, environment = random.Random(0), random.Random(1), {}
     ids = [[f"{file}-{line}" for line in range(50)] for file in range(KILLS)]
+    model.save(store / "model")
+    flags = [f"--{name}={store / name}" for name in ("model", "input", "checkpoint")]
+    flags += [f"--output={store / 'out'}"]
 
-    def commits():
-        return len(list(tmp_path.glob("out/*/_delta_log/*.json")))
+    def log():
+        return (tmp_path / "log").read_text()[-2000:]
 
-    for number, own in enumerate(ids):
-        (landing / f"{number}.jsonl").write_text(json_lines(own) + f"bad line of {number}\n")
-        if number % 4 == 3:
-            shutil.copy(landing / "1.jsonl", landing / f"again-{number}.jsonl")
-            shutil.rmtree(tmp_path / "checkpoint", ignore_errors=True)
-        known, before = set(pending.glob("*")), commits()
-        # A kill while Spark starts tests nothing, so each comes soon after a step of the work.
-        steps = draw.randrange(4)
-        with stream("--input=in", "--max-files-per-batch=2") as job:
-            wait_until(
-                lambda: (
-                    (commits() >= before + steps if steps else set(pending.glob("*")) - known)  # noqa: B023
-                    or job.poll() is not None
-                )
-            )
-            time.sleep(draw.uniform(0, 1.5))
-            assert job.poll() is None, (tmp_path / "log").read_text()[-2000:]
-            kill_tree(job)
-        found = column(tmp_path, "sentences", "document_id")
-        assert len(found) == len(set(found))
+    def steps():
+        """Write-ahead records and commits."""
+        names = [entry.location.uri for entry in (store / "out").walk()]
+        return {
+            n for n in names if "/pending/" in n or ("/_delta_log/0" in n and n[-5:] == ".json")
+        }
 
-    with stream("--input=in", "--once") as job:
+    with ExitStack() as servers:
+        if not store.is_local:
+            direct = request.getfixturevalue("s3_variables")["AWS_ENDPOINT_URL"]
+            proxy = failing_proxy(direct, lambda *_: faults.random() < 0.1)
+            environment = variables(servers.enter_context(proxy))
+        for number, own in enumerate(ids):
+            content = json_lines(own) + f"bad line of {number}\n"
+            (store / f"input/{number}.jsonl").write_bytes(content.encode())
+            if number % 4 == 3:
+                (store / "input/1.jsonl").copy_to(store / f"input/again-{number}.jsonl")
+                (store / "checkpoint").remove()
+            # A kill while Spark starts tests nothing, so each comes soon after a step of the work.
+            seen = steps()
+            wanted = len(seen) + draw.randint(1, 4)
+            with stream(*flags, "--max-files-per-batch=2", **environment) as job:
+                is_drained = False
+                while len(seen) < wanted and not is_drained:
+                    assert job.poll() is None, log()
+                    time.sleep(0.5)
+                    if new := steps() - seen:
+                        seen |= new
+                        is_drained = len(column(store, "files", "file")) == (number + 1) * 5 // 4
+                time.sleep(draw.uniform(0, 1.5))
+                assert job.poll() is None, log()
+                kill_tree(job)
+            found = column(store, "sentences", "document_id")
+            assert len(found) == len(set(found))
+            print(f"kill {number}: {len(found)} rows, {len(column(store, 'files', 'file'))} files")
+
+        with stream(*flags, "--once", **environment) as job:
+            assert job.wait() == 0, log()
+    assert column(store, "sentences", "document_id") == sorted(i for own in ids for i in own)
+    assert column(store, "rejected", "place") == [51] * KILLS
+    assert sum(column(store, "files", "read")) == 51 * KILLS
+
+
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
+def test_a_file_that_the_store_withholds_is_never_recorded_as_read(
+    stream, store, s3_variables, tmp_path
+):
+    for name in "ab":
+        (store / f"in/{name}.jsonl").write_bytes(json_lines(name).encode())
+
+    def fails(method, path):
+        return method == "GET" and path.endswith("/a.jsonl")
+
+    with failing_proxy(s3_variables["AWS_ENDPOINT_URL"], fails) as proxy:
+        environment = variables(proxy) | {"DAT_SPARK_STORAGE_ATTEMPTS": "2"}
+        with stream(f"--input={store}/in", "--once", **environment) as job:
+            assert job.wait() == 6, (tmp_path / "log").read_text()[-2000:]
+    assert column(tmp_path, "files", "status") == ["read", "unavailable"]
+    with stream(f"--input={store}/in", "--once") as job:
         assert job.wait() == 0, (tmp_path / "log").read_text()[-2000:]
-    assert column(tmp_path, "sentences", "document_id") == sorted(i for own in ids for i in own)
-    assert column(tmp_path, "rejected", "place") == [51] * KILLS
-    assert sum(column(tmp_path, "files", "read")) == 51 * KILLS
+    assert column(tmp_path, "sentences", "document_id") == ["a", "b"]
+    assert column(tmp_path, "rejected", "reason") == []
 
 
 def test_kafka_through_a_broker_restart_a_stop_and_a_lost_checkpoint(stream, tmp_path):
@@ -96,3 +137,48 @@ def test_kafka_through_a_broker_restart_a_stop_and_a_lost_checkpoint(stream, tmp
                     assert again.wait() == 0, (tmp_path / "log").read_text()[-2000:]
     assert column(tmp_path, "sentences", "document_id") == ids
     assert len(column(tmp_path, "rejected", "reason")) == 2
+
+
+def test_kafkas_options_odd_messages_and_a_remade_topic(model_path, tmp_path):
+    """The steps share one process, so that Spark starts once."""
+    script = """if True:
+        import sys, pytest, dat_spark
+        from pathlib import Path
+        from dat_spark.errors import InputError
+        from dat_spark.spark.session import start_session
+        from tests.archives import json_lines
+        from tests.services.kafka import Broker
+
+        def drain(**properties):
+            uri = f"kafka://{broker.address}/pages"
+            dat_spark.stream(sys.argv[1], uri, "out", once=True, kafka_properties=properties)
+
+        def send(ids, prefix=b"", **options):
+            broker.send("pages", [prefix + json_lines([id]).encode() for id in ids], **options)
+
+        start_session(master="local[2]", connectors=["delta", "kafka"])
+        broker = Broker(Path.cwd())
+        with broker.started():
+            send("xy")
+            drain(startingOffsets="latest")
+            send("ab", prefix=bytes([0, 0, 0, 0, 7]))
+            send("c", timestamp=1_700_000_000_000_000)
+            drain(startingOffsets="latest")
+
+            send("zzzzzz")
+            broker.drop_messages("pages")
+            send("d")
+            with pytest.raises(InputError, match="failOnDataLoss"):
+                drain()
+            drain(failOnDataLoss="false")
+
+            broker.remake("pages")
+            send([f"e{number:02}" for number in range(30)], timestamp=1_000)
+            drain(startingOffsets="latest")
+            drain()
+    """
+    command = [sys.executable, "-c", script, model_path]
+    with running(command, tmp_path / "log", PYTHONPATH=str(Path(__file__).parents[3])) as job:
+        assert job.wait() == 0, (tmp_path / "log").read_text()[-3000:]
+    expected = [*"abcd", *(f"e{number:02}" for number in range(30))]
+    assert column(tmp_path, "sentences", "document_id") == expected
