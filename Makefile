@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv --quiet
-# Python compiles what it imports, which is far less than what is installed.
+# Nothing is compiled at install, so Python must be free to keep what it compiles on import.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(UV) pip install --python $(BIN)/python
 
 # For test-versions. `TESTS=` runs the whole suite on each.

@@ -40,6 +40,7 @@ def test_labels_of_the_translation_go_on_the_original_words(model, target, crf):
     assert any(e["text"].isupper() for found in rows["entities"].to_pylist() for e in found)
 
 
+@pytest.mark.versions
 def test_spark_tags_the_same(spark, model, target, crf):
     columns = ["predicted_labels", "entities"]
     rows = to_arrow(dat_spark.tag(model, from_arrow(spark, target), crf))

@@ -16,6 +16,7 @@ def _corpora(cli, source, target):
     Path("bare.conll").write_bytes(rendered(target, "conll", ["tokens"]))
 
 
+@pytest.mark.versions
 def test_spark_ranks_a_grid_as_one_process_does(cli, spark, model_path):
     Path("never.csv").write_text("word\nliver\n")
     flags = ["--input", "target.conll", "--grid", "beam=5", "--model", f"old={model_path}"]

@@ -29,6 +29,7 @@ def summary(result):
     return json.loads(result.stdout)
 
 
+@pytest.mark.versions
 def test_learn_translate_and_evaluate_on_spark_are_tracked(cli, spark, source, target, tmp_path):
     common = ("--conf", CONF / "local.yaml", "--json")
     settings = {"method": "paper", "top_k": 900, "iterations": 2}

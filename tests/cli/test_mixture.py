@@ -71,6 +71,7 @@ def test_the_prediction_for_given_weights_is_in_the_report(cli, home, tmp_path):
     assert f"about <b>{best['predicted']:.3g}</b>" in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.versions
 def test_parse_by_group_on_spark_keeps_the_order(cli, home, spark, tmp_path):
     mixed = CRAWL.take([place for i in range(60) for place in (i, 60 + i)])
     rows = mixed.select(["tokens"]).append_column("site", mixed["document_id"]).to_pylist()

@@ -115,6 +115,7 @@ def test_any_sentence_gets_one_tree(mixer, length):
     assert not heads.any()
 
 
+@pytest.mark.versions
 def test_spark_trains_and_scores_as_one_process_does(spark, engine, models, mixer):
     cluster = SparkDataset.of(spark.range(0))
     text = treebank("d1", 40, seed=4)

@@ -39,6 +39,7 @@ def test_a_shard_is_in_one_batch(rows):
     assert sorted(keys["key"].to_pylist()) == [0, 1, 2]
 
 
+@pytest.mark.versions
 def test_each_shard_has_a_partition_of_its_own(spark):
     shards = partitioned_by_id(spark.range(7).selectExpr("int(id) as shard"), 7, "shard")
     assert dict(shards.select("shard", spark_partition_id()).collect()) == {n: n for n in range(7)}
