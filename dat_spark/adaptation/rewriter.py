@@ -57,7 +57,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Learned:
-    """`rewriter` is a key of `Method.rewriters`. `facts` are figures about the learning, as JSON."""
+    """`rewriter` is a key of `Method.rewriters`. `facts` are JSON figures about the learning."""
 
     rewriter: str
     tables: dict[str, pa.Table]

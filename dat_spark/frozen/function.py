@@ -1,14 +1,19 @@
 """A Python function, as `module:function` or `file.py:function`."""
 
+import hashlib
 import sys
 from dataclasses import dataclass, field
 from functools import reduce
 from importlib import import_module
+from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.calling import answering
+from dat_spark.frozen.protocol import Answer
 
 
 @dataclass(frozen=True)
@@ -17,14 +22,13 @@ class Function(Adapter):
     folder: Path = field(default_factory=Path.cwd)
 
     def load(self) -> Any:
-        module, _, name = self.name.rpartition(":")
-        folder = self.folder
-        if module.endswith(".py"):
-            file = folder / Path(module).expanduser()
-            folder, module = file.parent, file.stem
-        if str(folder) not in sys.path:
-            sys.path.append(str(folder))
-        function = reduce(getattr, name.split("."), import_module(module))
+        where, _, name = self.name.rpartition(":")
+        if where.endswith(".py"):
+            module = _module_in((self.folder / Path(where).expanduser()).resolve())
+        else:
+            _search(self.folder)
+            module = import_module(where)
+        function = reduce(getattr, name.split("."), module)
         if not callable(function):
             raise ModelError(
                 f"the tagger {self.name} is a {type(function).__name__}, not a function"
@@ -34,3 +38,24 @@ class Function(Adapter):
     def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
         labels: list[list[str]] = self.model(sentences)
         return labels
+
+    def answers(self, sentences: list[list[str]]) -> list[Answer]:
+        return answering(self.model)(sentences)
+
+
+def _module_in(file: Path) -> ModuleType:
+    """Under a name made from its path, since its own may be that of any other module."""
+    name = f"_dat_spark_tagger_{hashlib.sha256(bytes(file)).hexdigest()[:16]}"
+    spec = spec_from_file_location(name, file)
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules[name] = module = module_from_spec(spec)
+    # It may import the files beside it.
+    _search(file.parent)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _search(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))

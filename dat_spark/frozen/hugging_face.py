@@ -1,91 +1,95 @@
-"""A Hugging Face token classifier. A word has the label of its first sub-word."""
+"""A Hugging Face token classifier, run by PyTorch."""
 
-from typing import Any, NamedTuple
+import hashlib
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+from uuid import uuid4
 
+from dat_spark._util.arrays import Floats, Ints
 from dat_spark.errors import ModelError
-from dat_spark.frozen.adapter import Adapter, library
+from dat_spark.frozen.adapter import absolute, library, not_loaded
+from dat_spark.frozen.marginals import LabelSet
+from dat_spark.frozen.subwords import Subwords
+from dat_spark.frozen.transformer import Classifier, Transformer
 
-_SUBWORDS_A_BATCH = 4096
-# Where a model states no limit, or counts positions that it keeps for itself.
-_USUAL_WINDOW, _RESERVED_POSITIONS = 512, 2
-
-
-class Loaded(NamedTuple):
-    tokeniser: Any
-    classifier: Any
-    window: int
+_GPU_BATCH_SUBWORDS = 16_384
 
 
-class HuggingFace(Adapter):
-    def load(self) -> Loaded:
-        torch, transformers = (library(name, "transformers") for name in ("torch", "transformers"))
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        config = transformers.AutoConfig.from_pretrained(self.name)
-        # Any other would be given a head with random weights.
-        if not any("TokenClassification" in name for name in config.architectures or []):
-            raise ModelError(f"{self.name} is not a token classifier")
-        tokeniser = transformers.AutoTokenizer.from_pretrained(self.name, add_prefix_space=True)
-        classifier = transformers.AutoModelForTokenClassification.from_pretrained(self.name)
-        positions = getattr(config, "max_position_embeddings", _USUAL_WINDOW)
-        window = min(tokeniser.model_max_length, positions - _RESERVED_POSITIONS)
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        return Loaded(tokeniser, classifier.to(device).eval(), window)
+class HuggingFace(Transformer):
+    @classmethod
+    def open(cls, name: str, layer: str | None) -> Self:
+        library("torch", "transformers")
+        name, revision = pinned(name)
+        return cls(name, layer, revision).loaded()
 
-    def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
-        """A long sentence is read in windows that overlap, and a word where it is most central."""
-        tokeniser, classifier, window = self.model
-        labels = [[""] * len(words) for words in sentences]
-        if not any(sentences):
-            return labels
-        windows = tokeniser(
-            self._readable(sentences),
-            is_split_into_words=True,
-            truncation=True,
-            max_length=window,
-            stride=window // 4,
-            return_overflowing_tokens=True,
+    @classmethod
+    def of(cls, given: Any) -> Self:
+        """From a pipeline, a model, or a pair of a model and its tokeniser."""
+        if hasattr(given, "tokenizer"):
+            given = given.model, given.tokenizer
+        network, tokeniser = given if isinstance(given, tuple) else (given, None)
+        name = network.config.name_or_path or type(network).__name__
+        _require_classifier(name, [type(network).__name__])
+        if tokeniser is None:
+            tokeniser = library("transformers", "transformers").AutoTokenizer.from_pretrained(name)
+        return cls(name, None, uuid4().hex, (network, tokeniser)).loaded()
+
+    def load(self) -> Classifier:
+        torch = library("torch", "transformers")
+        network, tokeniser = self.payload or downloaded(self.name, self.revision)
+        if self.payload is None and torch.cuda.is_available():
+            network.to("cuda")
+        parts = (
+            Subwords.of(tokeniser, network.config),
+            LabelSet(label_names(network.config)),
+            partial(_logits, torch, network.eval()),
         )
-        margins: dict[tuple[int, int], int] = {}
-        for number, predicted in enumerate(self._predict(windows)):
-            sentence, words = (
-                windows["overflow_to_sample_mapping"][number],
-                windows.word_ids(number),
-            )
-            for place, word in enumerate(words):
-                if word is None or (place and word == words[place - 1]):
-                    continue
-                # A later window may open in the middle of a word.
-                opens = place == 0 or words[place - 1] is None
-                margin = 0 if opens else min(place, len(words) - place)
-                if margin > margins.get((sentence, word), -1):
-                    margins[sentence, word] = margin
-                    labels[sentence][word] = classifier.config.id2label[predicted[place]]
-        return labels
+        is_on_gpu = network.device.type == "cuda"
+        return Classifier(*parts, _GPU_BATCH_SUBWORDS) if is_on_gpu else Classifier(*parts)
 
-    def _readable(self, sentences: list[list[str]]) -> list[list[str]]:
-        """A word of which the tokeniser keeps nothing would get no label."""
-        tokeniser = self.model.tokeniser
-        distinct = list({word for words in sentences for word in words})
-        pieces = tokeniser(distinct, add_special_tokens=False, verbose=False)["input_ids"]
-        blank = {word for word, ids in zip(distinct, pieces, strict=True) if not ids}
-        unknown = tokeniser.unk_token or "?"
-        return [[unknown if word in blank else word for word in words] for words in sentences]
 
-    def _predict(self, windows: Any) -> list[list[int]]:
-        """Windows of like length share a batch, so that little is padding."""
-        tokeniser, classifier, _ = self.model
-        names = [name for name in tokeniser.model_input_names if name in windows]
-        lengths = list(map(len, windows["input_ids"]))
-        waiting = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
-        predicted: list[list[int]] = [[] for _ in lengths]
-        while waiting:
-            size = max(1, _SUBWORDS_A_BATCH // max(lengths[waiting[0]], 1))
-            numbers, waiting = waiting[:size], waiting[size:]
-            rows = {name: [windows[name][number] for number in numbers] for name in names}
-            batch = tokeniser.pad(rows, padding_side="right", return_tensors="pt")
-            with library("torch", "transformers").inference_mode():
-                best = classifier(**batch.to(classifier.device)).logits.argmax(dim=-1).tolist()
-            for number, row in zip(numbers, best, strict=True):
-                predicted[number] = row
-        return predicted
+def pinned(spec: str) -> tuple[str, str]:
+    """The model that `NAME` or `NAME@REVISION` means now, so that all executors run that one."""
+    if (folder := Path(absolute(spec))).is_dir():
+        files = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in folder.iterdir())
+        return str(folder), hashlib.sha256(repr(files).encode()).hexdigest()
+    name, _, revision = spec.partition("@")
+    hub = library("huggingface_hub", "transformers")
+    try:
+        file = hub.hf_hub_download(name, "config.json", revision=revision or None)
+    except Exception as error:
+        raise not_loaded(name, error) from error
+    # The hub's cache keeps a revision's files in a folder named by its commit.
+    return name, Path(file).parent.name
+
+
+def downloaded(name: str, revision: str | None, **options: Any) -> tuple[Any, Any]:
+    """The network and its tokeniser."""
+    transformers = library("transformers", "transformers")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    where = {} if Path(name).is_dir() else {"revision": revision}
+    _require_classifier(name, transformers.AutoConfig.from_pretrained(name, **where).architectures)
+    return (
+        transformers.AutoModelForTokenClassification.from_pretrained(name, **where, **options),
+        transformers.AutoTokenizer.from_pretrained(name, **where),
+    )
+
+
+def label_names(config: Any) -> list[str]:
+    return [str(config.id2label[number]) for number in range(config.num_labels)]
+
+
+def _require_classifier(name: str, architectures: list[str] | None) -> None:
+    """Any other model would be given a head with random weights."""
+    if not any("TokenClassification" in own for own in architectures or []):
+        raise ModelError(f"{name} is not a token classifier")
+
+
+def _logits(torch: Any, network: Any, ids: Ints, mask: Ints) -> Floats:
+    ids_there, mask_there = (torch.from_numpy(own).to(network.device) for own in (ids, mask))
+    with torch.inference_mode():
+        outputs = network(input_ids=ids_there, attention_mask=mask_there)
+    logits: Floats = outputs.logits.float().cpu().numpy()
+    return logits

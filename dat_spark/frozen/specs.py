@@ -3,12 +3,15 @@
 import re
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, cast
 
 from dat_spark.errors import ConfigError, ModelError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.crf import Crf
 from dat_spark.frozen.function import Function
 from dat_spark.frozen.hugging_face import HuggingFace
+from dat_spark.frozen.named_labels import with_label_names
+from dat_spark.frozen.onnx import Onnx, OnnxInt8
 from dat_spark.frozen.protocol import Tagger
 from dat_spark.frozen.spacy import Spacy
 from dat_spark.frozen.udpipe import UDPipe
@@ -16,6 +19,8 @@ from dat_spark.io.stored import MANIFEST
 
 _ADAPTERS: dict[str, type[Adapter]] = {
     "hf": HuggingFace,
+    "onnx": Onnx,
+    "onnx-int8": OnnxInt8,
     "spacy": Spacy,
     "udpipe": UDPipe,
     "python": Function,
@@ -26,6 +31,8 @@ _SPACY_PACKAGE = re.compile(r"[a-z]{2,3}_\w+_(sm|md|lg|trf)")
 
 def load_tagger(spec: str) -> Tagger:
     """The model that a SPEC names. It is loaded now, so that a mistake shows before the work."""
+    if named := re.fullmatch(r"(.+)#([^#/,]+(?:,[^#/,]+)+)", spec):
+        return with_label_names(load_tagger(named[1]), [n.strip() for n in named[2].split(",")])
     name, _, layer = spec.rpartition("#") if re.search(r"#\w+$", spec) else (spec, "", "")
     kind, _, rest = name.partition(":")
     if kind in (*_ADAPTERS, "crf") and rest:
@@ -39,12 +46,20 @@ def load_tagger(spec: str) -> Tagger:
     return Crf.load(name) if kind == "crf" else _ADAPTERS[kind].open(name, layer or None)
 
 
-def as_tagger(tagger: Tagger | str | Path) -> Tagger:
+def as_tagger(tagger: Any) -> Tagger:
+    """From a SPEC, a function, a spaCy pipeline, or a transformers pipeline or model."""
     if isinstance(tagger, str | Path):
         return load_tagger(str(tagger))
+    # By the names of its classes, so that neither library is imported for nothing.
+    own = tagger[0] if isinstance(tagger, tuple) and tagger else tagger
+    libraries = {kind.__module__.partition(".")[0] for kind in type(own).__mro__}
+    if "spacy" in libraries:
+        return Spacy.of(tagger)
+    if "transformers" in libraries:
+        return HuggingFace.of(tagger)
     if not callable(tagger):
         raise ConfigError(f"the tagger is a {type(tagger).__name__}, not a function or a SPEC")
-    return tagger
+    return cast(Tagger, tagger)
 
 
 def _kind_of(name: str) -> str:

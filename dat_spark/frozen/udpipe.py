@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from dat_spark.errors import ModelError
-from dat_spark.frozen.adapter import Parsed, ParsingAdapter, library
+from dat_spark.frozen.adapter import Adapter, library
+from dat_spark.frozen.protocol import Parsed
 
 
-class UDPipe(ParsingAdapter):
+class UDPipe(Adapter):
     layers = ("upos", "xpos")
 
     def load(self) -> Any:

@@ -1,4 +1,4 @@
-"""The target's own words: their pooled odds, and how sure the span tagger must be to rewrite them."""
+"""The target's own words: their pooled odds, and the probability that rewriting one needs."""
 
 import numpy as np
 import pyarrow as pa

@@ -94,7 +94,7 @@ def _tables(text: Text, states: int) -> tuple[Floats, Floats, Floats]:
 
 @jit
 def position_scores(features: Features, weights: Floats, max_score: float) -> Floats:
-    """What each word adds, from each place in the window, to each state's log odds against the outside."""
+    """What each word adds, from each place in the window, to each state's log odds against O."""
     scores = np.zeros((len(features.rows), len(features.steps), weights.shape[1]), np.float32)
     for word in range(len(scores)):
         for column, position in enumerate(features.positions):
@@ -142,7 +142,7 @@ def inside_probabilities(text: Text, factors: Floats, steps: Ints, types: int) -
 def likely_spans(
     text: Text, factors: Floats, steps: Ints, types: int, min_probability: float
 ) -> tuple[Ints, Floats]:
-    """Start, end and type of spans that don't overlap, the likeliest winning, and their probabilities.
+    """Start, end and type of the likeliest spans that don't overlap, and their probabilities.
 
     `factors` is the exponential of `position_scores`.
     """

@@ -39,7 +39,7 @@ class Pooler:
 
 @dataclass(frozen=True)
 class Pool:
-    """Words of the target, commonest first, with their sums for `SourceSimilarity` and `ContextClassifier`."""
+    """The target's words, commonest first, with sums for `SourceSimilarity` and the classifier."""
 
     words: pa.StringArray
     counts: Ints

@@ -27,7 +27,7 @@ from dat_spark.lm.model import LanguageModel
 
 
 class Candidates(NamedTuple):
-    """Each span that the span tagger found, and the probability that it needs in order to be rewritten."""
+    """Each span that the span tagger found, and the probability that rewriting it needs."""
 
     spans: Spans
     thresholds: Floats
@@ -116,7 +116,7 @@ class PooledRewriter(Rewriter):
         return self._pivots.rows_of(forms_of(text.words)[:, LOWER]) >= len(self._pivots)
 
     def _unpooled_probabilities(self, text: Encoded, words: Words, spans: Spans) -> Floats:
-        """At most the probability of each tag from its sentence alone, as the frozen model sees it."""
+        """At most each tag's probability from its sentence alone, as the frozen model sees it."""
         alone = self._span_tagger.spans(
             text, words._replace(is_pooled=np.zeros_like(words.is_pooled))
         )
@@ -136,13 +136,13 @@ class PooledRewriter(Rewriter):
         for start, end, kind, probability, threshold in zip(*spans, thresholds, strict=True):
             if probability <= min(threshold, self._constants.min_probability):
                 continue
-            name = " ".join(tokens[start:end].to_pylist())
+            name, label = " ".join(tokens[start:end].to_pylist()), self.design.labels[kind]
             phrases = self._stand_ins.listed(kind, end - start)
             if self.design.finds == "capitals":
                 phrases = [self._capitalised(tokens[start:end]).to_pylist()]
             for place in range(start, end):
                 evidence = [
-                    f"{name} reads as {self.design.labels[kind]} with probability {probability:.2f}",
+                    f"{name} reads as {label} with probability {probability:.2f}",
                     self._requirement(threshold),
                     f"pooled over {counts[place]:,} uses in the target"
                     if counts[place]

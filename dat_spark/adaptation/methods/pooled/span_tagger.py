@@ -1,4 +1,4 @@
-"""The span tagger finds what the source would have labelled, among words that the source never had."""
+"""The span tagger finds what the source would have labelled, among words that it never had."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -142,7 +142,7 @@ class SpanTagger:
         return Spans(spans[:, 0], spans[:, 1], spans[:, 2], probabilities)
 
     def single_tokens(self, batch: Encoded, words: Words) -> Spans:
-        """Single tokens, with the probability of being in any span, wherever that begins and ends."""
+        """Single tokens, with the probability of being in any span, wherever that ends."""
         probabilities = linear_chain.inside_probabilities(*self._problem(batch, words))
         places = np.flatnonzero(probabilities)
         return Spans(places, places + 1, np.zeros_like(places), probabilities[places])

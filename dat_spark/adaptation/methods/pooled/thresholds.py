@@ -46,7 +46,7 @@ class ThresholdRule:
     def thresholds(self, is_familiar: Bools, is_new: Bools, counts: Ints | int = 1) -> Floats:
         """The span tagger underrates new words, above all frequent ones, in familiar text."""
         usual, constants = self.min_confidence, self.constants
-        # A guess raises F1 only if its probability is above half that F1, which known names keep up.
+        # A guess raises F1 only if its probability is above half that F1, which known names raise.
         floor = max(constants.min_share, self.known_share)
         lowest = usual * np.maximum(floor, constants.single_use_share / np.sqrt(counts))
         new = usual * (lowest / usual) ** self.form_variety

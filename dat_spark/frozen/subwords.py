@@ -1,0 +1,112 @@
+"""Cut words and raw text into a transformer's sub-words."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+from dat_spark.errors import ModelError
+from dat_spark.frozen.adapter import library
+
+# The sub-word ids of each word of one sentence.
+Words = list[list[int]]
+
+# Where a model states no limit, or counts positions that it keeps for itself.
+_USUAL_WINDOW, _RESERVED_POSITIONS = 512, 2
+# Only a word's first sub-word is labelled, and a hash or a blob can have thousands.
+_MOST_SUBWORDS = 64
+
+
+class Frame(NamedTuple):
+    """What the model wants around a sequence, and the most sub-words that fit between."""
+
+    prefix: list[int]
+    suffix: list[int]
+    padding: int
+    unknown: int
+    window: int
+
+
+@dataclass(frozen=True)
+class Subwords:
+    """`definition` is the JSON of a `tokenizers` tokeniser. One written in Python has `encode`."""
+
+    frame: Frame
+    definition: str | None = None
+    encode: Callable[[str], list[int]] | None = None
+
+    @classmethod
+    def of(cls, tokeniser: Any, config: Any) -> Self:
+        """From the tokeniser and configuration of a transformers model."""
+        bare, framed = (tokeniser.encode("a", add_special_tokens=flag) for flag in (False, True))
+        if not bare or bare[0] not in framed:
+            raise ModelError(f"the tokeniser of {config.name_or_path} has no vocabulary")
+        prefix = framed[: framed.index(bare[0])]
+        suffix = framed[len(prefix) + len(bare) :]
+        # XLNet says that it has -1 positions.
+        positions = max(getattr(config, "max_position_embeddings", 0) or 0, 0) or _USUAL_WINDOW
+        window = min(tokeniser.model_max_length, positions - _RESERVED_POSITIONS)
+        unknown = bare[0] if tokeniser.unk_token_id is None else tokeniser.unk_token_id
+        # GPT-2 has no padding token. Any will do, as it is masked.
+        padding = unknown if tokeniser.pad_token_id is None else tokeniser.pad_token_id
+        frame = Frame(prefix, suffix, padding, unknown, window - len(prefix) - len(suffix))
+        if tokeniser.is_fast:
+            return cls(frame, tokeniser.backend_tokenizer.to_str())
+        return cls(frame, encode=lambda word: tokeniser.encode(word, add_special_tokens=False))
+
+    def of_words(self, sentences: list[list[str]]) -> list[Words]:
+        """A word of which the tokeniser keeps nothing is unknown, so that it gets a label."""
+        distinct = list({word for words in sentences for word in words})
+        if self.encode is None:
+            texts = [self._space + word for word in distinct]
+            found = [own.ids for own in self._tokeniser.encode_batch(texts, False, False)]
+        else:
+            found = list(map(self.encode, distinct))
+        longest = min(_MOST_SUBWORDS, self.frame.window // 4)
+        ids = {
+            word: own[:longest] or [self.frame.unknown]
+            for word, own in zip(distinct, found, strict=True)
+        }
+        return [[ids[word] for word in words] for words in sentences]
+
+    def of_texts(self, texts: list[str]) -> list[tuple[list[int], list[int], Words]]:
+        """The start, end and sub-words of each word, as the tokeniser finds them."""
+        encodings = self._tokeniser.encode_batch(texts, False, False)
+        return list(map(self._words_of, texts, encodings))
+
+    def _words_of(self, text: str, encoding: Any) -> tuple[list[int], list[int], Words]:
+        starts, ends, words, before = list[int](), list[int](), Words(), None
+        longest = min(_MOST_SUBWORDS, self.frame.window // 4)
+        for piece, word, (start, end) in zip(
+            encoding.ids, encoding.word_ids, encoding.offsets, strict=True
+        ):
+            start = end - len(text[start:end].lstrip())
+            # SentencePiece parts words only at spaces, so "Berlin." would be one.
+            goes_on = word == before and (
+                starts[-1] == ends[-1]
+                or start < ends[-1]
+                or text[start : start + 1].isalnum() == text[ends[-1] - 1].isalnum()
+            )
+            if not goes_on:
+                starts.append(start)
+                ends.append(end)
+                words.append([piece])
+            else:
+                starts[-1] = start if starts[-1] == ends[-1] else starts[-1]
+                ends[-1] = end
+                words[-1] += [piece][: longest - len(words[-1])]
+            before = word
+        return starts, ends, words
+
+    @cached_property
+    def _tokeniser(self) -> Any:
+        tokeniser = library("tokenizers", "transformers").Tokenizer.from_str(self.definition)
+        tokeniser.no_truncation()
+        tokeniser.no_padding()
+        return tokeniser
+
+    @cached_property
+    def _space(self) -> str:
+        """A byte-level tokeniser knows the start of a word by the space before it."""
+        alone, together = (self._tokeniser.encode(t, None, False, False).ids for t in ("a", "a a"))
+        return "" if together[-len(alone) :] == alone else " "
