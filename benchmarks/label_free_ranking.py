@@ -19,7 +19,7 @@ from scipy.stats import spearmanr
 import dat_spark
 from dat_spark.adaptation.model import words_array
 from dat_spark.errors import DatSparkWarning
-from dat_spark.evaluation.contest import UNADAPTED
+from dat_spark.evaluation.predictions import UNADAPTED
 from dat_spark.frozen.crf import Crf
 
 SENTENCES = 5_000
@@ -57,7 +57,7 @@ def agreement(source: str, target: str) -> list[float]:
     figures = []
     for evidence in (
         [guess[name].score for name in names],
-        [fluency(words_array(guess.contest.words[name])).sum() for name in names],
+        [fluency(words_array(guess.predictions.words[name])).sum() for name in names],
     ):
         figures += [spearmanr(scores, evidence)[0], scores.max() - scores[np.argmax(evidence)]]
     return [*figures, scores.max() - scores[0]]

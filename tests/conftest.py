@@ -100,3 +100,24 @@ def program(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def english():
+    """A real spaCy pipeline."""
+    return pytest.importorskip("en_core_web_sm").load()
+
+
+@pytest.fixture(scope="session")
+def distilbert():
+    """The name of a real transformer, which is downloaded once."""
+    from dat_spark.errors import ModelError
+    from dat_spark.frozen.hugging_face import pinned
+
+    pytest.importorskip("transformers")
+    try:
+        return pinned("dslim/distilbert-NER")[0]
+    except ModelError:
+        if "DAT_SHARED" in os.environ:
+            raise
+        pytest.skip("the model hub can't be reached")

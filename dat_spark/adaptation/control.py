@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dat_spark._util.arrays import Ints, whole
 from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
-from dat_spark.adaptation.views import Rewrites
+from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.errors import InputError
 
@@ -53,7 +53,7 @@ class Controlled:
     """Any method's rewriter, with the rules applied to what it decides."""
 
     def __init__(self, learned: Rewriter, control: pa.Table) -> None:
-        self._learned = learned
+        self._learned, self.decision = learned, learned.decision
         words, replacements = (whole(control[name]) for name in ("word", "replacement"))
         self._words = Vocabulary(pa.concat_arrays([words, replacements]).drop_null().unique())
         ids, new_ids = self._words.ids_of(words), self._words.ids_of(replacements.fill_null(""))
@@ -63,6 +63,19 @@ class Controlled:
         self._fixed[ids[kinds == "never"]] = ids[kinds == "never"]
         self._fixed[ids[kinds == "force"]] = new_ids[kinds == "force"]
         self._banned = _pairs(ids, new_ids)[kinds == "ban"]
+
+    def views(self, batch: Encoded) -> list[View]:
+        """The rules hold in every view, so the frozen model never sees a forced word as it was."""
+        ids = self._words.ids_of(batch.words)[batch.ids]
+        ruled = np.flatnonzero(self._fixed[ids] >= 0)
+        views = []
+        for view in self._learned.views(batch):
+            places, words = view.rewrites
+            banned = places[np.isin(_pairs(ids[places], self._words.ids_of(words)), self._banned)]
+            places = np.union1d(ruled, banned)
+            wanted = np.where(self._fixed[ids[places]] < 0, ids[places], self._fixed[ids[places]])
+            views.append(view.overridden(Rewrites(places, self._words.words.take(wanted))))
+        return views
 
     def rewrite(self, batch: Encoded) -> Rewrites:
         places, words = self._learned.rewrite(batch)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Ints
+from dat_spark.adaptation.combination import Decision
 from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
 from dat_spark.adaptation.methods import METHOD_OF_REWRITER
@@ -78,11 +79,20 @@ class Model:
     def language_model(self) -> LanguageModel:
         return LanguageModel.from_tables(self.tables)
 
+    @property
+    def rewriter_type(self) -> type[Rewriter]:
+        kind: type[Rewriter] = resolve_name(METHOD_OF_REWRITER[self.kind].rewriters[self.kind])
+        return kind
+
     @cached_property
     def rewriter(self) -> Rewriter | Controlled:
-        rewriter: type[Rewriter] = resolve_name(METHOD_OF_REWRITER[self.kind].rewriters[self.kind])
-        learned = rewriter(self.tables, self.settings)
+        learned = self.rewriter_type(self.tables, self.settings)
         return Controlled(learned, self.control) if len(self.control) else learned
+
+    @cached_property
+    def decision(self) -> Decision | None:
+        """How `predict` weighs the frozen model's answers, or None if it takes them as they are."""
+        return self.rewriter.decision
 
     @overload
     def translate(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]: ...

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from dat_spark.adaptation.combination import Decision
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.dataset import Dataset
@@ -66,6 +67,11 @@ class Learned:
 
 class Rewriter(ABC):
     """A method's part in `translate` and `predict`. No sentence's result depends on its batch."""
+
+    # With None and one view, the frozen model's own labels stand.
+    decision: Decision | None = None
+    # Whether its views split, join or drop tokens. Jobs then add the last view as `repaired_text`.
+    changes_tokens = False
 
     @abstractmethod
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None: ...

@@ -1,21 +1,28 @@
-"""Translate, run a frozen model on the translation, and put its answers on the original words."""
+"""`predict` as a step over rows, which adds the frozen model's answers as columns."""
 
+import warnings
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.predict import Entity, predict
+from dat_spark.adaptation.sentences import Layout, Sentences
 from dat_spark.adaptation.translating import Rows, translated
-from dat_spark.corpus.dataset import Shared
-from dat_spark.corpus.labels import entity_spans, has_positions
+from dat_spark.corpus.dataset import Dataset, Shared
+from dat_spark.corpus.labels import unnamed
 from dat_spark.corpus.reserved import keep_input_columns
 from dat_spark.corpus.schema import NUMBERS, WORDS, extended, with_columns
-from dat_spark.frozen.adapter import Parsed, ParsingAdapter
-from dat_spark.frozen.calling import answers_from, labels_from
+from dat_spark.errors import DatSparkWarning
+from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.calling import labels_from, trees_from
+from dat_spark.frozen.onnx import OnnxInt8
 from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.transformer import Transformer
 
 # `start` and `end` count characters of the document, and are null where the input had no text.
+# `confidence` is null where the frozen model has no probabilities.
 ENTITY = pa.struct(
     {
         "label": pa.string(),
@@ -24,64 +31,79 @@ ENTITY = pa.struct(
         "last_token": pa.int32(),
         "start": pa.int64(),
         "end": pa.int64(),
+        "confidence": pa.float64(),
     }
 )
 PREDICTED = [pa.field("predicted_labels", WORDS), pa.field("entities", pa.list_(ENTITY))]
 PREDICTED_TREES = [pa.field("predicted_heads", NUMBERS), pa.field("predicted_relations", WORDS)]
 
+_CHECKED_SENTENCES = 100
+
 
 def tagged(sentences: Rows, model: Model, tagger: Tagger) -> Rows:
     """The translated rows, with `PREDICTED` and, from a parser, `PREDICTED_TREES`."""
+    check_tagger(tagger, sentences)
     rows = translated(keep_input_columns(sentences, PREDICTED + PREDICTED_TREES), model)
-    parses = isinstance(tagger, ParsingAdapter) and tagger.parses
-    schema = extended(rows.schema, PREDICTED + (PREDICTED_TREES if parses else []))
-    return rows.map(partial(tag_batch, rows.share(tagger), parses), schema)
+    schema = extended(rows.schema, PREDICTED + PREDICTED_TREES * gives_trees(model, tagger))
+    return rows.map(partial(tag_batch, rows.share(model), rows.share(tagger)), schema)
 
 
-def tag_batch(shared: Shared[Any], parses: bool, batch: pa.Table) -> pa.Table:
+def tag_batch(model: Shared[Model], tagger: Shared[Any], batch: pa.Table) -> pa.Table:
     """The step of `tagged`, on rows that have a `translation`."""
-    sentences, namer, trees = _sentences(batch, "translation"), partial(_name, batch), {}
-    if parses:
-        parsed = answers_from(shared().parse, sentences, Parsed, namer)
-        labels = [[token.label for token in tokens] for tokens in parsed]
-        heads, relations = ([[t[part] for t in tokens] for tokens in parsed] for part in (1, 2))
-        trees["predicted_heads"] = pa.array(heads, NUMBERS)
-        trees["predicted_relations"] = pa.array(relations, WORDS)
-    else:
-        labels = labels_from(shared(), sentences, namer)
-    needed = {"tokens", "text", "text_start", "starts", "ends"} & set(batch.column_names)
-    entities = map(_entities, batch.select(list(needed)).to_pylist(), labels)
-    return with_columns(
-        batch,
-        predicted_labels=pa.array(labels, WORDS),
-        entities=pa.array(entities, pa.list_(ENTITY)),
-        **trees,
-    )
+    sentences = Sentences(batch)
+    predictions = predict(model(), sentences, tagger())
+    labels = [own.labels for own in predictions]
+    _warn_if_unnamed({label for own in labels[:_CHECKED_SENTENCES] for label in own})
+    entities = [
+        [_entity_row(entity, words, layout) for entity in own.entities]
+        for own, words, layout in zip(predictions, sentences.tokens, sentences.layouts, strict=True)
+    ]
+    columns = {
+        "predicted_labels": pa.array(labels, WORDS),
+        "entities": pa.array(entities, pa.list_(ENTITY)),
+    }
+    if gives_trees(model(), tagger()):
+        translation = [words or [] for words in batch["translation"].to_pylist()]
+        trees = trees_from(tagger(), translation, sentences.name)
+        columns["predicted_heads"] = pa.array([[t.head for t in own] for own in trees], NUMBERS)
+        columns["predicted_relations"] = pa.array([[t.relation for t in o] for o in trees], WORDS)
+    return with_columns(batch, **columns)
 
 
-def labels_of(tagger: Tagger, batch: pa.Table, column: str) -> pa.Array:
-    """The frozen model's labels for the sentences in `column`."""
-    return pa.array(labels_from(tagger, _sentences(batch, column), partial(_name, batch)), WORDS)
+def gives_trees(model: Model, tagger: Tagger) -> bool:
+    """Entities from repaired views would pay for the trees with one more reading of the text."""
+    if not (isinstance(tagger, Adapter) and tagger.parses):
+        return False
+    return not (model.rewriter_type.changes_tokens and tagger.reads_text)
 
 
-def _sentences(batch: pa.Table, column: str) -> list[list[str]]:
-    return [words or [] for words in batch[column].to_pylist()]
+def check_tagger(tagger: Tagger, sentences: Dataset) -> None:
+    """What can be found wrong with a frozen model before the work starts."""
+    if isinstance(tagger, Transformer):
+        _warn_if_unnamed(set(tagger.model.labels.names))
+    if isinstance(tagger, OnnxInt8):
+        tagger.check(Sentences(sentences.head(_CHECKED_SENTENCES)).tokens)
 
 
-def _name(batch: pa.Table, row: int) -> str:
-    if not {"document_id", "sentence_index"} <= set(batch.column_names):
-        return "the sentence"
-    return f"{batch['document_id'][row]}, sentence {batch['sentence_index'][row]}"
+def labels_of(tagger: Tagger, batch: pa.Table) -> pa.Array:
+    """The frozen model's own labels for the tokens."""
+    sentences = Sentences(batch)
+    return pa.array(labels_from(tagger, sentences.tokens, sentences.name), WORDS)
 
 
-def _entities(row: dict[str, Any], labels: Any) -> list[tuple[Any, ...]]:
-    if not has_positions(labels):
-        return []
-    entities = []
-    for first, stop, label in sorted(entity_spans(labels)):
-        text, start, end = " ".join(row["tokens"][first:stop]), None, None
-        if row.get("text") is not None and row.get("starts") is not None:
-            low, high, before = row["starts"][first], row["ends"][stop - 1], row["text_start"] or 0
-            text, start, end = row["text"][low:high], before + low, before + high
-        entities.append((label, text, first, stop - 1, start, end))
-    return entities
+def _warn_if_unnamed(labels: set[str]) -> None:
+    if numbers := unnamed(labels):
+        message = (
+            f"the tagger's labels are numbers with no known meaning, such as {numbers[0]}, so they "
+            "give no entities; name them in order after its SPEC, as in NAME#O,B-PER,I-PER"
+        )
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
+
+
+def _entity_row(entity: Entity, words: list[str], layout: Layout | None) -> tuple[Any, ...]:
+    (first, stop, label), confidence, characters = entity
+    if layout is None:
+        return label, " ".join(words[first:stop]), first, stop - 1, None, None, confidence
+    low, high = characters or (layout.starts[first], layout.ends[stop - 1])
+    before = layout.text_start or 0
+    return label, layout.text[low:high], first, stop - 1, before + low, before + high, confidence

@@ -1,5 +1,6 @@
 """A view is one rewriting of a batch of sentences, aligned to the original tokens."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of, ranks_in_runs
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.labels import Span
 
 
 class Rewrites(NamedTuple):
@@ -27,6 +29,23 @@ class Edits(NamedTuple):
     starts: Ints
     stops: Ints
     words: pa.ListArray
+
+
+class SentenceView(NamedTuple):
+    """One sentence of a `View`, with places counted from its own start."""
+
+    name: str
+    weight: float
+    tokens: list[str]
+    starts: Sequence[int]
+    stops: Sequence[int]
+    # Whether token i stands for the original token i, and whether it is that token too.
+    is_aligned: bool
+    is_original: bool
+
+    def projected(self, span: Span) -> Span:
+        """The original tokens that these of the view stand for."""
+        return Span(self.starts[span.start], self.stops[span.end - 1], span.type)
 
 
 @dataclass(frozen=True)
@@ -71,6 +90,26 @@ class View:
         is_new = np.array(pc.not_equal(self.tokens, self.original.tokens.take(self.starts)), bool)
         is_new &= self.is_one_for_one
         return Rewrites(self.starts[is_new], self.tokens.filter(is_new))
+
+    def by_sentence(self, originals: list[list[str]]) -> list[SentenceView | None]:
+        """None for a sentence in which this view has no weight."""
+        offsets, tokens = self.offsets.tolist(), self.tokens.to_pylist()
+        firsts = self.original.offsets
+        is_aligned = np.diff(offsets_of(self.is_one_for_one)[offsets]) == np.diff(firsts)
+        views: list[SentenceView | None] = [None] * len(originals)
+        for number in np.flatnonzero(self.weights).tolist():
+            own, length = slice(*offsets[number : number + 2]), len(originals[number])
+            starts, stops = (
+                (range(length), range(1, length + 1))
+                if is_aligned[number]
+                else ((ends[own] - firsts[number]).tolist() for ends in (self.starts, self.stops))
+            )
+            weight, words, aligned = float(self.weights[number]), tokens[own], is_aligned[number]
+            is_original = aligned and words == originals[number]
+            views[number] = SentenceView(
+                self.name, weight, words, starts, stops, bool(aligned), bool(is_original)
+            )
+        return views
 
     def named(self, name: str, weights: Floats | None = None) -> Self:
         return replace(self, name=name, weights=self.weights if weights is None else weights)

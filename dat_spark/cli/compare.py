@@ -6,7 +6,7 @@ import typer
 
 from dat_spark.cli.command import job_command
 from dat_spark.cli.control import Ban, Force, Never
-from dat_spark.cli.flags import Overwrite
+from dat_spark.cli.flags import LabelMapFlag, Overwrite, TypesFlag
 from dat_spark.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ def compare(
     never: Never = None,
     force: Force = None,
     ban: Ban = None,
+    label_map: LabelMapFlag = None,
+    types: TypesFlag = None,
 ) -> None:
     """Rank models, or a grid of settings, against each other and against no adaptation."""
     from dat_spark.cli.terminal import say, show_table
@@ -63,6 +65,8 @@ def compare(
         never=never,
         force=force,
         ban=ban,
+        label_map=label_map,
+        types=types,
         job=job,
     )
     if not job.flags.json:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dat_spark.cli.command import job_command
-from dat_spark.cli.flags import ModelPath, Overwrite
+from dat_spark.cli.flags import LabelMapFlag, OptionalModel, Overwrite, TypesFlag
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 @job_command
 def evaluate(
     job: "CommandJob",
-    model: ModelPath,
+    *,
+    model: OptionalModel = None,
     input: Annotated[
         list[str], typer.Option(metavar="PATH", help="Labelled target text. Repeats.")
     ],
@@ -30,6 +31,8 @@ def evaluate(
     overwrite: Overwrite = False,
     seed: Annotated[int, typer.Option(min=0, help="Of the bootstrap.")] = 0,
     examples: Annotated[int, typer.Option(min=0, help="Of what was fixed and broken.")] = 5,
+    label_map: LabelMapFlag = None,
+    types: TypesFlag = None,
 ) -> None:
     """Score a frozen model on labelled text, with and without adaptation."""
     from dat_spark.workflows.evaluate import evaluate
@@ -43,14 +46,16 @@ def evaluate(
         save_tagger=save_tagger,
         overwrite=overwrite,
         examples=examples,
+        label_map=label_map,
+        types=types,
         job=job,
     )
     if not job.flags.json:
-        show_evaluation(evaluation)
+        show_evaluation(evaluation, is_adapted=model is not None)
 
 
-def show_evaluation(evaluation: "Evaluation") -> None:
-    from dat_spark.cli.terminal import show_table
+def show_evaluation(evaluation: "Evaluation", is_adapted: bool = True) -> None:
+    from dat_spark.cli.terminal import say, show_table
     from dat_spark.evaluation.scores import Score
 
     for title, examples in (("Fixed", evaluation.fixed), ("Broken", evaluation.broken)):
@@ -66,11 +71,15 @@ def show_evaluation(evaluation: "Evaluation") -> None:
             (
                 kind,
                 before.support,
-                f"{before.precision:.1f} -> {after.precision:.1f}",
-                f"{before.recall:.1f} -> {after.recall:.1f}",
-                f"{before.f1:.1f} -> {after.f1:.1f}",
+                *(
+                    f"{getattr(before, name):.1f}" + f" -> {getattr(after, name):.1f}" * is_adapted
+                    for name in ("precision", "recall", "f1")
+                ),
             )
             for kind, before, after in [*pairs, (overall, evaluation.before, evaluation.after)]
         ],
-        "Before -> after translation",
+        "Before -> after adaptation" if is_adapted else "The frozen model as it is",
     )
+    if evaluation.unscored:
+        counts = ", ".join(f"{kind} ({count:,})" for kind, count in evaluation.unscored.items())
+        say(f"Predicted, but not scored: {counts}")

@@ -43,3 +43,16 @@ class JobFlags:
     )
     json: Annotated[bool, _job("Print the summary as JSON.", "--json")] = False
     verbose: Annotated[bool, _job("Show Spark's log and full traces.", "--verbose")] = False
+
+
+LabelMapFlag = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OLD=NEW", help="Types that mean the same, as in PERSON=PER,GPE=LOC."),
+]
+TypesFlag = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TYPE", help="The types to score.", show_default="those of the gold"),
+]
+OptionalModel = Annotated[
+    str | None, typer.Option("--model", metavar="DIR", help="A saved model, or its MLflow URI.")
+]

@@ -49,6 +49,10 @@ def parse_label(label: str) -> Label:
     return Label("I", label, is_bare=True)
 
 
+def is_outside(label: str) -> bool:
+    return label in _OUTSIDE_SPELLINGS
+
+
 def count_labels(sentences: Iterable[Sequence[str]]) -> Counter[str]:
     return Counter(chain.from_iterable(sentences))
 
@@ -101,3 +105,13 @@ def bio_labels(spans: Iterable[Span], length: int) -> list[str]:
         suffix = f"-{kind}" if kind else ""
         labels[start:end] = [f"B{suffix}"] + [f"I{suffix}"] * (end - start - 1)
     return labels
+
+
+def disjoint(spans: Iterable[Span]) -> list[Span]:
+    """In order of place, those that overlap no span that was given before them."""
+    kept, taken = [], set[int]()
+    for span in spans:
+        if taken.isdisjoint(places := range(span.start, span.end)):
+            kept.append(span)
+            taken.update(places)
+    return sorted(kept)

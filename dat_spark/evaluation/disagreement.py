@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import chain
 
-from dat_spark.evaluation.contest import Contest
+from dat_spark.evaluation.predictions import Predictions
 
 
 @dataclass(frozen=True)
@@ -21,18 +21,18 @@ class Disagreement:
     right: tuple[int, int] | None
 
 
-def disagreements(contest: Contest, first: str, second: str) -> list[Disagreement]:
+def disagreements(predictions: Predictions, first: str, second: str) -> list[Disagreement]:
     """The most frequent first."""
     words, ours, theirs, our_labels, their_labels, gold = (
         list(chain.from_iterable(sentences))
         for sentences in (
-            contest.tokens,
+            predictions.tokens,
             *(
                 column[name]
-                for column in (contest.words, contest.labels)
+                for column in (predictions.words, predictions.labels)
                 for name in (first, second)
             ),
-            contest.gold or [],
+            predictions.gold or [],
         )
     )
     places = defaultdict(list)

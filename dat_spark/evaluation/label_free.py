@@ -15,8 +15,9 @@ import pyarrow as pa
 
 from dat_spark.adaptation.tagging import labels_of
 from dat_spark.corpus.dataset import Dataset, Shared
+from dat_spark.corpus.labels import is_outside
 from dat_spark.corpus.schema import WORDS, with_columns
-from dat_spark.evaluation.contest import Contest
+from dat_spark.evaluation.predictions import Predictions
 from dat_spark.evaluation.scores import Labels, Scorer
 from dat_spark.frozen.crf import Crf
 from dat_spark.frozen.protocol import Tagger
@@ -28,38 +29,40 @@ _SCORES = pa.schema([("score", pa.float64())])
 
 
 def label_free_scores(
-    contest: Contest, sources: Sequence[Dataset], tagger: Tagger
+    predictions: Predictions, sources: Sequence[Dataset], tagger: Tagger
 ) -> dict[str, float]:
     """A source with no labels of its own gets the frozen model's."""
     test = pa.concat_tables(_labelled(each.sample(SAMPLE_SENTENCES), tagger) for each in sources)
-    words = pa.array(contest.tokens, WORDS)
-    lessons = [
+    words = pa.array(predictions.tokens, WORDS)
+    training_sets = [
         pa.table({"tokens": words, "labels": pa.array(labels, WORDS)})
-        for labels in contest.labels.values()
+        for labels in predictions.labels.values()
     ]
-    tasks = sources[0].distribute(pa.table({"lesson": range(len(lessons))}), len(lessons))
-    step = partial(_reverse_validation, tasks.share((lessons, test)))
+    tasks = sources[0].distribute(
+        pa.table({"training_set": range(len(training_sets))}), len(training_sets)
+    )
+    step = partial(_reverse_validation, tasks.share((training_sets, test)))
     reverse = tasks.map(step, _SCORES).collect()["score"].to_pylist()
     return {
-        name: (score + consistency(contest.tokens, labels)) / 2
-        for (name, labels), score in zip(contest.labels.items(), reverse, strict=True)
+        name: (score + consistency(predictions.tokens, labels)) / 2
+        for (name, labels), score in zip(predictions.labels.items(), reverse, strict=True)
     }
 
 
 def _labelled(sample: pa.Table, tagger: Tagger) -> pa.Table:
     if "labels" not in sample.column_names or sample["labels"].null_count:
-        sample = with_columns(sample, labels=labels_of(tagger, sample, "tokens"))
+        sample = with_columns(sample, labels=labels_of(tagger, sample))
     return sample.select(["tokens", "labels"])
 
 
 def _reverse_validation(
     shared: Shared[tuple[list[pa.Table], pa.Table]], batch: pa.Table
 ) -> pa.Table:
-    lessons, test = shared()
+    training_sets, test = shared()
     scorer, sentences = Scorer(test["labels"].to_pylist()), test["tokens"].to_pylist()
     # Not the quick training, whose noise is larger than what most models differ by.
-    pupils = (Crf.train(lessons[number]) for number in batch["lesson"].to_pylist())
-    return pa.table({"score": [scorer.score(pupil(sentences)) for pupil in pupils]})
+    taggers = (Crf.train(training_sets[number]) for number in batch["training_set"].to_pylist())
+    return pa.table({"score": [scorer.score(tagger(sentences)) for tagger in taggers]})
 
 
 def consistency(tokens: Labels, labels: Labels) -> float:
@@ -68,7 +71,7 @@ def consistency(tokens: Labels, labels: Labels) -> float:
     pairs = Counter(zip(chain.from_iterable(tokens), chain.from_iterable(labels), strict=True))
     agreeing, labelled = 0.0, 0
     for (word, label), count in pairs.items():
-        if label != "O" and words[word] > 1:
+        if not is_outside(label) and words[word] > 1:
             agreeing += count * (count - 1) / (words[word] - 1)
             labelled += count
     return 100 * agreeing / max(labelled, 1)

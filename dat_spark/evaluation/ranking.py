@@ -11,8 +11,9 @@ from dat_spark.adaptation.model import Model, words_array
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.bootstrap import Gain, paired_bootstrap
-from dat_spark.evaluation.contest import UNADAPTED, Contest, Sentences
 from dat_spark.evaluation.label_free import SAMPLE_SENTENCES, label_free_scores
+from dat_spark.evaluation.label_map import LabelMap
+from dat_spark.evaluation.predictions import UNADAPTED, ByToken, Predictions
 from dat_spark.evaluation.scores import Scorer, f1_of
 from dat_spark.frozen.protocol import Tagger
 
@@ -43,7 +44,7 @@ class Ranking:
 
     basis: Basis
     standings: list[Standing]
-    contest: Contest
+    predictions: Predictions
 
     @classmethod
     def of(
@@ -53,19 +54,25 @@ class Ranking:
         tagger: Tagger,
         sources: Sequence[Dataset] = (),
         seed: int = 0,
+        label_map: LabelMap | None = None,
     ) -> Self:
         """By the gold labels of `rows`, or if they have none by evidence that needs sources."""
         basis: Basis = "label-free"
         statistics = {}
         if "labels" in rows.schema.names:
-            contest = Contest.of(models, rows, tagger)
-            scorer = Scorer(contest.gold or [])
-            statistics = {name: scorer.statistics(found) for name, found in contest.labels.items()}
+            predictions = Predictions.of(models, rows, tagger)
+            scorer = Scorer(predictions.gold or [], label_map or LabelMap())
+            scorer.check(*predictions.labels.values())
+            statistics = {
+                name: scorer.statistics(found) for name, found in predictions.labels.items()
+            }
             scores = {name: float(f1_of(own.sum(axis=0))) for name, own in statistics.items()}
             basis = "f1" if scorer.has_spans else "accuracy"
         elif sources:
-            contest = Contest.of(models, rows.distribute(rows.sample(SAMPLE_SENTENCES)), tagger)
-            scores = label_free_scores(contest, sources, tagger)
+            predictions = Predictions.of(
+                models, rows.distribute(rows.sample(SAMPLE_SENTENCES)), tagger
+            )
+            scores = label_free_scores(predictions, sources, tagger)
         else:
             raise ConfigError("the corpus has no labels, and ranking without them needs the source")
 
@@ -73,14 +80,21 @@ class Ranking:
         standings = []
         for name in order:
             gain, gap = (_gain(statistics, name, other, seed) for other in (UNADAPTED, order[0]))
-            standing = Standing(name, scores[name], gain, gap, contest.rewritten_share(name))
+            standing = Standing(name, scores[name], gain, gap, predictions.rewritten_share(name))
             if name in models:
-                standing = _with_costs(standing, models[name], contest.tokens[:_TIMED_SENTENCES])
+                standing = _with_costs(
+                    standing, models[name], predictions.tokens[:_TIMED_SENTENCES]
+                )
             standings.append(standing)
-        return cls(basis, standings, contest)
+        return cls(basis, standings, predictions)
 
     def __getitem__(self, name: str) -> Standing:
         return {standing.name: standing for standing in self.standings}[name]
+
+    @property
+    def contest(self) -> Predictions:
+        """Release 1's name for `predictions`."""
+        return self.predictions
 
     @property
     def leader(self) -> Standing:
@@ -109,7 +123,7 @@ def _gain(statistics: Mapping[str, Ints], name: str, other: str, seed: int) -> G
     return replace(gain, p_value=min(1.0, gain.p_value * (len(statistics) - 1)))
 
 
-def _with_costs(standing: Standing, model: Model, sentences: Sentences) -> Standing:
+def _with_costs(standing: Standing, model: Model, sentences: ByToken) -> Standing:
     """On one core of this machine. The first of the timed runs may have to compile."""
     batch = words_array(sentences)
     seconds = min(repeat(lambda: model.translate(batch), timer=process_time, number=1, repeat=3))

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of
-from dat_spark._util.jit import jit
+from dat_spark._util.arrays import Floats, Ints, offsets_of
 from dat_spark.corpus.labels import Span, has_positions, parse_label
 from dat_spark.frozen.protocol import MIN_PROBABILITY, Answer, SpanScores
 
@@ -36,7 +35,9 @@ class LabelSet:
         )
         positions = np.array([label.position for label in labels])
         can_go_on, can_follow = np.isin(positions, ["B", "I"]), np.isin(positions, ["I", "E"])
-        self._continues = np.outer(can_go_on, can_follow) & (self._types[:, None] == self._types)
+        is_same_type = self._types[:, None] == self._types
+        # 1 where the second label goes on with the span of the first.
+        self._within = (np.outer(can_go_on, can_follow) & is_same_type).astype(np.float64)
         # A label must follow another, or be followed, only where its type has a B, or an E.
         must_follow = can_follow & np.isin(self._types, self._types[positions == "B"])
         must_go_on = can_go_on & np.isin(self._types, self._types[positions == "E"])
@@ -49,14 +50,8 @@ class LabelSet:
         labels = np.array(self.names, object)[probabilities.argmax(axis=1)].tolist()
         scores: list[SpanScores] = [{} for _ in lengths]
         if self.marks_spans:
-            spans, values = _span_marginals(
-                np.maximum(probabilities.astype(np.float64), _FLOOR),
-                offsets,
-                self._types,
-                self._continues,
-                self._opening,
-                self._closing,
-            )
+            emitted = np.maximum(probabilities.astype(np.float64), _FLOOR)
+            spans, values = self._span_marginals(emitted, offsets)
         else:
             places, tags = np.nonzero(probabilities >= MIN_PROBABILITY)
             spans, values = np.column_stack([places, places + 1, tags]), probabilities[places, tags]
@@ -69,51 +64,46 @@ class LabelSet:
             scores[owner][Span(start, end, names[kind])] = min(value, 1.0)
         return [Answer(labels[offsets[i] : offsets[i + 1]], own) for i, own in enumerate(scores)]
 
+    def _span_marginals(self, emitted: Floats, offsets: Ints) -> tuple[Ints, Floats]:
+        """Rows of start, end and type, and the probability of each, for all sentences at once."""
+        starting, ending, remaining, scaled = self._forward_backward(emitted, offsets)
+        ends_sentence = np.zeros(len(emitted), bool)
+        ends_sentence[offsets[1:][np.diff(offsets) > 0] - 1] = True
+        of_type = self._types[:, None] == np.arange(len(self._type_names))
+        starts = lasts = np.arange(len(emitted))
+        inside = starting * (self._types >= 0)
+        spans, values = [np.empty((0, 3), np.int64)], [np.empty(0)]
+        while len(starts):
+            inside = inside * scaled[lasts]
+            by_type = (inside * ending[lasts]) @ of_type
+            rows, types = np.nonzero(by_type >= MIN_PROBABILITY)
+            spans.append(np.column_stack([starts[rows], lasts[rows] + 1, types]))
+            values.append(by_type[rows, types])
+            longer = (inside * (remaining[lasts] - ending[lasts])).sum(axis=1)
+            goes_on = (longer >= MIN_PROBABILITY) & ~ends_sentence[lasts]
+            starts, lasts = starts[goes_on], lasts[goes_on] + 1
+            inside = inside[goes_on] @ self._within
+        return np.concatenate(spans), np.concatenate(values)
 
-@jit
-def _span_marginals(
-    emitted: Floats, offsets: Ints, types: Ints, continues: Bools, opening: Floats, closing: Floats
-) -> tuple[Ints, Floats]:
-    """Rows of start, end and type, and the probability of each, by the forward-backward method."""
-    within = continues.astype(np.float64)
-    between = np.outer(closing, opening) * (1 - within)
-    spans, values = [(0, 0, 0)][:0], [0.0][:0]
-    for sentence in range(len(offsets) - 1):
-        first, rows = offsets[sentence], emitted[offsets[sentence] : offsets[sentence + 1]]
-        # The weight of all that precedes, or follows, a span that starts, or ends, at a token.
-        starting, ending, scales = np.empty_like(rows), np.empty_like(rows), np.empty(len(rows))
-        forward = np.zeros(len(types))
-        for place in range(len(rows)):
-            starting[place] = _times(forward, between) if place else opening
-            forward = (starting[place] + _times(forward, within)) * rows[place]
-            scales[place] = forward.sum()
-            forward /= scales[place]
-        total, backward = (forward * closing).sum(), np.zeros(len(types))
-        reachable = np.empty_like(rows)
-        for place in range(len(rows) - 1, -1, -1):
-            is_last = place == len(rows) - 1
-            ending[place] = closing / total if is_last else _times(backward, between.T)
-            reachable[place] = ending[place] + _times(backward, within.T)
-            backward = reachable[place] * rows[place] / scales[place]
-
-        for start in range(len(rows)):
-            inside = starting[start] * (types >= 0)
-            for last in range(start, len(rows)):
-                inside = inside * rows[last] / scales[last]
-                if (inside * reachable[last]).sum() < MIN_PROBABILITY:
-                    break
-                by_type = np.bincount(types + 1, inside * ending[last])[1:]
-                for kind in np.flatnonzero(by_type >= MIN_PROBABILITY):
-                    spans.append((first + start, first + last + 1, kind))
-                    values.append(by_type[kind])
-                inside = _times(inside, within)
-    return np.array(spans, np.int64).reshape(-1, 3), np.array(values)
-
-
-@jit
-def _times(vector: Floats, matrix: Floats) -> Floats:
-    product = np.zeros(matrix.shape[1])
-    for row in range(len(vector)):
-        for column in range(len(product)):
-            product[column] += vector[row] * matrix[row, column]
-    return product
+    def _forward_backward(self, emitted: Floats, offsets: Ints) -> tuple[Floats, ...]:
+        """For each token and label, the weight of what precedes if a span starts there, of what
+        follows if it ends there, of what follows at all, and of the label itself.
+        """
+        starting, ending, remaining, forward = (np.zeros_like(emitted) for _ in range(4))
+        scaled, lengths = emitted.copy(), np.diff(offsets)
+        between = np.outer(self._closing, self._opening) * (1 - self._within)
+        for step in range(lengths.max(initial=0)):
+            at = offsets[:-1][lengths > step] + step
+            starting[at] = forward[at - 1] @ between if step else self._opening
+            reached = starting[at] + (forward[at - 1] @ self._within if step else 0)
+            scaled[at] /= (reached * emitted[at]).sum(axis=1, keepdims=True)
+            forward[at] = reached * scaled[at]
+        for step in range(lengths.max(initial=0)):
+            at = offsets[1:][lengths > step] - 1 - step
+            if step:
+                following = remaining[at + 1] * scaled[at + 1]
+                ending[at] = following @ between.T
+                remaining[at] = ending[at] + following @ self._within.T
+            else:
+                ending[at] = remaining[at] = self._closing / (forward[at] @ self._closing)[:, None]
+        return starting, ending, remaining, scaled

@@ -80,7 +80,9 @@ def _export(name: str, revision: str) -> tuple[bytes, bytes]:
     axes = {own: {0: "sentences", 1: "subwords"} for own in [*_INPUTS, "logits"]}
     options = {"input_names": _INPUTS, "output_names": ["logits"], "dynamic_axes": axes}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(module, example(2, 8), graph, opset_version=_OPSET, dynamo=False, **options)
+        torch.onnx.export(
+            module, example(2, 8), graph, opset_version=_OPSET, dynamo=False, **options
+        )
         # Tracing can fix a size or a branch in silence, so the export is tried on another shape.
         ids, mask = example(3, 13)
         session = library("onnxruntime", "onnx").InferenceSession(graph.getvalue())

@@ -6,8 +6,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dat_spark.evaluation.bootstrap import Gain
-from dat_spark.evaluation.contest import UNADAPTED
 from dat_spark.evaluation.disagreement import disagreements
+from dat_spark.evaluation.predictions import UNADAPTED
 from dat_spark.evaluation.ranking import Ranking
 from dat_spark.reports.page import COLOURS, embedded, figure_label, render
 
@@ -80,7 +80,7 @@ def _draw(ranking: Ranking, panels: Sequence[Axes]) -> None:
 def models_page(ranking: Ranking, decision: str | None = None) -> str:
     """`decision` says what became of a promotion."""
     best, *rivals = (s.name for s in ranking.standings if s.name != UNADAPTED)
-    contest = ranking.contest
+    predictions = ranking.predictions
     return render(
         "models.html",
         "Models compared",
@@ -93,7 +93,7 @@ def models_page(ranking: Ranking, decision: str | None = None) -> str:
         figures=_panels(ranking),
         best=best,
         rivals={
-            rival: disagreements(contest, best, rival)
+            rival: disagreements(predictions, best, rival)
             for rival in [*rivals[:_RIVALS_SHOWN], UNADAPTED]
         },
         words_shown=_WORDS_SHOWN,

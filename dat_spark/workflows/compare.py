@@ -12,6 +12,7 @@ from dat_spark.adaptation.model import FORMAT, Model
 from dat_spark.adaptation.styles import style_of
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.crf import judge
+from dat_spark.evaluation.label_map import LabelMap, Renames, Types
 from dat_spark.evaluation.ranking import Ranking
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import PathLike
@@ -50,6 +51,8 @@ def compare(
     never: Words | None = None,
     force: Pairs | None = None,
     ban: Pairs | None = None,
+    label_map: Renames = None,
+    types: Types = None,
     **options: Any,
 ) -> RankedModels:
     """Rank models, or a grid of settings, against each other and against no adaptation.
@@ -67,6 +70,8 @@ def compare(
         significance: Promotion needs a p-value below this.
         overwrite: Replace the report and the models that are in `output`.
         never: As for `learn`, for the grid's models. So are `force` and `ban`.
+        label_map: Names that mean the same, for the gold and the tagger: `{"PERSON": "PER"}`.
+        types: The types to score. By default, all that the gold has.
         **options: The options of every job, which docs/library.md lists.
 
     Example:
@@ -81,6 +86,7 @@ def compare(
             raise ConfigError("--target, --never, --force and --ban are for the models of a --grid")
         if promote and not job.is_tracked:
             raise ConfigError("--promote needs MLflow, so it can't go with --no-tracking")
+        scored = LabelMap.of(label_map, types)
         to_learn = combinations(grid) if grid else {}
         control = read_control(never, force, ban, job.read_options().encoding)
         protect([never, force, ban])
@@ -111,7 +117,7 @@ def compare(
                     entrants[name].save(folders[name], overwrite)
 
         report(f"Ranking {len(entrants)} models")
-        ranking = Ranking.of(entrants, rows, frozen, sources, seed)
+        ranking = Ranking.of(entrants, rows, frozen, sources, seed, scored)
         runs = log_ranking(job.run, ranking, entrants, locations)
         promoted, decision = (
             challenge.decide(ranking, entrants, runs, significance, tagger)

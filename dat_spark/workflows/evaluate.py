@@ -9,7 +9,8 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.errors import ConfigError
-from dat_spark.evaluation.before_after import Evaluation, predictions
+from dat_spark.evaluation.before_after import Evaluation
+from dat_spark.evaluation.label_map import LabelMap, Renames, Types
 from dat_spark.frozen.crf import FORMAT as CRF_FORMAT
 from dat_spark.frozen.crf import Crf
 from dat_spark.io.location import PathLike
@@ -18,7 +19,7 @@ from dat_spark.workflows.job import SMALL_BYTES_TO_TAG, Summary, running
 
 
 def evaluate(
-    model: Model | PathLike,
+    model: Model | PathLike | None,
     gold: Corpus,
     tagger: Any = None,
     seed: int = 0,
@@ -27,12 +28,14 @@ def evaluate(
     save_tagger: PathLike | None = None,
     overwrite: bool = False,
     examples: int = 5,
+    label_map: Renames = None,
+    types: Types = None,
     **options: Any,
 ) -> Evaluation:
     """Score a frozen model on labelled text, with and without adaptation.
 
     Args:
-        model: A model, or where one is saved.
+        model: A model, or where one is saved. With None, the frozen model is scored as it is.
         gold: A corpus of the target domain, with labels.
         tagger: The frozen model: a SPEC, a function or a loaded pipeline.
         seed: Of the bootstrap.
@@ -40,13 +43,15 @@ def evaluate(
         save_tagger: A folder to keep that CRF in.
         overwrite: Replace a CRF that is there.
         examples: How many fixed spans to give, and how many broken ones.
+        label_map: Names that mean the same, for the gold and the tagger: `{"PERSON": "PER"}`.
+        types: The types to score. By default, all that the gold has.
         **options: The options of every job, which docs/library.md lists.
 
     Example:
         >>> evaluate(model, "human.conll", source="mouse.conll").gain.value  # doctest: +SKIP
     """
     with running("evaluate", options, locals()) as job:
-        loaded = job.model(model)
+        loaded, scored = None if model is None else job.model(model), LabelMap.of(label_map, types)
         job.expect([gold, *each_corpus(source)])
         job.prefer_process_if_small(SMALL_BYTES_TO_TAG)
         if tagger is not None:
@@ -57,9 +62,9 @@ def evaluate(
             frozen = crf = train_crf([job.read(each, "source") for each in each_corpus(source)])
             if save_tagger is not None:
                 crf.save(save_tagger, overwrite)
-        predicted = predictions(loaded, job.read(gold, "gold"), frozen)
-        evaluation = Evaluation.of(predicted, seed, examples)
-        job.run.set_tag("model_id", loaded.id)
+        evaluation = Evaluation.of(loaded, job.read(gold, "gold"), frozen, scored, seed, examples)
+        if loaded is not None:
+            job.run.set_tag("model_id", loaded.id)
         sides = {"before": evaluation.before_by_type, "after": evaluation.after_by_type}
         for side, scores in sides.items():
             job.run.log_metrics({f"f1_{side}_by_type/{kind}": s.f1 for kind, s in scores.items()})

@@ -7,9 +7,9 @@ import dat_spark
 from dat_spark.adaptation.rewriter import TABLE
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.evaluation.contest import UNADAPTED, Contest
 from dat_spark.evaluation.disagreement import Disagreement, disagreements
 from dat_spark.evaluation.label_free import consistency
+from dat_spark.evaluation.predictions import UNADAPTED, Predictions
 from dat_spark.frozen.crf import Crf
 
 
@@ -79,7 +79,7 @@ def test_only_a_significant_lead_is_promoted(ranking, models, gold, forcing):
 
 
 def test_the_words_on_which_two_models_disagree(ranking):
-    assert disagreements(ranking.contest, "good", "harmful") == [
+    assert disagreements(ranking.predictions, "good", "harmful") == [
         Disagreement("cell", 60, ("cell", "gene"), (60, 0)),
         Disagreement("p53", 40, ("gene", "p53"), (40, 0)),
         Disagreement("ras", 20, ("gene", "ras"), (20, 0)),
@@ -88,7 +88,7 @@ def test_the_words_on_which_two_models_disagree(ranking):
 
 def test_a_sentence_is_tagged_once_however_many_models_make_it(models, gold):
     seen = []
-    Contest.of(models, LocalDataset.of(gold), lambda s: seen.extend(s) or tag_genes(s))
+    Predictions.of(models, LocalDataset.of(gold), lambda s: seen.extend(s) or tag_genes(s))
     assert sorted(words[1] for words in seen) == ["cell", "gene", "myc", "p53", "ras"]
 
 
@@ -115,5 +115,5 @@ def test_what_cannot_be_ranked(models, gold):
     with pytest.raises(ConfigError, match="another name"):
         dat_spark.compare({UNADAPTED: models["idle"]}, gold, tag_genes)
     partly = pa.table({"tokens": [["a"], ["b"]], "labels": [["O"], None]})
-    with pytest.raises(InputError, match="1 of the 2 sentences"):
+    with pytest.raises(InputError, match="#2, sentence 0: it has no labels"):
         dat_spark.compare(models, partly, tag_genes)

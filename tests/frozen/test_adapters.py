@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import dat_spark
-from dat_spark.errors import ConfigError, ModelError, SetupError
+from dat_spark.errors import ConfigError, DatSparkWarning, ModelError, SetupError
 from dat_spark.frozen.specs import load_tagger
 
 TREE = "1\tdogs\tdog\tNOUN\tNNS\t_\t2\tnsubj\t_\t_\n2\tbark\tbark\tVERB\tVBP\t_\t0\troot\t_\t_\n\n"
@@ -76,11 +76,20 @@ def test_spacy_parses_a_sentence_as_one_tree(model, tmp_path):
     assert row["predicted_heads"].count(0) == 1
 
 
-@pytest.mark.slow
-def test_hugging_face_handles_sub_words_and_long_sentences():
-    pytest.importorskip("transformers")
-    words = ["Wolfgang", "Schimmelpfennig", "\u200b", "lives", "in", "Berlin", "."]
-    short, long = load_tagger("dslim/bert-base-NER")([words, words * 100])
-    assert short[:2] + short[3:] == ["B-PER", "I-PER", "O", "O", "B-LOC", "O"]
-    assert "" not in short + long
-    assert long[5::7].count("B-LOC") > 90
+def test_files_of_one_name_are_told_apart(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for file in ("a/tagger.py", "b/tagger.py", "code.py"):
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        (tmp_path / file).write_text(f"tag = lambda s: [[{file!r}] * len(x) for x in s]")
+        assert load_tagger(f"{file}:tag")([["word"]]) == [[file]]
+
+
+def test_numbered_labels_are_named_after_the_spec(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "numbers.py").write_text("tag = lambda s: [['LABEL_0', 'LABEL_1'] for _ in s]")
+    spec, sentences = f"{tmp_path}/numbers.py:tag", [["met", "Ann"]]
+    with pytest.warns(DatSparkWarning, match="LABEL_0.*no entities"):
+        dat_spark.tag(model, sentences, spec)
+    [[entity]] = dat_spark.tag(model, sentences, f"{spec}#O,B-PER")["entities"].to_pylist()
+    assert (entity["label"], entity["text"]) == ("PER", "Ann")

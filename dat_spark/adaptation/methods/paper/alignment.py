@@ -14,6 +14,7 @@ from dat_spark.adaptation.pivots import WORD_COUNTS
 from dat_spark.corpus.dataset import Dataset, Shared, summed
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.corpus.schema import NUMBERS
+from dat_spark.errors import InputError
 
 # A distinct target snippet. `words` are ids of `Alignment.targets`, and `HOLE` for a pivot.
 SHARDS = pa.schema(
@@ -22,6 +23,7 @@ SHARDS = pa.schema(
 _GROUP_TOTALS = pa.schema([("group", pa.int64()), ("distinct", pa.int64()), ("count", pa.int64())])
 # A few seconds of work, and a few hundred megabytes of counts.
 _PAIRS_A_SHARD = 20_000_000
+MOST_PAIRS_A_CONTEXT = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ def aligned(target: Dataset, cutter: Cutter, groups: SourceGroups) -> Iterator[A
         distinct, counts = np.zeros((2, len(groups.keys)), np.int64)
         distinct[totals["group"].to_numpy()] = totals["distinct"].to_numpy()
         counts[totals["group"].to_numpy()] = totals["count"].to_numpy()
+        _require_few_pairs(distinct, groups.sizes)
         found = snippets.map(partial(_word_counts, places), WORD_COUNTS).sum_by("word").collect()
         found = found.sort_by("word")
         targets = Vocabulary(found["word"])
@@ -63,6 +66,19 @@ def aligned(target: Dataset, cutter: Cutter, groups: SourceGroups) -> Iterator[A
             yield Alignment(
                 shards, shard_count, groups, targets, found["count"].to_numpy(), counts, pairs
             )
+
+
+def _require_few_pairs(targets: Ints, sources: Ints) -> None:
+    """The driver holds the word pairs, and one context's grow as the square of its words."""
+    pairs = targets * sources
+    if pairs.max(initial=0) > MOST_PAIRS_A_CONTEXT:
+        worst = pairs.argmax()
+        raise InputError(
+            f"one context has {sources[worst]:,} distinct snippets in the source and "
+            f"{targets[worst]:,} in the target, which passes the paper method's limit of "
+            f"{MOST_PAIRS_A_CONTEXT:,} pairs; label the source and lower --top-k, raise "
+            "--context-words, or use --method pooled"
+        )
 
 
 def _aligned_snippets(

@@ -12,13 +12,13 @@ from dat_spark.adaptation.methods.paper.snippets import HOLE, Cutter, SourceGrou
 from dat_spark.adaptation.pivots import count_words
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
+from dat_spark.corpus.labels import is_outside
 from dat_spark.corpus.schema import NUMBERS
 from dat_spark.errors import InputError
 
 _SNIPPETS = pa.schema([("frame", NUMBERS), ("words", NUMBERS), ("label", pa.int32())])
 _NEAR = pa.schema([("pair", pa.int64()), ("count", pa.int64())])
 _WINDOW = (-2, -1, 1, 2)
-_OUTSIDE = "O"
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ def ranked_snippets(source: Dataset, cutter: Cutter, counts: Ints) -> tuple[Sour
     within two words of the label: any entity where labels have an O, else the snippet's own.
     """
     labels, _ = count_words(source, "labels")
-    is_outside = np.array([label == _OUTSIDE for label in labels.words.to_pylist()], bool)
-    classes = np.where(is_outside, -1, 0) if is_outside.any() else np.arange(len(labels))
+    outside = np.array(list(map(is_outside, labels.words.to_pylist())), bool)
+    classes = np.where(outside, -1, 0) if outside.any() else np.arange(len(labels))
     step = partial(_near_labels, source.share(cutter), labels, classes)
     near = source.map(step, _NEAR).sum_by("pair").collect()
     near_counts = np.zeros((classes.max() + 2, len(counts)))

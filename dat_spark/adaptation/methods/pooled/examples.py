@@ -12,7 +12,7 @@ from dat_spark._util.arrays import Bools, Ints, hash_runs, offsets_of, ranks_in_
 from dat_spark.adaptation.methods.pooled.constants import CURRENT
 from dat_spark.adaptation.methods.pooled.forms import forms_of
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.labels import entity_spans, has_positions
+from dat_spark.corpus.labels import entity_spans, has_positions, is_outside
 
 # The source is cut into contiguous folds, and each gets its features from the others.
 FOLDS = 4
@@ -49,11 +49,13 @@ class Examples:
         rare = np.bincount(
             tags.ids[text.counts[text.ids] < CURRENT.frequent_count], minlength=len(names)
         )
-        is_open = np.array(names) != "O" if "O" in names else rare > _OPEN_SHARE * rare.sum()
+        is_name = ~np.array(list(map(is_outside, names)), bool)
+        is_open = rare > _OPEN_SHARE * rare.sum() if is_name.all() else is_name
         places = np.flatnonzero(is_open[tags.ids]).tolist()
         spans = [(at, at + 1, names[tag]) for at, tag in zip(places, tags.ids[places], strict=True)]
         # Labels such as PER and O mark names token by token.
-        return cls._of_spans(text, spans, has_spans="O" in names and 2 * len(spans) < len(text.ids))
+        has_spans = not is_name.all() and 2 * len(spans) < len(text.ids)
+        return cls._of_spans(text, spans, has_spans)
 
     @classmethod
     def _of_spans(

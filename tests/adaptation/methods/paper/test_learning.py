@@ -187,3 +187,9 @@ def test_nothing_to_align_gives_a_reason_and_no_change(target, why):
 def test_an_empty_corpus_is_refused(source):
     with pytest.raises(InputError, match="target corpus is empty"):
         learn(source, source.filter(pc.scalar(False)))
+
+
+def test_a_context_with_too_many_pairs_is_refused():
+    source, target = ([["a", "b", f"{side}{n}", "c", "d"] for n in range(5000)] for side in "st")
+    with pytest.raises(InputError, match=r"5,000 distinct snippets.*limit of 10,000,000"):
+        dat_spark.learn(source, target, method="paper", top_k="all")

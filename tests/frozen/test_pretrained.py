@@ -1,0 +1,143 @@
+"""Real pretrained models, and small transformers of the families whose tokenisers are odd."""
+
+import pickle
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+
+import dat_spark
+from dat_spark.errors import ModelError
+from dat_spark.frozen.specs import as_tagger, load_tagger
+
+WORDS = ["Wolfgang", "Schimmelpfennig", "\u200b", "lives", "in", "Berlin", "."]
+TEXTS = [
+    "omg!!! Barack Obama's in New York/Paris 2day. He doesn't like the U.S. Senate 😀 #NYC",
+    "Dr. Ann Holt (Boeing) paid $3.5m on Jan. 5... See http://example.org/Oslo, says Reuters.",
+]
+
+
+def entities_of(model, tagger):
+    rows = dat_spark.tag(model, pa.table({"id": ["0", "1"], "text": TEXTS}), tagger).to_pylist()
+    return [(int(row["document_id"]), entity) for row in rows for entity in row["entities"]]
+
+
+@pytest.fixture(scope="module")
+def keeps_text(model):
+    return model.controlled(never=sorted(set(model.table["target"].to_pylist())))
+
+
+def test_spacy_gives_its_own_entities_on_raw_text(english, keeps_text):
+    expected = {
+        (number, entity.start_char, entity.end_char, entity.label_)
+        for number, document in enumerate(english.pipe(TEXTS))
+        for entity in document.ents
+    }
+    found = entities_of(keeps_text, english)
+    assert {(number, e["start"], e["end"], e["label"]) for number, e in found} == expected
+    assert len(expected) > 5
+    assert all(0 < entity["confidence"] <= 1 for _, entity in found)
+
+
+def test_spacys_marginals_come_with_its_own_labels(english):
+    tagger, sentences = as_tagger(english), [text.split() for text in TEXTS] + [["Oslo"], WORDS]
+    answers = tagger.answers(sentences)
+    assert [answer.labels for answer in answers] == tagger(sentences)
+    for words, answer in zip(sentences, answers, strict=True):
+        for place in range(len(words)):
+            over = [p for span, p in answer.probabilities.items() if span.start <= place < span.end]
+            assert sum(over) < 1.001
+
+
+def test_spacy_parses_only_if_asked(english, model):
+    assert "predicted_heads" in dat_spark.tag(model, [WORDS], "en_core_web_sm").column_names
+    assert "predicted_heads" not in dat_spark.tag(model, [WORDS], "en_core_web_sm#ner").column_names
+
+
+def test_a_transformer_reads_sub_words_long_sentences_and_text(distilbert, keeps_text):
+    short, long = load_tagger(distilbert)([WORDS, WORDS * 60])
+    assert short[:2] + short[3:] == ["B-PER", "I-PER", "O", "O", "B-LOC", "O"]
+    assert long[5::7].count("B-LOC") > 50
+    found = {(entity["text"], entity["label"]) for _, entity in entities_of(keeps_text, distilbert)}
+    assert {("Barack Obama", "PER"), ("Reuters", "ORG")} <= found
+
+
+@pytest.fixture(scope="module", params=["GPT2", "XLNet", "Bertweet", "Bert"])
+def small_transformer(request, tmp_path_factory):
+    """Random weights, and a tokeniser of the family's kind."""
+    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
+    folder, family = tmp_path_factory.mktemp(request.param), request.param
+    letters = sorted(set("".join(TEXTS + WORDS)) - {" "})
+    sizes = {
+        "vocab_size": 400,
+        "hidden_size": 128,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    if family == "Bertweet":
+        pieces = (f"{letter}{end} 1\n" for letter in letters for end in ("", "@@"))
+        (folder / "vocab.txt").write_text("".join(pieces), encoding="utf-8")
+        (folder / "bpe.codes").write_text("")
+        tokeniser = transformers.BertweetTokenizer(folder / "vocab.txt", folder / "bpe.codes")
+        family, sizes["max_position_embeddings"] = "Roberta", 40
+    else:
+        blank = getattr(transformers, f"{family}Tokenizer")()
+        tokeniser = blank.train_new_from_iterator(TEXTS + WORDS, 300, show_progress=False)
+    if family == "XLNet":
+        sizes = {"vocab_size": 400, "d_model": 128, "n_layer": 1, "n_head": 2, "d_inner": 128}
+    labels = dict(enumerate(["O", "B-X", "I-X"]))
+    torch.manual_seed(0)
+    config = getattr(transformers, f"{family}Config")(**sizes, id2label=labels)
+    getattr(transformers, f"{family}ForTokenClassification")(config).save_pretrained(folder)
+    tokeniser.save_pretrained(folder)
+    return folder
+
+
+def test_each_family_labels_every_word_whatever_its_batch(small_transformer, keeps_text):
+    tagger = load_tagger(str(small_transformer))
+    short, long = tagger([WORDS, WORDS * 20])
+    assert (len(long), [short]) == (140, tagger([WORDS]))
+    assert all(
+        TEXTS[n][e["start"] : e["end"]] == e["text"] for n, e in entities_of(keeps_text, tagger)
+    )
+
+
+@pytest.mark.parametrize("small_transformer", ["Bert"], indirect=True)
+def test_a_loaded_transformer_is_a_tagger(small_transformer):
+    import transformers
+
+    pipeline = transformers.pipeline("token-classification", str(small_transformer))
+    expected = load_tagger(str(small_transformer))([WORDS])
+    for given in (pipeline, pipeline.model, (pipeline.model, pipeline.tokenizer)):
+        assert as_tagger(given)([WORDS]) == expected
+
+
+@pytest.mark.parametrize("small_transformer", ["Bert"], indirect=True)
+def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    original, exported, int8 = (
+        load_tagger(f"{kind}:{small_transformer}") for kind in ("hf", "onnx", "onnx-int8")
+    )
+    sentences = [WORDS, *(text.split() for text in TEXTS)]
+    assert exported(sentences) == original(sentences)
+    [alone], [together, *_] = int8.answers([WORDS]), int8.answers(sentences)
+    assert alone.probabilities == pytest.approx(together.probabilities, abs=1e-3)
+    int8.check(sentences)
+
+    worker = (
+        "import pickle, sys; sys.modules.update(torch=None, transformers=None);"
+        f"print(pickle.load(sys.stdin.buffer)([{WORDS!r}]))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", worker], input=pickle.dumps(int8), capture_output=True, check=True
+    )
+    assert done.stdout.decode().strip() == str([alone.labels])
+
+    # As coarse as two bits.
+    monkeypatch.setattr("dat_spark.frozen.quantisation._LARGEST_WEIGHT", 1)
+    next(tmp_path.rglob("int8.onnx")).unlink()
+    dat_spark.frozen.adapter._loaded.cache_clear()
+    with pytest.raises(ModelError, match="in int8, .* use onnx:"):
+        load_tagger(f"onnx-int8:{small_transformer}").check(sentences * 20)
