@@ -47,7 +47,7 @@ class LabelStatistics:
         keys, rows = np.unique(examples.forms[:, [LOWER, SKELETON]], return_inverse=True)
         shape = len(keys), 1 + len(examples.labels)
         ids, classes = examples.text.ids[tokens], examples.classes[tokens]
-        tallies = tally(rows[ids].ravel(), np.repeat(classes, 2), shape)
+        tallies = tally(rows.reshape(-1, 2)[ids].ravel(), np.repeat(classes, 2), shape)
         counts = tallies.sum(axis=1)
         shares = tallies[:, 1:].max(axis=1) / np.maximum(counts, 1)
         types = tallies[:, 1:].argmax(axis=1)
