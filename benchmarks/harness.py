@@ -5,9 +5,10 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -23,6 +24,7 @@ class Usage(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+    processor_seconds: float = 0.0
 
 
 def yardstick() -> ModuleType:
@@ -51,19 +53,48 @@ def peak_megabytes(process: psutil.Process, is_done: Callable[[], bool]) -> floa
     return peak / 1e6
 
 
+@contextmanager
+def processor_time(process: psutil.Process) -> Iterator[dict[int, float]]:
+    """Fills in the seconds that the process and each that it starts have used in this span.
+
+    They are sampled, because nothing waits for the JVM or its workers and so gets their times.
+    """
+    before, used, has_ended = dict[int, float](), dict[int, float](), threading.Event()
+
+    def sample(into: dict[int, float], start: dict[int, float]) -> None:
+        with suppress(psutil.Error):
+            for member in [process, *process.children(recursive=True)]:
+                with suppress(psutil.Error):
+                    into[member.pid] = sum(member.cpu_times()[:2]) - start.get(member.pid, 0)
+
+    def watch() -> None:
+        while not has_ended.wait(0.2):
+            sample(used, before)
+
+    sample(before, {})
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield used
+    finally:
+        has_ended.set()
+        watcher.join()
+        sample(used, before)
+
+
 def measured(command: Sequence[object], folder: Path, watch_memory: bool = False) -> Usage:
     """Run a command in a process of its own. Watching its memory slows it a little."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         started = time.perf_counter()
         process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=output, stderr=errors)
-        peak = peak_megabytes(process, lambda: not watch_memory or process.poll() is not None)
-        code, seconds = process.wait(), time.perf_counter() - started
+        with processor_time(process) as used:
+            peak = peak_megabytes(process, lambda: not watch_memory or process.poll() is not None)
+            code, seconds = process.wait(), time.perf_counter() - started
         output.seek(0)
         errors.seek(0)
         if code:
             print(errors.read(), file=sys.stderr)
             raise subprocess.CalledProcessError(code, process.args)
-        return Usage(seconds, peak, output.read())
+        return Usage(seconds, peak, output.read(), sum(used.values()))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

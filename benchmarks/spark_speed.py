@@ -1,8 +1,9 @@
 """Whole commands, from start to exit, against a pass-through job on the same input.
 
-python benchmarks/spark_speed.py [translate] [learn]
+python benchmarks/spark_speed.py [small] [parquet] [text] [wet] [pooled] [paper]
 
-Commands have their defaults, so MLflow tracks them in a store that an earlier command has made.
+MLflow tracks each command, in a store that an earlier one has made. All but `small` name a master,
+so that they run on Spark.
 """
 
 import json
@@ -11,54 +12,59 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from harness import CORPORA, DAT_SPARK, measured, print_table
-from large_inputs import BOOKS, write_copies, write_wet
+from harness import CORPORA, DAT_SPARK, Usage, measured, print_table
+from large_inputs import BOOKS, biomedical, write_copies, write_wet
 
 PASS_THROUGH = [sys.executable, Path(__file__).with_name("pass_through.py").resolve()]
-LEARNINGS = {
-    "pooled": [],
-    "paper, all": ["--method=paper", "--top-k=all"],
-}
+ON_SPARK = "--master=local[*]"
+LEARNINGS = {"pooled": [], "paper": ["--method=paper", "--top-k=all"]}
+PARTS = ["small", "parquet", "text", "wet", *LEARNINGS]
+
+
+def write_ten_sentences(path: Path) -> Path:
+    path.write_text("".join(f"{' '.join(s)}\n" for s in biomedical()["tokens"][:10].to_pylist()))
+    return path
 
 
 def main(parts: list[str], folder: Path) -> None:
     @cache
-    def floor(format: str, path: Path) -> float:
-        return measured([*PASS_THROUGH, format, path, "passed"], folder).seconds
+    def pass_through(format: str, path: Path) -> Usage:
+        return measured([*PASS_THROUGH, format, path, "passed"], folder)
 
-    def job(*flags: object) -> tuple[float, dict]:
-        usage = measured([*DAT_SPARK, *flags, "--overwrite", "--json"], folder)
-        return usage.seconds, json.loads(usage.output)
+    def job(*flags: object) -> Usage:
+        return measured([*DAT_SPARK, *flags, "--overwrite", "--json"], folder)
 
-    genes = [CORPORA / "genes" / name / "a.conll" for name in ("mouse", "human")]
-    job("learn", "--source", genes[0], "--target", genes[1], "--model=genes", "--in-process")
-    job("translate", "--model=genes", "--input", genes[1], "--output=warm", "--in-process")
-
-    def translating(name: str, format: str, path: Path) -> list[object]:
-        seconds, summary = job("translate", "--model=genes", "--input", path, "--output=out")
-        base = floor(format, path)
-        return [name, summary["sentences"], summary["tokens"], base, seconds, seconds / base]
-
-    def learning(name: str) -> list[object]:
-        corpora = ["--source", CORPORA / "pos/ptb/web.conll", "--target", BOOKS]
-        seconds, summary = job("learn", *corpora, "--model=books", *LEARNINGS[name])
-        sizes = [summary.get(key, "") for key in ("aligned_target_snippets", "candidate_pairs")]
-        return [name, *sizes, floor("text", BOOKS), seconds, seconds / floor("text", BOOKS)]
-
-    times = ["Pass-through, s", "Ours, s", "Ratio"]
-    if "translate" in parts:
-        inputs = [
-            ("Parquet", "parquet", write_copies(folder / "copies", 20)),
-            ("Raw text", "text", BOOKS),
-            ("WET", "text", write_wet(folder / "wet")),
+    def row(part: str) -> list[object]:
+        format, path = inputs.get(part, inputs["text"])()
+        if part in LEARNINGS:
+            corpora = ["--source", CORPORA / "pos/ptb/web.conll", "--target", path]
+            ours = job("learn", *corpora, "--model=books", *LEARNINGS[part], ON_SPARK)
+        else:
+            engine = [] if part == "small" else [ON_SPARK]
+            ours = job("translate", "--model=genes", "--input", path, "--output=out", *engine)
+        base = pass_through(format, path)
+        return [
+            f"{'learn' if part in LEARNINGS else 'translate'}, {part}",
+            json.loads(ours.output).get("tokens", ""),
+            *(base.seconds, ours.seconds, ours.seconds / base.seconds),
+            *(base.processor_seconds, ours.processor_seconds),
+            ours.processor_seconds / base.processor_seconds,
         ]
-        rows = (translating(*entry) for entry in inputs)
-        print_table("translate", ["Input", "Sentences", "Tokens", *times], rows)
-    if "learn" in parts:
-        header = ["Method", "Aligned snippets", "Candidate pairs", *times]
-        print_table("learn, from web text to the books", header, map(learning, LEARNINGS))
+
+    inputs = {
+        "small": lambda: ("text", write_ten_sentences(folder / "ten.txt")),
+        "parquet": lambda: ("parquet", write_copies(folder / "copies", 20)),
+        "text": lambda: ("text", BOOKS),
+        "wet": lambda: ("text", write_wet(folder / "wet")),
+    }
+    genes = [CORPORA / "genes" / name / "a.conll" for name in ("mouse", "human")]
+    job("learn", "--source", genes[0], "--target", genes[1], "--model=genes")
+    job("translate", "--model=genes", "--input", next(BOOKS.iterdir()), "--output=warm")
+    header = ["Job", "Tokens", "Pass-through, s", "Ours, s", "Ratio"]
+    header += ["Pass-through, processor s", "Ours, processor s", "Ratio"]
+    print_table("Whole commands", header, map(row, parts))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1:] or ["translate", "learn"], Path(scratch))
+        main(sys.argv[1:] or PARTS, Path(scratch))

@@ -49,7 +49,9 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str 
 
 
 def show_summary(summary: Mapping[str, Any]) -> None:
-    """Its single values. Lists and mappings are for `--json`."""
+    """Its single values. Lists and mappings are for `--json`, but for the chosen columns."""
+    for name, lines in summary.get("columns", {}).items():
+        say(f"  columns of {name}: {'; '.join(lines)}")
     for name, value in summary.items():
         if not isinstance(value, list | dict) and value is not None:
             say(f"  {name.replace('_', ' ')}: {plain(value)}")

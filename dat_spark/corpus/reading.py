@@ -63,7 +63,7 @@ class Plan:
             for entry in (listed_files(file, options) if is_manifest(file) else [file])
         ]
         opened = [file for file in files if needs_a_look(file, options)]
-        seen = dict(zip(opened, (look_all or _look_all)(opened, options), strict=True))
+        seen = dict(zip(opened, (look_all or look_in_process)(opened, options), strict=True))
         looks = [seen.get(file) or look_at(file, options) for file in files]
         fields = {field.name: field for field in SENTENCE}
         chosen, doubts = Counter[str](), dict[str, File]()
@@ -113,7 +113,7 @@ def listed(paths: Paths) -> list[str]:
     ]
 
 
-def _look_all(files: list[File], options: ReadOptions) -> list[Look]:
+def look_in_process(files: list[File], options: ReadOptions) -> list[Look]:
     threads = 1 if all(Location.of(file.path).is_local for file in files) else 16
     with ThreadPoolExecutor(threads) as pool:  # On a store, each look is mostly waiting.
         return list(pool.map(lambda file: look_at(file, options), files))

@@ -20,6 +20,8 @@ from dat_spark.spark.dataset import SparkDataset, parallelism_of
 from dat_spark.spark.shipping import share, ship_package
 from dat_spark.spark.stages import Tables
 
+_MOST_ROUNDS = 200
+
 
 class _Files(SparkDataset):
     """Its first rows are read on the driver, which is quicker than any job."""
@@ -36,11 +38,19 @@ class _Files(SparkDataset):
 
 
 def file_sentences(
-    spark: SparkSession, plan: Plan, local: LocalDataset | None = None
+    spark: SparkSession,
+    plan: Plan,
+    local: LocalDataset | None = None,
+    task_bytes: int | None = None,
 ) -> SparkDataset:
-    """`local` is the same corpus in this process, if the caller has it already."""
+    """`local` is the same corpus in this process, if the caller has it already.
+
+    `task_bytes` asks for small tasks, as slow work needs if it is to be spread evenly.
+    """
     ship_package(spark)
-    tasks = plan.tasks(parallelism_of(spark))
+    cores, size = parallelism_of(spark), sum(piece.file.size for piece in plan.pieces)
+    rounds = 1 if task_bytes is None else min(1 + size // (cores * task_bytes), _MOST_ROUNDS)
+    tasks = plan.tasks(cores * rounds)
     run = partial(_read_task, share(spark, (plan, tasks)))
     sentences = _Files.of_tasks(spark, len(tasks), run, plan.schema)
     sentences.local = local or LocalDataset(plan.read, plan.schema)

@@ -8,7 +8,6 @@ A workflow is a function that takes its command's options as keywords:
         return job.summary
 """
 
-import json
 import os
 import sys
 import time
@@ -20,36 +19,36 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from dat_spark._util.progress import report
-from dat_spark._util.redaction import redacted
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset, LocalDataset
-from dat_spark.corpus.files import File, find
-from dat_spark.corpus.manifests import is_manifest
+from dat_spark.corpus.files import File
+from dat_spark.corpus.formats import Look
 from dat_spark.corpus.options import ReadOptions, Style
-from dat_spark.corpus.reading import Plan, delta_table, fingerprint, is_delta
 from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
+from dat_spark.corpus.reading import Plan, delta_table, fingerprint, is_delta, look_in_process
 from dat_spark.frozen.protocol import Tagger
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import inputs_protected, protect
 from dat_spark.tracking.client import import_mlflow
 from dat_spark.tracking.runs import Run
-from dat_spark.workflows.corpora import Corpus, paths_of, session_of, table_dataset
+from dat_spark.workflows.corpora import Corpus, paths_of, table_dataset
 from dat_spark.workflows.counting import note_piece
+from dat_spark.workflows.inputs import Inputs
 from dat_spark.workflows.models import as_model
 from dat_spark.workflows.options import JobOptions
 from dat_spark.workflows.output import Output, OutputFormat
 from dat_spark.workflows.progress import read_with_progress
 from dat_spark.workflows.rejects import Rejects
+from dat_spark.workflows.summary import Summary as Summary
+from dat_spark.workflows.summary import as_json
 
 if TYPE_CHECKING:
     from dat_spark.spark.session import Connector, Session
 
-# What a job did, as JSON. Its numbers become the run's metrics.
-Summary = dict[str, Any]
-
 # One process gets through this much text in about the time that Spark takes to start.
 SMALL_BYTES, SMALL_BYTES_TO_TAG = 32 << 20, 1 << 20
-_PACKED_RATIO = 4
+# With more files than this to open, a Spark job is quicker than the driver.
+_MOST_LOOKS_ON_DRIVER = 200
 
 
 @contextmanager
@@ -76,14 +75,15 @@ class Job:
         # A workflow may set these before it reads anything.
         self.in_process = not options.master if options.in_process is None else options.in_process
         self.is_tracked = options.tracking
+        # For slow work on each sentence: about how much of the input a Spark task gets.
+        self.task_bytes: int | None = None
         # Whether standard output carries the job's rows.
         self.prints_data = False
         self._arguments = {n: v for n, v in arguments.items() if _is_parameter(v)}
         self._logged: set[str] = set()
         self._connectors: set[Connector] = set()
         self._delta_tables: list[str] = []
-        self._files: dict[str, list[File]] = {}
-        self._frames_session: Session | None = None
+        self._inputs = Inputs()
         self._rejects: Rejects | None = None
         self._has_output = False
         self._exits = ExitStack()
@@ -126,9 +126,7 @@ class Job:
         paths, to get the jars of their stores too.
         """
         for corpus in corpora:
-            self._frames_session = self._frames_session or session_of(corpus)
-            for path in paths_of(corpus):
-                self._expect_path(path)
+            self._inputs.add(corpus, self.read_options())
         self._connectors |= {"delta"} if delta else set()
         self._delta_tables += [] if isinstance(delta, bool) else delta
         self._connectors |= {"kafka"} if kafka else set()
@@ -143,8 +141,7 @@ class Job:
         """Call it after `expect`. A running Spark session costs no start, so it is used."""
         if self.in_process or self._is_spark_asked_for() or self._connectors or _has_spark():
             return
-        files = [file for found in self._files.values() for file in found]
-        if sum(map(_text_bytes, files)) <= most_bytes and not any(map(is_manifest, files)):
+        if self._inputs.are_small(most_bytes):
             report(
                 "The input is small, so this runs in one process; --master 'local[*]' uses Spark"
             )
@@ -156,11 +153,11 @@ class Job:
         from dat_spark.spark.progress import progress_reported
         from dat_spark.spark.session import running_session, start_session
 
-        if (spark := self._frames_session or running_session()) is not None:
+        if (spark := self._inputs.session or running_session()) is not None:
             return spark  # It is its owner's to stop.
         report("Starting Spark")
-        if self._delta_tables:
-            self._connectors |= delta_connectors(self._delta_tables)
+        if tables := self._delta_tables + self._inputs.delta_tables:
+            self._connectors |= delta_connectors(tables)
         # The seconds that MLflow takes to import pass while this thread waits for the JVM.
         with ThreadPoolExecutor(1) as background:
             if self.is_tracked:
@@ -205,7 +202,7 @@ class Job:
             name = "the corpus" if role in ("input", "gold") else f"the {role}"
             rows = table_dataset(corpus, name, options, self.options.tokenisation or style)
         # One DataFrame among the corpora takes them all to Spark.
-        if isinstance(rows, LocalDataset) and (self._frames_session or not self.in_process):
+        if isinstance(rows, LocalDataset) and (self._inputs.session or not self.in_process):
             from dat_spark.spark.dataset import SparkDataset
 
             return SparkDataset(self.spark.range(0), rows.schema).distribute(rows.collect())
@@ -261,30 +258,27 @@ class Job:
         is_named = options.master or "spark.master" in options.spark_properties
         return bool(is_given or is_named or options.in_process is False)
 
-    def _expect_path(self, path: str) -> None:
-        if path in self._files:
-            return
-        if is_delta(path, self.read_options()):
-            self._connectors.add("delta")
-            self._delta_tables.append(path)
-            self._files[path] = []
-            protect([path])
-        else:
-            self._files[path] = find(path)
-            protect(file.path for file in self._files[path])
-
     def _read_paths(self, paths: list[str], role: str, options: ReadOptions) -> Dataset:
         name = ", ".join(paths)
         if len(paths) == 1 and is_delta(name, options):
             sentences, digest = self._read_delta(name, options), fingerprint(name)
         else:
-            plan = Plan.of(paths, options, skips_bad_records=self._rejects is not None)
+            plan = Plan.of(paths, options, self._rejects is not None, self._look_all)
+            if plan.columns:
+                self.summary.setdefault("columns", {})[name] = list(plan.columns)
             protect(piece.file.path for piece in plan.pieces)  # A manifest names more files.
             sentences, digest = self._read_files(plan, role), fingerprint(plan)
         if not sentences.head(1).num_rows:
             raise InputError.at(name, None, "the corpus is empty")
         self.run.log_input(role, name, digest)
         return sentences
+
+    def _look_all(self, files: list[File], options: ReadOptions) -> list[Look]:
+        if self.in_process or len(files) <= _MOST_LOOKS_ON_DRIVER:
+            return look_in_process(files, options)
+        from dat_spark.spark.planning import look_on_executors
+
+        return look_on_executors(self.spark, files, options)
 
     def _read_delta(self, path: str, options: ReadOptions) -> Dataset:
         if self.in_process:
@@ -302,7 +296,7 @@ class Job:
         if not (is_empty or self.in_process):
             from dat_spark.spark.reading import file_sentences
 
-            sentences = file_sentences(self.spark, plan, local)
+            sentences = file_sentences(self.spark, plan, local, self.task_bytes)
         if self._rejects:
             self._rejects.expect(plan, sentences)
             if is_empty or not self._has_output:
@@ -310,27 +304,10 @@ class Job:
         return sentences
 
 
-def as_json(summary: Summary) -> str:
-    return json.dumps(_without_secrets(summary), default=str)
-
-
-def _without_secrets(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_secrets(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_without_secrets, value))
-    return redacted(value) if isinstance(value, str) else value
-
-
 def _is_parameter(value: Any) -> bool:
     """Whether an argument is worth recording: not a table, a model or a function."""
     entries = value if isinstance(value, list | tuple) else [value]
     return all(isinstance(entry, str | int | float | os.PathLike) for entry in entries)
-
-
-def _text_bytes(file: File) -> int:
-    is_packed = {"gz", "gzip", "zst", "zstd", "bz2", "xz", "zip", "xlsx", "parquet"}
-    return file.size * (_PACKED_RATIO if is_packed & set(file.suffixes) else 1)
 
 
 def _has_spark() -> bool:

@@ -19,6 +19,8 @@ from dat_spark.workflows.rows import (
     token_columns,
 )
 
+# A few minutes' work for a transformer on one core.
+_TASK_BYTES = 1 << 20
 _PREDICTED = ("predicted_heads", "predicted_relations", "predicted_labels")
 
 
@@ -62,7 +64,7 @@ def tag(
             raise ConfigError("plain text can't hold labels; write .conll, .jsonl or Parquet")
         if place is not None and place.format in ("conll", "conllu") and entities:
             raise ConfigError("CoNLL has a row for each token; write entities as .csv or .jsonl")
-        frozen = job.tagger(tagger)
+        frozen, job.task_bytes = job.tagger(tagger), _TASK_BYTES
         sentences, piped_format = open_input(job, corpus, loaded.tokenisation, SMALL_BYTES_TO_TAG)
         if output is Standard.OUTPUT and not entities:
             place = open_output(job, output, output_format or piped_format or format, overwrite)
