@@ -50,6 +50,8 @@ _LOCAL = {
 }
 # The JVM only hands batches on. Left alone, it fills its whole heap with dead ones.
 _COLLECTOR = {"spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -Xmn{64 * min(_CORES, 8)}m"}
+# The optimising compiler takes cores from the workers, and an idle JVM never repays that.
+_QUICK_COMPILER = {"spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1"}
 _JAVA_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
 
 
@@ -69,8 +71,12 @@ def start_session(
     connectors: Collection[Connector] = (),
     properties: Mapping[str, str] | None = None,
     verbose: bool = False,
+    jvm_is_idle: bool = False,
 ) -> SparkSession:
-    """A master that starts with sc:// is a Spark Connect server."""
+    """A master that starts with sc:// is a Spark Connect server.
+
+    `jvm_is_idle` says that Python workers will read and write all rows themselves.
+    """
     properties = dict(properties or {})
     master = master or properties.pop("spark.master", None) or os.environ.get("SPARK_REMOTE")
     require_listening(master)
@@ -84,6 +90,7 @@ def start_session(
         master = master or "local[*]"
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         defaults |= _local_defaults(properties) if master.startswith("local") else {}
+        defaults |= _QUICK_COMPILER if jvm_is_idle and master.startswith("local") else {}
         jars = [properties.get("spark.jars.packages"), *map(package, connectors)]
         if any(jars):
             properties["spark.jars.packages"] = ",".join(filter(None, jars))

@@ -24,8 +24,8 @@ from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.files import File
 from dat_spark.corpus.formats import Look
 from dat_spark.corpus.options import ReadOptions, Style
-from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
 from dat_spark.corpus.reading import Plan, delta_table, fingerprint, is_delta, look_in_process
+from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
 from dat_spark.frozen.protocol import Tagger
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import inputs_protected, protect
@@ -168,6 +168,7 @@ class Job:
                 sorted(self._connectors),
                 self.options.spark_properties,
                 self.options.verbose,
+                jvm_is_idle=not self._connectors,
             )
             self._exits.callback(spark.stop)
         self._exits.enter_context(progress_reported(spark))
