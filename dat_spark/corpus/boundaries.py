@@ -1,6 +1,7 @@
 """Where sentences start in tokenised raw text. The language need not be known."""
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 
 import numpy as np
 import pyarrow.compute as pc
@@ -18,7 +19,7 @@ _CHARACTERS = {
     _CLOSER: r"[\"'_\p{Pe}\p{Pf}\u200b\u200e\u200f\u2060\ufeff]",
     _EITHER_QUOTE: r"\p{Pi}",
 }
-_MOST_CLOSERS = 3
+_MOST_CLOSERS, _TELLING_CHARACTERS = 3, 40
 # The lengths, in characters, of the full lines of hard-wrapped prose.
 _WRAPPED_LINE = (50, 100)
 
@@ -61,6 +62,13 @@ def sentence_starts(tokens: Tokens, is_cased: Bools, wrapped: bool) -> Bools:
 
 
 @cache
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    """Batch after batch has the same words."""
+    compiled = regex.compile(pattern)
+    return lru_cache(1 << 15)(lambda word: compiled.fullmatch(word) is not None)
+
+
+@cache
 def _character_kinds() -> Bytes:
     kinds, characters = np.zeros(1 << 16, np.uint8), "".join(map(chr, range(1 << 16)))
     for kind, pattern in _CHARACTERS.items():
@@ -71,7 +79,8 @@ def _character_kinds() -> Bytes:
 def _are(tokens: Tokens, places: Ints, pattern: str) -> Bools:
     """Whether the token at each place is the pattern. Past either end, none is."""
     words = tokens.words.take(places.clip(0, len(tokens) - 1)).dictionary_encode()
-    found = np.array(pc.match_substring_regex(words.dictionary, f"^(?:{pattern})$"), bool)
+    starts = pc.utf8_slice_codeunits(words.dictionary, 0, _TELLING_CHARACTERS).to_pylist()
+    found = np.fromiter(map(_matcher(pattern), starts), bool, len(starts))
     return np.asarray(found[words.indices.to_numpy()] & (places >= 0) & (places < len(tokens)))
 
 

@@ -1,7 +1,6 @@
 """The text of a web page, from its HTTP response."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Self
@@ -10,6 +9,7 @@ from fastwarc.warc import WarcRecord
 from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.encoding import bytes_to_str, detect_encoding, map_encoding_to_html5
 
+from dat_spark.corpus.html_nesting import require_shallow
 from dat_spark.corpus.records import BadRecordError, Rejected
 
 _HTML = ("text/html", "application/xhtml+xml")
@@ -17,42 +17,6 @@ _HTML = ("text/html", "application/xhtml+xml")
 _CHUNK_SIZE = re.compile(rb"[0-9A-Fa-f]+[ \t]*(?:;[^\r\n]*)?\r?\n")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 _CHARSET = re.compile(r"""charset\s*=\s*["']?([\w.:-]+)""")
-
-# Parsing and extracting cost the square of the nesting. Browsers stop nesting at 512.
-_DEEPEST, _DEEPEST_LIST = 1_000, 100
-_TAG = re.compile(r"<(/?)([a-z][^\s/<>]*+)")
-_LISTS = ("ul", "ol")
-# These have no content, or end where the next one starts.
-_NEVER_NESTED = frozenset(
-    [
-        "area",
-        "base",
-        "br",
-        "col",
-        "embed",
-        "hr",
-        "img",
-        "input",
-        "link",
-        "meta",
-        "param",
-        "source",
-        "track",
-        "wbr",
-        "path",
-        "a",
-        "p",
-        "li",
-        "dd",
-        "dt",
-        "tr",
-        "td",
-        "th",
-        "tbody",
-        "thead",
-        "option",
-    ]
-)
 
 
 class Page(NamedTuple):
@@ -93,7 +57,7 @@ class Page(NamedTuple):
         text = str(bytes_to_str(body, charset or detect_encoding(body, from_html_meta=True)))
         if not self.content_type.startswith(_HTML):
             return text
-        _require_shallow(text.lower())
+        require_shallow(text)
         return _visible(text, main_content=True) or _visible(text, main_content=False)
 
 
@@ -121,24 +85,3 @@ def _is_plain(start: bytes) -> bool:
 def _visible(html: str, main_content: bool) -> str:
     text = extract_plain_text(html, main_content=main_content, list_bullets=False, alt_texts=False)
     return str(text).rstrip()
-
-
-def _require_shallow(html: str) -> None:
-    if html.count("<") <= _DEEPEST and html.count("<ul") + html.count("<ol") <= _DEEPEST_LIST:
-        return
-    stack, counts = list[str](), Counter[str]()
-    for closes, name in _TAG.findall(html):
-        if name in _NEVER_NESTED:
-            continue
-        if closes:
-            while counts[name]:
-                counts[closed := stack.pop()] -= 1
-                if closed == name:
-                    break
-            continue
-        stack.append(name)
-        counts[name] += 1
-        if len(stack) > _DEEPEST:
-            raise BadRecordError(f"its HTML is nested over {_DEEPEST:,} deep")
-        if name in _LISTS and counts["ul"] + counts["ol"] > _DEEPEST_LIST:
-            raise BadRecordError(f"its HTML has lists nested over {_DEEPEST_LIST} deep")

@@ -16,20 +16,22 @@ TOKEN_START, _WHITE_SPACE = 1, 2
 # The bits that describe the gap before a token.
 SPACE, LINE_END, CRLF, PARAGRAPH_END = 1, 2, 4, 8
 
-# A mark is a token in every style. A joining mark is one only before a space or a mark.
-_OTHER, _LETTER, _SPACE, _MARK, _JOINING_MARK = range(5)
+# A mark is a token in every style. The later kinds may join the letters after them, and each of
+# the last three is one token with its repeats.
+_OTHER, _LETTER, _SPACE, _MARK, _APOSTROPHE, _PERIOD, _HYPHEN, _EXCLAMATION = range(8)
 _LONGEST_ABBREVIATION = 6
 
 
 @cache
-def character_classes() -> Bytes:
+def character_classes(marks_join: bool) -> Bytes:
     """Up to U+3000, the last white space. One more entry stands for all later characters."""
     classes = np.zeros(0x3002, np.uint8)
     cased = [code for code in range(0x530) if unicodedata.category(chr(code)) in ("Lu", "Ll")]
     classes[[*cased, ord("_")]] = _LETTER
     classes[[code for code in range(0x3001) if chr(code).isspace()]] = _SPACE
     classes[list(map(ord, ',;:*()[]{}"\xab\xbb\u2013\u2014\u2018\u201c\u201d\u201e'))] = _MARK
-    classes[list(map(ord, ".!?-'\u2019"))] = _JOINING_MARK
+    for kind, marks in enumerate(("'\u2019", ".", "-", "!?"), _APOSTROPHE):
+        classes[list(map(ord, marks))] = kind if marks_join else _MARK
     return classes
 
 
@@ -48,22 +50,19 @@ def _decoded(data: Bytes, place: int) -> tuple[int, int]:
 
 @jit
 def mark_plain_runs(data: Bytes, bounds: Ints, classes: Bytes, flags: Bytes, others: Ints) -> int:
-    """Flag white space, and the tokens of runs between spaces that all styles split alike.
+    """Flag white space, and the tokens of runs between spaces that need no pattern.
 
-    Those are letters among marks, and nine tenths of prose. `others` is filled with the start and
+    Those are letters among marks, as most prose is. `others` is filled with the start and
     end of each other run, and the count of these numbers is returned.
     """
     count = 0
     for text in range(len(bounds) - 1):
         place, end = bounds[text], bounds[text + 1]
         run = word = place
-        before, is_plain, has_stop = _SPACE, True, False
+        before, is_plain, has_stop, is_repeated = _SPACE, True, False, False
         while place <= end:
             code, size = _decoded(data, place) if place < end else (32, 1)
             kind = classes[min(code, len(classes) - 1)]
-            if kind == _LETTER and before == _LETTER:
-                place += size
-                continue
             if kind == _SPACE:
                 if not is_plain:
                     flags[run:place] = 0
@@ -72,16 +71,19 @@ def mark_plain_runs(data: Bytes, bounds: Ints, classes: Bytes, flags: Bytes, oth
                 if place < end:
                     flags[place] = _WHITE_SPACE
                 run, is_plain, has_stop = place + size, True, False
+            elif kind == _LETTER:
+                if before != _LETTER:
+                    flags[place], word = TOKEN_START, place
+                    is_plain = is_plain and not has_stop and (before < _APOSTROPHE or is_repeated)
+                while place + size < end and 97 <= data[place + size] <= 122:
+                    size += 1
             else:
-                flags[place] = TOKEN_START
-                if kind == _OTHER or (before == _JOINING_MARK and kind != _MARK):
-                    is_plain = False
-                elif kind == _LETTER:
-                    word, is_plain = place, is_plain and not has_stop
-                elif code == 46:
-                    has_stop = True
-                    is_capital = before == _LETTER and data[word] <= 90
-                    if place - word == 2 or (is_capital and place - word <= _LONGEST_ABBREVIATION):
+                is_repeated = kind == before and kind > _APOSTROPHE
+                flags[place] = 0 if is_repeated else TOKEN_START
+                is_plain = is_plain and kind != _OTHER
+                if kind == _PERIOD:
+                    has_stop, length = True, place - word if before == _LETTER else 0
+                    if length == 2 or (0 < length <= _LONGEST_ABBREVIATION and data[word] <= 90):
                         is_plain = False
             before = kind
             place += size
@@ -109,19 +111,21 @@ def collect_tokens(
                 returns += code == 13
                 gap |= SPACE | (LINE_END if code == 0x2028 else 0)
                 gap |= PARAGRAPH_END if code == 0x2029 else 0
+                character += 1
             else:
-                if flags[place] == TOKEN_START:
-                    if line_feeds or returns:
-                        gap |= LINE_END | (CRLF if line_feeds and returns else 0)
-                        gap |= PARAGRAPH_END if max(line_feeds, returns) > 1 else 0
-                    token += 1
-                    tokens[0, token], tokens[1, token] = size_so_far, place
-                    tokens[2, token], tokens[4, token], tokens[5, token] = character, code, gap
-                    gap = line_feeds = returns = 0
-                for byte in range(place, min(place + size, len(data))):
-                    joined[size_so_far] = data[byte]
-                    size_so_far += 1
-                tokens[3, token] = character + 1
+                if line_feeds or returns:
+                    gap |= LINE_END | (CRLF if line_feeds and returns else 0)
+                    gap |= PARAGRAPH_END if max(line_feeds, returns) > 1 else 0
+                token += 1
+                tokens[0, token], tokens[1, token] = size_so_far, place
+                tokens[2, token], tokens[4, token], tokens[5, token] = character, code, gap
+                gap = line_feeds = returns = 0
+                size = 0
+                while not size or (place + size < bounds[text + 1] and not flags[place + size]):
+                    byte = joined[size_so_far + size] = data[place + size]
+                    character += byte & 0xC0 != 0x80
+                    size += 1
+                size_so_far += size
+                tokens[3, token] = character
             place += size
-            character += 1
     origins[-1], tokens[0, token + 1] = character, size_so_far

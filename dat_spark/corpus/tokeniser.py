@@ -103,7 +103,8 @@ def tokenise(texts: pa.Array, style: Style, cuts: Ints | None = None) -> Tokens:
     data, bounds = data[bounds[0] : bounds[-1]], bounds - bounds[0]
     flags = np.zeros(len(data), np.uint8)
     others = np.empty(len(data) + len(bounds), np.int32)
-    count = scanning.mark_plain_runs(data, bounds, scanning.character_classes(), flags, others)
+    classes = scanning.character_classes(marks_join=style != "punctuation")
+    count = scanning.mark_plain_runs(data, bounds, classes, flags, others)
     flags[_token_starts(data, others[:count], style)] = scanning.TOKEN_START
     if cuts is not None:
         first_bytes = np.flatnonzero(data & 0xC0 != 0x80)

@@ -53,6 +53,7 @@ def test_french_is_split_like_its_treebanks():
 
 
 PIECES = [
+    *("--", ".."),
     *"aZé_5.,;:!?-'\u2019\u201c\"(*@/& \n\xa0\u0301\U0001f1f3",
     "Mr",
     "Messrs",

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -24,10 +24,10 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 # An array of records, or an object that is indented over several lines.
 _NOT_LINES = re.compile(r"\s*+(?:\[\s*+[\[{\]]|\{[ \t]*+[\r\n])")
 # Where Dolma, CCNet, C4 and FineWeb keep them, at the top or under `metadata`.
-_CRAWL_NAMES = {
-    "url": ("url",),
-    "date": ("date", "date_download", "timestamp", "created"),
-    "language": ("language", "lang"),
+_CRAWL_COLUMNS = {
+    "url": "url",
+    **dict.fromkeys(("date", "date_download", "timestamp", "created"), "date"),
+    **dict.fromkeys(("language", "lang"), "language"),
 }
 # Records that use their keys as data would otherwise give a column for each.
 _MOST_COLUMNS = 500
@@ -118,10 +118,9 @@ def _parse(text: str, options: ReadOptions) -> tuple[Columns, dict[str, Any]]:
         raise BadRecordError("it has half of a UTF-16 surrogate pair")
     metadata = values.get("metadata")
     known = metadata | values if isinstance(metadata, dict) else values
-    if not known.keys().isdisjoint(chain(*_CRAWL_NAMES.values())):
-        for column, names in _CRAWL_NAMES.items():
-            if stated := [known[name] for name in names if isinstance(known.get(name), str)]:
-                values.setdefault(column, stated[0])
+    for name, column in _CRAWL_COLUMNS.items():
+        if name in known and isinstance(known[name], str):
+            values.setdefault(column, known[name])
     header = tuple(values)
     samples = {name: [values[name]] for name in telling_names(header)}
     return _columns_of(header, options, Contents.of(samples) if samples else None), values
