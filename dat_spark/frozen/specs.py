@@ -1,5 +1,6 @@
 """Frozen models behind one interface: sentences in, labels out. docs/taggers.md has the SPECs."""
 
+import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,6 +16,7 @@ from dat_spark.frozen.onnx import Onnx, OnnxInt8
 from dat_spark.frozen.protocol import Tagger
 from dat_spark.frozen.spacy import Spacy
 from dat_spark.frozen.udpipe import UDPipe
+from dat_spark.io.location import Location
 from dat_spark.io.stored import MANIFEST
 
 _ADAPTERS: dict[str, type[Adapter]] = {
@@ -48,8 +50,8 @@ def load_tagger(spec: str) -> Tagger:
 
 def as_tagger(tagger: Any) -> Tagger:
     """From a SPEC, a function, a spaCy pipeline, or a transformers pipeline or model."""
-    if isinstance(tagger, str | Path):
-        return load_tagger(str(tagger))
+    if isinstance(tagger, str | os.PathLike):
+        return load_tagger(os.fspath(tagger))
     # By the names of its classes, so that neither library is imported for nothing.
     own = tagger[0] if isinstance(tagger, tuple) and tagger else tagger
     libraries = {kind.__module__.partition(".")[0] for kind in type(own).__mro__}
@@ -66,6 +68,10 @@ def _kind_of(name: str) -> str:
     path = Path(name).expanduser()
     if not name.strip():
         raise ConfigError("the tagger's name is empty")
+    if not (place := Location.of(name)).is_local:
+        if not (place / MANIFEST).exists():
+            raise ModelError(f"{name}: only a saved CRF is read from a store; download any other")
+        return "crf"
     if path.is_dir():
         for marker, kind in _KIND_OF_FOLDER.items():
             if (path / marker).exists():
