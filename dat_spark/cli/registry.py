@@ -18,6 +18,9 @@ def register(
     name: Annotated[
         str, typer.Option(metavar="NAME[@ALIAS]", help="In the registry. An alias is moved to it.")
     ],
+    tagger: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="Log it too, to serve entities.")
+    ] = None,
     reason: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Why the alias is moved.")
     ] = None,
@@ -25,7 +28,7 @@ def register(
     """Add a model to MLflow's registry, once it is shown to load and answer there."""
     from dat_spark.workflows.registry import register
 
-    register(model, name, reason=reason, job=job)
+    register(model, name, tagger=tagger, reason=reason, job=job)
 
 
 @job_command

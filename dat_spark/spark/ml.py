@@ -1,12 +1,14 @@
-"""Translation as a stage of a `pyspark.ml.Pipeline`.
+"""Translation and tagging as a stage of a `pyspark.ml.Pipeline`.
 
 Names are in Spark ML's camel case. A saved stage names its class, so these two never move.
 """
 
 # ruff: noqa: N802, N815
 
+import json
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,15 +28,24 @@ from pyspark.ml.util import (
     MLWriter,
 )
 from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as sql
 from pyspark.sql.types import ArrayType, StringType
 
+from dat_spark._util.arrays import whole
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.serving import answered
+from dat_spark.adaptation.serving_entities import TAGGED, tagged_rows
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.tagging import check_tagger
 from dat_spark.corpus.dataset import Shared
+from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.schema import WORDS
 from dat_spark.errors import ConfigError, InputError
+from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.specs import load_tagger
+from dat_spark.spark.reading import frame_sentences
 from dat_spark.spark.shipping import share, ship_package
-from dat_spark.spark.versions import array_udf, from_arrow, ml_context, to_arrow
+from dat_spark.spark.versions import array_udf, from_arrow, ml_context, spark_schema, to_arrow
 from dat_spark.workflows.learn import learn
 from dat_spark.workflows.setting_types import value_type
 
@@ -58,9 +69,16 @@ def _pairs(value: Any) -> list[list[str]]:
 
 
 class _Columns(HasInputCol, HasOutputCol):
+    tagger = _param("tagger", "the frozen model, as for --tagger", TypeConverters.toString)
+    entitiesCol = _param(
+        "entitiesCol", "if set, for the tagger's entities", TypeConverters.toString
+    )
+    labelsCol = _param("labelsCol", "if set, for its label of each token", TypeConverters.toString)
+
     def __init__(self) -> None:
         super().__init__()
         self._setDefault(inputCol="tokens", outputCol="translation")
+        self._setDefault(tagger="", entitiesCol="", labelsCol="")
 
     def setParams(self, **values: Any) -> Self:
         for name in values:
@@ -75,12 +93,21 @@ class _Columns(HasInputCol, HasOutputCol):
     def setOutputCol(self, name: str) -> Self:
         return self._set(outputCol=name)
 
-    def _words(self, frame: DataFrame) -> Column:
-        words = frame[self.getInputCol()]
-        kind = frame.select(words).schema[0].dataType
-        if not (isinstance(kind, ArrayType) and isinstance(kind.elementType, StringType)):
-            raise InputError(f"{self.getInputCol()!r} is {kind.simpleString()}, not array<string>")
-        return words
+    def _input(self, frame: DataFrame) -> tuple[Column, str]:
+        """The column, and its role: `tokens`, or `text` where only entities are asked for."""
+        column, tags = frame[self.getInputCol()], self._tagged_columns()
+        if tags and not self.getOrDefault("tagger"):
+            raise ConfigError(f"{next(iter(tags))} needs the frozen model; set tagger")
+        kind = frame.select(column).schema[0].dataType
+        if isinstance(kind, ArrayType) and isinstance(kind.elementType, StringType):
+            return column, "tokens"
+        if isinstance(kind, StringType) and list(tags) == ["entitiesCol"]:
+            return column, "text"
+        raise InputError(f"{self.getInputCol()!r} is {kind.simpleString()}, not array<string>")
+
+    def _tagged_columns(self) -> dict[str, str]:
+        names = {param: self.getOrDefault(param) for param in ("entitiesCol", "labelsCol")}
+        return {param: name for param, name in names.items() if name}
 
 
 class Translator(
@@ -98,14 +125,13 @@ class Translator(
     sourceTables = _param(
         "sourceTables", "the sources' tables or views", TypeConverters.toListString
     )
-    tagger = _param("tagger", "the frozen model, as for --tagger", TypeConverters.toString)
     never = _param("never", "words never to rewrite", TypeConverters.toListString)
     force = _param("force", "(word, replacement) pairs always to apply", _pairs)
     ban = _param("ban", "(word, replacement) pairs never to apply", _pairs)
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
-        self._setDefault(sourcePaths=[], sourceTables=[], tagger="", never=[], force=[], ban=[])
+        self._setDefault(sourcePaths=[], sourceTables=[], never=[], force=[], ban=[])
         self.setParams(**params)
 
     def _fit(self, dataset: DataFrame) -> "TranslatorModel":
@@ -117,8 +143,8 @@ class Translator(
         sources, tagger = [*self.getOrDefault("sourcePaths"), *tables], self.getOrDefault("tagger")
         if not (sources or tagger):
             raise ConfigError("name the source with sourcePaths or sourceTables, or name a tagger")
-        words = self._words(dataset)
-        target = dataset.where(words.isNotNull()).select(words.alias("tokens"))
+        column, role = self._input(dataset)
+        target = dataset.where(column.isNotNull()).select(column.alias(role))
         model = learn(sources or None, target, tagger=tagger or None, in_process=False, **keywords)
         return self._copyValues(TranslatorModel(model))
 
@@ -131,7 +157,7 @@ for _name, _field in Settings.model_fields.items():
 
 
 class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWritable):
-    """Adds `outputCol`, and leaves all other columns alone. `model` is a `dat_spark.Model`."""
+    """Adds its own columns, and leaves all others alone. `model` is a `dat_spark.Model`."""
 
     def __init__(self, model: Model, **params: Any) -> None:
         super().__init__()
@@ -139,12 +165,28 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
         self.setParams(**params)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        if self.getOutputCol() in dataset.columns:
-            raise ConfigError(f"the column {self.getOutputCol()!r} exists already; set outputCol")
-        ship_package(dataset.sparkSession)
-        translator = _translator(share(dataset.sparkSession, self.model))
-        translate = array_udf(translator, WORDS, "array<string>")
-        return dataset.withColumn(self.getOutputCol(), translate(self._words(dataset)))
+        added = {"outputCol": self.getOutputCol()} | self._tagged_columns()
+        taken = list(dataset.columns)
+        for param, name in added.items():
+            if name in taken:
+                raise ConfigError(f"the column {name!r} exists already; set {param}")
+            taken.append(name)
+        (column, role), spark = self._input(dataset), dataset.sparkSession
+        ship_package(spark)
+        model, given = share(spark, self.model), WORDS if role == "tokens" else pa.string()
+        translate = array_udf(partial(_translate, model, role), given, "array<string>")
+        dataset = dataset.withColumn(self.getOutputCol(), translate(column))
+        if not self._tagged_columns():
+            return dataset
+        tagger = load_tagger(self.getOrDefault("tagger"))
+        rows = dataset.where(column.isNotNull()).select(column.alias(role))
+        check_tagger(tagger, frame_sentences(rows, self.getInputCol(), ReadOptions()))
+        tag = array_udf(partial(_tag, model, share(spark, tagger), role), given, "string")
+        # As JSON, since the oldest Spark passes nested values through pandas, which alters them.
+        answer = sql.from_json(tag(column), spark_schema(TAGGED))
+        labels = sql.flatten(answer["sentences"]["predicted_labels"])
+        values = {"entitiesCol": answer["entities"], "labelsCol": labels}
+        return dataset.withColumns({name: values[p] for p, name in self._tagged_columns().items()})
 
     def write(self) -> MLWriter:
         return _Writer(self)
@@ -154,11 +196,17 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
         return _Reader()
 
 
-def _translator(model: Shared[Model]) -> Callable[[pa.Array], pa.Array]:
-    def translate(sentences: pa.Array) -> pa.Array:
-        return model().translate(sentences).cast(WORDS)
+def _translate(model: Shared[Model], role: str, values: pa.Array) -> pa.Array:
+    if role == "tokens":
+        return model().translate(values).cast(WORDS)
+    return whole(answered(model(), [None] * len(values), values.to_pylist())["translation"])
 
-    return translate
+
+def _tag(model: Shared[Model], tagger: Shared[Tagger], role: str, values: pa.Array) -> pa.Array:
+    given, nothing = values.to_pylist(), [None] * len(values)
+    tokens, texts = (given, nothing) if role == "tokens" else (nothing, given)
+    rows = tagged_rows(model(), tagger(), tokens, list(texts))
+    return pa.array(map(json.dumps, rows.to_pylist()), pa.string())
 
 
 class _Writer(MLWriter):

@@ -4,14 +4,18 @@ import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
 
 from dat_spark.adaptation.model import Model
+from dat_spark.corpus.schema import WORDS
 from dat_spark.errors import ModelError
 from dat_spark.tracking.runs import Run
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.models import ModelSignature
 
 # The pyfunc's folder in its run, and the stored model's in the pyfunc.
 RUN_FOLDER = "model"
@@ -21,6 +25,7 @@ MODEL_FOLDER = "artifacts/translation"
 REQUIREMENTS = ["mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "regex", "scipy"]
 if sys.version_info < (3, 14):
     REQUIREMENTS.append("backports.zstd")
+TAGGING_REQUIREMENTS = ["pooch", "python-crfsuite"]
 
 _PACKAGE = Path(__file__).parents[1]
 _EXAMPLE = ["The", "words", "of", "a", "sentence", "."]
@@ -32,38 +37,75 @@ def log_model(run: Run, model: Model) -> None:
     run.attempt(lambda client: upload(client, run.id, model))
 
 
-def upload(client: "MlflowClient", run_id: str, model: Model) -> None:
+def upload(client: "MlflowClient", run_id: str, model: Model, tagger: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        save_pyfunc(model, Path(folder, RUN_FOLDER))
-        client.log_artifacts(run_id, str(Path(folder, RUN_FOLDER)), RUN_FOLDER)
+        save_pyfunc(model, Path(folder, RUN_FOLDER), tagger)
+        client.log_artifacts(run_id, str(Path(folder, RUN_FOLDER)), run_folder(tagger))
 
 
-def save_pyfunc(model: Model, path: Path) -> None:
+def run_folder(tagger: str | None) -> str:
+    """One run may hold a model both with its tagger and without."""
+    return RUN_FOLDER if tagger is None else f"{RUN_FOLDER}-with-tagger"
+
+
+def save_pyfunc(model: Model, path: Path, tagger: str | None = None) -> None:
+    """With the SPEC of a tagger, the model holds a copy of it, and also returns entities."""
     import mlflow.pyfunc
     import pandas as pd
-    from mlflow.models import ModelSignature
-    from mlflow.types.schema import Array, ColSpec, DataType, Schema
 
-    words = Array(DataType.string)
-    signature = ModelSignature(
-        Schema([ColSpec(words, "tokens", required=False), ColSpec("string", "text", False)]),
-        Schema(
-            [ColSpec(words, "tokens"), ColSpec(words, "translation"), ColSpec("string", "model_id")]
-        ),
-    )
     with tempfile.TemporaryDirectory() as folder:
-        stored = Path(folder, Path(MODEL_FOLDER).name)
+        stored, requirements = Path(folder, Path(MODEL_FOLDER).name), REQUIREMENTS
         model.save(stored)
+        artifacts = {stored.name: str(stored)}
+        if tagger is not None:
+            from dat_spark.tracking.logged_tagger import save_tagger
+
+            artifacts["tagger"] = str(Path(folder, "tagger"))
+            own = save_tagger(tagger, Path(folder, "tagger"))
+            requirements = [*REQUIREMENTS, *TAGGING_REQUIREMENTS, *own]
         mlflow.pyfunc.save_model(
             str(path),
             python_model=str(Path(__file__).with_name("served.py")),
-            artifacts={stored.name: str(stored)},
+            artifacts=artifacts,
             code_paths=[str(_PACKAGE)],
-            signature=signature,
+            signature=_signature(tags=tagger is not None),
             input_example=pd.DataFrame({"tokens": [_EXAMPLE]}),
-            pip_requirements=[f"{name}=={version(name)}" for name in REQUIREMENTS],
+            # An index has no build such as 2.9.0+cpu.
+            pip_requirements=[f"{n}=={version(n).partition('+')[0]}" for n in requirements],
             metadata={"model_id": model.id, "method": model.kind},
         )
+
+
+def _signature(tags: bool) -> "ModelSignature":
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, ColSpec, Schema
+
+    words = _mlflow_type(WORDS)
+    inputs = [ColSpec(words, "tokens", required=False), ColSpec("string", "text", required=False)]
+    outputs = [
+        ColSpec(words, "tokens"),
+        ColSpec(words, "translation"),
+        ColSpec("string", "model_id"),
+    ]
+    if tags:
+        from dat_spark.adaptation.serving_entities import TAGGED
+
+        inputs.append(ColSpec(AnyType(), "id", required=False))
+        outputs.append(ColSpec("string", "id"))
+        outputs += [ColSpec(_mlflow_type(field.type), field.name) for field in TAGGED]
+    return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+
+
+def _mlflow_type(kind: pa.DataType) -> Any:
+    from mlflow.types.schema import Array, DataType, Object, Property
+
+    if pa.types.is_list(kind):
+        return Array(_mlflow_type(kind.value_type))
+    if pa.types.is_struct(kind):
+        return Object([Property(f.name, _mlflow_type(f.type), required=False) for f in kind])
+    if pa.types.is_integer(kind):
+        return DataType.long
+    return DataType.double if pa.types.is_floating(kind) else DataType.string
 
 
 def require_servable(uri: str, model: Model) -> None:

@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass
 from typing import NamedTuple, Self
 
 from dat_spark.adaptation.model import Model
+from dat_spark.errors import ConfigError
 from dat_spark.evaluation.ranking import Ranking
 from dat_spark.tracking.pyfunc import log_model
-from dat_spark.tracking.registry import Alias, register_model
+from dat_spark.tracking.registry import Alias, holds_tagger, register_model
 from dat_spark.tracking.runs import Run
 
 
@@ -49,11 +50,17 @@ class Challenge:
 
     alias: Alias
     held: int | None
+    # The SPEC to log with a promoted model, if the alias serves entities.
+    served_tagger: str | None = None
 
     @classmethod
-    def of(cls, reference: str) -> Self:
+    def of(cls, reference: str, tagger: object = None) -> Self:
         alias = Alias.parse(reference)
-        return cls(alias, alias.version())
+        if (held := alias.version()) is None or not holds_tagger(alias.model, held):
+            return cls(alias, held)
+        if not isinstance(tagger, str | os.PathLike):
+            raise ConfigError(f"{alias} serves entities, so --promote needs a SPEC as --tagger")
+        return cls(alias, held, os.fspath(tagger))
 
     @property
     def incumbent(self) -> str | None:
@@ -74,7 +81,7 @@ class Challenge:
             cause = "it was moved while the models were ranked"
         if cause is not None:
             return Decision(None, f"{self.alias} is left as it is: {cause}")
-        version = register_model(models[leader], self.alias.model, runs[leader])
+        version = register_model(models[leader], self.alias.model, runs[leader], self.served_tagger)
         beaten = "no adaptation" + ("" if self.held is None else f" and version {self.held}")
         grounds = {
             "score": f"{ranking.leader.score:.4g}",

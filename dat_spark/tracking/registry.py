@@ -14,7 +14,7 @@ from dat_spark._util.redaction import redacted
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError, DatSparkError, ModelError, SetupError
 from dat_spark.tracking.client import cause_of, connect, is_unity_catalog, store_name
-from dat_spark.tracking.pyfunc import RUN_FOLDER, require_servable, upload
+from dat_spark.tracking.pyfunc import require_servable, run_folder, upload
 from dat_spark.tracking.runs import Run
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ _REFERENCE = re.compile(r"(?:models:/)?([^@/:]+)(?:@([\w-]+))?", re.ASCII)
 _RESERVED_ALIAS = re.compile(r"latest|v\d+", re.IGNORECASE)
 _MISSING = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND")
 _REFUSALS = (*_MISSING, "INVALID_PARAMETER_VALUE")
+_TAGGER_TAG = "served_tagger"
 _LONGEST_TAG = 250
 _VERSIONS_REMEMBERED = 100
 
@@ -128,28 +129,38 @@ def parse_reference(text: str) -> tuple[str, str | None]:
     return match[1], match[2]
 
 
-def register_model(model: Model, name: str, run: Run) -> int:
-    """The version that holds this model. A new one is logged in `run`, and loaded back first."""
+def register_model(model: Model, name: str, run: Run, tagger: str | None = None) -> int:
+    """The version that holds this model. A new one is logged in `run`, and loaded back first.
+
+    With the SPEC of a tagger it is always a new one, since a SPEC may stand for other weights now.
+    """
     run.require_recorded("registering")
     with explained(f"models:/{name}"):
         client, is_new = connect(), _registered(name) is None
-        if not is_new and (same := _version_holding(model, name)) is not None:
+        if not (is_new or tagger) and (same := _version_holding(model, name)) is not None:
             return same
-        source = f"runs:/{run.id}/{RUN_FOLDER}"
-        if not client.list_artifacts(run.id, RUN_FOLDER):
-            upload(client, run.id, model)
+        source = f"runs:/{run.id}/{run_folder(tagger)}"
+        if not client.list_artifacts(run.id, run_folder(tagger)):
+            upload(client, run.id, model, tagger)
         require_servable(source, model)
         if is_new:
             client.create_registered_model(name)
-        created = client.create_model_version(name, source, run.id, {"model_id": model.id})
+        tags = {"model_id": model.id} | ({_TAGGER_TAG: tagger[-_LONGEST_TAG:]} if tagger else {})
+        created = client.create_model_version(name, source, run.id, tags)
     return int(created.version)
+
+
+def holds_tagger(name: str, version: int) -> bool:
+    with explained(f"models:/{name}/{version}"):
+        return _TAGGER_TAG in connect().get_model_version(name, str(version)).tags
 
 
 def _version_holding(model: Model, name: str) -> int | None:
     for found in _versions(name):
         # Unity Catalog's search leaves out the tags.
         whole = connect().get_model_version(name, found.version) if is_unity_catalog() else found
-        if whole.tags.get("model_id") == model.id and whole.status == "READY":
+        is_same = whole.tags.get("model_id") == model.id and _TAGGER_TAG not in whole.tags
+        if is_same and whole.status == "READY":
             return int(whole.version)
     return None
 

@@ -1,5 +1,8 @@
 """The code of a logged model, which MLflow runs in place of unpickling one."""
 
+from pathlib import Path
+from typing import Any
+
 import mlflow.models
 import pandas as pd
 from mlflow.exceptions import MlflowException
@@ -12,21 +15,36 @@ from dat_spark.errors import InputError
 
 class Translator(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
-        self._model = Model.load(context.artifacts["translation"])
+        self._model, self._tagger = Model.load(context.artifacts["translation"]), None
+        if "tagger" in context.artifacts:
+            from dat_spark.tracking.logged_tagger import open_tagger
+
+            self._tagger = open_tagger(Path(context.artifacts["tagger"]))
         # Compiles the hot loops, which the first request would otherwise wait for.
-        self._model.translate([["ready"]])
+        self._answers([["Ready"], None], [None, "It is ready."], [None, None])
 
     def predict(
         self, context: object, model_input: pd.DataFrame, params: dict[str, object] | None = None
     ) -> pd.DataFrame:
         try:
-            if model_input.columns.empty:  # MLflow has dropped those that the signature lacks.
+            # MLflow has dropped the columns that the signature lacks.
+            if not {"tokens", "text"} & set(model_input.columns):
                 raise InputError("a row needs `tokens`, a list of words, or `text`")
-            given = model_input.reindex(columns=["tokens", "text"]).astype(object)
-            tokens, texts = given.where(given.notna(), None).to_dict("list").values()
-            return pd.DataFrame(answered(self._model, tokens, texts).to_pydict())
+            given = model_input.reindex(columns=["tokens", "text", "id"]).astype(object)
+            tokens, texts, ids = given.where(given.notna(), None).to_dict("list").values()
+            tokens = [None if words is None else list(words) for words in tokens]
+            return pd.DataFrame(self._answers(tokens, texts, ids))
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
+
+    def _answers(self, tokens: list[Any], texts: list[Any], ids: list[Any]) -> dict[str, Any]:
+        columns: dict[str, Any] = answered(self._model, tokens, texts).to_pydict()
+        if self._tagger is not None:
+            from dat_spark.adaptation.serving_entities import tagged_rows
+
+            columns["id"] = [None if own is None else str(own) for own in ids]
+            columns |= tagged_rows(self._model, self._tagger, tokens, texts).to_pydict()
+        return columns
 
 
 mlflow.models.set_model(Translator())

@@ -93,7 +93,7 @@ def compare(
         page, folders = _free_places(output, to_learn, overwrite)
         job.expect([corpus, *each_corpus(source), target])
         job.prefer_process_if_small(SMALL_BYTES_TO_TAG)
-        challenge = None if promote is None else Challenge.of(promote)
+        challenge = None if promote is None else Challenge.of(promote, tagger)
         given = named_paths(models, "--model")
         if challenge and challenge.incumbent:
             given = {challenge.incumbent: challenge.incumbent} | given

@@ -1,21 +1,29 @@
 """`register` and `rollback`"""
 
+import os
 from typing import Any
 
 from dat_spark.adaptation.model import Model
+from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
 from dat_spark.tracking.registry import Alias, parse_reference, register_model
 from dat_spark.workflows.job import running
 
 
 def register(
-    model: Model | PathLike, name: str, *, reason: str | None = None, **options: Any
+    model: Model | PathLike,
+    name: str,
+    *,
+    tagger: PathLike | None = None,
+    reason: str | None = None,
+    **options: Any,
 ) -> str:
     """Add a model to MLflow's registry, once it is shown to load and answer there.
 
     Args:
         model: A model, or where one is saved.
         name: `NAME`, or `NAME@ALIAS` to move that alias to the new version too.
+        tagger: The SPEC of a frozen model to log with it, so that it serves entities.
         reason: Why the alias is moved. The version's page shows it.
         **options: The options of every job. This one is tracked by default.
 
@@ -28,9 +36,13 @@ def register(
     with running("register", {"tracking": True} | options, locals()) as job:
         registered, alias = parse_reference(name)
         loaded = job.model(model)
+        if not isinstance(tagger, str | os.PathLike | None):
+            raise ConfigError("only a SPEC can be logged as --tagger; save the tagger, and name it")
         job.use_model(loaded)
         job.run.name_after(name)
-        version = register_model(loaded, registered, job.run)
+        version = register_model(
+            loaded, registered, job.run, None if tagger is None else os.fspath(tagger)
+        )
         if alias is not None:
             grounds = {"reason": reason or "set by `register`, with no score"}
             Alias(registered, alias).promote(version, grounds)

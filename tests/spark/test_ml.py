@@ -6,8 +6,10 @@ from pyspark.ml.feature import HashingTF, RegexTokenizer
 import dat_spark
 from dat_spark.adaptation.settings import Settings
 from dat_spark.errors import ConfigError, InputError
+from dat_spark.frozen.crf import Crf
 from dat_spark.spark.ml import Translator, TranslatorModel
 from dat_spark.spark.versions import from_arrow
+from tests.served import library_entities
 
 
 @pytest.mark.versions
@@ -62,3 +64,28 @@ def test_mistakes_are_named_before_any_job(spark, model):
 
 def test_every_setting_is_a_param():
     assert all(Translator().hasParam(to_camel(name)) for name in Settings.model_fields)
+
+
+@pytest.mark.versions
+def test_a_saved_stage_tags_tokens_and_documents_as_the_library_does(
+    spark, model, source, target, tmp_path
+):
+    Crf.train(source).save(crf := str(tmp_path / "crf"))
+    sentences = target["tokens"][:4].to_pylist()
+    document = "\n\n".join(map(" ".join, sentences))
+    rows = [(sentences[0], document), ([], ""), (None, None)]
+    frame = spark.createDataFrame(rows, "tokens array<string>, text string").coalesce(1)
+    stage = TranslatorModel(model, tagger=crf, entitiesCol="found", labelsCol="labels")
+    stage.save(str(tmp_path / "stage"))
+    first, empty, null = TranslatorModel.load(str(tmp_path / "stage")).transform(frame).collect()
+    assert first.asDict(True)["found"] == library_entities(model, crf, "tokens", sentences[0])
+    assert [first.labels] == dat_spark.tag(model, sentences[:1], crf)[
+        "predicted_labels"
+    ].to_pylist()
+    assert (empty.found, empty.labels, null.found, null.labels) == ([], [], None, None)
+
+    stage = TranslatorModel(model, tagger=crf, entitiesCol="found", inputCol="text")
+    found = stage.transform(frame).first().asDict(True)["found"]
+    assert found == library_entities(model, crf, "text", document) != []
+    with pytest.raises(ConfigError, match="entitiesCol needs the frozen model"):
+        TranslatorModel(model, entitiesCol="found").transform(frame)
