@@ -11,7 +11,9 @@ from deltalake import DeltaTable
 
 import dat_spark
 from dat_spark.corpus.writers import rendered
+from dat_spark.frozen.crf import Crf
 from dat_spark.tracking.client import connect
+from tests.served import library_entities
 from tests.services.processes import HOST, free_ports, running
 
 MLFLOW = [sys.executable, "-m", "mlflow"]
@@ -60,11 +62,14 @@ def test_compare_promote_serve_stream_and_roll_back(
 
     # The first model in production has seen hardly any of the target.
     dat_spark.learn(source, target[:5], method="paper", top_k="all").save("first")
-    first = run("register", "--model", "first", "--name", "genes@production")
+    Crf.train(source).save("crf")
+    first = run("register", "--model", "first", "--name", "genes@production", "--tagger", "crf")
 
     compare = ["compare", "--source", "source.conll", "--input", "target.conll", "--in-process"]
     compare += ["--grid", "method=pooled,paper", "--grid", "top_k=all", "--overwrite"]
     compare += ["--output", "compared", "--promote", "genes@production"]
+    assert "serves entities" in cli(*compare).stderr
+    compare += ["--tagger", "crf"]
     compared = run(*compare)
     assert compared["promoted"] == "models:/genes/2"
     winner = dat_spark.Model.load(compared["ranking"][0]["model"])
@@ -96,6 +101,12 @@ def test_compare_promote_serve_stream_and_roll_back(
             answers = post(json.dumps({"dataframe_records": rows})).json()["predictions"]
             assert [answer["translation"] for answer in answers] == winner.translate(sentences)
             assert {answer["model_id"] for answer in answers} == {winner.id}
+        document = "\n\n".join(map(" ".join, sentences))
+        for column, value in ("text", document), ("tokens", sentences[0]):
+            rows = [{"id": 7, column: value}, {column: value}]
+            answers = post(json.dumps({"dataframe_records": rows})).json()["predictions"]
+            assert [answer["id"] for answer in answers] == ["7", None]
+            assert answers[0]["entities"] == library_entities(winner, "crf", column, value) != []
 
     landed = stream("monday", target[:30])
     assert {row["model_id"] for row in landed} == {winner.id}

@@ -42,9 +42,15 @@ class Translator(PythonModel):
         if self._tagger is not None:
             from dat_spark.adaptation.serving_entities import tagged_rows
 
-            columns["id"] = [None if own is None else str(own) for own in ids]
+            columns["id"] = list(map(_id_text, ids))
             columns |= tagged_rows(self._model, self._tagger, tokens, texts).to_pydict()
         return columns
+
+
+def _id_text(value: Any) -> str | None:
+    # pandas has made floats of a column of integers with a gap in it.
+    is_whole = isinstance(value, float) and value.is_integer()
+    return None if value is None else str(int(value) if is_whole else value)
 
 
 mlflow.models.set_model(Translator())

@@ -15,7 +15,6 @@ from pyspark.sql.functions import struct
 import dat_spark
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.crf import Crf
-from dat_spark.frozen.specs import load_tagger
 from dat_spark.tracking.logged_tagger import open_tagger, save_tagger
 from dat_spark.tracking.pyfunc import save_pyfunc
 from tests.served import library_entities
@@ -138,7 +137,9 @@ def test_a_pretrained_model_is_served_from_its_copy(spec, model, tmp_path, reque
     save_pyfunc(model, folder := tmp_path / "model", spec)
     assert ("torch==" in (folder / "requirements.txt").read_text()) == spec.startswith("hf")
     assert not [*folder.rglob("pytorch_model*"), *folder.rglob("*.pkl")]
-    (entities,) = mlflow.pyfunc.load_model(folder).predict(pd.DataFrame({"text": [NEWS]}))["entities"]
+    (entities,) = mlflow.pyfunc.load_model(folder).predict(pd.DataFrame({"text": [NEWS]}))[
+        "entities"
+    ]
     assert entities == library_entities(model, spec, "text", NEWS) != []
     assert all(0 < entity["confidence"] <= 1 for entity in entities)
 
