@@ -3,6 +3,7 @@
 These are the layouts of doccano, Prodigy, Label Studio and spaCy.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -15,6 +16,8 @@ _END_KEYS = ("end", "end_offset", "end_char")
 _TYPE_KEYS = ("label", "labels", "type", "entity_group", "entity", "tag")
 _WORD_KEYS = ("text", "form", "word", "token", "orth")
 _TOKEN_LABEL_KEYS = ("label", "ner", "tag")
+# Tools in a browser count an emoji as two characters, and some count CRLF as one.
+_COUNTED_OTHERWISE = re.compile("[\U00010000-\U0010ffff]|\r\n")
 _WITHOUT_LABELS = "--label-column none reads the text alone"
 
 
@@ -49,7 +52,7 @@ def are_spans(value: object) -> bool:
 
 def spans_of(items: Sequence[Any], text: str) -> list[Span]:
     """In order, and without white space at their edges."""
-    spans = set()
+    spans, counted_otherwise = set(), _COUNTED_OTHERWISE.search(text)
     for item in items:
         if (span := _span(item)) is None:
             raise BadRecordError(f"{str(item)[:60]} is not a span with a start, an end and a label")
@@ -59,12 +62,21 @@ def spans_of(items: Sequence[Any], text: str) -> list[Span]:
         stated = item.get("text") if isinstance(item, dict) else None
         if isinstance(stated, str) and stated.replace("\\n", "\n").split() != marked.split():
             raise _bad_span(span, f"marks {marked[:40]!r} and not its own text {stated[:40]!r}")
+        if counted_otherwise and counted_otherwise.start() < span.end and _cuts_a_word(span, text):
+            raise _bad_span(
+                span, "cuts a word, so its offsets may count an emoji or CRLF otherwise"
+            )
         start = span.end - len(marked.lstrip())
         spans.add(Span(start, start + len(marked.strip()), span.type))
     for before, span in pairwise(sorted(spans)):
         if span.start < before.end:
             raise _bad_span(span, "overlaps another, but a token has only one label")
     return sorted(spans)
+
+
+def _cuts_a_word(span: Span, text: str) -> bool:
+    around = (text[edge - 1 : edge + 1] for edge in (span.start, span.end))
+    return any(len(pair) == 2 and pair.isalpha() and pair[1].islower() for pair in around)
 
 
 def token_columns(items: Sequence[Any], text: object, spans: Any) -> dict[str, Any]:
@@ -103,7 +115,7 @@ def _span(item: object) -> Span | None:
         item = [_first(item, keys) for keys in (_START_KEYS, _END_KEYS, _TYPE_KEYS)]
     match item:
         case [int(start), int(end), str(kind) | int(kind) | [str(kind)]]:
-            return Span(start, end, str(kind))
+            return Span(start, end, str(kind).strip())
     return None
 
 

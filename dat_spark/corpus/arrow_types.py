@@ -74,5 +74,6 @@ def value_sizes(values: pa.Array) -> Ints:
     if pa.types.is_struct(values.type):
         return np.asarray(np.sum(list(map(value_sizes, values.flatten())), axis=0))
     if pa.types.is_list(values.type) or pa.types.is_map(values.type):
-        return np.diff(offsets_of(value_sizes(values.values) + 4)[values.offsets.to_numpy()])
+        passed = offsets_of(value_sizes(values.values) + 4)
+        return np.asarray(np.diff(passed[values.offsets.to_numpy()]))
     return np.full(len(values), 8)

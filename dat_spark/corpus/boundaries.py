@@ -19,7 +19,7 @@ _CHARACTERS = {
     _CLOSER: r"[\"'_\p{Pe}\p{Pf}\u200b\u200e\u200f\u2060\ufeff]",
     _EITHER_QUOTE: r"\p{Pi}",
 }
-_MOST_CLOSERS, _TELLING_CHARACTERS = 3, 40
+_MOST_CLOSERS, _MATCHED_CHARACTERS = 3, 40
 # The lengths, in characters, of the full lines of hard-wrapped prose.
 _WRAPPED_LINE = (50, 100)
 
@@ -79,7 +79,7 @@ def _character_kinds() -> Bytes:
 def _are(tokens: Tokens, places: Ints, pattern: str) -> Bools:
     """Whether the token at each place is the pattern. Past either end, none is."""
     words = tokens.words.take(places.clip(0, len(tokens) - 1)).dictionary_encode()
-    starts = pc.utf8_slice_codeunits(words.dictionary, 0, _TELLING_CHARACTERS).to_pylist()
+    starts = pc.utf8_slice_codeunits(words.dictionary, 0, _MATCHED_CHARACTERS).to_pylist()
     found = np.fromiter(map(_matcher(pattern), starts), bool, len(starts))
     return np.asarray(found[words.indices.to_numpy()] & (places >= 0) & (places < len(tokens)))
 

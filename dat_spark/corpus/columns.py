@@ -26,7 +26,7 @@ _ANY_USUAL = frozenset(name for names in _USUAL.values() for name in names)
 # A table of sentences that we wrote ourselves has these too.
 _KEPT = {name: field for name, field in OWN_FIELDS.items() if name not in ("tokens", "labels")}
 _FOR_EACH_TOKEN = ("starts", "ends", "heads", "relations")
-_NUMBER = re.compile(r"\s*-?\d+(?:[.,]\d*)?\s*")
+_NUMBER = re.compile(r"\s*-?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
 LONGEST_ID = 4_096
 
 
@@ -42,7 +42,7 @@ class Contents(NamedTuple):
         """With `are_cells` all values are strings, which may spell numbers and lists."""
         misnamed, spans, token_objects = set(), set(), False
         for name, sample in samples.items():
-            if (usual := name.strip().casefold()) not in _ANY_USUAL:
+            if (usual := _plain(name)) not in _ANY_USUAL:
                 continue
             values = [_spelled(value, are_cells) for value in sample if value not in (None, "")]
             if values and all(map(are_spans, values)):
@@ -53,7 +53,8 @@ class Contents(NamedTuple):
                 ] or values
                 token_objects |= any(isinstance(value, dict) for value in values)
             is_empty = bool(sample) and not values and usual in _USUAL["tokens"]
-            if is_empty or (values and all(isinstance(value, int | float) for value in values)):
+            # A column of counts may have an `n/a` among them.
+            if is_empty or 2 * sum(isinstance(v, int | float) for v in values) > len(values):
                 misnamed.add(name)
         return cls(frozenset(misnamed), frozenset(spans), token_objects)
 
@@ -78,9 +79,9 @@ class Columns:
             words = _named(header, options.word_column)
         elif options.text_column is not None:
             text = _named(header, options.text_column)
-        for names in (fitting, header):
-            words = words or (None if text else _usual(names, "tokens"))
-            text = text or (None if words else _usual(names, "text"))
+        for candidates in (fitting, header):
+            words = words or (None if text else _usual(candidates, "tokens"))
+            text = text or (None if words else _usual(candidates, "text"))
         if words is None and text is None:
             raise BadRecordError(
                 f"no column of words or text among {quoted_names(header)}; "
@@ -90,7 +91,7 @@ class Columns:
         labels = spans = None
         if options.label_column is not None and options.wants_labels:
             given = _named(header, options.label_column)
-            may_be_spans = given in found.spans or given.casefold() not in _ANY_USUAL
+            may_be_spans = given in found.spans or _plain(given) not in _ANY_USUAL
             is_spans = text or (found.token_objects and may_be_spans)
             labels, spans = (None, given) if is_spans else (given, None)
         elif options.wants_labels:
@@ -103,7 +104,9 @@ class Columns:
         else:
             roles = {"document_id": "document_id", str(text): "text"}
         names = {name: roles.get(name) or _passed_name(name, header) for name in header}
-        ids = (name for wanted in ("document_id", "id") for name in header if _same(name, wanted))
+        ids = (
+            name for wanted in ("document_id", "id") for name in header if _plain(name) == wanted
+        )
         return cls(names, next(ids, None), spans)
 
     @cached_property
@@ -152,14 +155,16 @@ class Columns:
 
 
 @lru_cache(maxsize=256)
-def telling_names(header: tuple[str, ...]) -> list[str]:
+def ambiguous_names(header: tuple[str, ...]) -> list[str]:
     """The columns whose values `Contents` must see. A text by itself leaves nothing to tell."""
-    usual = [name for name in header if name.strip().casefold() in _ANY_USUAL]
+    usual = [name for name in header if _plain(name) in _ANY_USUAL]
     return [] if usual == ["text"] else usual
 
 
-def _same(name: str, wanted: str) -> bool:
-    return name.strip().casefold() == wanted.strip().casefold()
+@lru_cache(maxsize=1024)
+def _plain(name: str) -> str:
+    """`NER Tags` is `ner_tags`."""
+    return name.strip().casefold().replace(" ", "_")
 
 
 def _passed_name(name: str, header: list[str]) -> str:
@@ -167,7 +172,7 @@ def _passed_name(name: str, header: list[str]) -> str:
 
 
 def _find(header: list[str], wanted: str) -> str | None:
-    found = [name for name in header if _same(name, wanted)]
+    found = [name for name in header if _plain(name) == _plain(wanted)]
     if len(found) > 1:
         raise BadRecordError(f"{len(found)} columns are named {wanted!r}")
     return found[0] if found else None

@@ -151,6 +151,7 @@ class _Parser:
         split = [text.split(self._separator) for text in texts if not text.isspace()]
         if self._width == 1 or any(len(cells) < self._width for cells in split):
             return False
-        # Prose has commas on every line, but it seldom has tabs, or starts each line with an id.
-        shapes = {_DIGITS.sub("0", cells[0]) for cells in split}
-        return self._separator == "\t" or not fits or (len(shapes) == 1 and "0" in shapes.pop())
+        # Prose has commas on every line, but seldom tabs, or a number at the same end of each.
+        ends = ({_DIGITS.sub("0", cells[end].strip()) for cells in split} for end in (0, -1))
+        has_numbers = any(len(shapes) == 1 and "0" in shapes.pop() for shapes in ends)
+        return self._separator == "\t" or not fits or has_numbers

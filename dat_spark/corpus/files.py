@@ -1,16 +1,11 @@
 """Find the files of a corpus, on any file system."""
 
-import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cache
-from pathlib import Path
 from urllib.parse import unquote
-
-from pyarrow import fs
 
 from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.io.location import Entry, Location
@@ -22,7 +17,7 @@ _MARKER = re.compile(
     r"_(SUCCESS|(common_)?metadata|(started|committed)_.*)|Thumbs\.db|desktop\.ini|~\$.*"
 )
 _SCRATCH_FOLDERS = {"_temporary", "_spark_metadata", "__MACOSX"}
-_PAPERWORK = re.compile(r"(readme|licen[cs]e|notice)(\.\w+)?|.*\.(sha256|md5)", re.I)
+_DOCUMENTATION = re.compile(r"(readme|licen[cs]e|notice)(\.\w+)?|.*\.(sha256|md5)", re.I)
 DELTA_LOG = "/_delta_log/"
 DELTA_AMONG_FILES = "a Delta table must be named by itself, to be read"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -63,22 +58,6 @@ class File:
         }
 
 
-@cache
-def _s3() -> fs.FileSystem:
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    return fs.S3FileSystem(endpoint_override=endpoint, connect_timeout=10, request_timeout=60)
-
-
-def locate(path: str) -> tuple[fs.FileSystem, str]:
-    """The Arrow file system of a path or S3 URI, and the path inside it."""
-    if path.startswith(("s3://", "s3a://")):
-        return _s3(), path.split("://", 1)[1].rstrip("/")
-    local = path.removeprefix("file://")
-    if "://" in local:
-        raise InputError.at(path, None, "only local paths and s3:// are read")
-    return fs.LocalFileSystem(), os.path.normpath(Path(local).expanduser().absolute())
-
-
 def absolute(path: str) -> str:
     """The same for a process with another working folder."""
     return Location.of(path).uri
@@ -105,12 +84,12 @@ def find(path: str) -> list[File]:
     for file in files:
         if DELTA_LOG in file.path:
             raise _delta_error(file.path.partition(DELTA_LOG)[0])
-    paperwork = {file for file in files if is_paperwork(file.name)}
-    for file in paperwork:
+    documentation = {file for file in files if is_documentation(file.name)}
+    for file in documentation:
         warnings.warn(f"{file.path} is left out; name it to read it", DatSparkWarning, stacklevel=2)
-    if len(files) == len(paperwork):
+    if len(files) == len(documentation):
         raise InputError.at(path, None, "no files to read")
-    return [file for file in files if file not in paperwork]
+    return [file for file in files if file not in documentation]
 
 
 def walk(folder: str) -> list[File]:
@@ -132,9 +111,9 @@ def is_data(relative_path: str) -> bool:
     return not (is_hidden or _UNFINISHED.search(names[-1]) or _MARKER.fullmatch(names[-1]))
 
 
-def is_paperwork(name: str) -> bool:
+def is_documentation(name: str) -> bool:
     """Whether this is a README, a licence or a checksum."""
-    return _PAPERWORK.fullmatch(name) is not None
+    return _DOCUMENTATION.fullmatch(name) is not None
 
 
 def _data_files(entries: Sequence[Entry], root: Location) -> list[File]:
@@ -216,4 +195,4 @@ def _entry(path: str) -> Entry | None:
 
 
 def _file(entry: Entry, root: Location | None = None) -> File:
-    return File(entry.location.uri, entry.size, entry.modified_ns, root and root.uri)
+    return File(entry.location.uri, entry.size, entry.modified_ns, root.uri if root else None)

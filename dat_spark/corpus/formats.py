@@ -87,7 +87,7 @@ def head_layout(name: FormatName, head: bytes, options: ReadOptions) -> Layout:
         for record in islice(reader(name).records(_stream(head), options), _RECORDS_WITH_LABELS):
             labels.update((isinstance(record, Record) and record.columns.get("labels")) or ())
     if unnamed(labels):
-        return replace(layout, doubts=(*layout.doubts, label_names.UNNAMED))
+        return replace(layout, ambiguities=(*layout.ambiguities, label_names.UNNAMED))
     return layout
 
 

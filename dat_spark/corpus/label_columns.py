@@ -12,12 +12,12 @@ _PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "L
 
 
 class LabelColumn(NamedTuple):
-    """`index` is -1 if there is none."""
+    """`place` is -1 if there is none."""
 
-    index: int = -1
+    place: int = -1
     has_positions: bool = False
     marks_entities: bool = False
-    doubts: tuple[str, ...] = ()
+    ambiguities: tuple[str, ...] = ()
 
 
 @lru_cache(maxsize=4096)
@@ -42,11 +42,13 @@ def choose_label_column(columns: Mapping[int, Sequence[str]]) -> LabelColumn:
     }
     outer = [i for i in entities if not any(_is_inner(marked[i], o) for o in marked.values())]
     index = (outer or chunks or list(columns) or [-1])[-1]
-    doubts: tuple[str, ...] = ()
+    ambiguities: tuple[str, ...] = ()
     if len(entities) > 1:
         listed = " and ".join(str(other + 1) for other in entities)
-        doubts = (f"columns {listed} have entity labels; {index + 1} is read (--label-column)",)
-    return LabelColumn(index, index in positioned, index in entities, doubts)
+        ambiguities = (
+            f"columns {listed} have entity labels; {index + 1} is read (--label-column)",
+        )
+    return LabelColumn(index, index in positioned, index in entities, ambiguities)
 
 
 def _has_positions(counts: Counter[str]) -> bool:

@@ -66,15 +66,15 @@ class Plan:
         seen = dict(zip(opened, (look_all or look_in_process)(opened, options), strict=True))
         looks = [seen.get(file) or look_at(file, options) for file in files]
         fields = {field.name: field for field in SENTENCE}
-        chosen, doubts = Counter[str](), dict[str, File]()
+        chosen, ambiguities = Counter[str](), dict[str, File]()
         for piece, layouts in looks:
             for layout in layouts:
                 for field in layout.fields:
                     fields[field.name] = _wider(fields.get(field.name, field), field, piece)
                 chosen.update([layout.chosen] if layout.chosen else [])
-                doubts = dict.fromkeys(layout.doubts, piece.file) | doubts
-        for doubt, file in doubts.items():
-            warnings.warn(f"{file}: {doubt}", DatSparkWarning, stacklevel=2)
+                ambiguities = dict.fromkeys(layout.ambiguities, piece.file) | ambiguities
+        for ambiguity, file in ambiguities.items():
+            warnings.warn(f"{file}: {ambiguity}", DatSparkWarning, stacklevel=2)
         columns = tuple(line if n == 1 else f"{line} ({n:,} files)" for line, n in chosen.items())
         pieces = [piece for piece, _ in looks]
         return cls(pieces, pa.schema(fields.values()), options, skips_bad_records, columns=columns)
@@ -148,16 +148,16 @@ def table_sentences(table: pa.Table, name: str, options: ReadOptions, first: int
     """The sentences of a table in memory. A row with no text is left out, and a bad one raises."""
     tally = Tally()
     try:
-        doubts = list(TableColumns.of(table.schema, options).layout.doubts)
+        ambiguities = list(TableColumns.of(table.schema, options).layout.ambiguities)
         sentences = sentences_of(table, name, first, options, tally)
     except BadRecordError as error:
         raise InputError.at(name, None, str(error)) from error
     for rejected in tally.rejected:
         if rejected.reason != NO_TEXT:
             raise InputError(f"{name}, row {rejected.place}: {rejected.reason}")
-    doubts += [f"{len(tally.rejected):,} rows have no text"] if tally.rejected else []
-    for doubt in doubts:
-        warnings.warn(f"{name}: {doubt}", DatSparkWarning, stacklevel=2)
+    ambiguities += [f"{len(tally.rejected):,} rows have no text"] if tally.rejected else []
+    for ambiguity in ambiguities:
+        warnings.warn(f"{name}: {ambiguity}", DatSparkWarning, stacklevel=2)
     return sentences
 
 

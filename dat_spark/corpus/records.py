@@ -16,7 +16,7 @@ class Layout:
     fields: list[pa.Field] = field(default_factory=list)
     chosen: str = ""
     # Warnings, each of which names the flag that settles it.
-    doubts: tuple[str, ...] = ()
+    ambiguities: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)

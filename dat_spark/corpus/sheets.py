@@ -111,12 +111,12 @@ def workbook_sheets(stream: BinaryIO, options: ReadOptions, check: HeaderCheck) 
         try:
             header = _find_header(candidates, check)
         except UnreadableError as error:
-            faults.append(error)
+            faults += [error] if head else []
             continue
         below = map(partial(_padded, len(header.names)), chain(head[header.line :], rows))
         sheets[name] = Sheet(header, _fitted(below, header.names))
     if not sheets:
-        raise faults[0] if faults else UnreadableError("it has no visible sheet")
+        raise faults[0] if faults else UnreadableError("its visible sheets are empty")
     return sheets
 
 

@@ -38,8 +38,8 @@ class StandardInput:
             layout = head_layout(format, head, options)
         except UnreadableError as error:
             raise InputError.at(STANDARD_INPUT, error.place, str(error)) from error
-        for doubt in layout.doubts:
-            warnings.warn(f"{STANDARD_INPUT}: {doubt}", DatSparkWarning, stacklevel=2)
+        for ambiguity in layout.ambiguities:
+            warnings.warn(f"{STANDARD_INPUT}: {ambiguity}", DatSparkWarning, stacklevel=2)
         return cls(format, pa.schema(layout.fields), options)
 
     def batches(self) -> Iterator[pa.Table]:

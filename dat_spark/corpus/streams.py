@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import IO, Any, BinaryIO
 
-from dat_spark.corpus.files import DELTA_AMONG_FILES, DELTA_LOG, is_data, is_paperwork
+from dat_spark.corpus.files import DELTA_AMONG_FILES, DELTA_LOG, is_data, is_documentation
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.records import UnreadableError
 from dat_spark.io.location import Location
@@ -150,7 +150,7 @@ def archive_members(stored: io.BufferedReader) -> list[str]:
     if "[Content_Types].xml" in names or "mimetype" in names:  # An office document.
         return []
     files = [name for name in names if not name.endswith("/") and is_data(name)]
-    if members := [name for name in files if not is_paperwork(name.rpartition("/")[2])]:
+    if members := [name for name in files if not is_documentation(name.rpartition("/")[2])]:
         return sorted(members)
     raise UnreadableError("the zip archive has no files to read")
 

@@ -37,10 +37,10 @@ class TableColumns:
     def of(cls, schema: pa.Schema, options: ReadOptions) -> Self:
         types = {field.name: portable_type(field.type) for field in schema}
         found = Contents.of({name: [_example(kind)] for name, kind in types.items()})
-        misfits = {name for name, kind in types.items() if not _may_be_ours(name, kind)}
-        found = found._replace(misnamed=found.misnamed | misfits)
-        columns, names, doubts = Columns.of(schema.names, options, found), options.label_names, ()
-        has_labels = False
+        mistyped = {name for name, kind in types.items() if not _may_be_ours(name, kind)}
+        found = found._replace(misnamed=found.misnamed | mistyped)
+        columns, names = Columns.of(schema.names, options, found), options.label_names
+        has_labels = is_unnamed = False
         for name, role in columns.names.items():
             kind = types[name]
             is_listed = role != "text" and pa.types.is_list(kind)
@@ -51,8 +51,10 @@ class TableColumns:
             if role == "labels":
                 names = names or label_names.stored_names(schema, name)
                 is_unnamed = is_listed and pa.types.is_integer(kind.value_type) and not names
-                doubts = (label_names.UNNAMED,) if is_unnamed else ()
-        return cls(columns, replace(columns.layout(types, has_labels), doubts=doubts), names)
+        ambiguities = (label_names.UNNAMED,) if is_unnamed else ()
+        return cls(
+            columns, replace(columns.layout(types, has_labels), ambiguities=ambiguities), names
+        )
 
 
 def chosen_columns(schema: pa.Schema, options: ReadOptions) -> str:
@@ -78,7 +80,7 @@ def sentences_of(
         limit = options.max_document_bytes
         faults.add(Rejected.too_large(0, limit).reason, _is_over(rows["text"], limit))
         if columns.span_column:
-            spans = [record and record.spans for record in _records(given, columns, faults)]
+            spans = [own.spans if own else None for own in _records(given, columns, faults)]
     else:
         rows = with_columns(rows, **_token_columns(given, rows, table, faults))
         if "sentence_index" not in rows.column_names:

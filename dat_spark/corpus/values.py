@@ -67,9 +67,9 @@ def table_of(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
     types = dict(zip(schema.names, schema.types, strict=True))
     names = set(chain.from_iterable(rows))
     others = defaultdict[int, dict[str, Any]](dict)
-    if strays := names - types.keys():
+    if unknown := names - types.keys():
         for place, row in enumerate(rows):
-            if found := {n: row[n] for n in row.keys() & strays if row[n] is not None}:
+            if found := {n: row[n] for n in row.keys() & unknown if row[n] is not None}:
                 others[place] = found
     columns = {name: [row.get(name) for row in rows] for name in types if name in names}
     for name in columns.keys() - OWN_NAMES:
@@ -88,9 +88,9 @@ def table_of(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
 
 def fitted(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The table with exactly this schema. A column that it can't hold goes into `other_fields`."""
-    strays = [name for name in table.column_names if not _casts(table[name], schema, name)]
-    filled = [name for name in strays if table[name].null_count < len(table)]
-    kept = table.drop_columns(strays)
+    unknown = [name for name in table.column_names if not _casts(table[name], schema, name)]
+    filled = [name for name in unknown if table[name].null_count < len(table)]
+    kept = table.drop_columns(unknown)
     if filled:
         _require_other_fields(schema, filled)
         earlier = kept[_OTHER].to_pylist() if _OTHER in kept.column_names else [None] * len(table)

@@ -135,6 +135,8 @@ SAMPLES = SCHEMES | {
         {"labels": [["B-Given name", "O", "O"]]},
     ),
     "count.csv": (f"text,words\n{TEXT},5\n", {"tokens": [WORDS], "words": ["5"]}),
+    "dirty-count.csv": ("text,words\nA b,n/a\nC,1\nD,1e0\n", {"text": ["A b", "C", "D"]}),
+    "spaced-names.csv": (f"Tokens,NER Tags\n{' '.join(WORDS)},{' '.join(BIO)}\n", LABELLED),
     "count.jsonl": (lines({"text": TEXT, "tokens": 6}), {"tokens": [WORDS], "input_tokens": [6]}),
     "count.parquet": (parquet({"text": [TEXT], "words": [5]}), {"tokens": [WORDS], "words": [5]}),
     "ids.parquet": (parquet({"text": [TEXT], "tokens": [[7, 8]]}), {"tokens": [WORDS]}),

@@ -7,10 +7,13 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.corpus.files import find, walk
+from dat_spark.corpus.files import File, find, walk
+from dat_spark.corpus.formats import look_at
 from dat_spark.corpus.labels import entity_spans
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading import Plan
+from dat_spark.corpus.records import Tally
+from dat_spark.corpus.schema import CRAWL, LABELS, OFFSETS, OTHER_FIELDS, SENTENCE
 from dat_spark.corpus.writers import rendered
 from dat_spark.errors import DatSparkWarning, InputError
 from tests.corpus.samples import (
@@ -95,6 +98,10 @@ def spanned(*spans):
         ("a.jsonl", spanned([0, 99, "A"]), "marks no word of the text's 23 characters"),
         ("a.jsonl", spanned({"start": 1, "end": 4, "text": "Ada", "label": "A"}), "its own text"),
         ("a.json", '[\n{"text": "a"},\n{"text": "b', "line 3: the JSON is cut off"),
+        ("a.jsonl", lines({"text": "\U0001f600 Ada went", "label": [[3, 6, "A"]]}), "an emoji"),
+        ("a.csv", "body,words\nA cat.,2\n", "'words' holds numbers"),
+        ("a.csv", 'text,n\n"Wait,1\nTwo,2\nA 9",3\n', "line 2: a quote opens a cell"),
+        ("a.xlsx", workbook(A=[["name", "age"]]), "row 1: no column of words or text"),
         ("a.json", '{"text": {"0": "a"}}', "orient='records'"),
         ("a.csv", "tokens\n['a' 'b' ... 'y' 'z']\n", "line 2: .* shortened"),
         ("a.csv", "tokens\n\"['a', 'b\"\n", "line 2: .* cut off"),
@@ -111,6 +118,17 @@ def spanned(*spans):
 def test_a_file_that_is_bad_or_ambiguous_names_its_cause(name, content, message, tmp_path):
     with pytest.raises(InputError, match=message):
         dat_spark.read(written(tmp_path, name, content))
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_each_layout_fits_the_fixed_columns_of_a_stream(name, tmp_path):
+    content, expected = SAMPLES[name]
+    (piece, _), tally = look_at(File(str(written(tmp_path, name, content))), ReadOptions()), Tally()
+    schema = pa.schema(SENTENCE + LABELS + OFFSETS + CRAWL + OTHER_FIELDS)
+    rows = pa.concat_tables(piece.batches(schema, ReadOptions(), tally)).to_pydict()
+    assert not tally.rejected
+    for column, values in expected.items():
+        assert rows[column] == values if column in rows else column in rows["other_fields"][0]
 
 
 def test_spans_can_be_left_unread(tmp_path):

@@ -5,6 +5,7 @@ import json
 
 import pyarrow as pa
 import pytest
+from deltalake import DeltaTable
 
 import dat_spark
 from dat_spark.corpus.options import ReadOptions
@@ -12,7 +13,7 @@ from dat_spark.corpus.reading import Plan
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.reading import delta_sentences, file_sentences
 from dat_spark.spark.versions import from_arrow
-from tests.corpus.samples import SAMPLES, lines, written
+from tests.corpus.samples import SAMPLES, lines, parquet, written
 
 pytestmark = pytest.mark.filterwarnings("ignore::dat_spark.errors.DatSparkWarning")
 
@@ -59,3 +60,28 @@ def test_delta_with_column_mapping_and_deletion_vectors(spark, tmp_path):
     local = dat_spark.read(tmp_path)
     assert local["my n"].to_pylist() == [1, 3]
     assert local == delta_sentences(spark, str(tmp_path), ReadOptions()).collect()
+
+
+@pytest.mark.slow
+def test_no_file_blocks_a_stream(spark, model_path, tmp_path):
+    for name, (content, _) in SAMPLES.items():
+        written(tmp_path, f"in/site=a/{name}", content)
+    bad = {
+        "cut.json": '[{"text": "a',
+        "cut.parquet": SAMPLES["types.parquet"][0][:-9],
+        "cut.xlsx": SAMPLES["book.xlsx"][0][:-99],
+        "cut.zip": SAMPLES["several.zip"][0][:-9],
+        "late.parquet": parquet({"text": ["A."], "at": pa.array([2**62], pa.timestamp("us"))}),
+        "old.arc": "filedesc://old.arc\n",
+        "table/_delta_log/0.json": "{}",
+    }
+    for name, content in bad.items():
+        written(tmp_path, f"in/{name}", content)
+    output = tmp_path / "out"
+    dat_spark.stream(model_path, tmp_path / "in", output, once=True, settle_seconds=0)
+    files, rejected, sentences = (
+        DeltaTable(output / name).to_pyarrow_table() for name in ("files", "rejected", "sentences")
+    )
+    assert len(files) == len(SAMPLES) + len(bad)
+    assert sorted(rejected["file"].to_pylist()) == [f"{tmp_path}/in/{name}" for name in bad]
+    assert set(sentences["site"].to_pylist()) == {"a"}

@@ -115,7 +115,7 @@ class _Columns:
         if options.label_column is not None:
             others = [_index(options.label_column, header, width)] if options.wants_labels else []
         label = choose_label_column({index: [row[index] for row in rows] for index in others})
-        roles = {label.index: "labels", word: "tokens"}
+        roles = {label.place: "labels", word: "tokens"}
         names = [roles.get(index, f"column_{index + 1}") for index in range(width)]
         return cls(names, label, has_numbers)
 
@@ -131,7 +131,7 @@ class _Columns:
     def fault_of(self, row: list[str]) -> str | None:
         if len(row) != len(self.names):
             return f"{len(row)} columns where the file has {len(self.names)}"
-        if self.label.has_positions and not is_positioned(label := row[self.label.index]):
+        if self.label.has_positions and not is_positioned(label := row[self.label.place]):
             return f"the label {label!r} is not O or like B-TYPE, as the others are"
         return None
 
@@ -171,7 +171,7 @@ def layout(head: BinaryIO, options: ReadOptions) -> Layout:
     roles = {"tokens": "words", "labels": "labels"}
     chosen = (f"{role}: column {names.index(n) + 1}" for n, role in roles.items() if n in names)
     fields = SENTENCE + (LABELS if "labels" in names else []) + others
-    return Layout(fields, ", ".join(chosen), columns.label.doubts)
+    return Layout(fields, ", ".join(chosen), columns.label.ambiguities)
 
 
 def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:

@@ -33,7 +33,7 @@ class _Columns:
     names: list[str]
     word: str
     label: str | None
-    doubts: tuple[str, ...] = ()
+    ambiguities: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, head: list[Block | Rejected], options: ReadOptions) -> Self:
@@ -61,12 +61,12 @@ class _Columns:
         tags = "upos" if "upos" in names and any(_values(rows, names, "upos")) else None
         last_resort = others[-1] if others else "upos" if "upos" in names else None
         label = _entities_among(rows, names, others) or tags or in_misc or last_resort
-        doubts = [
+        ambiguities = [
             f"its labels are read from {label}; for the others, set --label-column to {other}"
             for other in (in_misc, tags)
             if other not in (None, label)
         ]
-        return cls(names, word, label, tuple(doubts))
+        return cls(names, word, label, tuple(ambiguities))
 
     @property
     def others(self) -> dict[str, int]:
@@ -116,8 +116,8 @@ def _entities_among(rows: list[list[str]], names: list[str], labels: list[str]) 
     columns = {i: [v or OUTSIDE for v in _values(rows, names, n)] for i, n in enumerate(labels)}
     explicit = {i: [v or "_" for v in _values(rows, names, n)] for i, n in enumerate(labels)}
     if (found := choose_label_column(columns)).has_positions:
-        return labels[found.index]
-    return labels[found.index] if (found := choose_label_column(explicit)).marks_entities else None
+        return labels[found.place]
+    return labels[found.place] if (found := choose_label_column(explicit)).marks_entities else None
 
 
 def _sampled(stream: BinaryIO, options: ReadOptions) -> tuple[_Columns, Iterator[Block | Rejected]]:
@@ -129,7 +129,7 @@ def _sampled(stream: BinaryIO, options: ReadOptions) -> tuple[_Columns, Iterator
 def layout(head: BinaryIO, options: ReadOptions) -> Layout:
     columns, _ = _sampled(head, options)
     fields = SENTENCE + LABELS + TREES + MULTIWORDS + [pa.field(n, WORDS) for n in columns.others]
-    return Layout(fields, f"words: {columns.word}, labels: {columns.label}", columns.doubts)
+    return Layout(fields, f"words: {columns.word}, labels: {columns.label}", columns.ambiguities)
 
 
 def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:

@@ -62,6 +62,10 @@ def _sampled(sheet: Sheet, options: ReadOptions) -> _Sampled:
     spans = {name for name in found.spans if set(samples[name]) - {"", "[]"}}
     columns = Columns.of(names, options, found._replace(spans=frozenset(spans)))
     for name, role in columns.names.items():
+        is_counts = name in found.misnamed and any(samples[name]) and options.word_column is None
+        if role == "tokens" and is_counts:
+            cause = f"the column {name!r} holds numbers; name the text with --text-column"
+            raise UnreadableError(cause, sheet.header.line)
         are_single = not any(" " in cell or cell.startswith("[") for cell in samples[name])
         if role == "tokens" and are_single and len(sound) >= _ROWS_TO_TELL:
             raise UnreadableError(

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from dat_spark.corpus import json_values
 from dat_spark.corpus.annotations import flattened
-from dat_spark.corpus.columns import Columns, Contents, telling_names
+from dat_spark.corpus.columns import Columns, Contents, ambiguous_names
 from dat_spark.corpus.lines import Line, decoded_chunks, is_encodable, numbered_lines
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.records import BadRecordError, Layout, Outcome, Record, Rejected
@@ -122,7 +122,7 @@ def _parse(text: str, options: ReadOptions) -> tuple[Columns, dict[str, Any]]:
         if name in known and isinstance(known[name], str):
             values.setdefault(column, known[name])
     header = tuple(values)
-    samples = {name: [values[name]] for name in telling_names(header)}
+    samples = {name: [values[name]] for name in ambiguous_names(header)}
     return _columns_of(header, options, Contents.of(samples) if samples else None), values
 
 
