@@ -1,216 +1,282 @@
-"""The round-robin over ten treebanks: how good is the mixture that the predictor chooses?
+"""The round-robin over ten treebanks: does the chosen mixture beat one parser trained on them all?
 
-python benchmarks/mixture_choice.py [--mixtures 1000] [--seed 0] [--in-process] [--cache DIR]
+python benchmarks/mixture_choice.py [--seeds 0 1 2] [--processes 2] [--unlabelled] [--cache DIR]
 
-Each treebank in turn is the target, and its scores are kept from the predictor. Out of domain, its
-training set and the sources that it taught are left out too. The oracles pick on the odd sentences
-of its test set and are scored on the even ones, and the reverse; every figure is the mean of both.
+Each treebank in turn is the target, and none of its scores reach its predictor. Out of domain, its
+training set reaches no model either: not the shared one, and none that the predictor is fitted on.
+A seed sets the order of training, the folds, and the mixtures that the baselines pick from.
 """
 
 import argparse
+import pickle
+import tempfile
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import combinations
+from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from harness import CORPORA
 
 import dat_spark
-from dat_spark.corpus.dataset import Dataset, LocalDataset
-from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading import Plan
-from dat_spark.divergence.measuring import Unit, measure
-from dat_spark.divergence.profile import Instruments, count_all
-from dat_spark.divergence.sources import Sources
+from dat_spark.corpus.dataset import LocalDataset
+from dat_spark.mixture.choice import choose
+from dat_spark.mixture.ensemble_predictor import EnsemblePredictor
+from dat_spark.mixture.evidence import Ensemble
 from dat_spark.mixture.models.mixer import Mixer
-from dat_spark.mixture.models.source import SourceModel, load_models
-from dat_spark.mixture.predictor import Predictor
-from dat_spark.mixture.regression import foreign_sources
-from dat_spark.mixture.sampling import distinct, mixtures_to_score, uniform
-from dat_spark.mixture.scores import Scores
+from dat_spark.mixture.models.source import SourceModel, load_models, save_models
+from dat_spark.mixture.sampling import sample_mixtures
 from dat_spark.mixture.scoring import score_mixtures
-from dat_spark.mixture.training import self_train, source_texts, train_models
+from dat_spark.mixture.self_training import (
+    SELF_TRAINING_SENTENCES,
+    self_train,
+    self_trained,
+    training_sample,
+)
+from dat_spark.mixture.training import train_models
+from dat_spark.mixture.trials import Trial, run_trials, with_documents
 
-UNLABELLED = {"books": "text/books", "biomedical": "text/biomedical.tok.txt.gz"}
-OURS, WITHOUT = "Our choice", "Our choice, no self-trained sources"
-
-
-@dataclass
-class Study:
-    models: dict[str, SourceModel]
-    tests: dict[str, pa.Table]
-    mixtures: np.ndarray
-    halves: np.ndarray
-    """LAS as [target, half, mixture]."""
-
-    def __post_init__(self) -> None:
-        self.las = self.halves.mean(axis=1)
-        self.teachers = {name: model.teachers for name, model in self.models.items()}
-        self.labelled = np.array([not model.teachers for model in self.models.values()])
-        self.sources = Sources.of(source_texts(self.models))
-        texts = {name: LocalDataset.of(test) for name, test in self.tests.items()}
-        counts = count_all(texts, None, Instruments(self.sources.models_by_id))
-        self.profiles = {name: LocalDataset.of(rows.collect()) for name, rows in counts.items()}
-
-    def within(self, sources: np.ndarray) -> np.ndarray:
-        """The mixtures of these sources alone."""
-        return np.flatnonzero(~self.mixtures[:, ~sources].any(axis=1))
-
-    def of_mixture(self, target: int, weights: np.ndarray) -> float:
-        return self.las[target, np.abs(self.mixtures - weights).sum(axis=1).argmin()]
-
-    def oracle(self, target: int, mixtures: np.ndarray) -> float:
-        odd, even = self.halves[target][:, mixtures]
-        return (odd[even.argmax()] + even[odd.argmax()]) / 2
-
-    def predicted(self, target: int, usable: np.ndarray) -> tuple[np.ndarray, float]:
-        """The LAS of each of `within(usable)` by a predictor of the other targets; its margin."""
-        names, mixtures = list(self.tests), self.within(usable)
-        others = np.delete(np.arange(len(names)), target)
-        sources = self.sources.select(np.array(self.sources.names)[usable].tolist())
-        weights = self.mixtures[mixtures][:, usable]
-        scores = Scores(
-            sources.names,
-            names,
-            np.repeat(others, len(mixtures)),
-            np.tile(weights, (len(others), 1)),
-            self.las[others][:, mixtures].ravel(),
-        )
-        measured = measure(sources, self.profiles)
-        predictor = Predictor.fit(scores, sources, measured, self.teachers)
-        row = [measured.units[Unit(names[target])]]
-        divergences = {name: values[row] for name, values in measured.values.items()}
-        return predictor.predict(divergences, weights)[0], predictor.margin
+NAMES = sorted(folder.name for folder in (CORPORA / "treebanks").iterdir())
+UNLABELLED = {"books": "text/books/1[0-3]*", "biomedical": "text/biomedical.tok.txt.gz"}
+UNLABELLED_SENTENCES = 2_000
+ENGINE = LocalDataset.of(pa.table({}))
+ROWS = (
+    CONCATENATION := "One parser on the concatenation",
+    UNIFORM := "Uniform mixture",
+    FIXED := "Best fixed mixture on the other targets",
+    HINDSIGHT := "Best fixed mixture on all ten (oracle)",
+    CHOICE := "Our choice",
+    OTHER_TEXT := "Our choice, with self-trained books and biomedical",
+    CHOICE_ADAPTED := "Our choice, self-trained on the target's text",
+    CONCATENATION_ADAPTED := "The concatenation, self-trained likewise",
+)
 
 
-def trained(engine: Dataset, names: list[str]) -> dict[str, SourceModel]:
-    treebanks = {n: dat_spark.read(CORPORA / "treebanks" / n / "train.conllu.gz") for n in names}
-    models = train_models(engine, treebanks)
-    texts = {}
-    for name, path in UNLABELLED.items():
-        plan = Plan.of(CORPORA / path, ReadOptions())
-        if isinstance(engine, LocalDataset):
-            texts[name] = LocalDataset(plan.read, plan.schema)
-        else:
-            from dat_spark.spark.reading import file_sentences
-
-            texts[name] = file_sentences(engine.spark, plan)
-    return dict(sorted((models | self_train(models, texts)).items()))
+@cache
+def treebank(name: str, part: str) -> pa.Table:
+    return dat_spark.read(CORPORA / "treebanks" / name / f"{part}.conllu.gz")
 
 
-def scored(
-    engine: Dataset,
-    models: dict[str, SourceModel],
-    tests: dict[str, pa.Table],
-    count: int,
-    seed: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    teachers = {name: model.teachers for name, model in models.items()}
-    labelled = np.array([not model.teachers for model in models.values()])
-    foreign = [foreign_sources(list(models), teachers, name) for name in tests]
-    baselines = [uniform(usable & kind) for usable in foreign for kind in (labelled, True)]
-    mixtures = distinct(np.vstack([mixtures_to_score(~labelled, count, seed), *baselines]))
-    halves = {
-        f"{name} {half}": test.take(np.arange(half, len(test), 2))
-        for name, test in tests.items()
-        for half in range(2)
-    }
-    las = score_mixtures(engine, Mixer(models.values()), mixtures, halves)["las"]
-    return mixtures, las.reshape(len(tests), 2, -1)
+def documents(names: list[str]) -> dict[str, pa.Table]:
+    return {name: with_documents(name, treebank(name, "test")) for name in names}
 
 
-def round_robin(study: Study, in_domain: bool) -> None:
-    rows, chosen, every, margins = [], [], [], []
-    for target, name in enumerate(study.tests):
-        usable = foreign_sources(list(study.models), study.teachers, name) | in_domain
-        labelled = usable & study.labelled
-        mixtures, plain, singles = (
-            study.within(usable),
-            study.within(labelled),
-            labelled.nonzero()[0],
-        )
-        predicted, margin = study.predicted(target, usable)
-        true, others = study.las[target], np.delete(study.las, target, axis=0)
-        # `mixtures_to_score` puts each source by itself first.
-        fixed = singles[others[:, singles].mean(axis=0).argmax()]
-        rows.append(
-            {
-                "Uniform, labelled": study.of_mixture(target, uniform(labelled)),
-                "Uniform, with self-trained": study.of_mixture(target, uniform(usable)),
-                "One fixed corpus (the best on the other targets)": true[fixed],
-                WITHOUT: true[plain[study.predicted(target, labelled)[0].argmax()]],
-                OURS: true[mixtures[predicted.argmax()]],
-                "Best single corpus (oracle)": study.oracle(target, usable.nonzero()[0]),
-                "Best seen, no self-trained sources (oracle)": study.oracle(target, plain),
-                "Best seen (oracle)": study.oracle(target, mixtures),
-            }
-        )
-        chosen.append((predicted.max(), rows[-1][OURS]))
-        guesses = (predicted, others[:, mixtures].mean())
-        every.append([np.abs(guess - true[mixtures]).mean() for guess in guesses])
-        margins.append(margin)
-
-    table = {method: [row[method] for row in rows] for method in rows[0]}
-    show("In domain" if in_domain else "Out of domain", list(study.tests), table)
-    ours, best = np.mean(table[OURS]), np.mean(table["Best seen (oracle)"])
-    predicted, true = np.transpose(chosen)
-    errors, of_mean = np.abs(predicted - true), np.abs((true.sum() - true) / (len(true) - 1) - true)
-    print(f"Best seen less our choice: {best - ours:.2f} LAS")
-    print(f"Gain from self-training: {ours - np.mean(table[WITHOUT]):+.2f} LAS")
-    print(f"Mean error, chosen mixture: {errors.mean():.1f} (the mean's: {of_mean.mean():.1f})")
-    print("Mean error, every mixture: {:.1f} (the mean's: {:.1f})".format(*np.mean(every, 0)))
-    print(f"Intervals (±{np.mean(margins):.1f}) that hold: {sum(errors <= margins)} of {len(true)}")
+def las(mixer: Mixer, mixtures: np.ndarray, target: str) -> np.ndarray:
+    return score_mixtures(ENGINE, mixer, mixtures, {target: treebank(target, "test")})["las"][0]
 
 
-def show(title: str, columns: list[str], rows: dict[str, list[float]]) -> None:
-    print(f"\n| {title} | {' | '.join(columns)} | Mean |\n|---{'|--:' * (len(columns) + 1)}|")
-    for name, values in rows.items():
-        print(f"| {name} | {' | '.join(f'{v:.1f}' for v in values)} | {np.mean(values):.2f} |")
-    print(flush=True)
+@dataclass(frozen=True)
+class Setup:
+    """The models of one seed that have not seen some treebanks."""
+
+    folder: Path
+    seed: int
+    left_out: tuple[str, ...]
+    mixtures: int
+
+    @property
+    def place(self) -> Path:
+        return self.folder / f"seed-{self.seed}" / "-".join(("without", *self.left_out))
+
+    @property
+    def targets(self) -> list[str]:
+        return list(self.left_out or NAMES)
+
+    def kept(self, compute: Callable[["Setup"], Any]) -> Any:
+        """The result of a stage, which is stored with the processor seconds that it took."""
+        file = self.place / f"{compute.__name__}.pickle"
+        if not file.exists():
+            started = time.process_time()
+            result = compute(self)
+            self.place.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(pickle.dumps((result, time.process_time() - started)))
+        return pickle.loads(file.read_bytes())[0]
+
+    def trained(self) -> dict[str, SourceModel]:
+        names = [name for name in NAMES if name not in self.left_out]
+        return train_models(ENGINE, {n: treebank(n, "train") for n in names}, seed=self.seed)
+
+    def fixed_mixtures(self) -> np.ndarray:
+        """The same for every target, but for the weight of a treebank that is left out."""
+        random, count = np.random.default_rng(self.seed), self.mixtures // 4
+        sizes = [len(treebank(name, "train")["tokens"].combine_chunks().values) for name in NAMES]
+        sparse = sample_mixtures(len(NAMES), count, self.seed)
+        dense = random.dirichlet(np.ones(len(NAMES)), self.mixtures - count)
+        weights = np.vstack([np.ones(len(NAMES)), sizes, sparse, dense])
+        weights = weights[:, [name not in self.left_out for name in NAMES]]
+        return weights / weights.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """Of the setup that leaves out one treebank, or none."""
+
+    trials: list[Trial]
+    concatenation: dict[str, float]
+    fixed: dict[str, np.ndarray]
+    """The LAS of each of `Setup.fixed_mixtures`, by target."""
+
+
+def concatenation(models: dict[str, SourceModel]) -> Mixer:
+    """The shared model alone, which is what `mixture train` makes of the treebanks in one file."""
+    first = next(iter(models.values()))
+    return Mixer([replace(first, parameters=first.parameters[:0])])
+
+
+def baselines(setup: Setup) -> Baselines:
+    models = setup.trained()
+    save_models(setup.place / "models", models)
+    ensemble, shared = Ensemble.of(models), concatenation(models)
+    return Baselines(
+        run_trials(ENGINE, models, documents(list(models)), ensemble=ensemble),
+        {name: las(shared, np.ones((1, 1)), name)[0] for name in setup.targets},
+        {name: las(ensemble.mixer, setup.fixed_mixtures(), name) for name in setup.targets},
+    )
+
+
+def trials(setup: Setup) -> list[Trial]:
+    return run_trials(ENGINE, setup.trained(), documents(setup.targets))
+
+
+def folds(setup: Setup) -> list[Setup]:
+    """Any two of five pairs of treebanks. A predictor's folds must leave its target out too, and
+    so ten sets of models serve all ten predictors. Each has six treebanks, as in `mixture fit`."""
+    pairs = np.random.default_rng(setup.seed).permutation(NAMES).reshape(-1, 2).tolist()
+    return [replace(setup, left_out=tuple(sorted(a + b))) for a, b in combinations(pairs, 2)]
+
+
+def fitted(
+    setup: Setup, models: dict[str, SourceModel], seen: list[Trial], target: str
+) -> EnsemblePredictor:
+    """`seen` are the trials of these models. No trial on the target is used."""
+    unseen: dict[str, Trial] = {}
+    for fold in folds(setup):
+        if set(setup.left_out) <= set(fold.left_out):
+            unseen = {trial.target: trial for trial in fold.kept(trials)} | unseen
+    used = [trial for trial in (*seen, *unseen.values()) if trial.target != target]
+    return EnsemblePredictor.fit(models, documents([n for n in NAMES if n != target]), used)
+
+
+def text_of(name: str) -> LocalDataset:
+    return LocalDataset.of(treebank(name, "test").select(["tokens"]))
+
+
+def choices(setup: Setup) -> dict[str, dict[str, float]]:
+    """For each target, the LAS of the choice and of self-training, and the prediction."""
+    models, seen = load_models(setup.place / "models"), setup.kept(baselines).trials
+    ensemble, shared, results = Ensemble.of(models), concatenation(models), {}
+    for target in setup.targets:
+        predictor = replace(fitted(setup, models, seen, target), ensemble=ensemble)
+        choice = choose(predictor, {target: text_of(target)})
+        sample = training_sample(target, text_of(target), SELF_TRAINING_SENTENCES)
+        results[target] = choice.table.select(["predicted", "low", "high"]).to_pylist()[0]
+        results[target][CHOICE] = las(ensemble.mixer, choice.weights, target)[0]
+        for row, mixer, weights in (
+            (CHOICE_ADAPTED, ensemble.mixer, choice.weights),
+            (CONCATENATION_ADAPTED, shared, np.ones((1, 1))),
+        ):
+            adapted = mixer.corrected(self_trained(mixer, weights[0], sample, models)[1])
+            results[target][row] = las(adapted, weights, target)[0]
+    return results
+
+
+def choices_with_other_text(setup: Setup) -> dict[str, dict[str, float]]:
+    """The choice when self-trained sources, made of text from other domains, are on offer too."""
+    models = load_models(setup.place / "models")
+    names = list(models)
+    models |= self_train(models, unlabelled_texts(), UNLABELLED_SENTENCES)
+    ensemble, results = Ensemble.of(models), {}
+    seen = run_trials(ENGINE, models, documents(names), ensemble=ensemble)
+    for target in setup.targets:
+        predictor = replace(fitted(setup, models, seen, target), ensemble=ensemble)
+        weights = choose(predictor, {target: text_of(target)}).weights
+        results[target] = {OTHER_TEXT: las(ensemble.mixer, weights, target)[0]}
+    return results
+
+
+@cache
+def unlabelled_texts() -> dict[str, LocalDataset]:
+    texts = {name: LocalDataset.of(dat_spark.read(CORPORA / at)) for name, at in UNLABELLED.items()}
+    samples = {name: training_sample(name, t, UNLABELLED_SENTENCES) for name, t in texts.items()}
+    return {name: LocalDataset.of(sample) for name, sample in samples.items()}
+
+
+def figures(setups: list[Setup], stages: list[Callable]) -> dict[str, np.ndarray]:
+    """Each row of one seed's table, with a value for each target."""
+    results = {name: {} for name in NAMES}
+    fixed = np.array([row for setup in setups for row in setup.kept(baselines).fixed.values()])
+    for setup in setups:
+        for name, score in setup.kept(baselines).concatenation.items():
+            own, others = fixed[NAMES.index(name)], np.delete(fixed, NAMES.index(name), axis=0)
+            results[name] |= {CONCATENATION: score, UNIFORM: own[0]}
+            results[name][FIXED] = own[others.mean(axis=0).argmax()]
+            results[name][HINDSIGHT] = own[fixed.mean(axis=0).argmax()]
+            for stage in stages:
+                results[name] |= setup.kept(stage)[name]
+    return {row: np.array([results[name][row] for name in NAMES]) for row in results[NAMES[0]]}
+
+
+def show(title: str, by_seed: dict[int, dict[str, np.ndarray]]) -> None:
+    tables = list(by_seed.values())
+    rows = {row: np.array([table[row] for table in tables]) for row in tables[0]}
+    header = [title, *NAMES, "Mean", *(f"Gain, seed {seed}" for seed in by_seed)]
+    print(f"\n| {' | '.join(header)} |\n|---{'|--:' * (len(header) - 1)}|")
+    for row in (row for row in ROWS if row in rows):
+        gains = (rows[row] - rows[CONCATENATION]).mean(axis=1)
+        cells = [*(f"{v:.1f}" for v in rows[row].mean(axis=0)), f"{rows[row].mean():.2f}"]
+        print(f"| {' | '.join([row, *cells, *(f'{gain:+.2f}' for gain in gains)])} |")
+    true, low, high = rows[CHOICE], rows["low"], rows["high"]
+    of_others = (true.sum(axis=1, keepdims=True) - true) / (len(NAMES) - 1)
+    print(f"\nPredicted: {' '.join(f'{v:.1f}' for v in rows['predicted'].mean(axis=0))}")
+    print(f"Mean absolute error: {np.abs(rows['predicted'] - true).mean():.2f}")
+    print(f"The same, predicting the other targets' mean: {np.abs(of_others - true).mean():.2f}")
+    held = ((low <= true) & (true <= high)).sum()
+    print(
+        f"Intervals (±{(high - low).mean() / 2:.1f}) that hold: {held} of {true.size}", flush=True
+    )
+
+
+def run(stage: Callable, setup: Setup) -> None:
+    setup.kept(stage)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--mixtures", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--in-process", action="store_true", help="one core, and no Spark")
-    parser.add_argument("--cache", type=Path, help="keeps the models and scores for the next run")
-    arguments = parser.parse_args()
-    started = time.monotonic()
-    names = sorted(folder.name for folder in (CORPORA / "treebanks").iterdir())
-    tests = {n: dat_spark.read(CORPORA / "treebanks" / n / "test.conllu.gz") for n in names}
-
-    kept = arguments.cache and arguments.cache / f"scores-{arguments.mixtures}-{arguments.seed}.npz"
-    if kept and kept.exists():
-        models, (mixtures, halves) = load_models(arguments.cache), np.load(kept).values()
-    else:
-        engine = LocalDataset.of(pa.table({}))
-        if not arguments.in_process:
-            from dat_spark.spark.dataset import SparkDataset
-            from dat_spark.spark.session import start_session
-
-            engine = SparkDataset.of(start_session("mixture benchmark", "local[2]").range(0))
-        is_trained = kept and any(arguments.cache.glob("*.npz"))
-        models = load_models(arguments.cache) if is_trained else trained(engine, names)
-        print(f"Trained {len(models)} sources after {time.monotonic() - started:.0f} s", flush=True)
-        mixtures, halves = scored(engine, models, tests, arguments.mixtures, arguments.seed)
-        print(f"Scored {len(mixtures):,} mixtures after {time.monotonic() - started:.0f} s")
-        if kept:
-            for name, model in models.items():
-                model.save(arguments.cache / name, overwrite=True)
-            np.savez(kept, mixtures, halves)
-
-    study = Study(models, tests, mixtures, halves)
-    show("Source", names, dict(zip(models, study.las.T[: len(models)], strict=True)))
-    for name, teachers in study.teachers.items():
-        if teachers:
-            print(f"{name} is model-labelled by {', '.join(teachers)}")
-    round_robin(study, in_domain=False)
-    round_robin(study, in_domain=True)
-    print(
-        f"\nDone after {time.monotonic() - started:.0f} s ({time.process_time():.0f} s of CPU here)"
-    )
+    parser.add_argument("--seeds", "--seed", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--mixtures", type=int, default=80, help="for the best fixed one")
+    parser.add_argument("--processes", type=int, default=2)
+    parser.add_argument("--in-process", dest="processes", action="store_const", const=1)
+    parser.add_argument("--unlabelled", action="store_true", help="self-train on other text too")
+    parser.add_argument("--cache", type=Path, help="keeps each stage's results for the next run")
+    arguments, started = parser.parse_args(), time.monotonic()
+    tables: dict[str, dict] = {"Out of domain": {}, "In domain": {}}
+    foreign_stages, seconds = [choices, *[choices_with_other_text] * arguments.unlabelled], 0.0
+    pool = ProcessPoolExecutor(arguments.processes, get_context("spawn"))
+    with pool, tempfile.TemporaryDirectory() as scratch:
+        for seed in arguments.seeds:
+            whole = Setup(arguments.cache or Path(scratch), seed, (), arguments.mixtures)
+            foreign = [replace(whole, left_out=(name,)) for name in NAMES]
+            models = [
+                *((baselines, s) for s in (whole, *foreign)),
+                *((trials, s) for s in folds(whole)),
+            ]
+            chosen = [(choices, whole), *((stage, s) for stage in foreign_stages for s in foreign)]
+            for tasks in (models, chosen):
+                list(pool.map(run, *zip(*tasks, strict=True)))
+                files = (setup.place / f"{stage.__name__}.pickle" for stage, setup in tasks)
+                seconds += sum(pickle.loads(file.read_bytes())[1] for file in files)
+            tables["Out of domain"][seed] = figures(foreign, foreign_stages)
+            tables["In domain"][seed] = figures([whole], [choices])
+            print(f"Seed {seed} done after {time.monotonic() - started:.0f} s", flush=True)
+    for title, by_seed in tables.items():
+        show(title, by_seed)
+    print(f"\n{seconds / 60:.1f} minutes of processor time, with the stages that were cached")
 
 
 if __name__ == "__main__":

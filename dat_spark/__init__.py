@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     from dat_spark.workflows.evaluate import evaluate as evaluate
     from dat_spark.workflows.inspect import inspect as inspect
     from dat_spark.workflows.learn import learn as learn
+    from dat_spark.workflows.mixture.choose import choose_mixture as choose_mixture
+    from dat_spark.workflows.mixture.fit import fit_predictor as fit_predictor
+    from dat_spark.workflows.mixture.parse import parse as parse
+    from dat_spark.workflows.mixture.resample import resample as resample
+    from dat_spark.workflows.mixture.score import score_mixtures as score_mixtures
+    from dat_spark.workflows.mixture.train import train_mixture as train_mixture
     from dat_spark.workflows.models import load as load
     from dat_spark.workflows.registry import register as register
     from dat_spark.workflows.registry import rollback as rollback
@@ -35,6 +41,12 @@ _HOMES = {
     "evaluate": "dat_spark.workflows.evaluate",
     "inspect": "dat_spark.workflows.inspect",
     "learn": "dat_spark.workflows.learn",
+    "train_mixture": "dat_spark.workflows.mixture.train",
+    "score_mixtures": "dat_spark.workflows.mixture.score",
+    "fit_predictor": "dat_spark.workflows.mixture.fit",
+    "choose_mixture": "dat_spark.workflows.mixture.choose",
+    "parse": "dat_spark.workflows.mixture.parse",
+    "resample": "dat_spark.workflows.mixture.resample",
     "load": "dat_spark.workflows.models",
     "read": "dat_spark.corpus.reading",
     "doctor": "dat_spark.workflows.doctor",

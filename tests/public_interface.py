@@ -70,7 +70,7 @@ def flags(command, name=""):
                 "required": flag.required,
                 "default": None if flag.default is None else str(flag.default),
                 "repeats": flag.multiple,
-                "is_switch": flag.is_flag,
+                "is_switch": getattr(flag, "is_flag", False),  # An argument has none.
                 "choices": [
                     c for c in get_args(flag.type_descriptor.annotation) if isinstance(c, str)
                 ],

@@ -1,20 +1,22 @@
 """The best mixture for each target or group, with its predicted score."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Floats
+from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.schema import with_columns
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS
 from dat_spark.divergence.groups import WHOLE
-from dat_spark.divergence.measuring import Unit, measure
+from dat_spark.divergence.measuring import Measured, Unit, measure
 from dat_spark.divergence.profile import ORIGINAL, Instruments, count_all
 from dat_spark.errors import InputError
-from dat_spark.mixture.predictor import Predictor
+from dat_spark.mixture.ensemble_predictor import AnyPredictor, EnsemblePredictor
+from dat_spark.mixture.evidence import Ensemble, Evidence, sampled_counts
+from dat_spark.mixture.predictor import Chosen
 from dat_spark.mixture.weights import weights_text
 
 CHOICES = pa.schema(
@@ -36,7 +38,7 @@ class Choices:
     """`CHOICES`. `group` is null for a whole target."""
     weights: Floats
     """Of each row's mixture, as [row, source]."""
-    predictor: Predictor
+    predictor: AnyPredictor
 
     def weights_table(self) -> pa.Table:
         """A row for each source that has weight in a choice."""
@@ -45,31 +47,37 @@ class Choices:
             self.table.select(["target", "group"]).take(rows),
             source=pa.array(self.predictor.sources.names).take(sources),
             weight=self.weights[rows, sources],
-            model_labelled=self.predictor.features.self_trained[sources],
+            model_labelled=self.predictor.self_trained[sources],
         )
 
 
 def choose(
-    predictor: Predictor,
+    predictor: AnyPredictor,
     targets: Mapping[str, Dataset],
     group_by: str | None = None,
     min_group_tokens: int = MIN_GROUP_TOKENS,
     candidates: Floats | None = None,
 ) -> Choices:
-    """For corpora, in one pass over each. The choice is among `candidates`, if any are given."""
+    """For corpora. The choice is among `candidates`, if any are given."""
     profiles = count_all(targets, group_by, Instruments(predictor.sources.models_by_id))
-    return choose_for_profiles(predictor, profiles, bool(group_by), min_group_tokens, candidates)
+    return choose_for_profiles(
+        predictor, profiles, bool(group_by), min_group_tokens, candidates, targets, group_by
+    )
 
 
 def choose_for_profiles(
-    predictor: Predictor,
+    predictor: AnyPredictor,
     profiles: Mapping[str, Dataset],
     grouped: bool = False,
     min_group_tokens: int = MIN_GROUP_TOKENS,
     candidates: Floats | None = None,
+    texts: Mapping[str, Dataset] | None = None,
+    group_by: str | None = None,
 ) -> Choices:
-    """A group that is too small to measure gets the choice of its whole target."""
-    candidates = predictor.candidates if candidates is None else candidates
+    """A group that is too small to measure gets the choice of its whole target.
+
+    `texts` are the corpora behind some of the profiles, for the evidence of the predictor's models.
+    """
     measured = measure(predictor.sources, profiles, grouped)
     units = [unit for unit in measured.units if unit.translator == ORIGINAL]
     own = np.array([measured.units[unit] for unit in units])
@@ -77,12 +85,13 @@ def choose_for_profiles(
     small &= measured.tokens[own] < max(min_group_tokens, 1)
     rows = np.where(small, [measured.units[Unit(unit.target)] for unit in units], own)
 
-    best, scores = np.empty(len(rows), np.int64), np.empty(len(rows))
-    for start in range(0, len(rows), _UNITS_AT_ONCE):
-        part = slice(start, start + _UNITS_AT_ONCE)
-        divergences = {name: values[rows[part]] for name, values in measured.values.items()}
-        predicted = predictor.predict(divergences, candidates)
-        best[part], scores[part] = predicted.argmax(axis=1), predicted.max(axis=1)
+    sources = np.arange(len(predictor.sources.names))
+    evidence = Evidence(sources, ~predictor.self_trained, measured.values)
+    if isinstance(predictor, EnsemblePredictor) and texts:
+        large = [unit for unit, is_small in zip(units, small, strict=True) if not is_small]
+        counts = _counts(predictor.ensemble, measured, large, texts, group_by)
+        evidence = replace(evidence, counts=counts)
+    weights, scores, margins = _chosen(predictor, evidence, measured.tokens, rows, candidates)
     if np.isnan(scores).any():
         raise InputError(
             f"the stored profile of {units[np.isnan(scores).argmax()].target} has batches that "
@@ -92,16 +101,49 @@ def choose_for_profiles(
     scores = scores.clip(0, predictor.full_marks)
     far = measured.values["target_tokens_unknown"][rows].min(axis=1) > predictor.most_unknown
     notes = [f"under {min_group_tokens} tokens, so these figures are the whole target's", _TOO_FAR]
-    texts = pa.array([weights_text(weights, predictor.sources.names) for weights in candidates])
+    mixtures, mixture_of = np.unique(weights, axis=0, return_inverse=True)
+    written = pa.array([weights_text(mixture, predictor.sources.names) for mixture in mixtures])
     columns = {
         "target": [unit.target for unit in units],
         "group": [unit.group or None for unit in units],
-        "mixture": texts.take(best),
+        "mixture": written.take(mixture_of.ravel()),
         "predicted": scores,
-        "low": np.maximum(scores - predictor.margin, 0),
-        "high": np.minimum(scores + predictor.margin, predictor.full_marks),
+        "low": np.maximum(scores - margins, 0),
+        "high": np.minimum(scores + margins, predictor.full_marks),
         "sentences": measured.sentences[own],
         "tokens": measured.tokens[own],
         "note": pa.array(notes).take(pa.array(np.where(small, 0, 1), mask=~small & ~far)),
     }
-    return Choices(pa.table(columns, schema=CHOICES), candidates[best], predictor)
+    return Choices(pa.table(columns, schema=CHOICES), weights, predictor)
+
+
+def _counts(
+    ensemble: Ensemble,
+    measured: Measured,
+    units: list[Unit],
+    texts: Mapping[str, Dataset],
+    group_by: str | None,
+) -> Ints:
+    """The ensemble's counts in the rows of `measured`; zeros where nothing was parsed."""
+    counts = np.zeros((len(measured.units), len(ensemble.count_names)), np.int64)
+    shared = next(iter(texts.values())).share(ensemble)
+    for name, text in texts.items():
+        rows = {unit.group: measured.units[unit] for unit in units if unit.target == name}
+        sentences = {group: measured.sentences[row] for group, row in rows.items()}
+        counts[list(rows.values())] = sampled_counts(shared, text, sentences, group_by)
+    return counts
+
+
+def _chosen(
+    predictor: AnyPredictor, evidence: Evidence, tokens: Ints, rows: Ints, candidates: Floats | None
+) -> Chosen:
+    """For these rows of the evidence. Those with no counts are judged by their words alone."""
+    chosen = Chosen(np.empty((len(rows), len(evidence.sources))), *np.empty((2, len(rows))))
+    parsed = np.zeros(len(rows), bool) if evidence.counts is None else evidence.counts[rows, 0] > 0
+    for known, wanted in ((evidence, parsed), (replace(evidence, counts=None), ~parsed)):
+        for start in range(0, wanted.sum(), _UNITS_AT_ONCE):
+            places = np.flatnonzero(wanted)[start : start + _UNITS_AT_ONCE]
+            part = predictor.choose(known.take(rows[places]), tokens[rows[places]], candidates)
+            for whole, values in zip(chosen, part, strict=True):
+                whole[places] = values
+    return chosen

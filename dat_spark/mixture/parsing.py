@@ -14,6 +14,7 @@ from dat_spark.corpus.schema import LABELS, TREES, extended
 from dat_spark.divergence.groups import WHOLE, Grouping
 from dat_spark.mixture.models.mixer import Mixer
 from dat_spark.mixture.models.source import SourceModel
+from dat_spark.mixture.self_training import self_trained
 from dat_spark.mixture.weights import weights_text
 
 _PARSED = [*LABELS, *TREES, pa.field("mixture", pa.string())]
@@ -32,15 +33,19 @@ def parsed(
     models: Mapping[str, SourceModel],
     weights: Mapping[str, Floats],
     group_by: str | None = None,
+    sample: pa.Table | None = None,
 ) -> Dataset:
     """The corpus with `labels`, `heads`, `relations` and `mixture`.
 
     `weights` are in the order of `models`, by group. `WHOLE` serves any group that has none.
+    Given a `sample` of the corpus, every mixture gets a correction that is self-trained on it.
     """
     groups = sorted(weights, key=lambda group: group != WHOLE)
     matrix = np.array([weights[group] for group in groups])
     used = np.flatnonzero(matrix.any(axis=0))
     mixer = Mixer(list(models.values())[source] for source in used)
+    if sample is not None:
+        mixer = mixer.corrected(self_trained(mixer, matrix[0, used], sample, models)[1])
     shared = corpus.share(_Parser(mixer, Vocabulary(pa.array(groups)), matrix[:, used]))
     grouping = Grouping.of(group_by, corpus.schema) if group_by else None
     return corpus.map(partial(_parse, shared, grouping), extended(corpus.schema, _PARSED))
@@ -53,7 +58,7 @@ def _parse(shared: Shared[_Parser], grouping: Grouping | None, batch: pa.Table) 
     batch = batch.drop_columns(
         [field.name for field in _PARSED if field.name in batch.schema.names]
     )
-    parts = []
+    mixture_of, parts = mixture_of.ravel(), []
     for index, weights in enumerate(mixtures):
         part = parser.mixer.parse(batch.filter(mixture_of == index), weights)
         text = weights_text(weights, parser.mixer.names)

@@ -1,32 +1,42 @@
-"""Predict the accuracy of mixtures on unlabelled text, and choose the best."""
+"""Predict any model's score on unlabelled text, by a regression on divergences."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy import stats
 
-from dat_spark._util.arrays import Floats
+from dat_spark._util.arrays import Bools, Floats, Ints
 from dat_spark.corpus.options import Style
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.measuring import Measured, Unit
 from dat_spark.divergence.sources import Sources
-from dat_spark.errors import InputError
-from dat_spark.io.atomic import PathLike
-from dat_spark.io.stored import Format
+from dat_spark.errors import InputError, ModelError
+from dat_spark.io.location import PathLike
+from dat_spark.io.stored import Format, Stored
+from dat_spark.mixture.evidence import Evidence
 from dat_spark.mixture.features import Divergences, Features, measure_of
 from dat_spark.mixture.regression import Regression, Teachers
 from dat_spark.mixture.sampling import distinct
 from dat_spark.mixture.scores import Scores
 from dat_spark.mixture.selection import SETTINGS, Losses, TuningMetric, best_settings
 
-FORMAT = Format("predictor", 1)
+FORMAT = Format("predictor", 2)
 MIN_TARGETS = 4
 CONFIDENCE = 0.9
 
 _PLAIN_FIELDS = ("intercept", "full_marks", "margin", "most_unknown", "tokenisation", "facts")
+
+
+class Chosen(NamedTuple):
+    """For each of some texts."""
+
+    weights: Floats
+    scores: Floats
+    margins: Floats
+    """Half the width of the interval."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,7 @@ class Predictor:
     ) -> Self:
         """`measured` has each scored target against the sources, which are those of `scores`."""
         scores, teachers = scores.compacted(), teachers or {}
-        require_enough_targets(scores)
+        require_enough_targets(len(scores.targets))
         rows = [measured.units[Unit(target)] for target in scores.targets]
         divergences = {name: values[rows] for name, values in measured.values.items()}
         self_trained = np.array([bool(teachers.get(name)) for name in sources.names])
@@ -104,6 +114,17 @@ class Predictor:
             total += of_targets @ self.features.of_mixtures(name, mixtures).T
         return np.asarray(total * self.full_marks)
 
+    @property
+    def self_trained(self) -> Bools:
+        return self.features.self_trained
+
+    def choose(self, evidence: Evidence, tokens: Ints, candidates: Floats | None) -> Chosen:
+        """The best of `candidates` for each text, by default of the mixtures that were scored."""
+        candidates = self.candidates if candidates is None else candidates
+        predicted = self.predict(evidence.divergences, candidates)
+        best = candidates[predicted.argmax(axis=1)]
+        return Chosen(best, predicted.max(axis=1), np.full(len(tokens), self.margin))
+
     def save(self, path: PathLike, overwrite: bool = False) -> None:
         sources, tables = self.sources.to_stored()
         details = {
@@ -119,6 +140,12 @@ class Predictor:
     @classmethod
     def load(cls, path: PathLike) -> Self:
         stored = FORMAT.load(path)
+        if "ensemble" in stored.details:
+            raise ModelError(f"{path} holds an EnsemblePredictor, which `load_predictor` opens")
+        return cls.from_stored(stored)
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> Self:
         details = stored.details
         floors, coefficients = (
             {name: np.array(values) for name, values in details[key].items()}
@@ -133,8 +160,8 @@ class Predictor:
         )
 
 
-def require_enough_targets(scores: Scores) -> None:
-    if (targets := len(np.unique(scores.target_of))) < MIN_TARGETS:
+def require_enough_targets(targets: int) -> None:
+    if targets < MIN_TARGETS:
         raise InputError(
             f"a predictor needs scores on at least {MIN_TARGETS} target domains, and these are on "
             f"{targets}"

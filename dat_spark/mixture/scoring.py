@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Floats
+from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
-from dat_spark.mixture.models.mixer import Mixer
+from dat_spark.mixture.models.mixer import Analyses, Mixer, sums_by_sentence
 from dat_spark.mixture.models.treebank import ANNOTATIONS, check_treebank
 from dat_spark.mixture.weights import weights_text
 
@@ -51,19 +51,22 @@ def scores_table(
     return pa.table(names | {name: values.ravel().round(4) for name, values in scores.items()})
 
 
-def _count_correct(shared: Shared[tuple[Mixer, Floats]], batch: pa.Table) -> pa.Table:
-    mixer, mixtures = shared()
-    tags, relations = (Encoded.of(batch[column]) for column in ("labels", "relations"))
+def correct_tokens(mixer: Mixer, gold: pa.Table, found: Analyses) -> Ints:
+    """For each of `METRICS`, as [metric, mixture, sentence]."""
+    tags, relations = (Encoded.of(gold[column]) for column in ("labels", "relations"))
     gold_tags = Vocabulary(pa.array(mixer.tags)).ids_of(tags.words)[tags.ids]
     gold_relations = Vocabulary(pa.array(mixer.relations)).ids_of(relations.words)[relations.ids]
-    gold_heads = pc.list_flatten(batch["heads"]).to_numpy()
-    targets, target_of = np.unique(batch["target"].to_numpy(), return_inverse=True)
-    correct = np.zeros((len(METRICS), len(targets), len(mixtures)), np.int64)
-    for sentence, found in enumerate(mixer.analyse(batch["tokens"], mixtures)):
-        own = slice(tags.offsets[sentence], tags.offsets[sentence + 1])
-        attached = found.heads == gold_heads[own]
-        labelled = attached & (found.relations == gold_relations[own])
-        hits = [labelled, attached, found.tags == gold_tags[own]]
-        correct[:, target_of[sentence]] += np.sum(hits, axis=2)
-    keys = [np.repeat(targets, len(mixtures)), np.tile(np.arange(len(mixtures)), len(targets))]
+    attached = found.heads == pc.list_flatten(gold["heads"]).to_numpy()
+    hits = [attached & (found.relations == gold_relations), attached, found.tags == gold_tags]
+    return np.array([sums_by_sentence(hit, tags.offsets) for hit in hits])
+
+
+def _count_correct(shared: Shared[tuple[Mixer, Floats]], batch: pa.Table) -> pa.Table:
+    mixer, mixtures = shared()
+    targets = np.unique(batch["target"].to_numpy())
+    correct = np.zeros((len(METRICS), len(mixtures), len(targets)), np.int64)
+    for gold, found in mixer.analyse_in_chunks(batch, mixtures):
+        belongs = gold["target"].to_numpy()[:, None] == targets
+        correct += correct_tokens(mixer, gold, found) @ belongs
+    keys = [np.tile(targets, len(mixtures)), np.repeat(np.arange(len(mixtures)), len(targets))]
     return pa.table([*keys, *correct.reshape(len(METRICS), -1)], schema=_COUNTS)

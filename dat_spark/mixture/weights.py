@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from unicodedata import normalize
 
 import numpy as np
@@ -18,11 +18,16 @@ def parse_weights(text: str, sources: Sequence[str]) -> Floats:
     terms = _TERM.findall(text) if "=" in text else [(text.strip(), "1")]
     if "=" in text and _TERM.sub("", text):
         raise ConfigError(f"{text!r} is not a mixture; write NAME=WEIGHT NAME=WEIGHT ...")
+    return weights_of(terms, sources)
+
+
+def weights_of(terms: Iterable[tuple[str, str | float]], sources: Sequence[str]) -> Floats:
+    """The same for pairs of a name and a weight."""
     weights = np.zeros(len(sources))
     for name, number in terms:
         weights[place_of(name, sources, "source")] += _weight(number)
     if not weights.sum():
-        raise ConfigError(f"{text!r} gives no source any weight")
+        raise ConfigError("the mixture gives no source any weight")
     return np.asarray(weights / weights.sum())
 
 
@@ -39,10 +44,10 @@ def place_of(name: str, names: Sequence[str], kind: str) -> int:
     return composed.index(normalize("NFC", name))
 
 
-def _weight(text: str) -> float:
+def _weight(text: str | float) -> float:
     try:
         weight = float(text)
-    except ValueError:
+    except (TypeError, ValueError):
         weight = math.nan
     if not 0 <= weight < math.inf:
         raise ConfigError(f"{text!r} is not a weight, which is a number from 0 up, such as 0.25")

@@ -24,7 +24,7 @@ from dat_spark.errors import ConfigError, ThresholdError
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.mixture.choice import choose_for_profiles
-from dat_spark.mixture.predictor import Predictor
+from dat_spark.mixture.ensemble_predictor import AnyPredictor, load_predictor
 from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
 from dat_spark.reports.spreadsheet import write_csv
 from dat_spark.workflows.job import Job, running
@@ -46,7 +46,7 @@ def measure_divergence(
     perplexity: bool = True,
     model: Model | PathLike | None = None,
     tagger: Any = None,
-    predictor: Predictor | PathLike | None = None,
+    predictor: AnyPredictor | PathLike | None = None,
     overwrite: bool = False,
     profiles: PathLike | None = None,
     cumulative: bool = False,
@@ -109,8 +109,8 @@ def measure_divergence(
         if not (stored or cumulative or tagger):
             job.prefer_process_if_small()
         translator = None if model is None else job.model(model)
-        if predictor is not None and not isinstance(predictor, Predictor):
-            predictor = Predictor.load(predictor)
+        if predictor is not None and not isinstance(predictor, AnyPredictor):
+            predictor = load_predictor(predictor)
 
         known, corpora = _read(job, sources, texts, translator)
         engine, tag = next(iter(known.values())), None
@@ -137,7 +137,10 @@ def measure_divergence(
         comparison = comparer.compare_profiles(counts, grouped=bool(group_by))
         choices = None
         if predictor:
-            choices = choose_for_profiles(predictor, counts, bool(group_by), min_group_tokens).table
+            at_hand = None if cumulative else corpora
+            choices = choose_for_profiles(
+                predictor, counts, bool(group_by), min_group_tokens, None, at_hand, group_by
+            ).table
 
         past = _record(job, tables[0], comparison, batch_ids, at) if tables else None
         alerts = crossings(comparison, thresholds)

@@ -21,7 +21,7 @@ def write_conllu(trees, path):
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
-    """A folder in which models have been trained and scored, and a predictor fitted."""
+    """A folder in which models have been trained separately and scored, and a predictor fitted."""
     folder = tmp_path_factory.mktemp("mixture")
     for name in DOMAINS:
         write_conllu(treebank(name), folder / f"{name}.conllu")
@@ -33,7 +33,7 @@ def home(tmp_path_factory):
     sources = [f"--source={folder}/{name}.conllu" for name in ("d0", "d2", "d4")]
     targets = [f"--target={folder}/{name}.test.conllu.gz" for name in DOMAINS]
     for command, *flags in (
-        ["train", *sources, f"--unlabelled={folder}/web.tok"],
+        ["train", *sources, "--separate", f"--unlabelled={folder}/web.tok"],
         ["score", *targets, "--mixtures=60", f"--output={folder}/scores.csv"],
         ["fit", *targets, f"--scores={folder}/scores.csv", f"--predictor={folder}/predictor"],
     ):
@@ -89,6 +89,27 @@ def test_parse_by_group_on_spark_keeps_the_order(cli, home, spark, tmp_path):
     mixtures = [line for line in lines if line.startswith("# mixture = ")]
     assert mixtures == mixtures[:2] * 60
     assert mixtures[0] != mixtures[1]
+
+
+def test_a_shared_model_needs_no_scores_and_runs_on_spark(cli, home, spark, tmp_path):
+    sources = [f"--source={home}/{name}.conllu" for name in ("d0", "d2")]
+    targets = [f"--target={home}/{name}.test.conllu.gz" for name in DOMAINS[1:]]
+    crawl = ("--input", home / "crawl.conllu", "--group-by=document", "--self-train")
+    for command, *flags in (
+        ["train", *sources, "--seed=1", "--in-process"],
+        ["train", f"--source={home}/d4.conllu", "--keep-shared", "--in-process"],
+        ["fit", *targets, "--predictor=predictor", "--in-process"],
+        ["parse", *crawl, "--predictor=predictor", "--output=spark.conllu"],
+        ["parse", *crawl, "--predictor=predictor", "--output=local.conllu", "--in-process"],
+    ):
+        done = cli("mixture", command, "--models=models", *flags, "--no-tracking")
+        assert done.returncode == 0, done.stderr
+    assert (tmp_path / "spark.conllu").read_text() == (tmp_path / "local.conllu").read_text()
+
+    flags = ("--predictor=predictor", "--target", home / "crawl.conllu", "--json", *QUICK)
+    (choice,) = json.loads(cli("mixture", "choose", *flags).stdout)["choices"]
+    cli("divergence", "--source", home / "d1.conllu", "--output", "out", *flags)
+    assert f"about <b>{choice['predicted']:.3g}</b>" in (tmp_path / "out/report.html").read_text()
 
 
 def test_parse_with_given_weights(cli, home):

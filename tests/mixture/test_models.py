@@ -13,13 +13,15 @@ from dat_spark.corpus.schema import WORDS, with_columns
 from dat_spark.errors import ConfigError, InputError, ModelError
 from dat_spark.mixture.models.decoding import best_tags, best_tree
 from dat_spark.mixture.models.mixer import Mixer
-from dat_spark.mixture.models.source import SourceModel, load_models
+from dat_spark.mixture.models.parameters import scaled
+from dat_spark.mixture.models.source import SourceModel, load_models, save_models
 from dat_spark.mixture.models.treebank import MAX_TOKENS
 from dat_spark.mixture.sampling import sample_mixtures
 from dat_spark.mixture.scoring import score_mixtures
-from dat_spark.mixture.training import self_train, train_models
+from dat_spark.mixture.self_training import self_train
+from dat_spark.mixture.training import retrained_without, train_models
 from dat_spark.spark.dataset import SparkDataset
-from tests.mixture.treebanks import treebank
+from tests.mixture.treebanks import DOMAINS, treebank
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "v1" / "mixable-model"
 
@@ -67,23 +69,41 @@ def test_the_best_tags_are_the_best(size, seed):
     assert total(best_tags(emissions, transitions)) == max(map(total, every))
 
 
-def test_each_source_is_best_at_home_and_a_mixture_covers_both(engine, mixer):
+def test_the_uniform_mixture_loses_nothing_to_the_concatenation(engine, mixer):
     tests = {name: treebank(name, 60, seed=1) for name in ("d0", "d4")}
-    mixtures = np.array([[1, 0, 0, 0, 0], [0, 0, 0, 0, 1], [0.5, 0, 0, 0, 0.5]])
-    las = score_mixtures(engine, mixer, mixtures, tests)["las"]
-    assert min(las[0, 0], las[1, 1]) > 98
-    assert max(las[0, 1], las[1, 0]) < 70
-    assert las[:, 2].min() > 80
+    one = train_models(engine, {"all": pa.concat_tables(map(treebank, DOMAINS))})
+    concatenation = score_mixtures(engine, Mixer(one.values()), np.ones((1, 1)), tests)["las"]
+    uniform = score_mixtures(engine, mixer, np.full((1, 5), 0.2), tests)["las"]
+    assert uniform.min() >= concatenation.min() - 0.3 > 98
+
+
+def test_the_shared_model_is_that_of_the_concatenation(engine, models):
+    one = train_models(engine, {"all": pa.concat_tables(map(treebank, DOMAINS))})["all"]
+    assert one.shared.parameters == models["d0"].shared.parameters
+    assert not len(one.parameters)
+
+
+def test_corrections_settle_what_treebanks_annotate_differently(engine):
+    both = train_models(engine, {"a": treebank("d0"), "b": treebank("d0", seed=1, object="iobj")})
+    tests = {"a": treebank("d0", seed=2), "b": treebank("d0", seed=2, object="iobj")}
+    las = score_mixtures(engine, Mixer(both.values()), np.eye(2), tests)["las"]
+    assert las.diagonal().min() > 98
+    assert max(las[0, 1], las[1, 0]) < 85
+
+
+def test_a_source_that_is_left_out_reaches_no_parameter(engine, models):
+    changed = models | {"d4": replace(models["d4"], sentences=treebank("d9"))}
+    first, second = (retrained_without(engine, each, ["d4"]) for each in (models, changed))
+    assert first == second
+    assert first["d0"].shared.sources == ("d0", "d1", "d2", "d3")
 
 
 def test_a_mixture_is_the_model_with_the_weighted_parameters(models, mixer):
     weights = [0.5, 0, 0.25, 0, 0.25]
-    scaled = [
-        with_columns(m.parameters, weight=m.parameters["weight"].to_numpy() * np.float32(weight))
-        for m, weight in zip(models.values(), weights, strict=True)
-    ]
-    merged = Mixer([replace(models["d0"], parameters=pa.concat_tables(scaled))])
-    text = treebank("d1", 50, seed=2)
+    parts = [scaled(m.parameters, w) for m, w in zip(models.values(), weights, strict=True)]
+    whole = pa.concat_tables([*parts, models["d0"].shared.parameters])
+    merged = Mixer([replace(models["d0"], parameters=whole, shared=None)])
+    text = treebank("d6", 50, seed=2)
     assert mixer.parse(text, weights) == merged.parse(text, [1])
 
 
@@ -103,9 +123,8 @@ def test_scoring_many_mixtures_at_once_equals_parsing_with_each(engine, mixer):
 @pytest.mark.parametrize("length", [0, 1, 2, MAX_TOKENS, 2 * MAX_TOKENS + 1])
 def test_any_sentence_gets_one_tree(mixer, length):
     words = (["😀", "", "Word", "."] * length)[:length]
-    (row,) = mixer.parse(
-        pa.table({"tokens": pa.array([words], WORDS)}), np.full(5, 0.2)
-    ).to_pylist()
+    text = pa.table({"tokens": pa.array([["a", "b"], words, []], WORDS)})
+    row = mixer.parse(text, np.full(5, 0.2)).to_pylist()[1]
     assert len(row["labels"]) == length
     assert row["heads"].count(0) == min(length, 1)
     assert [head == 0 for head in row["heads"]] == [name == "root" for name in row["relations"]]
@@ -116,8 +135,11 @@ def test_any_sentence_gets_one_tree(mixer, length):
 
 
 @pytest.mark.versions
+@pytest.mark.versions
 def test_spark_trains_and_scores_as_one_process_does(spark, engine, models, mixer):
     cluster = SparkDataset.of(spark.range(0))
+    pair = {name: treebank(name, 30) for name in ("d0", "d1")}
+    assert train_models(cluster, pair) == train_models(engine, pair)
     text = treebank("d1", 40, seed=4)
     taught = [self_train(models, {"web": rows.distribute(text)}, 30) for rows in (cluster, engine)]
     assert taught[0] == taught[1]
@@ -134,6 +156,15 @@ def test_self_training_uses_the_nearest_teachers_and_no_gold(models):
     assert set(taught.labels("labels")) == {"ADJ", "NOUN", "PUNCT", "VERB"}
     with pytest.raises(ConfigError, match="no labelled source is named 'web'"):
         self_train(models | {"web": taught}, {"more": LocalDataset.of(text)}, teachers=["web"])
+
+
+def test_self_training_learns_the_words_of_the_text(engine, models):
+    text = treebank("d6", 400, seed=5)
+    taught = self_train(models, {"web": LocalDataset.of(text)}, teachers=DOMAINS)
+    mixer, mixtures = Mixer((models | taught).values()), np.array([[0.2] * 5 + [0], [0] * 5 + [1]])
+    scores = score_mixtures(engine, mixer, mixtures, {"new": treebank("d6", 200, seed=6)})
+    teacher, student = scores["tagging"][0]
+    assert student > teacher + 2
 
 
 @pytest.mark.parametrize(
@@ -161,6 +192,17 @@ def test_models_are_stored(models, tmp_path):
     models["d1"].save(tmp_path / "copy")
     with pytest.raises(ModelError, match="same name"):
         load_models(tmp_path)
+
+
+def test_a_shared_model_is_stored_once_and_removed_with_its_last_user(engine, models, tmp_path):
+    save_models(tmp_path, models)
+    assert load_models(tmp_path) == models
+    newer = retrained_without(engine, models, ["d4"])
+    save_models(tmp_path, newer)
+    assert len(list(tmp_path.glob("shared.*"))) == 2
+    assert load_models(tmp_path) == models | newer
+    save_models(tmp_path, models)
+    assert [path.name for path in tmp_path.glob("shared.*")] == [f"shared.{models['d0'].shared.id}"]
 
 
 def test_version_1_opens_and_its_features_still_hash_alike():

@@ -85,7 +85,7 @@ def test_names_that_look_like_formulas_come_back(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "no header"),
+        ("", "it is empty"),
         ("target,source,score\n", "no scores"),
         ("target,score\na,1\n", "line 2: no column is named mixture or source"),
         ("target,source,score\n\nc,news,1\n", "line 3: no target is named 'c'"),

@@ -18,11 +18,11 @@ _PATTERNS = [
 ]
 
 
-def treebank(domain, sentences=150, seed=0):
+def treebank(domain, sentences=150, seed=0, object="obj"):
     draw, rows = random.Random(f"{domain} {seed}"), []
     for index in range(sentences):
         tags, heads, relations = zip(
-            *map(str.split, draw.choice(_PATTERNS).split(",")), strict=True
+            *map(str.split, draw.choice(_PATTERNS).replace("obj", object).split(",")), strict=True
         )
         words = [_word(tag, 4 * int(domain[1:]) + draw.randrange(10)) for tag in tags]
         rows.append(
@@ -40,3 +40,8 @@ def treebank(domain, sentences=150, seed=0):
 
 def _word(tag, number):
     return "".join(random.Random(f"{tag} {number}").choices("abcdefghijklmnopqrstuvwxyz", k=6))
+
+
+def in_dialect(domain, sentences=150, seed=0):
+    """Domains at one end of the line call an object `obj`, and those at the other `iobj`."""
+    return treebank(domain, sentences, seed, "obj" if int(domain[1:]) < 2 else "iobj")

@@ -46,18 +46,25 @@ def best_tree(arcs: Scores) -> Ids:
     for width in range(1, size):
         for left in range(size - width):
             right = left + width
+            # Unsigned indices spare a check for negative ones in each step.
+            first, last, one = np.uint64(left), np.uint64(right), np.uint64(1)
             joined = np.float32(-np.inf)
-            for split in range(left, right):
-                joined = max(joined, complete[left, split] + complete[right, split + 1])
+            for split in range(first, last):
+                joined = max(joined, complete[left, split] + complete[right, split + one])
             attached[left, right] = joined + arcs[left, right]
             attached[right, left] = joined + arcs[right, left]
             rightward = leftward = np.float32(-np.inf)
-            for split in range(left, right):
-                rightward = max(rightward, attached[left, split + 1] + complete[split + 1, right])
+            for split in range(first, last):
+                after = split + one
+                rightward = max(rightward, attached[left, after] + complete[after, right])
                 leftward = max(leftward, attached[right, split] + complete[split, left])
             complete[left, right] = rightward
             complete[right, left] = leftward
-    root = int((complete[:, 0] + complete[:, size - 1] + np.diag(arcs)).argmax())
+    root, top = 0, np.float32(-np.inf)
+    for token in range(size):
+        total = complete[token, 0] + complete[token, size - 1] + arcs[token, token]
+        if total > top:
+            root, top = token, total
     return _trace(complete, attached, root)
 
 

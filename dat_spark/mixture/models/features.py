@@ -3,11 +3,13 @@
 import re
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from dat_spark._util.jit import jit
+from dat_spark._util.jit import jit, jit_leaf
 from dat_spark.corpus.schema import UNIVERSAL_TAGS
 
 Hashes = NDArray[np.int64]
@@ -18,6 +20,8 @@ LABEL_BUCKETS = 1 << 19
 ARC_BUCKETS = 1 << 21
 TOKEN_FEATURES = 24
 MAX_ARC_FEATURES = 128
+MAX_TOKENS = 120
+"""Parsing is cubic in a sentence's length: longer ones are parsed in pieces and not trained on."""
 
 _EDGE = 62  # stands for the tag, or the word, beyond either end of a sentence
 _ROOT = 63
@@ -27,13 +31,15 @@ _RUNS = re.compile(r"(.)\1+")
 
 def describe_words(words: Sequence[str]) -> Hashes:
     """One row a word: the hashes of its lower-case form, its shape and its affixes."""
-    rows = []
-    for word in words:
-        lower = word.lower()
-        shape = _RUNS.sub(r"\1\1", "".join(map(_character_class, word)))
-        parts = (lower, shape, lower[-1:], lower[-2:], lower[-3:], lower[-4:], word[:1], lower[:3])
-        rows.append([zlib.crc32(part.encode()) for part in parts])
-    return np.array(rows, np.int64).reshape(-1, 8)
+    return np.array(list(map(_describe_word, words)), np.int64).reshape(-1, 8)
+
+
+@lru_cache(1 << 16)
+def _describe_word(word: str) -> tuple[int, ...]:
+    lower = word.lower()
+    shape = _RUNS.sub(r"\1\1", "".join(map(_character_class, word)))
+    parts = (lower, shape, lower[-1:], lower[-2:], lower[-3:], lower[-4:], word[:1], lower[:3])
+    return tuple(zlib.crc32(part.encode()) for part in parts)
 
 
 def _character_class(character: str) -> str:
@@ -54,14 +60,14 @@ def tag_codes(tags: Sequence[str]) -> Hashes:
     return np.array(codes, np.int64)
 
 
-@jit
+@jit_leaf
 def _hash(template: int, a: int = 0, b: int = 0, c: int = 0, d: int = 0) -> int:
     value = (template + 1) * 0x2545F4914F6CDD1D ^ a * 0x5851F42D4C957F2D ^ b * 0x14057B7EF767814F
     value ^= c * 0x369DEA0F31A53F85 ^ d * 0x27BB2EE687B0B0FD
     return ((value ^ (value >> 29)) * 0x3C79AC492BA7B653) >> 32
 
 
-@jit
+@jit_leaf
 def _at(values: Hashes, position: int) -> int:
     return int(values[position]) if 0 <= position < len(values) else _EDGE
 
@@ -72,9 +78,17 @@ def transition_feature(previous_code: int) -> int:
 
 
 @jit
-def token_features(words: Hashes) -> Hashes:
-    """The tagger's buckets for each token of a sentence."""
-    out = np.empty((len(words), TOKEN_FEATURES), np.int64)
+def token_features(words: Hashes, offsets: Hashes) -> Ids:
+    """The tagger's buckets as [token, feature], for sentences that start at `offsets`."""
+    out = np.empty((len(words), TOKEN_FEATURES), np.int32)
+    for sentence in range(len(offsets) - 1):
+        start, end = offsets[sentence], offsets[sentence + 1]
+        _sentence_features(words[start:end], out[start:end])
+    return out
+
+
+@jit_leaf
+def _sentence_features(words: Hashes, out: Ids) -> None:
     forms, shapes, suffixes = words[:, _WORD], words[:, _SHAPE], words[:, _SUFFIX_3]
     for i in range(len(words)):
         for attribute in range(8):
@@ -91,7 +105,8 @@ def token_features(words: Hashes) -> Hashes:
         out[i, 21] = _hash(21, forms[i], shapes[i], i == 0)
         out[i, 22] = _hash(22, _at(shapes, i + 1), forms[i])
         out[i, 23] = _hash(23)
-    return out & (LABEL_BUCKETS - 1)
+        for feature in range(TOKEN_FEATURES):
+            out[i, feature] &= LABEL_BUCKETS - 1
 
 
 @jit
@@ -115,11 +130,14 @@ def tag_contexts(codes: Hashes) -> Hashes:
     return contexts
 
 
-@jit
+@jit_leaf
 def arc_features(
-    words: Hashes, contexts: Hashes, between: int, head: int, dependent: int, out: Hashes
+    words: Hashes, contexts: Hashes, between: int, head: int, dependent: int, out: Ids
 ) -> int:
-    """Write an arc's hashes to `out` and return their number. The root is its own head."""
+    """Write an arc's buckets to `out` and return their number. The root is its own head.
+
+    The labeller, which has fewer buckets, takes the low bits.
+    """
     dw, ds = words[dependent, _WORD], words[dependent, _SUFFIX_2]
     hw, hs = words[head, _WORD], words[head, _SUFFIX_2]
     dl, dt, dr = contexts[dependent] >> 12, contexts[dependent] >> 6 & 63, contexts[dependent] & 63
@@ -174,13 +192,29 @@ def arc_features(
         _hash(34, dw, dl, dr, side),
         _hash(35, between, pair),
     )
-    hashes = of_the_pair + of_its_surroundings
-    count = len(hashes)
-    for i in range(count):
-        out[i] = hashes[i]
-    code = 0
-    while between >> code:
-        out[count] = _hash(36, code, pair)
-        count += between >> code & 1
-        code += 1
+    count = 0
+    for value in of_the_pair + of_its_surroundings:
+        out[count] = value & (ARC_BUCKETS - 1)
+        count += 1
+    while between:
+        out[count] = _hash(36, trailing_zeros(between), pair) & (ARC_BUCKETS - 1)
+        count += 1
+        between &= between - 1
     return count
+
+
+@jit
+def relation_features(
+    words: Hashes, offsets: Hashes, codes: Hashes, heads: Ids
+) -> tuple[Ids, Hashes]:
+    """The labeller's buckets for each token's arc, end to end, and where each token's start."""
+    buckets = np.empty(len(words) * MAX_ARC_FEATURES, np.int32)  # Unused pages cost no memory.
+    starts = np.zeros(len(words) + 1, np.int64)
+    for sentence in range(len(offsets) - 1):
+        start, end = offsets[sentence], offsets[sentence + 1]
+        contexts, between = tag_contexts(codes[start:end]), tags_between(codes[start:end])
+        for i, head in enumerate(heads[start:end]):
+            found = buckets[starts[start + i] :]
+            count = arc_features(words[start:end], contexts, between[head, i], head, i, found)
+            starts[start + i + 1] = starts[start + i] + count
+    return buckets[: starts[-1]] & np.int32(LABEL_BUCKETS - 1), starts

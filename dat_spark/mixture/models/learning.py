@@ -1,124 +1,179 @@
 """The training loops: averaged AdaGrad on a structured hinge loss.
 
-Every model is trained to the same margin, which is what puts all sources' scores on one scale.
+Every model is trained to the same margin, which puts all sources' scores on one scale. `order`
+is always the sentences to visit, as [epoch, visit].
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from dat_spark._util.jit import jit
+from dat_spark._util.jit import jit, jit_leaf
 from dat_spark.mixture.models.decoding import best_tags, best_tree
 from dat_spark.mixture.models.features import (
-    ARC_BUCKETS,
-    LABEL_BUCKETS,
     MAX_ARC_FEATURES,
+    MAX_TOKENS,
     Hashes,
     Ids,
     Scores,
     arc_features,
     tag_contexts,
     tags_between,
-    token_features,
-    transition_feature,
 )
+from dat_spark.mixture.models.prefetch import prefetch
 
-_RATE = 0.03
-_WEIGHT, _SQUARES, _LATE = range(3)
-
-
-@jit
-def _nudge(state: Scores, bucket: int, label: int, sign: float, progress: float) -> None:
-    state[_SQUARES, bucket, label] += 1
-    step = sign * _RATE / np.sqrt(state[_SQUARES, bucket, label])
-    state[_WEIGHT, bucket, label] += step
-    state[_LATE, bucket, label] += step * progress
+_CACHE_LINE_FLOATS = 16
+_EPOCHS_SKIPPED = 4.0  # for each unit by which a wrong answer stays clear of the margin
+_SKIPPED_ARC = -4.0
 
 
-def new_state(buckets: int, labels: int) -> Scores:
-    return np.zeros((3, buckets, labels), np.float32)
+class Learner(NamedTuple):
+    weights: Scores
+    """As [row, label]."""
+    sums: Scores
+    """As [row, label, 2]: the squared gradients, and the mean change of the weight over the run."""
+    rate: float
+    margin: float
 
 
-def averaged(state: Scores) -> Scores:
-    """The mean of the weights over the whole run, as [bucket, label]."""
-    weights: Scores = state[_WEIGHT] - state[_LATE]
-    return weights
+@jit_leaf
+def _update(learner: Learner, rows: Ids, label: int, sign: float, remaining: float) -> None:
+    """A step for each row. It counts in the average for the share of the run that remains."""
+    weights, sums = learner.weights, learner.sums
+    for row in rows:
+        prefetch(sums, 2 * (row * weights.shape[1] + label))
+    for row in rows:
+        sums[row, label, 0] += np.float32(1)
+        step = np.float32(sign * learner.rate) / np.sqrt(sums[row, label, 0])
+        weights[row, label] += step
+        sums[row, label, 1] += step * np.float32(remaining)
+
+
+@jit_leaf
+def _label_scores(weights: Scores, rows: Ids, scores: Scores) -> None:
+    for row in rows:
+        for label in range(0, len(scores), _CACHE_LINE_FLOATS):
+            prefetch(weights, row * len(scores) + label)
+    for label in range(len(scores)):
+        scores[label] = 0
+    for row in rows:
+        for label in range(len(scores)):
+            scores[label] += weights[np.uint32(row), label]
+
+
+@jit_leaf
+def _next_epoch(epoch: int, violation: float) -> int:
+    """When to look again. As in LIBLINEAR's shrinking, what is far from the margin can wait."""
+    return epoch + 1 + int(min(max(-violation * _EPOCHS_SKIPPED, 0.0), 100.0))
 
 
 @jit
 def learn_tags(
-    state: Scores, words: Hashes, offsets: Hashes, order: Hashes, gold: Ids, codes: Hashes
+    learner: Learner, order: Hashes, offsets: Hashes, rows: Ids, after: Ids, gold: Ids
 ) -> None:
-    after = np.array([transition_feature(code) for code in codes])
-    for visit, sentence in enumerate(order):
-        progress = visit / len(order)
-        truth = gold[offsets[sentence] : offsets[sentence + 1]]
-        features = token_features(words[offsets[sentence] : offsets[sentence + 1]])
-        emissions = np.ones((len(truth), len(codes)), np.float32)
+    """`rows` are each token's features, and `after` each tag's feature as the previous one."""
+    transitions = np.empty((len(after), len(after)), np.float32)
+    for visit, sentence in enumerate(order.ravel()):
+        remaining = 1 - visit / order.size
+        start, end = offsets[sentence], offsets[sentence + 1]
+        truth = gold[start:end]
+        emissions = np.empty((len(truth), len(after)), np.float32)
         for i in range(len(truth)):
-            emissions[i, truth[i]] = 0
-            for bucket in features[i]:
-                for tag in range(len(codes)):
-                    emissions[i, tag] += state[_WEIGHT, bucket, tag]
-        guess = best_tags(emissions, state[_WEIGHT][after])
+            _label_scores(learner.weights, rows[start + i], emissions[i])
+            emissions[i, truth[i]] -= learner.margin
+        for previous, row in enumerate(after):
+            for tag in range(len(after)):
+                transitions[previous, tag] = learner.weights[row, tag]
+        guess = best_tags(emissions, transitions)
         for i in range(len(truth)):
-            if guess[i] != truth[i]:
-                for bucket in features[i]:
-                    _nudge(state, bucket, truth[i], 1.0, progress)
-                    _nudge(state, bucket, guess[i], -1.0, progress)
-            if i and (guess[i] != truth[i] or guess[i - 1] != truth[i - 1]):
-                _nudge(state, after[truth[i - 1]], truth[i], 1.0, progress)
-                _nudge(state, after[guess[i - 1]], guess[i], -1.0, progress)
+            wrong = guess[i] != truth[i]
+            follows_wrong = i > 0 and guess[i - 1] != truth[i - 1]
+            if wrong:
+                _update(learner, rows[start + i], truth[i], 1.0, remaining)
+                _update(learner, rows[start + i], guess[i], -1.0, remaining)
+            if follows_wrong or (wrong and i > 0):
+                _update(learner, after[truth[i - 1] :][:1], truth[i], 1.0, remaining)
+                _update(learner, after[guess[i - 1] :][:1], guess[i], -1.0, remaining)
+
+
+@jit_leaf
+def _score_heads(
+    weights: Scores,
+    sentence: tuple[Hashes, Hashes, Hashes],
+    dependent: int,
+    heads: Ids,
+    found: Ids,
+    scores: Scores,
+) -> None:
+    """All features are found before any weight is read, so that memory has time to deliver."""
+    words, contexts, between = sentence
+    for place, head in enumerate(heads):
+        row = found[place]
+        row[-1] = arc_features(words, contexts, between[dependent, head], head, dependent, row)
+        for feature in range(row[-1]):
+            prefetch(weights, row[feature])
+    for place in range(len(heads)):
+        score = np.float32(0)
+        for feature in range(found[place, -1]):
+            score += weights[np.uint32(found[place, feature])]
+        scores[place] = score
 
 
 @jit
 def learn_arcs(
-    state: Scores, words: Hashes, offsets: Hashes, order: Hashes, gold: Ids, codes: Hashes
+    learner: Learner, order: Hashes, offsets: Hashes, words: Hashes, codes: Hashes, gold: Ids
 ) -> None:
-    found = np.empty(MAX_ARC_FEATURES, np.int64)
-    for visit, sentence in enumerate(order):
+    """`gold` has each token's head in its sentence."""
+    first_arcs = np.zeros(len(offsets), np.int64)
+    for i in range(len(offsets) - 1):
+        first_arcs[i + 1] = first_arcs[i] + (offsets[i + 1] - offsets[i]) ** 2
+    due, weights = np.zeros(first_arcs[-1], np.uint8), learner.weights.ravel()
+    found = np.empty((MAX_TOKENS, MAX_ARC_FEATURES), np.int32)
+    heads, scores = np.empty(MAX_TOKENS, np.int32), np.empty(MAX_TOKENS, np.float32)
+    for visit, sentence in enumerate(order.ravel()):
+        epoch, remaining = visit // order.shape[1], 1 - visit / order.size
         start, end = offsets[sentence], offsets[sentence + 1]
-        tokens, truth = words[start:end], gold[start:end]
+        tokens, truth, size = words[start:end], gold[start:end], end - start
         contexts, between = tag_contexts(codes[start:end]), tags_between(codes[start:end])
-        arcs = np.empty(between.shape, np.float32)
-        for head in range(len(truth)):
-            for i in range(len(truth)):
-                score = 0.0 if head == truth[i] else 1.0
-                for f in range(arc_features(tokens, contexts, between[head, i], head, i, found)):
-                    score += state[_WEIGHT, found[f] & (ARC_BUCKETS - 1), 0]
-                arcs[head, i] = score
-        guess = best_tree(arcs)
-        for i in range(len(truth)):
-            if guess[i] == truth[i]:
-                continue
-            for head, sign in ((truth[i], 1.0), (guess[i], -1.0)):
-                for f in range(arc_features(tokens, contexts, between[head, i], head, i, found)):
-                    _nudge(state, found[f] & (ARC_BUCKETS - 1), 0, sign, visit / len(order))
+        violations, violated = np.full((size, size), _SKIPPED_ARC, np.float32), False
+        for i in range(size):
+            first, count = first_arcs[sentence] + i * size, 1
+            heads[0], violations[truth[i], i] = truth[i], 0
+            for head in range(size):
+                if head != truth[i] and due[first + head] <= epoch:
+                    heads[count] = head
+                    count += 1
+            if count > 1:
+                _score_heads(weights, (tokens, contexts, between), i, heads[:count], found, scores)
+            for place in range(1, count):
+                violation = scores[place] + learner.margin - scores[0]
+                violations[heads[place], i] = violation
+                due[first + heads[place]] = _next_epoch(epoch, violation)
+                violated |= violation > 0
+        guess = best_tree(violations) if violated else truth
+        for i in range(size):
+            if guess[i] != truth[i]:
+                for head, sign in ((truth[i], 1.0), (guess[i], -1.0)):
+                    count = arc_features(tokens, contexts, between[i, head], head, i, found[0])
+                    _update(learner, found[0, :count], 0, sign, remaining)
 
 
 @jit
 def learn_relations(
-    state: Scores,
-    words: Hashes,
-    offsets: Hashes,
-    order: Hashes,
-    gold: Ids,
-    codes: Hashes,
-    heads: Ids,
+    learner: Learner, order: Hashes, offsets: Hashes, rows: Ids, starts: Hashes, gold: Ids
 ) -> None:
-    found = np.empty(MAX_ARC_FEATURES, np.int64)
-    for visit, sentence in enumerate(order):
-        start, end = offsets[sentence], offsets[sentence + 1]
-        contexts, between = tag_contexts(codes[start:end]), tags_between(codes[start:end])
-        for i in range(end - start):
-            head, truth = heads[start + i], gold[start + i]
-            count = arc_features(words[start:end], contexts, between[head, i], head, i, found)
-            buckets = found[:count] & (LABEL_BUCKETS - 1)
-            scores = np.ones(state.shape[2], np.float32)
-            scores[truth] = 0
-            for bucket in buckets:
-                for relation in range(len(scores)):
-                    scores[relation] += state[_WEIGHT, bucket, relation]
+    """Token i has the features `rows[starts[i]:starts[i + 1]]`."""
+    scores, due = np.empty(learner.weights.shape[1], np.float32), np.zeros(len(gold), np.uint8)
+    for visit, sentence in enumerate(order.ravel()):
+        epoch, remaining = visit // order.shape[1], 1 - visit / order.size
+        for i in range(offsets[sentence], offsets[sentence + 1]):
+            if due[i] > epoch:
+                continue
+            features = rows[starts[i] : starts[i + 1]]
+            _label_scores(learner.weights, features, scores)
+            to_beat, scores[gold[i]] = scores[gold[i]] - learner.margin, -np.inf
             guess = int(scores.argmax())
-            if guess != truth:
-                for bucket in buckets:
-                    _nudge(state, bucket, truth, 1.0, visit / len(order))
-                    _nudge(state, bucket, guess, -1.0, visit / len(order))
+            due[i] = _next_epoch(epoch, scores[guess] - to_beat)
+            if scores[guess] > to_beat:
+                _update(learner, features, gold[i], 1.0, remaining)
+                _update(learner, features, guess, -1.0, remaining)

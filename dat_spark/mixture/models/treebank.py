@@ -4,13 +4,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dat_spark.corpus.schema import LABELS, SENTENCE, TREES
 from dat_spark.errors import InputError
+from dat_spark.mixture.models.features import MAX_TOKENS as MAX_TOKENS
 from dat_spark.mixture.models.features import Ids
 
-MAX_TOKENS = 120
-"""Parsing is cubic in a sentence's length: longer ones are parsed in pieces and not trained on."""
-
 ANNOTATIONS = ("labels", "heads", "relations")
+TREEBANK = pa.schema(SENTENCE + LABELS + TREES)
 
 
 def check_treebank(name: str, treebank: pa.Table) -> None:
@@ -42,3 +42,9 @@ def local_heads(treebank: pa.Table) -> Ids:
     heads = pc.list_flatten(treebank["heads"]).to_numpy()
     positions = np.arange(len(heads)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     return np.asarray(np.where(heads == 0, positions, heads - 1), np.int32)
+
+
+def trainable(sentences: pa.Table) -> pa.Table:
+    """Those of 1 to `MAX_TOKENS` tokens."""
+    length = pc.list_value_length(pc.field("tokens"))
+    return sentences.filter((length > 0) & (length <= MAX_TOKENS))
