@@ -106,6 +106,7 @@ def failing_proxy(endpoint, fails):
         do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = answer  # noqa: N815
 
     with ThreadingHTTPServer((HOST, 0), Handler) as proxy:
+        proxy.handle_error = lambda *_: None  # A killed client hangs up.
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         try:
             yield f"http://{HOST}:{proxy.server_port}"

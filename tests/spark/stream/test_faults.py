@@ -42,7 +42,7 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(stream, store, model, t
     ids = [[f"{file}-{line}" for line in range(50)] for file in range(KILLS)]
     model.save(store / "model")
     flags = [f"--{name}={store / name}" for name in ("model", "input", "checkpoint")]
-    flags += [f"--output={store / 'out'}"]
+    flags += [f"--output={store / 'out'}", "--master=local[1]"]
 
     def log():
         return (tmp_path / "log").read_text()[-2000:]
