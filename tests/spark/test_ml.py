@@ -38,7 +38,6 @@ def test_a_pipeline_fits_saves_and_loads(spark, source, target, tmp_path):
     assert loaded.stages[1].model.id == fitted.stages[1].model.id
 
 
-@pytest.mark.versions
 def test_a_stage_wraps_any_model_and_keeps_nulls(spark, model):
     sentences = [["in", "the", "liver", "."], None, []]
     frame = spark.createDataFrame([(words,) for words in sentences], "tokens array<string>")

@@ -40,7 +40,6 @@ def ids():
     return sorted(row["document_id"] for row in rows("sentences"))
 
 
-@pytest.mark.versions
 def test_every_record_lands_once(drain, model, source, target):
     whole = json_lines("abc")
     Path("in/growing.jsonl").write_text(whole[:-9])

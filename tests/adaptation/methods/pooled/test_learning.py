@@ -160,7 +160,6 @@ def test_the_model_does_not_depend_on_batches(source, target, monkeypatch):
     assert 0 < len(whole.tables["lexicon"]) <= 100
 
 
-@pytest.mark.versions
 def test_spark_learns_the_same_model(spark, source, target, pooled):
     on_spark = dat_spark.learn(source, from_arrow(spark, target).repartition(3))
     assert on_spark.id == pooled.id
