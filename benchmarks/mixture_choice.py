@@ -174,7 +174,7 @@ def choices(setup: Setup) -> dict[str, dict[str, float]]:
     for target in setup.targets:
         predictor = replace(fitted(setup, models, seen, target), ensemble=ensemble)
         choice = choose(predictor, {target: text_of(target)})
-        sample = training_sample(target, text_of(target), SELF_TRAINING_SENTENCES)
+        sample = training_sample(text_of(target), SELF_TRAINING_SENTENCES)
         results[target] = choice.table.select(["predicted", "low", "high"]).to_pylist()[0]
         results[target][CHOICE] = las(ensemble.mixer, choice.weights, target)[0]
         for row, mixer, weights in (
@@ -203,7 +203,7 @@ def choices_with_other_text(setup: Setup) -> dict[str, dict[str, float]]:
 @cache
 def unlabelled_texts() -> dict[str, LocalDataset]:
     texts = {name: LocalDataset.of(dat_spark.read(CORPORA / at)) for name, at in UNLABELLED.items()}
-    samples = {name: training_sample(name, t, UNLABELLED_SENTENCES) for name, t in texts.items()}
+    samples = {name: training_sample(t, UNLABELLED_SENTENCES) for name, t in texts.items()}
     return {name: LocalDataset.of(sample) for name, sample in samples.items()}
 
 

@@ -69,8 +69,12 @@ def parse(
     ] = None,
     weights: Annotated[str | None, typer.Option(metavar=_MIXTURE, help="Or you do.")] = None,
     self_train: Annotated[
-        bool, typer.Option("--self-train", help="First adapt the mixture to the input's text.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            help="First adapt the mixture to the input's text.",
+            show_default="with a predictor that holds models",
+        ),
+    ] = None,
     group_by: GroupBy = None,
     min_group_tokens: MinGroupTokens = 200,
     output_format: OutputFormatName = None,

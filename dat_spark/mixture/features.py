@@ -22,7 +22,7 @@ LEVEL = "mean"
 
 
 def _square_shares(weights: Floats) -> Floats:
-    """Independent scores add up in variance, so this is nearer to a source's say in a parse."""
+    """Independent scores add up in variance, so this is nearer to a source's influence."""
     return np.asarray(weights**2 / (weights**2).sum(axis=1, keepdims=True))
 
 

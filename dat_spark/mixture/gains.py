@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import optimize
 
 from dat_spark._util.arrays import Bools, Floats
 from dat_spark.mixture.evidence import Evidence
@@ -44,7 +45,7 @@ class GainModel:
         others = [moments[targets != target].sum(axis=0) for target in dict.fromkeys(targets)]
         terms = _benefit_terms(results[0].evidence).shape[2]
         is_own = np.isin(np.arange(len(moments[0]) - 1), terms + np.arange(sources))
-        fits = [_ridge(sums, is_own) for sums in (moments.sum(axis=0), *others)]
+        fits = [_bounded_ridge(sums, is_own) for sums in (moments.sum(axis=0), *others)]
         return cls(fits[0], np.array(fits[1:]))
 
     def gains(self, evidence: Evidence, mixtures: Floats) -> Floats:
@@ -71,7 +72,7 @@ class GainModel:
         """The benefit as [text, source], and the cost."""
         terms = _benefit_terms(evidence)
         slopes, constants = np.split(coefficients[:-1], [terms.shape[2]])
-        return terms @ slopes + constants[evidence.sources], max(coefficients[-1], _LEAST_COST)
+        return terms @ slopes + constants[evidence.sources], float(coefficients[-1])
 
 
 def _benefit_terms(evidence: Evidence) -> Floats:
@@ -102,10 +103,18 @@ def _moments(results: Results, sources: int) -> Floats:
     return np.asarray(rows.T * weights @ rows)
 
 
-def _ridge(moments: Floats, is_own: Bools) -> Floats:
+def _bounded_ridge(moments: Floats, is_own: Bools) -> Floats:
+    """Distance and disagreement can only count against a source, and the cost is positive.
+
+    Without the bounds, the focus on good mixtures can hide how often a dissenting source is wrong.
+    """
     products, variances = moments[:-1, :-1], moments.diagonal()[:-1]
     penalties = np.where(is_own, _SOURCE_RIDGE * variances[is_own].sum(), _RIDGE * variances)
-    return np.linalg.solve(products + np.diag(penalties + 1e-9), moments[:-1, -1])
+    root = np.linalg.cholesky(products + np.diag(penalties + 1e-9))
+    lower, upper = np.full(len(root), -np.inf), np.where(is_own, np.inf, 0)
+    lower[-1], upper[-1] = _LEAST_COST, np.inf
+    goal = np.linalg.solve(root, moments[:-1, -1])
+    return np.asarray(optimize.lsq_linear(root.T, goal, (lower, upper), "bvls").x)
 
 
 def _maximum(benefit: Floats, cost: float) -> Floats:

@@ -44,7 +44,7 @@ def parsed(
     matrix = np.array([weights[group] for group in groups])
     used = np.flatnonzero(matrix.any(axis=0))
     mixer = Mixer(list(models.values())[source] for source in used)
-    if sample is not None:
+    if sample is not None and sample.num_rows:
         mixer = mixer.corrected(self_trained(mixer, matrix[0, used], sample, models)[1])
     shared = corpus.share(_Parser(mixer, Vocabulary(pa.array(groups)), matrix[:, used]))
     grouping = Grouping.of(group_by, corpus.schema) if group_by else None

@@ -2,7 +2,7 @@
 
 Choosing takes the differences between mixtures on one target, and above all between the good
 ones. So rows are weighted by their score and centred by target, and each target's mean enters as
-one more light row, which sets the level.
+one more row of low weight, which sets the level.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ Teachers = Mapping[str, Sequence[str]]
 
 @dataclass(frozen=True)
 class Scenario:
-    """The mixtures that are open to one target, and how they scored."""
+    """The mixtures that are available for one target, and how they scored."""
 
     target: int
     columns: Floats

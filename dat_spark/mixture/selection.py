@@ -1,7 +1,7 @@
-"""Select features by best-first search, judging each setting by a round-robin of its own.
+"""Select features by best-first search, leaving out each target in turn.
 
-The search sees only the scores that it is given. So within a round-robin over targets, as in
-benchmarks/mixture_choice.py, it is the inner loop of a nested one.
+The search sees only the scores that it is given, so it can be the inner loop of a nested
+cross-validation.
 """
 
 import heapq
@@ -20,7 +20,7 @@ Setting = frozenset[str]
 SETTINGS = 500
 # The best few are hard to tell apart, and their mean is steadier than any one of them.
 _AVERAGED = 10
-# For the same reason there are two searches: from nothing, and from a plain sensible setting.
+# For the same reason there are two searches: from nothing, and from a simple default.
 _STARTS = (
     frozenset[str](),
     frozenset(

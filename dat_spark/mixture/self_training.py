@@ -59,7 +59,8 @@ def self_train(
     named = {names[place_of(teacher, names, "labelled source")] for teacher in teachers}
     trained = {}
     for name, text in texts.items():
-        sample = training_sample(name, text, sentences)
+        if not (sample := training_sample(text, sentences)).num_rows:
+            raise InputError(f"{name} has no sentence of 1 to {MAX_TOKENS} tokens")
         chosen = tuple(sorted(named or _nearest(labelled, sample)))
         own = [labelled[teacher] for teacher in chosen]
         weights = np.full(len(own), 1 / len(own))
@@ -73,13 +74,10 @@ def self_train(
     return trained
 
 
-def training_sample(name: str, text: Dataset, sentences: int) -> pa.Table:
+def training_sample(text: Dataset, sentences: int) -> pa.Table:
     """Without any labels that the text has."""
     text = text.select(*(field.name for field in SENTENCE if field.name in text.schema.names))
-    sample = text.map(trainable, text.schema).sample(sentences)
-    if not sample.num_rows:
-        raise InputError(f"{name} has no sentence of 1 to {MAX_TOKENS} tokens")
-    return sample
+    return text.map(trainable, text.schema).sample(sentences)
 
 
 def self_trained(

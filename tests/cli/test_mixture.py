@@ -94,7 +94,7 @@ def test_parse_by_group_on_spark_keeps_the_order(cli, home, spark, tmp_path):
 def test_a_shared_model_needs_no_scores_and_runs_on_spark(cli, home, spark, tmp_path):
     sources = [f"--source={home}/{name}.conllu" for name in ("d0", "d2")]
     targets = [f"--target={home}/{name}.test.conllu.gz" for name in DOMAINS[1:]]
-    crawl = ("--input", home / "crawl.conllu", "--group-by=document", "--self-train")
+    crawl = ("--input", home / "crawl.conllu", "--group-by=document")
     for command, *flags in (
         ["train", *sources, "--seed=1", "--in-process"],
         ["train", f"--source={home}/d4.conllu", "--keep-shared", "--in-process"],
@@ -104,6 +104,7 @@ def test_a_shared_model_needs_no_scores_and_runs_on_spark(cli, home, spark, tmp_
     ):
         done = cli("mixture", command, "--models=models", *flags, "--no-tracking")
         assert done.returncode == 0, done.stderr
+    assert "Self-training on the input" in done.stderr
     assert (tmp_path / "spark.conllu").read_text() == (tmp_path / "local.conllu").read_text()
 
     flags = ("--predictor=predictor", "--target", home / "crawl.conllu", "--json", *QUICK)

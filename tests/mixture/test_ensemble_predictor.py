@@ -90,6 +90,11 @@ def test_a_gain_within_its_error_keeps_the_uniform_mixture(slopes, falls_back):
     assert ((gains == 0) == kept).all()
 
 
+def test_a_far_source_is_never_favoured_for_being_far():
+    model = GainModel.fit([planted(i, -2, 0.1) for i in range(5)], 4)
+    assert model.coefficients[0] == 0
+
+
 def test_short_documents_are_joined_and_long_ones_split():
     ids = [*(str(i // 7) for i in range(700)), *["long"] * 1000]
     numbered = with_documents("x", with_columns(treebank("d0", 1700), document_id=ids))

@@ -43,6 +43,13 @@ def test_the_whole_way_on_any_file_system(store):
     assert sum(found == right for found, right in pairs) > 0.9 * len(gold)
 
 
+def test_one_source_gets_a_prediction_too():
+    predictor = dat_spark.fit_predictor(TESTS, models=dat_spark.train_mixture(source=some("d0")))
+    near, far = dat_spark.choose_mixture(predictor, some("d0", "d4")).table.to_pylist()
+    assert near["mixture"] == "d0=1"
+    assert near["predicted"] > far["predicted"] + 20
+
+
 def test_adding_a_source_gives_what_training_all_at_once_does(tmp_path):
     options = {"unlabelled": WEB, "teacher": "d2"}
     dat_spark.train_mixture(tmp_path, some("d2"), **options)
@@ -92,8 +99,8 @@ def test_the_kind_of_predictor_follows_from_the_scores_and_targets(models, score
     assert isinstance(without_d4, EnsemblePredictor)
     assert without_d4.facts["targets"] == DOMAINS[:4]
     assert isinstance(fitted(TESTS, scores.select(["target", "mixture", "las"])), Predictor)
+    texts = {name: test.select(["tokens"]) for name, test in TESTS.items()}
     with pytest.warns(DatSparkWarning, match="will overrate a new domain"):
-        texts = {name: test.select(["tokens"]) for name, test in TESTS.items()}
         assert isinstance(fitted(texts, scores), Predictor)
 
 

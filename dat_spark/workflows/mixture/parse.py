@@ -8,7 +8,7 @@ from dat_spark.divergence.groups import WHOLE
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
 from dat_spark.mixture.choice import choose
-from dat_spark.mixture.ensemble_predictor import AnyPredictor
+from dat_spark.mixture.ensemble_predictor import AnyPredictor, EnsemblePredictor
 from dat_spark.mixture.parsing import parsed
 from dat_spark.mixture.self_training import SELF_TRAINING_SENTENCES, training_sample
 from dat_spark.mixture.weights import place_of
@@ -33,7 +33,7 @@ def parse(
     *,
     predictor: AnyPredictor | PathLike | None = None,
     weights: Weights | None = None,
-    self_train: bool = False,
+    self_train: bool | None = None,
     group_by: str | None = None,
     min_group_tokens: int = MIN_GROUP_TOKENS,
     output: PathLike | None = None,
@@ -49,7 +49,8 @@ def parse(
         corpus: Paths, an Arrow, pandas or Spark table, or a list of lists of words.
         predictor: It chooses the mixture: what `fit_predictor` returned, or where it is saved.
         weights: Or the mixture itself, like "news=0.7 web=0.3" or as a mapping.
-        self_train: First adapt the mixture to a sample of the corpus, without its labels.
+        self_train: First adapt the mixture to a sample of the corpus, without its labels. By
+            default it is done with a predictor that holds models.
         group_by: A column, or `host`, `day` or `document`. Each group gets its own mixture.
         min_group_tokens: A smaller group gets the mixture of the whole corpus.
         output: A file or folder to write the rows to, in place of returning them.
@@ -74,6 +75,8 @@ def parse(
         loaded = as_models(models)
         if predictor is not None:
             chooser, names = as_predictor(predictor), list(loaded)
+            if self_train is None:
+                self_train = isinstance(chooser, EnsemblePredictor)
             known = (names[place_of(name, names, "model")] for name in chooser.sources.names)
             loaded = {name: loaded[name] for name in known}
             text = job.read(corpus, "input", chooser.tokenisation)
@@ -88,6 +91,6 @@ def parse(
         sample = None
         if self_train:
             report("Self-training on the input")
-            sample = training_sample("the input", text, SELF_TRAINING_SENTENCES)
+            sample = training_sample(text, SELF_TRAINING_SENTENCES)
         rows = parsed(text, loaded, by_group, group_by, sample)
         return deliver(job, rows, corpus, place, pandas)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.progress import report
+from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
 from dat_spark.mixture import scoring
 from dat_spark.mixture.models.mixer import Mixer
@@ -44,6 +45,8 @@ def score_mixtures(
         >>> score_mixtures("models", {"news": "news.test.conllu"}, mixtures=50)  # doctest: +SKIP
     """
     with running("mixture score", options, locals()) as job:
+        if mixtures < 0:
+            raise ConfigError("--mixtures must be at least 0")
         if output is not None:
             require_free_file(output, overwrite)
         paths, loaded = named_targets(job, target), as_models(models)
