@@ -138,9 +138,8 @@ def _keys_by_partition(spark: SparkSession, partitions: int) -> list[int]:
     """For each partition, a number that Spark's hash sends there."""
     place = sql.pmod(sql.hash("id"), sql.lit(partitions))
     for power in itertools.count(4):
-        found = dict(
-            spark.range(partitions << power, numPartitions=1).select(place, "id").collect()
-        )
+        candidates = spark.range(partitions << power, numPartitions=1).select(place, "id")
+        found = {row[0]: row[1] for row in candidates.collect()}
         if len(found) == partitions:
             break
     return [found[partition] for partition in range(partitions)]

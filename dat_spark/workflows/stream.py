@@ -82,7 +82,8 @@ def stream(
     """
     with running("stream", options, locals()) as job:
         input, sources = os.fspath(input), named_paths(source, "--source")
-        profile, history = (place and os.fspath(place) for place in (profile, history))
+        profile = os.fspath(profile) if profile else None
+        history = os.fspath(history) if history else None
         thresholds = parsed_limits(fail_above, fail_below, tagger=tagger is not None)
         if job.options.in_process or job.options.rejected:
             raise ConfigError("a stream runs on Spark, and keeps its rejects in a table of its own")
