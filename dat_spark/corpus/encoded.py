@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints, hash_runs, hash_strings, offsets_of, whole
+from dat_spark._util.arrays import Bools, Ints, hash_runs, hash_strings, offsets_of, whole
 from dat_spark.errors import InputError
 
 
@@ -45,6 +45,14 @@ class Encoded:
     def counts(self) -> Ints:
         """How often each of `words` occurs."""
         return np.bincount(self.ids, minlength=len(self.words))
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def sums(self, values: Ints | Bools) -> Ints:
+        """One value a token, added up by sentence."""
+        return np.diff(offsets_of(values)[self.offsets])
 
     def neighbours(self, values: Ints, step: int, edge: int) -> Ints:
         """For each token, the value `step` tokens on, or `edge` where its sentence has ended."""

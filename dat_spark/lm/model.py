@@ -67,13 +67,20 @@ class LanguageModel:
     def ids_of(self, words: pa.Array | pa.ChunkedArray) -> Ints:
         """A marker that occurs as a word of the text is an unknown word like any other."""
         ids = self.vocabulary.ids_of(words, UNKNOWN)
-        ids[ids <= END] = UNKNOWN
-        return ids
+        return np.where(ids <= END, UNKNOWN, ids).astype(ids.dtype)
 
     def score(self, sentences: Encoded | pa.Array | pa.ChunkedArray) -> Floats:
         """The log probability of each sentence, with its end."""
         batch = sentences if isinstance(sentences, Encoded) else Encoded.of(sentences)
         return _score(self.lookup, self.ids_of(batch.words)[batch.ids], batch.offsets)
+
+    def association(self, firsts: Ints, seconds: Ints) -> Floats:
+        """How much likelier each second word is after its first than anywhere, as a logarithm."""
+        model = self.lookup
+        slots = find_all(model.bigram_keys, firsts, seconds)
+        seen = model.bigram_scores[slots] - model.unigram_scores[seconds]
+        scores = np.where(slots == ABSENT, model.unigram_backoffs[firsts], seen)
+        return np.where((firsts == UNKNOWN) | (seconds == UNKNOWN), 0, scores)
 
     @cached_property
     def lookup(self) -> Lookup:

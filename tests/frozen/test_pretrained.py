@@ -79,7 +79,7 @@ def small_transformer(request, tmp_path_factory):
         pieces = (f"{letter}{end} 1\n" for letter in letters for end in ("", "@@"))
         (folder / "vocab.txt").write_text("".join(pieces), encoding="utf-8")
         (folder / "bpe.codes").write_text("")
-        tokeniser = transformers.BertweetTokenizer(folder / "vocab.txt", folder / "bpe.codes")
+        tokeniser = transformers.BertweetTokenizer(f"{folder}/vocab.txt", f"{folder}/bpe.codes")
         family, sizes["max_position_embeddings"] = "Roberta", 40
     else:
         blank = getattr(transformers, f"{family}Tokenizer")()

@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass
 from typing import Self
 
-import pyarrow as pa
+from dat_spark.adaptation.stored_constants import StoredConstants
 
 
 @dataclass(frozen=True, kw_only=True)
-class Constants:
+class Constants(StoredConstants):
     # A neighbour that the source has less often than this counts only by its form.
     known_count: int
     # Nothing is pooled for a word that the source has this often.
@@ -47,13 +47,6 @@ class Constants:
     longest_stand_in: int
     # The language model chooses among stand-ins with this share of the best reliability.
     reliability_share: float
-
-    @classmethod
-    def from_table(cls, table: pa.Table) -> Self:
-        return cls(**table.to_pylist()[0])
-
-    def to_table(self) -> pa.Table:
-        return pa.Table.from_pylist([asdict(self)])
 
 
 # Models of format version 1 store none, and have these. Never change them.

@@ -1,0 +1,105 @@
+"""Apply what was learned to a batch: clean its tokens, correct its spelling, then restore case."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dat_spark._util.arrays import Bools, Floats, Ints, hash_strings, whole
+from dat_spark._util.hash_table import Keys
+from dat_spark.adaptation.methods.repair.case_channel import ALL_LOWER, ALL_UPPER, CaseChannel, Posteriors
+from dat_spark.adaptation.methods.repair.case_model import CaseModel
+from dat_spark.adaptation.methods.repair.cases import (
+    LONE_CAPITAL,
+    LOWER,
+    OPENING,
+    TITLE,
+    UNCASED,
+    UPPER,
+    CasedText,
+    cases_of,
+)
+from dat_spark.adaptation.methods.repair.cleaning import Cleaner
+from dat_spark.adaptation.methods.repair.constants import Constants
+from dat_spark.adaptation.views import Rewrites, View
+from dat_spark.corpus.encoded import Encoded
+
+
+class Repairs(NamedTuple):
+    """`spelled` is the view before its case is restored, and `corrected` are places in it."""
+
+    spelled: View
+    is_cleaned: Bools
+    corrected: Ints
+    cased: CasedText
+    posteriors: Posteriors
+
+
+class Repairer:
+    def __init__(self, tables: Mapping[str, pa.Table]) -> None:
+        self.constants = Constants.from_table(tables["constants"])
+        self.source = CaseModel(tables, self.constants)
+        self.cleaner = Cleaner(self.source, tables["boilerplate"])
+        self._channel = CaseChannel.from_table(tables["styles"])
+        self._misspelled = Keys(hash_strings(whole(tables["table"]["target"])))
+        self._meant = whole(tables["table"]["source"])
+
+    def repairs(self, batch: Encoded) -> Repairs:
+        view, is_cleaned = self.cleaner(batch)
+        corrections = self._corrections(text := Encoded.of(view.sentences))
+        if len(corrections.places):
+            view = view.rewritten(corrections)
+            text = Encoded.of(view.sentences)
+        cased = CasedText.of(text)
+        posteriors = self._channel.posteriors(cased, self.source.potentials(cased))
+        return Repairs(view, is_cleaned, corrections.places, cased, posteriors)
+
+    def views(self, repairs: Repairs) -> list[View]:
+        """No sentence has weight in more than two."""
+        constants, spelled, text = self.constants, repairs.spelled, repairs.cased.text
+        rewrites, is_recased = self.recased(repairs, constants.capital_probability)
+        is_repaired = repairs.is_cleaned | is_recased
+        is_repaired[text.sentences_of(repairs.corrected)] = True
+        styles = repairs.posteriors.styles
+        is_lost = styles[:, ALL_UPPER] >= constants.lost_probability
+        is_lost |= (styles[:, ALL_LOWER] >= constants.lost_probability)
+        weight = constants.original_weight * is_repaired
+        sure = spelled.rewritten(self.recased(repairs, constants.sure_capital_probability)[0])
+        is_lost &= text.lengths > 0
+        return [
+            View.of(spelled.original).named("original", np.where(is_lost, 0, weight)),
+            sure.named("surely repaired", np.where(is_lost, weight, 0)),
+            spelled.rewritten(rewrites),
+        ]
+
+    def recased(self, repairs: Repairs, capital_probability: float) -> tuple[Rewrites, Bools]:
+        """Also the sentences in which more changes than the capital that opens one."""
+        cased, posteriors = repairs.cased, repairs.posteriors.cases
+        text, written = cased.text, cased.as_true
+        capital = np.where(posteriors[:, UPPER] > posteriors[:, TITLE], UPPER, TITLE)
+        is_small = np.where(
+            written == LOWER,
+            posteriors[:, LOWER] > 1 - capital_probability,
+            posteriors[:, LOWER] > self.constants.small_probability,
+        )
+        # A title that is mixed, as in "iPhone", is the writer's own spelling.
+        true = np.where(is_small, LOWER, np.where(written == TITLE, TITLE, capital))
+        is_opening = cased.positions == OPENING
+        wanted = np.where(is_opening & (true == LOWER) & (cased.is_first | (written != LOWER)), TITLE, true)
+        places = np.flatnonzero((wanted != written) & (cased.cases != UNCASED))
+        lower = cased.lower.take(text.ids[places])
+        titles = pc.if_else(is_small[places], pc.utf8_capitalize(lower), self.source.titles(lower))
+        words = pc.choose(wanted[places], lower, titles, pc.utf8_upper(lower))
+        matters = (wanted != written) & (cased.cases != UNCASED) & ~(is_small & (written == LOWER))
+        return Rewrites(places, words), text.sums(matters) > 0
+
+    def _corrections(self, text: Encoded) -> Rewrites:
+        rows = self._misspelled.rows_of(hash_strings(pc.utf8_lower(text.words)))[text.ids]
+        places = np.flatnonzero(rows < len(self._misspelled))
+        meant, old = self._meant.take(rows[places]), text.tokens.take(places)
+        is_upper, is_lower = pc.utf8_is_upper(old), pc.utf8_is_lower(pc.utf8_slice_codeunits(old, 0, 1))
+        capitalised = pc.if_else(is_upper, pc.utf8_upper(meant), pc.utf8_capitalize(meant))
+        return Rewrites(places, pc.if_else(is_lower, meant, capitalised))

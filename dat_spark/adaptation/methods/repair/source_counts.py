@@ -1,0 +1,85 @@
+"""How well-written text cases each word and each pair of neighbours: the counts behind P(S)."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dat_spark._util.arrays import Ints, hash_strings, matrix_column, ranks_in_runs, whole
+from dat_spark._util.hash_table import mix
+from dat_spark.adaptation.methods.repair.cases import CASES, LOWER, TITLE, CasedText, cases_of
+from dat_spark.corpus.dataset import Dataset, summed
+from dat_spark.corpus.encoded import Encoded, Vocabulary
+
+# A row with no `second` counts a word as it is written, in the `cell` of its case or `_HIDDEN`.
+_COUNTS = pa.schema(
+    [("first", pa.string()), ("second", pa.string()), ("cell", pa.int64()), ("count", pa.int64())]
+)
+_HIDDEN = CASES
+_CELLS = CASES * CASES
+
+
+def counted(source: Dataset) -> dict[str, pa.Table]:
+    """The tables `words` and `pairs`. A pair's cell is `CASES` times its first case plus its second.
+
+    words: word (in lower case), count, cases, title (its usual spelling as one), and the cells of
+        the pairs in which it is `first`, and `second`
+    pairs: key, cells
+    """
+    table = source.select("tokens").map(_count, _COUNTS).sum_by(*_COUNTS.names[:3]).collect()
+    is_pair = table["second"].is_valid()
+    singles, pairs = table.filter(pc.invert(is_pair)), table.filter(is_pair)
+    lower = pc.utf8_lower(whole(singles["first"]))
+    words = Vocabulary(lower.unique().sort())
+    cases = _tally(words.ids_of(lower), singles, len(words), CASES + 1)
+    firsts, seconds = (words.ids_of(pairs[name]) for name in ("first", "second"))
+    hashes = hash_strings(words.words)
+    keys, rows = np.unique(mix(hashes[firsts], hashes[seconds]), return_inverse=True)
+    cells = _tally(rows, pairs, len(keys), _CELLS)
+    # Two words in lower case that met once say next to nothing.
+    is_kept = cells.sum(axis=1) > np.minimum(cells[:, LOWER], 1)
+    return {
+        "words": pa.table(
+            {
+                "word": words.words,
+                "count": cases.sum(axis=1, dtype=np.int64),
+                "cases": matrix_column(cases[:, :CASES]),
+                "title": _titles(singles, words),
+                "first": matrix_column(_tally(firsts, pairs, len(words), _CELLS)),
+                "second": matrix_column(_tally(seconds, pairs, len(words), _CELLS)),
+            }
+        ),
+        "pairs": pa.table({"key": keys[is_kept], "cells": matrix_column(cells[is_kept])}),
+    }
+
+
+def _count(batch: pa.Table) -> pa.Table:
+    cased = CasedText.of(text := Encoded.of(batch["tokens"]))
+    cases, shows = cased.as_true, cased.shows_case
+    places = np.flatnonzero(shows & (text.neighbours(shows.astype(np.int64), 1, 0) > 0))
+    ids = text.ids.astype(np.int64)
+    pairs = [ids[places], ids[places + 1], cases[places] * CASES + cases[places + 1]]
+    singles = [ids, np.full(len(ids), -1), np.where(shows, cases, _HIDDEN)]
+    columns = [np.concatenate(parts) for parts in zip(pairs, singles, strict=True)]
+    counts = pa.table([*columns, np.ones(len(columns[0]), np.int64)], _COUNTS.names)
+    first, second, cells, totals = map(np.asarray, summed(counts, *_COUNTS.names[:3]).columns)
+    names = pa.concat_arrays([cased.lower, text.words])
+    first_words = names.take(first + len(text.words) * (second < 0))
+    return pa.table(
+        [first_words, names.take(pa.array(second, mask=second < 0)), cells, totals], schema=_COUNTS
+    )
+
+
+def _tally(rows: Ints, counts: pa.Table, size: int, width: int) -> Ints:
+    cells = rows.astype(np.int64) * width + counts["cell"].to_numpy()
+    sums = np.bincount(cells, counts["count"].to_numpy(), size * width)
+    return np.minimum(sums, np.iinfo(np.int32).max).astype(np.int32).reshape(size, width)
+
+
+def _titles(singles: pa.Table, words: Vocabulary) -> pa.Array:
+    """Null for a word that was never seen as a title inside a sentence."""
+    titles = singles.filter(singles["cell"].to_numpy() == TITLE)
+    titles = titles.sort_by([("count", "descending"), ("first", "ascending")])
+    ids = words.ids_of(pc.utf8_lower(titles["first"]))
+    rows = np.full(len(words), -1)
+    rows[ids[::-1]] = np.arange(len(ids))[::-1]
+    return whole(titles["first"]).take(pa.array(rows, mask=rows < 0))
