@@ -10,6 +10,7 @@ from dat_spark._util.progress import quietly, report
 from dat_spark.adaptation.learning import learn_model
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.rewriter import Judge, Task
+from dat_spark.adaptation.sentences import needed_columns
 from dat_spark.adaptation.settings import Settings, methods_with
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.options import Style
@@ -26,7 +27,7 @@ def combinations(grid: Mapping[str, Sequence[Any]]) -> dict[str, Settings]:
         method = Settings.of(**given).method
         used = {name: value for name, value in given.items() if method in methods_with(name)}
         label = " ".join(f"{name}={value}" for name, value in used.items())
-        found.setdefault(Settings.of(**used), label)
+        found.setdefault(Settings.of(**used | {"method": method}), label)
     for name in grid:
         if not {settings.method for settings in found} & {*methods_with(name)}:
             method = methods_with(name)[0]
@@ -45,7 +46,7 @@ def learn_each(
     """The corpora are read and tokenised once, and the language model is trained once."""
     with ExitStack() as held:
         sources = [held.enter_context(source.cached()) for source in sources]
-        target = held.enter_context(target.select("tokens").cached())
+        target = held.enter_context(target.select(*needed_columns(target.schema)).cached())
         task = Task(sources, target, Settings.of(), judge, tagger)
         task = replace(task, language_model=train_language_model(task.source))
         for name, settings in grid.items():

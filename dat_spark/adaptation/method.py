@@ -38,3 +38,5 @@ class Method:
     # A function from the stored tables and their format version to today's tables.
     migration: str | None = None
     needs_source: bool = True
+    # A function from a model, rows and a tagger to the model's table `pool` with their answers.
+    pooler: str | None = None

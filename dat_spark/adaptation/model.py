@@ -15,11 +15,14 @@ from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
 from dat_spark.adaptation.methods import METHOD_OF_REWRITER
 from dat_spark.adaptation.rewriter import Rewriter
+from dat_spark.adaptation.sentences import needed_columns
 from dat_spark.adaptation.settings import Settings
+from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import WORDS
-from dat_spark.errors import InputError, ModelError
+from dat_spark.errors import ConfigError, InputError, ModelError
+from dat_spark.frozen.protocol import Tagger
 from dat_spark.io.atomic import PathLike
 from dat_spark.io.stored import Format, content_id
 from dat_spark.lm.model import LanguageModel
@@ -72,8 +75,19 @@ class Model:
         if control.equals(self.control):
             return self
         warn_if_split(control, self.tokenisation)
-        tables = {name: table for name, table in self.tables.items() if name != "control"}
-        return replace(self, tables=tables | ({"control": control} if len(control) else {}), id="")
+        return self.with_tables(control=control if len(control) else None)
+
+    def with_tables(self, **tables: pa.Table | None) -> Self:
+        """A copy with these tables in place of its own. None takes one away."""
+        merged = {name: t for name, t in (self.tables | tables).items() if t is not None}
+        return replace(self, tables=merged, id="")
+
+    def pooled_over(self, rows: Dataset, tagger: Tagger) -> Self:
+        """A copy that has also pooled the frozen model's answers on these rows."""
+        if (pooler := METHOD_OF_REWRITER[self.kind].pooler) is None:
+            raise ConfigError(f"a model of the method {self.settings.method} pools no answers")
+        text = rows.select(*needed_columns(rows.schema))
+        return self.with_tables(pool=resolve_name(pooler)(self, text, tagger))
 
     @cached_property
     def language_model(self) -> LanguageModel:

@@ -4,6 +4,8 @@ sentences -> views -> frozen model -> project back -> combine -> labels with con
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -65,6 +67,20 @@ def predict_each(
         else:
             predictions.append(list(_tags(sentences, own, tagger)))
     return predictions
+
+
+def changed_share(before: Sequence[Prediction], after: Sequence[Prediction]) -> float:
+    """Of the entities that either side gives, or of the plain tags, those on which they differ."""
+    old, new = (
+        {(number, entity.span) for number, own in enumerate(side) for entity in own.entities}
+        for side in (before, after)
+    )
+    if old or new:
+        return len(old ^ new) / len(old | new)
+    pairs = zip(
+        *(chain.from_iterable(own.labels for own in side) for side in (before, after)), strict=True
+    )
+    return fmean([first != second for first, second in pairs] or [0])
 
 
 def _marks_spans(tagger: Tagger, answers: list[list[list[ViewAnswer]]]) -> bool:

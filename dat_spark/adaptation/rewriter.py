@@ -46,6 +46,8 @@ class Task:
     language_model: LanguageModel | None = None
     # A folder from which a killed run resumes.
     checkpoint: Path | None = None
+    # The target with its raw text too, for `predict`.
+    target_text: Dataset | None = None
 
     @property
     def source(self) -> Dataset:

@@ -12,6 +12,8 @@ SpanScores = dict[Span, float]
 
 # Less probable spans are left out of an answer.
 MIN_PROBABILITY = 0.01
+# A network's logits are divided by this. On new text it is far surer than it is right.
+TEMPERATURE = 2.0
 
 
 @runtime_checkable

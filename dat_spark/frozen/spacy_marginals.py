@@ -11,13 +11,11 @@ import numpy as np
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of
 from dat_spark.corpus.labels import Span, bio_labels
-from dat_spark.frozen.protocol import MIN_PROBABILITY, Answer, SpanScores
+from dat_spark.frozen.protocol import MIN_PROBABILITY, TEMPERATURE, Answer, SpanScores
 
 # The next token, the open entity's first token, and the token before the next.
 _STATE_TOKENS = 3
 _NO_TOKEN = -1
-# It is trained to act greedily, which leaves its scores far surer than its answers are right.
-TEMPERATURE = 2.0
 
 
 class Paths(NamedTuple):

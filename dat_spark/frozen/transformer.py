@@ -10,7 +10,7 @@ import numpy as np
 from dat_spark._util.arrays import Floats, Ints, offsets_of
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.marginals import LabelSet
-from dat_spark.frozen.protocol import Answer, TextAnswer
+from dat_spark.frozen.protocol import TEMPERATURE, Answer, TextAnswer
 from dat_spark.frozen.subwords import Subwords, Words
 
 # From padded ids and their attention mask to logits.
@@ -35,7 +35,7 @@ class Classifier:
 
     def answers(self, sentences: list[Words]) -> list[Answer]:
         logits = self.logits(sentences)
-        weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+        weights = np.exp((logits - logits.max(axis=1, keepdims=True)) / TEMPERATURE)
         probabilities = weights / weights.sum(axis=1, keepdims=True)
         return self.labels.answers(probabilities, list(map(len, sentences)))
 

@@ -1,7 +1,6 @@
 """The constants that decide a translation. Each model stores its own, so it never changes."""
 
-from dataclasses import asdict, dataclass
-from typing import Self
+from dataclasses import dataclass
 
 from dat_spark.adaptation.stored_constants import StoredConstants
 

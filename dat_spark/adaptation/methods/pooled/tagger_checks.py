@@ -50,7 +50,7 @@ def checked_with_tagger(
         if design.finds == "tags":
             changes["lexicon"] = _with_stable_words_kept(tables["lexicon"], theirs)
         elif _needs_no_help(theirs, spans, rewriter.is_own(text)[text.ids]):
-            message = "the tagger marks as many new names as stand-ins would, so none is used"
+            message = "stand-ins would add no names to those that the tagger marks, so none is used"
             warnings.warn(message, DatSparkWarning, stacklevel=2)
             return {"stand_ins": STAND_INS.empty_table()}
     return changes | {"stand_ins": _tried(tables["stand_ins"], design.labels, text, spans, tagger)}

@@ -17,4 +17,5 @@ METHOD = Method(
     learner=f"{__name__}.learning:learn_repair",
     rewriters={"repair": f"{__name__}.rewriter:RepairRewriter"},
     needs_source=False,
+    pooler=f"{__name__}.pooling:pooled_over",
 )

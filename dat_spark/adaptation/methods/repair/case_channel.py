@@ -32,7 +32,11 @@ _FIRST_CHANNELS = (
     ((0.05, 0.92, 0.03), (0.005, 0.965, 0.03), (0.005, 0.045, 0.95)),
     ((0.85, 0.08, 0.07), (0.3, 0.6, 0.1), (0.3, 0.05, 0.65)),
 )
-_FIRST_OPENINGS = {EDITED: (0.03, 0.96, 0.01), ALL_LOWER: (0.7, 0.29, 0.01), CARELESS: (0.3, 0.6, 0.1)}
+_FIRST_OPENINGS = {
+    EDITED: (0.03, 0.96, 0.01),
+    ALL_LOWER: (0.7, 0.29, 0.01),
+    CARELESS: (0.3, 0.6, 0.1),
+}
 _FIRST_SHORT_IN_HEADLINE = (0.55, 0.43, 0.02)
 # How many tokens those are worth, which keeps each style what its name says.
 _PRIOR_TOKENS = 200

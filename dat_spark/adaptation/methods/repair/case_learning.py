@@ -1,26 +1,22 @@
 """EM over the target for its styles of case, and for how it cases its own words."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import matrix_column, whole
+from dat_spark._util.arrays import matrix_column
 from dat_spark._util.progress import report
 from dat_spark.adaptation.methods.repair.case_channel import (
-    CARELESS,
     EDITED,
-    STYLES,
     CaseChannel,
-    Posteriors,
 )
 from dat_spark.adaptation.methods.repair.case_model import TARGET_WORDS, CaseModel
 from dat_spark.adaptation.methods.repair.cases import CASES, TITLE, UNCASED, CasedText
 from dat_spark.adaptation.methods.repair.constants import Constants
-from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared, summed
+from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.encoded import Encoded
 
 # The channel has few parameters, so a sample fixes them. Words are counted over all the target.
@@ -42,7 +38,9 @@ def learn_cases(
     shared = target.share((CaseModel(tables, constants), channel))
     counts = target.map(partial(_count_words, shared), _WORDS).sum_by("word")
     words = _by_lower_case(counts.map(_ranked, _RANKED).smallest(MOST_WORDS, "rank", "word"))
-    channel = _fitted_channel(sample, CaseModel({**tables, "target_words": words}, constants), channel)
+    channel = _fitted_channel(
+        sample, CaseModel({**tables, "target_words": words}, constants), channel
+    )
     report(f"Learned how the target cases {len(words):,} words")
     return {"styles": channel.to_table(), "target_words": words}
 

@@ -1,8 +1,7 @@
 """Repairs that change the tokens: links, emoji, hashtags, odd characters and broken words."""
 
 import math
-from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import ftfy
 import numpy as np
@@ -42,11 +41,17 @@ class Cleaner:
             is_dropped |= np.array(pc.is_in(patterns_of(words), self._boilerplate), bool)
         odd = np.flatnonzero(matching(words, r"^#\pL|[^ -~]|&#?\w+;") | is_dropped)
         old = words.take(odd).to_pylist()
-        new = [() if is_dropped[i] else self._cleaned(word) for i, word in zip(odd, old, strict=True)]
+        new = [
+            () if is_dropped[i] else self._cleaned(word) for i, word in zip(odd, old, strict=True)
+        ]
         rows = np.full(len(words), -1)
-        rows[odd] = np.where([own != (w,) for own, w in zip(new, old, strict=True)], range(len(odd)), -1)
+        rows[odd] = np.where(
+            [own != (w,) for own, w in zip(new, old, strict=True)], range(len(odd)), -1
+        )
         places = np.flatnonzero(rows[batch.ids] >= 0)
-        view = view.edited(Edits(places, places + 1, pa.array(new, WORDS).take(rows[batch.ids[places]])))
+        view = view.edited(
+            Edits(places, places + 1, pa.array(new, WORDS).take(rows[batch.ids[places]]))
+        )
 
         is_slight = np.ones(len(words), bool)
         is_slight[odd] = [
@@ -121,8 +126,13 @@ class Cleaner:
         short = pc.binary_join_element_wise("'", text.tokens.take(marks + 1), "")
         long = pc.binary_join_element_wise(text.tokens.take(marks - 1), short, "")
         shorts, longs = (self._source.counts(pc.utf8_lower(own)) for own in (short, long))
-        is_known, joined = np.maximum(shorts, longs) >= _COMMON_COUNT, pc.if_else(longs > shorts, long, short)
-        return _joins((marks - (longs > shorts))[is_known], marks[is_known] + 2, joined.filter(is_known))
+        is_known, joined = (
+            np.maximum(shorts, longs) >= _COMMON_COUNT,
+            pc.if_else(longs > shorts, long, short),
+        )
+        return _joins(
+            (marks - (longs > shorts))[is_known], marks[is_known] + 2, joined.filter(is_known)
+        )
 
     def _abbreviations(self, text: Encoded) -> Edits:
         """Runs of initials, and what the source mostly writes with its stop, as one token each."""
@@ -141,7 +151,9 @@ class Cleaner:
         takes_stop = ahead(is_stop, 1) & ahead(np.ones_like(is_stop), 2)
         is_initial |= is_capital & takes_stop
         is_inside = ahead(takes_stop & (is_initial | is_short[text.ids]), -1)
-        is_inside |= is_initial & (ahead(is_initial, -1) | ahead(is_initial, -2) & ahead(is_inside, -1))
+        is_inside |= is_initial & (
+            ahead(is_initial, -1) | ahead(is_initial, -2) & ahead(is_inside, -1)
+        )
         starts = np.flatnonzero(~is_inside & ahead(is_inside, 1))
         stops = np.flatnonzero(is_inside & ~ahead(is_inside, 1)) + 1
         runs = text.tokens.filter(covered(starts, stops, len(text.ids)))

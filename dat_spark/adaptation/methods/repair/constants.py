@@ -43,6 +43,6 @@ CURRENT = Constants(
     original_weight=1.0,
     lost_probability=0.9,
     own_count=1.0,
-    own_share=0.3,
+    own_share=0.1,
     threshold=0.35,
 )

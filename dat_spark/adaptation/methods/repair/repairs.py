@@ -1,26 +1,28 @@
 """Apply what was learned to a batch: clean its tokens, correct its spelling, then restore case."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Floats, Ints, hash_strings, whole
+from dat_spark._util.arrays import Bools, Ints, hash_strings, whole
 from dat_spark._util.hash_table import Keys
-from dat_spark.adaptation.methods.repair.case_channel import ALL_LOWER, ALL_UPPER, CaseChannel, Posteriors
+from dat_spark.adaptation.methods.repair.case_channel import (
+    ALL_LOWER,
+    ALL_UPPER,
+    CaseChannel,
+    Posteriors,
+)
 from dat_spark.adaptation.methods.repair.case_model import CaseModel
 from dat_spark.adaptation.methods.repair.cases import (
-    LONE_CAPITAL,
     LOWER,
     OPENING,
     TITLE,
     UNCASED,
     UPPER,
     CasedText,
-    cases_of,
 )
 from dat_spark.adaptation.methods.repair.cleaning import Cleaner
 from dat_spark.adaptation.methods.repair.constants import Constants
@@ -65,7 +67,7 @@ class Repairer:
         is_repaired[text.sentences_of(repairs.corrected)] = True
         styles = repairs.posteriors.styles
         is_lost = styles[:, ALL_UPPER] >= constants.lost_probability
-        is_lost |= (styles[:, ALL_LOWER] >= constants.lost_probability)
+        is_lost |= styles[:, ALL_LOWER] >= constants.lost_probability
         weight = constants.original_weight * is_repaired
         sure = spelled.rewritten(self.recased(repairs, constants.sure_capital_probability)[0])
         is_lost &= text.lengths > 0
@@ -88,7 +90,9 @@ class Repairer:
         # A title that is mixed, as in "iPhone", is the writer's own spelling.
         true = np.where(is_small, LOWER, np.where(written == TITLE, TITLE, capital))
         is_opening = cased.positions == OPENING
-        wanted = np.where(is_opening & (true == LOWER) & (cased.is_first | (written != LOWER)), TITLE, true)
+        wanted = np.where(
+            is_opening & (true == LOWER) & (cased.is_first | (written != LOWER)), TITLE, true
+        )
         places = np.flatnonzero((wanted != written) & (cased.cases != UNCASED))
         lower = cased.lower.take(text.ids[places])
         titles = pc.if_else(is_small[places], pc.utf8_capitalize(lower), self.source.titles(lower))
@@ -100,6 +104,9 @@ class Repairer:
         rows = self._misspelled.rows_of(hash_strings(pc.utf8_lower(text.words)))[text.ids]
         places = np.flatnonzero(rows < len(self._misspelled))
         meant, old = self._meant.take(rows[places]), text.tokens.take(places)
-        is_upper, is_lower = pc.utf8_is_upper(old), pc.utf8_is_lower(pc.utf8_slice_codeunits(old, 0, 1))
+        is_upper, is_lower = (
+            pc.utf8_is_upper(old),
+            pc.utf8_is_lower(pc.utf8_slice_codeunits(old, 0, 1)),
+        )
         capitalised = pc.if_else(is_upper, pc.utf8_upper(meant), pc.utf8_capitalize(meant))
         return Rewrites(places, pc.if_else(is_lower, meant, capitalised))

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints, hash_strings, matrix_column, ranks_in_runs, whole
+from dat_spark._util.arrays import Ints, hash_strings, matrix_column, whole
 from dat_spark._util.hash_table import mix
-from dat_spark.adaptation.methods.repair.cases import CASES, LOWER, TITLE, CasedText, cases_of
+from dat_spark.adaptation.methods.repair.cases import CASES, LOWER, TITLE, CasedText
 from dat_spark.corpus.dataset import Dataset, summed
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 

@@ -26,9 +26,13 @@ from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.lm.model import END, START, UNKNOWN, LanguageModel
 
 CORRECTIONS = TABLE.append(pa.field("posterior", pa.float64()))
-ERRORS = pa.schema([("meant", pa.string()), ("written", pa.string()), ("probability", pa.float64())])
+ERRORS = pa.schema(
+    [("meant", pa.string()), ("written", pa.string()), ("probability", pa.float64())]
+)
 
-_CONTEXTS = pa.schema([("word", pa.string()), *((n, pa.int64()) for n in ("left", "right", "count"))])
+_CONTEXTS = pa.schema(
+    [("word", pa.string()), *((n, pa.int64()) for n in ("left", "right", "count"))]
+)
 _RANKS = pa.schema([("word", pa.string()), ("rank", pa.int64())])
 _SUMS = pa.schema([("pair", pa.int64()), ("sum", pa.int64())])
 _UNIT = 2.0**-16
@@ -63,14 +67,24 @@ def learn_spelling(
     known = known.sort_by([("count", "descending"), ("word", "ascending")])[:_MOST_KNOWN]
     step = partial(_contexts, target.share((source, language_model)))
     with target.map(step, _CONTEXTS).sum_by("word", "left", "right").cached() as contexts:
-        ranked = contexts.map(_ranks, _RANKS).sum_by("word").smallest(_MOST_UNKNOWN + 1, "rank", "word")
+        ranked = (
+            contexts.map(_ranks, _RANKS).sum_by("word").smallest(_MOST_UNKNOWN + 1, "rank", "word")
+        )
         # The first row, of the empty word, counts all tokens.
-        tokens, unknown, counts = -ranked["rank"][0].as_py(), whole(ranked["word"])[1:], -ranked["rank"].to_numpy()[1:]
+        tokens, unknown, counts = (
+            -ranked["rank"][0].as_py(),
+            whole(ranked["word"])[1:],
+            -ranked["rank"].to_numpy()[1:],
+        )
         pairs, errors = _candidates(unknown.to_pylist(), known["word"].to_pylist())
         spellings = pc.if_else(
-            language_model.ids_of(whole(known["word"])) == UNKNOWN, source.titles(whole(known["word"])), known["word"]
+            language_model.ids_of(whole(known["word"])) == UNKNOWN,
+            source.titles(whole(known["word"])),
+            known["word"],
         )
-        shared = contexts.share((Vocabulary(unknown), pairs, language_model.ids_of(spellings), language_model))
+        shared = contexts.share(
+            (Vocabulary(unknown), pairs, language_model.ids_of(spellings), language_model)
+        )
         sums = contexts.map(partial(_context_scores, shared), _SUMS).sum_by("pair").collect()
     if not errors:
         return {"table": CORRECTIONS.empty_table(), "errors": ERRORS.empty_table()}
@@ -83,8 +97,16 @@ def learn_spelling(
     first = _FIRST_RATE * _FURTHER_LETTER ** np.array(further)
     posteriors, rates = _em(pairs, counts, expected, _CONTEXT_WEIGHT * fit, as_new, chances, first)
 
-    owners, is_kept = np.repeat(np.arange(len(unknown)), np.diff(pairs.bounds)), posteriors >= _MIN_POSTERIOR
-    columns = [known["word"].take(pairs.known), unknown.take(owners), rates[pairs.errors], posteriors.round(3)]
+    owners, is_kept = (
+        np.repeat(np.arange(len(unknown)), np.diff(pairs.bounds)),
+        posteriors >= _MIN_POSTERIOR,
+    )
+    columns = [
+        known["word"].take(pairs.known),
+        unknown.take(owners),
+        rates[pairs.errors],
+        posteriors.round(3),
+    ]
     used = np.unique(pairs.errors[is_kept])
     found = pa.table([*zip(*errors, strict=True), rates], schema=ERRORS).take(used)
     return {
@@ -108,7 +130,9 @@ def _em(
     for _ in range(_ROUNDS):
         # A word is left out of its own error's rate, or any frequent name would prove itself one.
         others = np.maximum(totals[pairs.errors] - posteriors * uses, 0)
-        rates = (others + _PRIOR_CHANCES * first[pairs.errors]) / (chances[pairs.errors] + _PRIOR_CHANCES)
+        rates = (others + _PRIOR_CHANCES * first[pairs.errors]) / (
+            chances[pairs.errors] + _PRIOR_CHANCES
+        )
         means = expected[pairs.known] * rates
         log_odds = uses * np.log(means) - means - special.gammaln(uses + 1) + fit - as_new[owners]
         odds = np.exp(np.minimum(log_odds, 50))
@@ -142,11 +166,15 @@ def _context_scores(
     """How much likelier each candidate is between a word's neighbours than anywhere."""
     unknown, pairs, ids, language_model = shared()
     words = unknown.ids_of(batch["word"])
-    rows = np.repeat(np.arange(len(words)), np.where(words < 0, 0, np.diff(np.append(pairs.bounds, 0))[words]))
+    rows = np.repeat(
+        np.arange(len(words)), np.where(words < 0, 0, np.diff(np.append(pairs.bounds, 0))[words])
+    )
     numbers = pairs.bounds[words[rows]] + ranks_in_runs(rows)
     left, right, counts = (batch[name].to_numpy()[rows] for name in ("left", "right", "count"))
     candidates = ids[pairs.known[numbers]].astype(np.int64)
-    scores = language_model.association(left, candidates) + language_model.association(candidates, right)
+    scores = language_model.association(left, candidates) + language_model.association(
+        candidates, right
+    )
     sums = np.rint(scores * np.log(10) / _UNIT).astype(np.int64) * counts
     return summed(pa.table([numbers, sums], schema=_SUMS), "pair")
 

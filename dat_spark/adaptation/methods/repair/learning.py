@@ -1,0 +1,109 @@
+"""Learn a repair model: count the source, fit the channels to the target, then pool."""
+
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from dat_spark._util.progress import report
+from dat_spark.adaptation.methods.repair import findings, pooling, spelling
+from dat_spark.adaptation.methods.repair.boilerplate import BOILERPLATE, boilerplate_of
+from dat_spark.adaptation.methods.repair.case_channel import CaseChannel
+from dat_spark.adaptation.methods.repair.case_learning import learn_cases
+from dat_spark.adaptation.methods.repair.case_model import TARGET_WORDS, CaseModel
+from dat_spark.adaptation.methods.repair.cleaning import Cleaner
+from dat_spark.adaptation.methods.repair.constants import CURRENT
+from dat_spark.adaptation.methods.repair.letters import CaseClassifier
+from dat_spark.adaptation.methods.repair.own_source import own_source
+from dat_spark.adaptation.methods.repair.repairs import Repairer
+from dat_spark.adaptation.methods.repair.source_counts import counted
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.predict import changed_share, predict_each
+from dat_spark.adaptation.rewriter import Learned, Task
+from dat_spark.adaptation.sentences import Sentences
+from dat_spark.corpus.dataset import Dataset, Shared
+from dat_spark.corpus.encoded import Encoded
+from dat_spark.errors import InputError
+from dat_spark.lm.kneser_ney import train_language_model
+from dat_spark.lm.model import LanguageModel
+
+_SAMPLE_SENTENCES, _COMPARED_SENTENCES = 20_000, 200
+_UNVERIFIED = "no gain is verified without labels; measure it with evaluate or assess"
+
+
+def learn_repair(task: Task) -> Learned:
+    return with_pool(task, "repair", learn_channels(task))
+
+
+def learn_channels(task: Task) -> dict[str, pa.Table]:
+    """All tables but the pool's, which is left empty."""
+    if task.sources:
+        source = task.source.select("tokens")
+    else:
+        assert task.target is not None
+        source = own_source(task.target, task.tagger)
+    with source.cached() as rows:
+        return learn_target(source_tables(rows, task.language_model), task.target)
+
+
+def source_tables(source: Dataset, language_model: LanguageModel | None) -> dict[str, pa.Table]:
+    """A model that has seen no target."""
+    tables = counted(source)
+    if not len(tables["words"]):
+        raise InputError("the source corpus has no words")
+    report(f"Counted how the source cases {len(tables['words']):,} words")
+    return {
+        **tables,
+        **(language_model or train_language_model(source)).to_tables(),
+        "letters": CaseClassifier.fit(tables["words"]),
+        "constants": CURRENT.to_table(),
+        "styles": CaseChannel.first().to_table(),
+        "target_words": TARGET_WORDS.empty_table(),
+        "boilerplate": BOILERPLATE.empty_table(),
+        "table": spelling.CORRECTIONS.empty_table(),
+        "errors": spelling.ERRORS.empty_table(),
+        "pool": pooling.POOL.empty_table(),
+    }
+
+
+def learn_target(tables: dict[str, pa.Table], target: Dataset | None) -> dict[str, pa.Table]:
+    if target is None:
+        return tables
+    source, sample = (
+        CaseModel(tables, CURRENT),
+        Encoded.of(target.sample(_SAMPLE_SENTENCES)["tokens"]),
+    )
+    boilerplate = boilerplate_of(sample, source)
+    cleaned = target.map(partial(_cleaned, target.share((source, boilerplate))), target.schema)
+    with cleaned.cached() as rows:
+        corrections = spelling.learn_spelling(
+            rows, tables["words"], source, LanguageModel.from_tables(tables)
+        )
+        report(f"Learned {len(corrections['table']):,} corrections of spelling")
+        return (
+            tables | corrections | learn_cases(rows, tables, CURRENT) | {"boilerplate": boilerplate}
+        )
+
+
+def with_pool(task: Task, rewriter: str, tables: dict[str, pa.Table]) -> Learned:
+    """Pool the frozen model's answers, and say what was found."""
+    if task.target_text is None:
+        return Learned(rewriter, tables, {"unverified": _UNVERIFIED})
+    sample = task.target_text.sample(_SAMPLE_SENTENCES)
+    shares = findings.shares_of(findings.faults_of(Repairer(tables), Encoded.of(sample["tokens"])))
+    facts: dict[str, Any] = {"found": findings.described(shares), "faults": shares}
+    if task.tagger is not None:
+        report("Pooling the frozen model's answers over the target")
+        model = Model(rewriter, task.settings, tables, None, {}, id=rewriter)
+        tables = tables | {"pool": pooling.pooled_over(model, task.target_text, task.tagger)}
+        model = Model(rewriter, task.settings, tables, None, {}, id=rewriter)
+        before, after = predict_each(
+            [None, model], Sentences(sample[:_COMPARED_SENTENCES]), task.tagger
+        )
+        facts["pooled_phrases"] = len(tables["pool"]["phrase"].unique())
+        facts["changed_answers_share"] = changed_share(before, after)
+    return Learned(rewriter, tables, facts | {"unverified": _UNVERIFIED})
+
+
+def _cleaned(shared: Shared[tuple[CaseModel, pa.Table]], batch: pa.Table) -> pa.Table:
+    return pa.table({"tokens": Cleaner(*shared())(Encoded.of(batch["tokens"]))[0].sentences})

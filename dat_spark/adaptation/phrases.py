@@ -1,0 +1,47 @@
+"""Find known phrases in a batch, however their letters were split into tokens."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dat_spark._util.arrays import Ints, hash_strings
+from dat_spark._util.hash_table import Keys
+from dat_spark.corpus.encoded import Encoded
+
+
+class Matches(NamedTuple):
+    """Phrase `rows[i]` is the tokens `starts[i]:ends[i]` of sentence `sentences[i]`."""
+
+    sentences: Ints
+    starts: Ints
+    ends: Ints
+    rows: Ints
+
+
+class Phrases:
+    """A phrase is the keys of its tokens, joined by `separator`."""
+
+    def __init__(self, phrases: pa.Array, longest: int, separator: str) -> None:
+        self._keys, self._longest, self._separator = Keys(hash_strings(phrases)), longest, separator
+
+    def find(self, batch: Encoded, keys: pa.Array) -> Matches:
+        """`keys` has one for each word. A phrase neither starts nor ends with an empty one."""
+        is_filled = (np.array(pc.binary_length(keys)) > 0)[batch.ids]
+        limits = np.repeat(batch.offsets[1:], batch.lengths)
+        starts = np.flatnonzero(is_filled)
+        joined, parts = keys.take(batch.ids[starts]), [np.empty((3, 0), np.int64)]
+        for length in range(1, self._longest + 1 if len(self._keys) else 0):
+            rows = self._keys.rows_of(hash_strings(joined))
+            is_found = (rows < len(self._keys)) & is_filled[starts + length - 1]
+            parts.append(np.array([starts, starts + length, rows])[:, is_found])
+            goes_on = starts + length < limits[starts]
+            starts = starts[goes_on]
+            following = keys.take(batch.ids[starts + length])
+            joined = pc.binary_join_element_wise(joined.filter(goes_on), following, self._separator)
+        starts, ends, rows = np.concatenate(parts, axis=1)
+        sentences = batch.sentences_of(starts)
+        return Matches(
+            sentences, starts - batch.offsets[sentences], ends - batch.offsets[sentences], rows
+        )
