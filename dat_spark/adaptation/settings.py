@@ -8,8 +8,9 @@ from dat_spark.adaptation.method import MethodSettings
 from dat_spark.adaptation.methods import METHODS
 from dat_spark.errors import ConfigError
 
-# A class must come before those that it extends.
-_OF_METHODS = sorted((m.settings for m in METHODS.values()), key=lambda own: -len(own.__mro__))
+_DECLARED = list(dict.fromkeys(method.settings for method in METHODS.values()))
+# One that another extends comes with that one.
+_OF_METHODS = [own for own in _DECLARED if sum(issubclass(other, own) for other in _DECLARED) == 1]
 
 
 def methods_with(setting: str) -> list[str]:

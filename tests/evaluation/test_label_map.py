@@ -45,7 +45,7 @@ def test_types_that_the_gold_lacks_are_reported_apart():
 def test_only_the_named_types_are_scored():
     result = dat_spark.evaluate(None, GOLD, SPACY, label_map="person=PER", types=["per"])
     assert (result.after.f1, result.after.support) == (100, 1)
-    with pytest.raises(ConfigError, match="ORG.*LOC, PER"):
+    with pytest.raises(ConfigError, match=r"ORG.*LOC, PER"):
         dat_spark.evaluate(None, GOLD, SPACY, types="ORG")
 
 
@@ -54,7 +54,7 @@ def test_no_shared_type_is_an_error_with_both_sets(model):
         dat_spark.evaluate(None, GOLD, SPACY)
     with pytest.raises(InputError, match="share no type"):
         dat_spark.compare({"one": model}, GOLD, SPACY)
-    with pytest.warns(DatSparkWarning, match="never gives PER.*PERSON"):
+    with pytest.warns(DatSparkWarning, match=r"never gives PER.*PERSON"):
         dat_spark.evaluate(None, GOLD, SPACY, label_map=["GPE=LOC"])
 
 

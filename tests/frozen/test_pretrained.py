@@ -139,5 +139,5 @@ def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monk
     monkeypatch.setattr("dat_spark.frozen.quantisation._LARGEST_WEIGHT", 1)
     next(tmp_path.rglob("int8.onnx")).unlink()
     dat_spark.frozen.adapter._loaded.cache_clear()
-    with pytest.raises(ModelError, match="in int8, .* use onnx:"):
+    with pytest.raises(ModelError, match=r"in int8, .* use onnx:"):
         load_tagger(f"onnx-int8:{small_transformer}").check(sentences * 20)

@@ -8,7 +8,8 @@ its unknown words are summed by context, and each context is scored by the sourc
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 import numpy as np
@@ -216,11 +217,15 @@ def _gapped(word: str) -> Iterator[str]:
 
 def _error(meant: str, written: str) -> tuple[str, str] | None:
     """None for what is likelier another form of the word: letters added or lost at its end."""
-    start = len(commonprefix([meant, written]))
-    end = len(commonprefix([meant[start:][::-1], written[start:][::-1]]))
+    start = _shared_start(meant, written)
+    end = _shared_start(meant[start:][::-1], written[start:][::-1])
     old, new = meant[start : len(meant) - end], written[start : len(written) - end]
     is_ending = end == 0 and (not old or not new or len(old + new) > 2) and old != new[::-1]
     return None if is_ending or abs(len(old) - len(new)) > 1 else (old, new)
+
+
+def _shared_start(first: str, second: str) -> int:
+    return sum(takewhile(bool, map(eq, first, second)))
 
 
 def _chances(errors: list[tuple[str, str]], known: list[str], expected: Floats) -> Floats:
