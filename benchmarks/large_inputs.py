@@ -52,11 +52,16 @@ def write_wet(folder: Path) -> Path:
             text = "\n".join(" ".join(part.split()) for part in file.read().split("\n\n"))
         with (folder / f"{number % _WET_FILES}.warc.wet.gz").open("ab") as archive:
             for start in range(0, len(text), _PAGE_CHARACTERS):
-                page = text[start : start + _PAGE_CHARACTERS].encode()
-                head = (
-                    "WARC/1.0\r\nWARC-Type: conversion\r\n"
-                    f"WARC-Record-ID: <urn:{number}-{start}>\r\n"
-                    f"Content-Type: text/plain\r\nContent-Length: {len(page)}\r\n\r\n"
+                archive.write(
+                    wet_record(f"{number}-{start}", text[start : start + _PAGE_CHARACTERS])
                 )
-                archive.write(gzip.compress(head.encode() + page + b"\r\n\r\n", 3))
     return folder
+
+
+def wet_record(id: str, text: str) -> bytes:
+    page = text.encode()
+    head = (
+        f"WARC/1.0\r\nWARC-Type: conversion\r\nWARC-Record-ID: <urn:{id}>\r\n"
+        f"Content-Type: text/plain\r\nContent-Length: {len(page)}\r\n\r\n"
+    )
+    return gzip.compress(head.encode() + page + b"\r\n\r\n", 3)

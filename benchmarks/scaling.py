@@ -1,6 +1,8 @@
 """Time and memory on ten times the input, and speed on two cores against one.
 
-python benchmarks/scaling.py [size] [cores]
+python benchmarks/scaling.py [learn] [translate] [tag] [stream] [cores]
+
+`tag` runs the built-in CRF.
 """
 
 import sys
@@ -10,14 +12,20 @@ from pathlib import Path
 from harness import CORPORA, DAT_SPARK, measured, print_table
 from large_inputs import write_copies
 
+import dat_spark
+from dat_spark.frozen.crf import Crf
+
 SOURCE = CORPORA / "genes/mouse/a.conll"
 SIZES = (1, 10)
 
 
 def main(parts: list[str], folder: Path) -> None:
     small, large = (write_copies(folder / str(n), n, new_words=True) for n in SIZES)
+    on_spark = "--master=local[*]"
     learn = [*DAT_SPARK, "learn", "--no-tracking", "--overwrite", "--source", SOURCE]
     translate = [*DAT_SPARK, "translate", "--no-tracking", "--overwrite", "--model=model"]
+    tag = [*DAT_SPARK, "tag", "--no-tracking", "--overwrite", "--model=model", "--tagger=crf"]
+    Crf.train(dat_spark.read(SOURCE)).save(folder / "crf")
     stream = [*DAT_SPARK, "stream", "--no-tracking", "--once", "--model=model", "--checkpoint=c"]
     measured(
         [*learn, "--target", SOURCE.parents[1] / "human/a.conll", "--model=model", "--in-process"],
@@ -25,14 +33,16 @@ def main(parts: list[str], folder: Path) -> None:
     )
     measured([*translate, "--input", SOURCE, "--output=out", "--in-process"], folder)
     commands = {
-        "learn": lambda path: [*learn, "--target", path, "--model=learned"],
-        "translate": lambda path: [*translate, "--input", path, "--output=out"],
+        "learn": lambda path: [*learn, "--target", path, "--model=learned", on_spark],
+        "translate": lambda path: [*translate, "--input", path, "--output=out", on_spark],
+        "tag": lambda path: [*tag, "--input", path, "--output=tagged", on_spark],
         "stream": lambda path: [*stream, "--input", path, f"--output=stream-{path.name}"],
     }
 
     def growth(name: str) -> list[object]:
         few, many = (measured(commands[name](path), folder, True) for path in (small, large))
-        times = [few.seconds, many.seconds, many.seconds / few.seconds]
+        times = [few.processor_seconds, many.processor_seconds]
+        times.append(times[1] / times[0])
         return [
             name,
             *times,
@@ -41,9 +51,17 @@ def main(parts: list[str], folder: Path) -> None:
             many.megabytes / few.megabytes,
         ]
 
-    if "size" in parts:
-        header = ["Job", "1x, s", "10x, s", "Ratio", "1x, MB", "10x, MB", "Ratio"]
-        print_table("97,705 sentences, and ten times as many", header, map(growth, commands))
+    if jobs := [part for part in parts if part in commands]:
+        header = [
+            "Job",
+            "1x, processor s",
+            "10x, processor s",
+            "Ratio",
+            "1x, MB",
+            "10x, MB",
+            "Ratio",
+        ]
+        print_table("97,705 sentences, and ten times as many", header, map(growth, jobs))
     if "cores" in parts:
         # Start-up is what the same command takes on next to no input. It varies by seconds, so the
         # work must take much longer.
@@ -69,4 +87,4 @@ def main(parts: list[str], folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1:] or ["size", "cores"], Path(scratch))
+        main(sys.argv[1:] or ["learn", "translate", "tag", "stream", "cores"], Path(scratch))
