@@ -2,7 +2,7 @@
 
 python benchmarks/scaling.py [learn] [translate] [tag] [stream] [cores]
 
-`tag` runs the built-in CRF.
+`tag` runs a rule as its frozen model, so that no large network hides the growth of our own memory.
 """
 
 import sys
@@ -12,10 +12,8 @@ from pathlib import Path
 from harness import CORPORA, DAT_SPARK, measured, print_table
 from large_inputs import write_copies
 
-import dat_spark
-from dat_spark.frozen.crf import Crf
-
 SOURCE = CORPORA / "genes/mouse/a.conll"
+RULE = "f = lambda batch: [['B-X' if w.isupper() else 'O' for w in words] for words in batch]"
 SIZES = (1, 10)
 
 
@@ -24,8 +22,8 @@ def main(parts: list[str], folder: Path) -> None:
     on_spark = "--master=local[*]"
     learn = [*DAT_SPARK, "learn", "--no-tracking", "--overwrite", "--source", SOURCE]
     translate = [*DAT_SPARK, "translate", "--no-tracking", "--overwrite", "--model=model"]
-    tag = [*DAT_SPARK, "tag", "--no-tracking", "--overwrite", "--model=model", "--tagger=crf"]
-    Crf.train(dat_spark.read(SOURCE)).save(folder / "crf")
+    tag = [*DAT_SPARK, "tag", "--no-tracking", "--overwrite", "--model=model", "--tagger=r.py:f"]
+    (folder / "r.py").write_text(RULE)
     stream = [*DAT_SPARK, "stream", "--no-tracking", "--once", "--model=model", "--checkpoint=c"]
     measured(
         [*learn, "--target", SOURCE.parents[1] / "human/a.conll", "--model=model", "--in-process"],
