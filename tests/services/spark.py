@@ -12,7 +12,9 @@ import pyspark
 from tests.services.processes import HOST, free_ports, running
 
 SPARK_HOME = Path(pyspark.__file__).parent
-VARIABLES = {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": HOST, "SPARK_SCALA_VERSION": "2.13"}
+SCALA = "2.12" if pyspark.__version__.startswith("3.") else "2.13"
+VARIABLES = {"SPARK_HOME": str(SPARK_HOME), "SPARK_LOCAL_IP": HOST, "SPARK_SCALA_VERSION": SCALA}
+VARIABLES["PYTHONPATH"] = ""  # It might lead an executor to the checkout.
 
 
 class Cluster(NamedTuple):
@@ -27,7 +29,9 @@ def python_without_us(folder):
     (packages,) = folder.glob("lib/python*/site-packages")
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     python = folder / "bin/python"
-    tried = subprocess.run([python, "-c", "import dat_spark"], cwd=folder, capture_output=True)
+    tried = subprocess.run(
+        [python, "-c", "import dat_spark"], cwd=folder, capture_output=True, env={}
+    )
     assert b"ModuleNotFoundError" in tried.stderr
     return str(python)
 

@@ -161,7 +161,7 @@ def test_the_docs_packed_environment(cluster, model_path, tmp_path):
         (tmp_path / f"data/landing/{name}.jsonl").write_text(json_lines(name))
     path = [servers.SPARK_HOME / "bin", Path(sys.executable).parent, os.environ["PATH"]]
     given = {"MASTER": cluster.master, "SPARK": pyspark.__version__, "DATA": f"{tmp_path}/data"}
-    given |= {"PATH": os.pathsep.join(map(str, path)), "PYTHONPATH": "", **servers.VARIABLES}
+    given |= {"PATH": os.pathsep.join(map(str, path)), **servers.VARIABLES}
     with running(["bash", "-e", "-c", commands], tmp_path / "log", **given) as shell:
         assert shell.wait() == 0, (tmp_path / "log").read_text()[-3000:]
     assert column_of(Location.of(tmp_path / "data/crawl/sentences"), "document_id") == list("abc")
