@@ -32,13 +32,15 @@ def yardstick() -> ModuleType:
     return importlib.import_module("frozen_crf")
 
 
-def best_time(work: Callable[[], object], runs: int = 3) -> float:
+def best_time(
+    work: Callable[[], object], runs: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """Seconds, after one run that warms up."""
     times = []
     for _ in range(1 + runs):
-        started = time.perf_counter()
+        started = clock()
         work()
-        times.append(time.perf_counter() - started)
+        times.append(clock() - started)
     return min(times[1:])
 
 

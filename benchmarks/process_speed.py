@@ -2,8 +2,9 @@
 
 taskset -c 0 python benchmarks/process_speed.py
 
-Times are sums over the six gene pairs, each the best of three after a warm-up; the yardstick's are
-of one run. Memory is the peak of a new process that does the job once on mouse to human.
+Times are the processor's, summed over the six gene pairs. Each is the best of three after a
+warm-up, but the yardstick's are of one run. Memory is the peak of a new process that does the job
+once on mouse to human.
 """
 
 import sys
@@ -41,9 +42,12 @@ _ONE_JOB = """if True:
 """
 
 
+best = partial(best_time, clock=time.process_time)
+
+
 def once(work):
-    started = time.perf_counter()
-    return work(), time.perf_counter() - started
+    started = time.process_time()
+    return work(), time.process_time() - started
 
 
 def main() -> None:
@@ -65,14 +69,14 @@ def main() -> None:
         seconds["yardstick translate"] += once(partial(list, map(crf.tag, sentences)))[1]
         for name, settings in METHODS.items():
             learn = partial(dat_spark.learn, corpora[source], corpora[target], **settings)
-            seconds[f"{name} learn"] += best_time(learn, 3 if name == "paper" else 1)
+            seconds[f"{name} learn"] += best(learn, 3 if name == "paper" else 1)
             model = learn()
-            seconds[f"{name} translate"] += best_time(partial(model.translate, array))
+            seconds[f"{name} translate"] += best(partial(model.translate, array))
         arpa = Path(folder.name, "lm.arpa")
         write_arpa(model.language_model, arpa, overwrite=True)
         score, lines = kenlm.Model(str(arpa), quiet).score, list(map(" ".join, sentences))
-        seconds["kenlm"] += best_time(lambda: list(map(score, lines)))  # noqa: B023
-        seconds["ours"] += best_time(partial(model.language_model.score, array))
+        seconds["kenlm"] += best(lambda: list(map(score, lines)))  # noqa: B023
+        seconds["ours"] += best(partial(model.language_model.score, array))
 
     def row(system: str, step: str) -> list[object]:
         job = f"{system} {step}"
