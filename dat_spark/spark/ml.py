@@ -203,9 +203,9 @@ def _translate(model: Shared[Model], role: str, values: pa.Array) -> pa.Array:
 
 
 def _tag(model: Shared[Model], tagger: Shared[Tagger], role: str, values: pa.Array) -> pa.Array:
-    given, nothing = values.to_pylist(), [None] * len(values)
+    given, nothing = values.to_pylist(), list[Any]([None] * len(values))
     tokens, texts = (given, nothing) if role == "tokens" else (nothing, given)
-    rows = tagged_rows(model(), tagger(), tokens, list(texts))
+    rows = tagged_rows(model(), tagger(), tokens, texts)
     return pa.array(map(json.dumps, rows.to_pylist()), pa.string())
 
 

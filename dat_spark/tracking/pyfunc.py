@@ -90,7 +90,7 @@ def _signature(tags: bool) -> "ModelSignature":
     if tags:
         from dat_spark.adaptation.serving_entities import TAGGED
 
-        inputs.append(ColSpec(AnyType(), "id", required=False))
+        inputs.append(ColSpec(AnyType(), "id", required=False))  # type: ignore[no-untyped-call]
         outputs.append(ColSpec("string", "id"))
         outputs += [ColSpec(_mlflow_type(field.type), field.name) for field in TAGGED]
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))

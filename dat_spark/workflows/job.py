@@ -245,7 +245,7 @@ class Job:
         elif output.needs_spark:
             self.options, self.in_process = replace(self.options, in_process=False), False
             self.expect(delta=[path] if output.format == "delta" else False)
-        return replace(output, check_audit=self._rejects and self._rejects.settle)
+        return replace(output, check_audit=self._rejects.settle if self._rejects else None)
 
     def _log_new(self, run: Run, values: Mapping[str, Any]) -> None:
         new = {n: v for n, v in values.items() if v not in (None, ()) and n not in self._logged}
