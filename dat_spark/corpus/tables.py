@@ -57,11 +57,6 @@ class TableColumns:
         )
 
 
-def chosen_columns(schema: pa.Schema, options: ReadOptions) -> str:
-    """Which columns of a table are read, in words for a job's summary."""
-    return TableColumns.of(schema, options).layout.chosen
-
-
 def sentences_of(
     rows: pa.Table, name: str, first: int, options: ReadOptions, tally: Tally
 ) -> pa.Table:

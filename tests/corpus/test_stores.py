@@ -33,10 +33,13 @@ def test_any_store_is_read_alike(store, pattern):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    ("name", "failing"), [*((name, "GET") for name in FILES), ("day=2/c.wet", "HEAD")]
+)
 @pytest.mark.parametrize("failures", [4, 10_000])
 def test_a_busy_store_is_never_taken_for_bad_data(
     name,
+    failing,
     failures,
     s3_variables,
     program,
@@ -49,7 +52,7 @@ def test_a_busy_store_is_never_taken_for_bad_data(
     folder, requests = fill(Location.of("s3://bucket/busy")), count()
 
     def fails(method, path):
-        return method == "GET" and path.endswith(name[-5:]) and next(requests) < failures
+        return method == failing and path.endswith(name[-5:]) and next(requests) < failures
 
     with failing_proxy(s3_variables["AWS_ENDPOINT_URL"], fails) as endpoint:
         done = program(
