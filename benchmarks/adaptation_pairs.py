@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import pyarrow as pa
 from harness import CORPORA, yardstick
@@ -17,6 +17,14 @@ Sentences = list[list[str]]
 
 GENES = [f"genes/{name}" for name in ("mouse", "bacteria", "human")]
 DISEASES = [f"diseases/{name}" for name in ("genetics", "toxicology")]
+TERMS = {
+    task: [f"terms/{task}/{name}" for name in names]
+    for task, names in {
+        "chemicals": ("toxicology", "cancer"),
+        "cells": ("cancer", "mouse"),
+        "organisms": ("bacteria", "cancer"),
+    }.items()
+}
 TAGGED = [("pos/ptb/web", "pos/ptb/biomedical"), ("pos/upos/web", "pos/upos/tweets")]
 NAMES = {
     "wikigold": "names/wikigold.conll.txt",
@@ -63,6 +71,11 @@ def frozen(sources: tuple[str, ...]):
     return yardstick().FrozenCrf(zipped(*rows.to_pydict().values()))
 
 
+@lru_cache(maxsize=500_000)
+def _labels(sources: tuple[str, ...], words: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(frozen(sources).tag(list(words)))
+
+
 @dataclass(frozen=True)
 class Result:
     score: float
@@ -84,7 +97,9 @@ class Pair:
     target: str
 
     def __str__(self) -> str:
-        short = [re.sub(r"^(genes|diseases|pos)/|/a$", "", n) for n in (*self.sources, self.target)]
+        short = [
+            re.sub(r"^(genes|diseases|pos|terms)/|/a$", "", n) for n in (*self.sources, self.target)
+        ]
         return f"{' + '.join(short[:-1])} to {short[-1]}"
 
     @cached_property
@@ -104,7 +119,7 @@ class Pair:
         return self.score(self.before)
 
     def tagger(self, sentences: Sentences) -> Sentences:
-        return list(map(frozen(self.sources).tag, sentences))
+        return [list(_labels(self.sources, tuple(words))) for words in sentences]
 
     def score(self, predicted: Sentences) -> float:
         return yardstick().score(zipped(self.words, self.gold), predicted)

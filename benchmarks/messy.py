@@ -35,7 +35,9 @@ from dat_spark.frozen.calling import answers_from, labels_from
 Rows = Iterator[list[object]]
 
 
-def row(title: str, labels_of: Callable[[str], list[list[str]]], part: str = "whole") -> list[object]:
+def row(
+    title: str, labels_of: Callable[[str], list[list[str]]], part: str = "whole"
+) -> list[object]:
     scores = [f1(name, labels_of(name), part) for name in GOLD]
     return [title, *(f"{score:.1f}" for score in [*scores, fmean(scores)])]
 
@@ -71,7 +73,9 @@ def joint(tagger: CachedTagger) -> Rows:
 
 
 def no_source(tagger: CachedTagger) -> Rows:
-    yield row("no source", lambda n: tagged(dat_spark.learn(None, TEXT[n], tagger=tagger), n, tagger))
+    yield row(
+        "no source", lambda n: tagged(dat_spark.learn(None, TEXT[n], tagger=tagger), n, tagger)
+    )
 
 
 def peers(tagger: CachedTagger) -> Rows:
@@ -84,7 +88,9 @@ def peers(tagger: CachedTagger) -> Rows:
 def ablation(tagger: CachedTagger) -> Rows:
     def valid(name: str) -> list[list[str]]:
         answers = answers_from(tagger, WORDS[name])
-        return [bio_labels(decoded(a.probabilities, CURRENT.threshold), len(a.labels)) for a in answers]
+        return [
+            bio_labels(decoded(a.probabilities, CURRENT.threshold), len(a.labels)) for a in answers
+        ]
 
     def changed(**constants: float) -> Callable[[str], list[list[str]]]:
         table = replace(CURRENT, **constants).to_table()

@@ -44,5 +44,7 @@ def _corrected(word: str) -> str:
 @cache
 def _dictionary() -> SymSpell:
     dictionary = SymSpell(max_dictionary_edit_distance=1)
-    dictionary.load_dictionary(str(files("symspellpy") / "frequency_dictionary_en_82_765.txt"), 0, 1)
+    dictionary.load_dictionary(
+        str(files("symspellpy") / "frequency_dictionary_en_82_765.txt"), 0, 1
+    )
     return dictionary

@@ -9,6 +9,7 @@ from dat_spark.errors import DatSparkError as DatSparkError
 if TYPE_CHECKING:
     from dat_spark.adaptation.model import Model as Model
     from dat_spark.corpus.reading import read as read
+    from dat_spark.workflows.assess import assess as assess
     from dat_spark.workflows.compare import compare as compare
     from dat_spark.workflows.control import control as control
     from dat_spark.workflows.divergence import measure_divergence as measure_divergence
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from dat_spark.workflows.models import load as load
     from dat_spark.workflows.registry import register as register
     from dat_spark.workflows.registry import rollback as rollback
+    from dat_spark.workflows.review import review as review
     from dat_spark.workflows.stream import stream as stream
     from dat_spark.workflows.tag import tag as tag
     from dat_spark.workflows.translate import translate as translate
@@ -36,6 +38,8 @@ __version__ = "0.1.0"
 # Imported on first use, so that the command line answers at once.
 _HOMES = {
     "Model": "dat_spark.adaptation.model",
+    "assess": "dat_spark.workflows.assess",
+    "review": "dat_spark.workflows.review",
     "compare": "dat_spark.workflows.compare",
     "control": "dat_spark.workflows.control",
     "evaluate": "dat_spark.workflows.evaluate",

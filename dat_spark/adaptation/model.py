@@ -1,6 +1,7 @@
 """A learned translation: what `learn` returns, `save` stores and every job applies."""
 
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pkgutil import resolve_name
@@ -14,6 +15,9 @@ from dat_spark.adaptation.combination import Decision
 from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
 from dat_spark.adaptation.methods import METHOD_OF_REWRITER
+from dat_spark.adaptation.review.applying import Answers, Reviewed
+from dat_spark.adaptation.review.generalising import fitted_weights
+from dat_spark.adaptation.review.sheet import ANSWERS, read_answers
 from dat_spark.adaptation.rewriter import Rewriter
 from dat_spark.adaptation.sentences import needed_columns
 from dat_spark.adaptation.settings import Settings
@@ -21,7 +25,7 @@ from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import WORDS
-from dat_spark.errors import ConfigError, InputError, ModelError
+from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
 from dat_spark.frozen.protocol import Tagger
 from dat_spark.io.atomic import PathLike
 from dat_spark.io.stored import Format, content_id
@@ -32,7 +36,7 @@ FORMAT = Format("translation model", 2)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """Rewrites target text into the source's words, one token for one token."""
+    """Rewrites target text so that a frozen model understands it, and weighs its answers."""
 
     kind: str
     settings: Settings
@@ -77,6 +81,37 @@ class Model:
         warn_if_split(control, self.tokenisation)
         return self.with_tables(control=control if len(control) else None)
 
+    @property
+    def answers(self) -> pa.Table:
+        """A reviewer's answers: `phrase`, `suggested` and `answer`. `reviewed` takes them too."""
+        return self.tables.get("answers", ANSWERS.empty_table())
+
+    def reviewed(self, sheet: Any, types: Collection[str] = (), encoding: str = "utf-8") -> Self:
+        """A copy that holds the answers of a filled review sheet, and has learned from them.
+
+        Args:
+            sheet: The table from `review`, as Arrow or pandas, or its CSV or xlsx file. Blank
+                answers are skipped, and an answer replaces the model's own for that phrase.
+            types: Further types that an answer may name.
+            encoding: Of a CSV file.
+
+        Example:
+            >>> model = model.reviewed("questions.xlsx")  # doctest: +SKIP
+        """
+        known = {
+            *types,
+            *self.rewriter_type.types_in(self.tables),
+            *self.answers["answer"].to_pylist(),
+        }
+        rows = [*self.answers.to_pylist(), *read_answers(sheet, known, encoding).to_pylist()]
+        latest = {tuple(row["phrase"]): row for row in rows}
+        rows = [latest[phrase] for phrase in sorted(latest)]
+        if not rows:
+            warnings.warn("the sheet has no answers", DatSparkWarning, stacklevel=2)
+            return self
+        answers = pa.Table.from_pylist(rows, ANSWERS)
+        return self.with_tables(answers=answers, answer_weights=fitted_weights(rows))
+
     def with_tables(self, **tables: pa.Table | None) -> Self:
         """A copy with these tables in place of its own. None takes one away."""
         merged = {name: t for name, t in (self.tables | tables).items() if t is not None}
@@ -101,12 +136,24 @@ class Model:
     @cached_property
     def rewriter(self) -> Rewriter | Controlled:
         learned = self.rewriter_type(self.tables, self.settings)
+        # A repair of spelling or case is right or wrong whatever the phrase turns out to be.
+        if self._reviewer and not learned.changes_tokens:
+            learned = Reviewed(learned, self._reviewer, self.tables)
         return Controlled(learned, self.control) if len(self.control) else learned
 
     @cached_property
     def decision(self) -> Decision | None:
         """How `predict` weighs the frozen model's answers, or None if it takes them as they are."""
-        return self.rewriter.decision
+        learned = self.rewriter.decision
+        if self._reviewer is None:
+            return learned
+        is_refused = self.rewriter.abstains and learned is not None
+        own = Decision() if learned is None or is_refused else learned
+        return replace(own, steps={**own.steps, "review": self._reviewer})
+
+    @cached_property
+    def _reviewer(self) -> Answers | None:
+        return Answers(self.tables) if len(self.answers) else None
 
     @overload
     def translate(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]: ...

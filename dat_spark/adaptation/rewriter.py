@@ -74,6 +74,8 @@ class Rewriter(ABC):
     decision: Decision | None = None
     # Whether its views split, join or drop tokens. Jobs then add the last view as `repaired_text`.
     changes_tokens = False
+    # Whether a reviewer has refused so many of its rewrites that it makes no others.
+    abstains = False
 
     @abstractmethod
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None: ...
@@ -85,6 +87,11 @@ class Rewriter(ABC):
     @abstractmethod
     def explain(self, sentence: Encoded, top: int) -> pa.Table:
         """Up to `top` rows of `CANDIDATES` for each token of one sentence."""
+
+    @classmethod
+    def types_in(cls, tables: Mapping[str, pa.Table]) -> list[str]:
+        """The entity types that a model has met, against which a reviewer's answers are checked."""
+        return []
 
     def views(self, batch: Encoded) -> list[View]:
         """What the frozen model is shown, from the least rewritten to the most."""

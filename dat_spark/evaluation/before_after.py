@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Self
 
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.review.sheet import marked
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.labels import Span
 from dat_spark.errors import InputError
@@ -68,7 +69,10 @@ class Evaluation:
 
         def gained(first: list[set[Span]], second: list[set[Span]]) -> list[Example]:
             each = (
-                Example(span.type, marked(words, *span[:2]), marked(rewritten, *span[:2]))
+                Example(
+                    span.type,
+                    *(marked(own, *span[:2], _CONTEXT_WORDS) for own in (words, rewritten)),
+                )
                 for words, rewritten, right, had, has in zip(
                     tokens, translation, scorer.gold, first, second, strict=True
                 )
@@ -89,8 +93,3 @@ class Evaluation:
             gained(found_after, found_before),
             scorer.unscored(after),
         )
-
-
-def marked(words: list[str], start: int, end: int) -> str:
-    left, right = words[max(start - _CONTEXT_WORDS, 0) : start], words[end : end + _CONTEXT_WORDS]
-    return " ".join([*left, f"[{' '.join(words[start:end])}]", *right])

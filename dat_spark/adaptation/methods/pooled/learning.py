@@ -1,20 +1,30 @@
 """Learn a pooled model: fit on a bounded sample of the source, then pass over the target once."""
 
+import pyarrow as pa
+
+from dat_spark._util.arrays import whole
 from dat_spark._util.progress import report
 from dat_spark.adaptation.methods.pooled import casing, stand_ins
 from dat_spark.adaptation.methods.pooled.constants import CURRENT
 from dat_spark.adaptation.methods.pooled.context_classifier import ContextClassifier
 from dat_spark.adaptation.methods.pooled.contexts import SourceSimilarity
 from dat_spark.adaptation.methods.pooled.design import Design
+from dat_spark.adaptation.methods.pooled.examples import Examples
+from dat_spark.adaptation.methods.pooled.forms import forms_of
 from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.adaptation.methods.pooled.lexicon import SourceCounts, empty_lexicon, lexicon_of
+from dat_spark.adaptation.methods.pooled.phrase_statistics import phrase_table
+from dat_spark.adaptation.methods.pooled.rewriter import PooledRewriter
+from dat_spark.adaptation.methods.pooled.shapes import shape_table
 from dat_spark.adaptation.methods.pooled.source import labelled, sampled_in_order
 from dat_spark.adaptation.methods.pooled.span_tagger import SpanTagger
+from dat_spark.adaptation.methods.pooled.stacking import stacking_table
 from dat_spark.adaptation.methods.pooled.table import word_pairs
 from dat_spark.adaptation.methods.pooled.tagger_checks import checked_with_tagger
 from dat_spark.adaptation.methods.pooled.thresholds import form_variety_of
 from dat_spark.adaptation.pivots import count_words
 from dat_spark.adaptation.rewriter import Learned, Task
+from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.errors import InputError
@@ -24,6 +34,8 @@ from dat_spark.lm.kneser_ney import train_language_model
 _SOURCE_SENTENCES = 30_000
 # The case of a target is judged by its start.
 _SAMPLE_SENTENCES = 2_000
+# So is how it uses whole phrases. One that is missing there is judged by its sentence.
+_PHRASE_SENTENCES = 10_000
 
 
 def learn_pooled(task: Task) -> Learned:
@@ -83,10 +95,28 @@ def learn_pooled(task: Task) -> Learned:
             rows = LocalDataset.of(sample) if task.target is None else task.target
             shown = rows.select("tokens").sample(task.settings.tagger_sentences)
             tables |= checked_with_tagger(tables, shown, task.tagger, task.settings)
+    has_stand_ins = len(tables["stand_ins"]) > 0 and not design.folds_case
+    if design.finds == "names" and has_stand_ins and task.target is not None:
+        tables |= stacking_tables(tables, examples, task.target, task.settings)
     tables["table"] = word_pairs(tables)
     facts = {"finds": design.finds, "pivots": known.pivots.num_rows, "pooled_words": len(lexicon)}
     report(f"Pooled the evidence for {len(lexicon):,} words", pooled_words=len(lexicon))
     return Learned("pooled", tables, facts)
+
+
+def stacking_tables(
+    tables: dict[str, pa.Table], examples: Examples, target: Dataset, settings: Settings
+) -> dict[str, pa.Table]:
+    """What `predict` needs to weigh the span tagger against the frozen model."""
+    rewriter, lexicon = PooledRewriter(tables, settings), tables["lexicon"]
+    sample = Encoded.of(target.head(_PHRASE_SENTENCES)["tokens"])
+    statistics = LabelStatistics(tables["label_statistics"])
+    is_new = statistics.look_up(forms_of(whole(lexicon["word"]))).counts == 0
+    return {
+        "stacking": stacking_table(settings.min_confidence),
+        "phrases": phrase_table(examples, sample, rewriter.candidates(sample).spans),
+        "shapes": shape_table(examples, lexicon, is_new, sample, rewriter.design.form_variety),
+    }
 
 
 def _lost_its_case(target: Dataset | None) -> bool:

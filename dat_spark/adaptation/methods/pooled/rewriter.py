@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, Floats, column_matrix, hash_strings, whole
 from dat_spark._util.hash_table import Keys, padded
+from dat_spark.adaptation.combination import Decision
 from dat_spark.adaptation.decoder import Decoder
 from dat_spark.adaptation.methods.pooled import casing
 from dat_spark.adaptation.methods.pooled.constants import Constants
@@ -17,11 +18,12 @@ from dat_spark.adaptation.methods.pooled.forms import LOWER, forms_of
 from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.adaptation.methods.pooled.recasing import Recaser
 from dat_spark.adaptation.methods.pooled.span_tagger import Spans, SpanTagger, Words
+from dat_spark.adaptation.methods.pooled.stacking import Evidence, Stacker
 from dat_spark.adaptation.methods.pooled.stand_ins import StandIns
 from dat_spark.adaptation.methods.pooled.thresholds import NEVER, ThresholdRule, log_odds
 from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
 from dat_spark.adaptation.settings import Settings
-from dat_spark.adaptation.views import Rewrites
+from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.lm.model import LanguageModel
 
@@ -60,6 +62,23 @@ class PooledRewriter(Rewriter):
         decoder = Decoder(LanguageModel.from_tables(tables), settings.beam)
         self._recased = Recaser(self._capitalised, decoder, constants)
         self._stand_ins = StandIns(tables["stand_ins"], design.labels, decoder, constants)
+        # Models of format version 1 have none, and give the frozen model's answers as they are.
+        if "stacking" in tables:
+            self.stacker = Stacker(tables, design.labels, design.form_variety, self.evidence)
+            self.decision = Decision(self.stacker.threshold, {"span tagger": self.stacker})
+
+    @classmethod
+    def types_in(cls, tables: Mapping[str, pa.Table]) -> list[str]:
+        design = Design.from_table(tables["design"])
+        return design.labels if design.finds == "names" and len(tables["stand_ins"]) else []
+
+    def views(self, batch: Encoded) -> list[View]:
+        return [View.of(batch)] * (self.decision is not None) + super().views(batch)
+
+    def evidence(self, text: Encoded) -> Evidence:
+        source_counts = self._label_statistics.look_up(forms_of(text.words)).counts
+        target_counts = self._counts[self._lexicon.rows_of(hash_strings(text.words))]
+        return Evidence(self.candidates(text).spans, source_counts, target_counts)
 
     def rewrite(self, batch: Encoded) -> Rewrites:
         text = casing.lower_cased(batch) if self.design.folds_case else batch

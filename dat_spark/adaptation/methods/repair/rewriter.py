@@ -27,6 +27,10 @@ class RepairRewriter(Rewriter):
         steps = {"trimmed": trimmed, pooling.STEP: pooling.Pool(tables["pool"], constants)}
         self.decision = Decision(constants.threshold, steps)
 
+    @classmethod
+    def types_in(cls, tables: Mapping[str, pa.Table]) -> list[str]:
+        return list(tables["pool"]["type"].unique().to_pylist())
+
     def views(self, batch: Encoded) -> list[View]:
         return self.repairer.views(self.repairer.repairs(batch))
 

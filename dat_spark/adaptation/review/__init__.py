@@ -1,0 +1,1 @@
+"""A reviewer's answers about phrases: what to ask, how to read the sheet, and what follows."""

@@ -1,0 +1,101 @@
+"""`review`: write the questions, and store the answers."""
+
+import os
+from typing import Any
+
+import pyarrow as pa
+
+from dat_spark._util.progress import report
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.review.questions import best_questions
+from dat_spark.adaptation.tagging import check_tagger
+from dat_spark.errors import ConfigError
+from dat_spark.evaluation.label_map import LabelMap, Types
+from dat_spark.io.atomic import require_free, staged
+from dat_spark.io.location import PathLike
+from dat_spark.io.protection import protect
+from dat_spark.reports.review_sheet import write_csv_sheet, write_xlsx_sheet
+from dat_spark.tracking.pyfunc import log_model
+from dat_spark.workflows.corpora import Corpus
+from dat_spark.workflows.job import SMALL_BYTES_TO_TAG, running
+from dat_spark.workflows.models import load
+
+_WRITERS = {"csv": write_csv_sheet, "xlsx": write_xlsx_sheet}
+
+
+def review(
+    model: Model | PathLike,
+    target: Corpus,
+    tagger: Any,
+    questions: int = 100,
+    *,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+    types: Types = None,
+    sentences: int = 20_000,
+    **options: Any,
+) -> pa.Table:
+    """Ask about the phrases that matter most. `Model.reviewed` takes the filled sheet.
+
+    Args:
+        model: A model, or where one is saved. What it has answers for is not asked again.
+        target: The text that the model will run on.
+        tagger: The frozen model: a SPEC, a function or a loaded pipeline.
+        questions: How many to ask.
+        output: A file for the sheet, which ends in `.xlsx` or `.csv`.
+        overwrite: Replace that file.
+        types: The frozen model's types that matter. By default, those that are names.
+        sentences: The frozen model reads a sample of about this size.
+        **options: The options of every job, which docs/library.md lists.
+
+    Returns:
+        `phrase`, `count`, `suggested`, `examples` and an empty `answer`, best question first.
+
+    Example:
+        >>> review(model, "tickets.csv", "en_core_web_sm", output="sheet.xlsx")  # doctest: +SKIP
+    """
+    with running("review", options, locals()) as job:
+        if min(questions, sentences) < 1:
+            raise ConfigError("--questions and --sentences must be at least 1")
+        if output is not None:
+            if (ending := os.fspath(output).rpartition(".")[2].lower()) not in _WRITERS:
+                raise ConfigError(f"the sheet {output} must end in .xlsx or .csv")
+            require_free(output, overwrite)
+        loaded = job.model(model)
+        job.expect([target])
+        job.prefer_process_if_small(SMALL_BYTES_TO_TAG)
+        frozen, rows = job.tagger(tagger), job.read(target, "input", loaded.tokenisation)
+        check_tagger(frozen, rows)
+        report("Finding the phrases that matter most")
+        wanted = LabelMap.of(types=types).types
+        sheet = best_questions(loaded, rows, frozen, questions, sentences, wanted)
+        if output is not None:
+            with staged(output, overwrite) as draft:
+                _WRITERS[ending](sheet, draft)
+        job.use_model(loaded)
+        job.summary |= {"sheet": output, "questions": len(sheet)}
+        job.summary["uses_asked_about"] = sum(sheet["count"].to_pylist())
+    return sheet
+
+
+def store_answers(
+    model: Model | PathLike,
+    answers: Any,
+    *,
+    output: PathLike | None = None,
+    overwrite: bool = False,
+    types: Types = None,
+    **options: Any,
+) -> Model:
+    """`Model.reviewed` as a job, which saves the new model to `output` and logs it."""
+    with running("review", options, locals()) as job:
+        protect([answers])
+        # Not protected as an input: this job edits a model, and all else in it is kept.
+        loaded = model if isinstance(model, Model) else load(model)
+        further = LabelMap.of(types=types).types
+        reviewed = loaded.reviewed(answers, further, job.read_options().encoding)
+        if output is not None:
+            reviewed.save(output, overwrite)
+        log_model(job.run, reviewed)
+        job.summary |= {"model": output, "model_id": reviewed.id, "answers": len(reviewed.answers)}
+    return reviewed
