@@ -1,6 +1,6 @@
 """Weigh the views of a sentence into one score for each span, and choose a valid set of spans."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ class ViewScores(NamedTuple):
 
     view: SentenceView
     scores: SpanScores
+    # Its own best entities.
+    spans: Collection[Span] = ()
 
 
 # From a batch, its views' scores and its spans' scores so far, to new scores. It changes none.
@@ -32,9 +34,9 @@ class Decision:
 def averaged(views: Sequence[ViewScores]) -> SpanScores:
     if len(views) == 1:
         return views[0].scores
-    total = sum(view.weight for view, _ in views)
+    total = sum(own.view.weight for own in views)
     scores: SpanScores = {}
-    for view, own in views:
+    for view, own, _ in views:
         for span, probability in own.items():
             scores[span] = scores.get(span, 0) + probability * view.weight / total
     return scores

@@ -3,7 +3,7 @@
 sentences -> views -> frozen model -> project back -> combine -> labels with confidence
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
@@ -69,18 +69,18 @@ def predict_each(
     return predictions
 
 
-def changed_share(before: Sequence[Prediction], after: Sequence[Prediction]) -> float:
-    """Of the entities that either side gives, or of the plain tags, those on which they differ."""
+def share_that_differs(*sides: Sequence[tuple[list[str], Iterable[Span]]]) -> float:
+    """Of the entities that either of two sides gives, or of plain tags, those on which they differ.
+
+    A side has the labels and the entities of each sentence.
+    """
     old, new = (
-        {(number, entity.span) for number, own in enumerate(side) for entity in own.entities}
-        for side in (before, after)
+        {(n, span) for n, (_, spans) in enumerate(side) for span in spans} for side in sides
     )
     if old or new:
         return len(old ^ new) / len(old | new)
-    pairs = zip(
-        *(chain.from_iterable(own.labels for own in side) for side in (before, after)), strict=True
-    )
-    return fmean([first != second for first, second in pairs] or [0])
+    tags = (chain.from_iterable(labels for labels, _ in side) for side in sides)
+    return fmean([first != second for first, second in zip(*tags, strict=True)] or [0])
 
 
 def _marks_spans(tagger: Tagger, answers: list[list[list[ViewAnswer]]]) -> bool:
@@ -94,13 +94,15 @@ def _unchanged(own: ViewAnswer, has_spans: bool) -> Prediction:
     labels, scores = own.answer.labels, own.scores(has_spans)
     spans = (entity_spans(labels) if own.extents is None else own.extents) if has_spans else ()
     entities = _located(sorted(spans), scores, [own])
-    return Prediction(labels, entities, [ViewScores(own.view, scores)], {"views": scores})
+    return Prediction(labels, entities, [ViewScores(own.view, scores, spans)], {"views": scores})
 
 
 def _entities(
     decision: Decision, sentences: Sentences, answers: list[list[ViewAnswer]]
 ) -> Iterator[Prediction]:
-    views = [[ViewScores(own.view, own.scores(True)) for own in each] for each in answers]
+    views = [
+        [ViewScores(own.view, own.scores(True), own.spans) for own in each] for each in answers
+    ]
     steps = {"views": (scores := list(map(averaged, views)))}
     for name, rescore in decision.steps.items():
         steps[name] = scores = rescore(sentences, views, scores)

@@ -19,6 +19,11 @@ class ViewAnswer(NamedTuple):
     answer: Answer
     extents: Extents | None = None
 
+    @property
+    def spans(self) -> list[Span]:
+        """The model's own entities, on the original tokens."""
+        return list(map(self.view.projected, entity_spans(self.answer.labels)))
+
     def scores(self, marks_spans: bool) -> SpanScores:
         """On the original tokens. A model with no probabilities votes 1 for each of its spans."""
         labels, own = self.answer

@@ -24,7 +24,7 @@ _OUTCOME = pa.struct(
         "chosen": _SCORES,
         "scores": _SCORES,
         "last_view": WORDS,
-        "last_view_scores": _SCORES,
+        "last_view_spans": _SCORES,
     }
 )
 
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     chosen: SpanScores
     scores: SpanScores
     last_view: list[str]
-    last_view_scores: SpanScores
+    last_view_spans: SpanScores
 
 
 def outcomes(
@@ -57,8 +57,9 @@ def _predict(
 
 
 def _row(own: Prediction) -> tuple[Any, ...]:
-    view, view_scores = own.views[-1]
+    view, view_scores, _ = own.views[-1]
     chosen = {span: own.scores.get(span, 0.0) for span, _, _ in own.entities}
+    view_scores = {span: view_scores.get(span, 0.0) for span in own.views[-1].spans}
     chosen_rows, rows, view_rows = (
         [(*span, score) for span, score in scores.items()]
         for scores in (chosen, own.scores, view_scores)
@@ -69,7 +70,7 @@ def _row(own: Prediction) -> tuple[Any, ...]:
 def _outcome(row: dict[str, Any]) -> Outcome:
     chosen, scores, view_scores = (
         {Span(own["start"], own["end"], own["type"]): own["score"] for own in row[name]}
-        for name in ("chosen", "scores", "last_view_scores")
+        for name in ("chosen", "scores", "last_view_spans")
     )
     return Outcome(row["labels"], chosen, scores, row["last_view"], view_scores)
 

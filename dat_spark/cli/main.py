@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from dat_spark import __version__
+from dat_spark.cli.assess import assess
 from dat_spark.cli.compare import compare
 from dat_spark.cli.control import control
 from dat_spark.cli.demo import demo
@@ -22,6 +23,7 @@ from dat_spark.cli.inspect import inspect
 from dat_spark.cli.learn import learn
 from dat_spark.cli.mixture import mixture
 from dat_spark.cli.registry import register, rollback
+from dat_spark.cli.review import review
 from dat_spark.cli.stream import stream
 from dat_spark.cli.tag import tag
 from dat_spark.cli.translate import translate
@@ -30,7 +32,9 @@ from dat_spark.errors import DatSparkError, flags_shown
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
 app.command()(fetch)
+app.command()(assess)
 app.command()(learn)
+app.command()(review)
 app.command()(translate)
 app.command()(tag)
 app.command()(stream)

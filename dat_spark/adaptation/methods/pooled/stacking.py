@@ -43,7 +43,21 @@ class Features(NamedTuple):
 
 
 WEIGHTS = Features(
-    -0.62, 0.47, 0.39, 0.2, 0.33, 1.08, -0.43, -0.58, -0.56, -0.7, 0.81, 0.85, 0.48, -0.28, 0.88
+    bias=-0.68,
+    in_translation=0.6,
+    in_original=0.42,
+    log_odds=0.21,
+    pooled_log_odds=0.28,
+    is_source_name=1.09,
+    log_length=-0.3,
+    hyphens_beside=-0.51,
+    same_left=-0.77,
+    same_right=-0.89,
+    code_like_names=0.47,
+    new_form_variety=0.84,
+    new_log_uses=0.4,
+    new_log_word_count=-0.19,
+    new_log_source_ratio=0.88,
 )
 THRESHOLD = 0.27
 # How far a shape's excess in the target lowers a span that the frozen model did not find itself.
@@ -123,7 +137,7 @@ class Stacker:
         ours: list[SpanScores] = [{} for _ in views]
         offsets, owners = batch.offsets.tolist(), batch.sentences_of(spans.starts).tolist()
         # A frozen model that names its types otherwise must not be given ours.
-        given = {span.type for own in views for _, scores in own for span in scores}
+        given = {span.type for own in views for view in own for span in view.scores}
         if not given.isdisjoint(self._labels):
             for owner, start, end, kind, p in zip(
                 owners, *(c.tolist() for c in spans), strict=True

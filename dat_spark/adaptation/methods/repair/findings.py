@@ -27,13 +27,13 @@ _STYLES = (
 _WORTH_SAYING = 0.01
 
 
-def faults_of(repairer: Repairer, text: Encoded) -> pa.Table:
+def faults_of(repairer: Repairer, text: Encoded, known_count: int = 1) -> pa.Table:
     """For each sentence: `FAULTS`, its `words`, and the `unknown_words` among them."""
     repairs = repairer.repairs(text)
     cased, styles = repairs.cased, repairs.posteriors.styles.argmax(axis=1)
     is_word = cased.cases != UNCASED
     words = cased.text.sums(is_word)
-    is_unknown = (repairer.source.counts(cased.lower) == 0)[cased.text.ids]
+    is_unknown = (repairer.source.counts(cased.lower) < known_count)[cased.text.ids]
     is_misspelled = np.isin(np.arange(len(text)), cased.text.sentences_of(repairs.corrected))
     flags = [
         *((styles == style) & (words > 0) for style in _STYLES),

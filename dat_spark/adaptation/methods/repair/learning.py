@@ -18,7 +18,7 @@ from dat_spark.adaptation.methods.repair.own_source import own_source
 from dat_spark.adaptation.methods.repair.repairs import Repairer
 from dat_spark.adaptation.methods.repair.source_counts import counted
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.predict import changed_share, predict_each
+from dat_spark.adaptation.predict import predict_each, share_that_differs
 from dat_spark.adaptation.rewriter import Learned, Task
 from dat_spark.adaptation.sentences import Sentences
 from dat_spark.corpus.dataset import Dataset, Shared
@@ -101,7 +101,9 @@ def with_pool(task: Task, rewriter: str, tables: dict[str, pa.Table]) -> Learned
             [None, model], Sentences(sample[:_COMPARED_SENTENCES]), task.tagger
         )
         facts["pooled_phrases"] = len(tables["pool"]["phrase"].unique())
-        facts["changed_answers_share"] = changed_share(before, after)
+        facts["changed_answers_share"] = share_that_differs(
+            *([(o.labels, [e.span for e in o.entities]) for o in side] for side in (before, after))
+        )
     return Learned(rewriter, tables, facts | {"unverified": _UNVERIFIED})
 
 

@@ -145,7 +145,7 @@ def _uses(phrases: Phrases, text: Encoded) -> Iterator[tuple[int, int, int, int]
 def _capitals(words: list[str], views: Sequence[ViewScores]) -> set[int]:
     """The tokens with a capital, as written or as repaired. "Will" is pooled apart from "will"."""
     places = {place for place, word in enumerate(words) if word[:1].isupper()}
-    for view, _ in views[-1:]:
+    for view, _, _ in views[-1:]:
         places.update(
             at for at, word in zip(view.starts, view.tokens, strict=True) if word[:1].isupper()
         )

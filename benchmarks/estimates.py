@@ -1,0 +1,64 @@
+"""How near `assess` comes to a corpus's true F1 from 200 labelled sentences, over 200 draws.
+
+python benchmarks/estimates.py TAGGER [CACHE]
+"""
+
+import sys
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from cached_tagger import CachedTagger
+from harness import print_table
+from messy_corpora import GOLD, TEXT, WORDS, pooled, unpooled
+
+from dat_spark.adaptation.sampled import outcomes
+from dat_spark.corpus.dataset import LocalDataset
+from dat_spark.evaluation.assessment import repair_model
+from dat_spark.evaluation.label_map import LabelMap
+from dat_spark.evaluation.labelling import Population
+from dat_spark.evaluation.scores import Scorer, f1_of
+
+DRAWS, SENTENCES = 200, 200
+TYPES = LabelMap.of("PERSON=PER,GPE=LOC,FAC=LOC,MISC=O")
+
+
+def measured(name: str, tagger: CachedTagger) -> list[object]:
+    text, rows = TEXT[name], LocalDataset.of(TEXT[name])
+    labels = [[label for _, label in sentence] for sentence in GOLD[name]]
+    gold = text.append_column("labels", [labels])
+    models = [None, repair_model(text, rows, tagger), pooled(unpooled(text), text, tagger)]
+    found = outcomes(models, rows, text, tagger)
+    population, scorer = Population(WORDS[name], found, 1.0), Scorer(labels, TYPES)
+    statistics = [scorer.statistics([own.labels for own in found[side]]) for side in (0, 2)]
+    truths = [f1_of(own.sum(axis=0)) for own in statistics]
+    covers, errors, uniform_errors = [], [], []
+    for seed in range(DRAWS):
+        sample = gold.take(population.to_label(SENTENCES, seed))
+        estimates = population.estimates(sample, TYPES, seed, None)
+        pairs = list(zip((estimates.before.f1, estimates.after.f1), truths, strict=True))
+        covers.append([own.low <= truth <= own.high for own, truth in pairs])
+        errors.append([abs(own.value - truth) for own, truth in pairs])
+        uniform = np.random.default_rng(seed).choice(len(labels), SENTENCES, replace=False)
+        uniform_errors.append(
+            [abs(f1_of(own[uniform].sum(axis=0)) - f1_of(own.sum(axis=0))) for own in statistics]
+        )
+    cover, error, usual = (np.mean(own, axis=0) for own in (covers, errors, uniform_errors))
+    return [
+        name,
+        *(
+            x
+            for side in (0, 1)
+            for x in (100 * cover[side], error[side], error[side] / usual[side])
+        ),
+    ]
+
+
+if __name__ == "__main__":
+    frozen = CachedTagger.of(sys.argv[1], Path((*sys.argv[2:], ".cache/answers")[0]))
+    table = [measured(name, frozen) for name in GOLD]
+    table.append(["mean", *map(fmean, list(zip(*table, strict=True))[1:])])
+    header = [
+        f"{side}: {n}" for side in ("before", "after") for n in ("covered %", "error", "to uniform")
+    ]
+    print_table(sys.argv[1], ["corpus", *header], table)

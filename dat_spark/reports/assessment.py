@@ -1,0 +1,57 @@
+"""The page of `assess`, and its sentences to label in the forms that annotation tools read."""
+
+import json
+from itertools import accumulate
+from typing import Any
+
+import pyarrow as pa
+
+from dat_spark.adaptation.methods.repair.findings import FAULTS
+from dat_spark.adaptation.sentences import Layout, Sentences
+from dat_spark.corpus.labels import entity_spans
+from dat_spark.evaluation.assessment import Assessment
+from dat_spark.evaluation.estimates import Estimate
+from dat_spark.reports.page import render
+
+
+def assessment_page(assessment: Assessment) -> str:
+    return render(
+        "assessment.html",
+        "The frozen model on this text",
+        assessment=assessment,
+        faults=FAULTS,
+        estimate_rows=estimate_rows(assessment),
+    )
+
+
+def estimate_rows(assessment: Assessment) -> list[list[str]]:
+    """A side's name, then its precision, recall and F1."""
+
+    def cell(own: Estimate, sign: str = "") -> str:
+        return f"{own.value:{sign}.1f} ({own.low:{sign}.1f} to {own.high:{sign}.1f})"
+
+    if (estimates := assessment.estimates) is None:
+        return []
+    sides = {"as it is": estimates.before, "adapted": estimates.after}
+    rows = [[name, *map(cell, (s.precision, s.recall, s.f1))] for name, s in sides.items() if s]
+    return rows + ([["gain", "", "", cell(estimates.gain, "+")]] if estimates.gain else [])
+
+
+def label_studio_tasks(to_label: pa.Table) -> str:
+    """With the answers as predictions, under the names of Label Studio's own template for entities."""
+    sentences = Sentences(to_label)
+    tasks = map(_task, sentences.tokens, sentences.layouts, to_label["labels"].to_pylist())
+    return json.dumps(list(tasks), ensure_ascii=False, indent=1)
+
+
+def _task(words: list[str], layout: Layout | None, labels: list[str]) -> dict[str, Any]:
+    if layout is None:
+        bounds = [0, *accumulate(len(word) + 1 for word in words)]
+        layout = Layout(" ".join(words), bounds[:-1], [bound - 1 for bound in bounds[1:]])
+    results = []
+    for first, stop, kind in sorted(entity_spans(labels)):
+        start, end = layout.starts[first], layout.ends[stop - 1]
+        value = {"start": start, "end": end, "text": layout.text[start:end], "labels": [kind]}
+        results.append({"from_name": "label", "to_name": "text", "type": "labels", "value": value})
+    prediction = {"model_version": "frozen model", "result": results}
+    return {"data": {"text": layout.text}, "predictions": [prediction]}
