@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from dat_spark.workflows.assess import assess as assess
     from dat_spark.workflows.compare import compare as compare
     from dat_spark.workflows.control import control as control
+    from dat_spark.workflows.demo import demo as demo
     from dat_spark.workflows.divergence import measure_divergence as measure_divergence
     from dat_spark.workflows.doctor import doctor as doctor
     from dat_spark.workflows.evaluate import evaluate as evaluate
+    from dat_spark.workflows.fetch import fetch as fetch
     from dat_spark.workflows.inspect import inspect as inspect
     from dat_spark.workflows.learn import learn as learn
     from dat_spark.workflows.mixture.choose import choose_mixture as choose_mixture
@@ -40,6 +42,8 @@ _HOMES = {
     "Model": "dat_spark.adaptation.model",
     "assess": "dat_spark.workflows.assess",
     "review": "dat_spark.workflows.review",
+    "demo": "dat_spark.workflows.demo",
+    "fetch": "dat_spark.workflows.fetch",
     "compare": "dat_spark.workflows.compare",
     "control": "dat_spark.workflows.control",
     "evaluate": "dat_spark.workflows.evaluate",

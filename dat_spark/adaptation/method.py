@@ -1,6 +1,6 @@
 """What a method declares about itself. Declaring one imports none of its heavy code."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
@@ -40,3 +40,5 @@ class Method:
     needs_source: bool = True
     # A function from a model, rows and a tagger to the model's table `pool` with their answers.
     pooler: str | None = None
+    # More careful settings, which `learn --check` tries too.
+    safer_settings: Sequence[Mapping[str, object]] = ()

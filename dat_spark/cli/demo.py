@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dat_spark.cli.command import Summary, job_command
+from dat_spark.cli.command import job_command
 from dat_spark.cli.flags import Overwrite
 
 if TYPE_CHECKING:
@@ -18,35 +18,11 @@ def demo(
         str | None, typer.Option(metavar="DIR", help="Keep the corpora and the model here.")
     ] = None,
     overwrite: Overwrite = False,
-) -> Summary:
+) -> None:
     """Learn on Spark, translate and score, on a small synthetic example."""
-    import tempfile
-    from pathlib import Path
-
-    from dat_spark import api
-    from dat_spark._util.progress import report
-    from dat_spark.adaptation.model import FORMAT
     from dat_spark.cli.evaluate import show_evaluation
-    from dat_spark.corpus.dataset import LocalDataset
-    from dat_spark.frozen.crf import Crf
-    from dat_spark.synthetic import synthetic_corpus
-    from dat_spark.workflows.evaluate import summary_of
-    from dat_spark.workflows.output import Output
+    from dat_spark.workflows.demo import demo
 
-    report("This example is synthetic: two made-up domains that name their genes differently")
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(keep or scratch)
-        FORMAT.require_free(folder / "model", overwrite)
-        corpora = {"source": synthetic_corpus("source"), "target": synthetic_corpus("target")}
-        for name, corpus in corpora.items():
-            output = Output.of(str(folder / f"{name}.conll"), None, overwrite)
-            output.write(LocalDataset.of(corpus), ["tokens", "labels"])
-        source, target = (job.read(str(folder / f"{name}.conll"), name) for name in corpora)
-        report("Learning a translation from the target's words, without its labels")
-        model = api.learn(source, target)
-        model.save(folder / "model", overwrite)
-        report("Training a tagger on the source, and running it before and after translation")
-        evaluation = api.evaluate(model, target, Crf.train(corpora["source"]))
+    evaluation = demo(keep, overwrite, job=job)
     if not job.flags.json:
         show_evaluation(evaluation)
-    return {"data": "synthetic"} | summary_of(evaluation)

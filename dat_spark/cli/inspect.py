@@ -14,6 +14,9 @@ def inspect(
     model: ModelPath,
     word: Annotated[str | None, typer.Option(help="A word of either domain.")] = None,
     sentence: Annotated[str | None, typer.Option(help="Tokens with spaces between them.")] = None,
+    tagger: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="The frozen model, to see why a label won.")
+    ] = None,
     top: Annotated[int, typer.Option(min=1, help="Candidates shown for each word.")] = 3,
     rows: Annotated[int, typer.Option(min=1, help="Source words shown in the overview.")] = 15,
     arpa: Annotated[
@@ -25,7 +28,9 @@ def inspect(
     """Show what a model has learned, or why it rewrites a word or a sentence as it does."""
     from dat_spark.workflows.inspect import inspect
 
-    found = inspect(model, word=word, sentence=sentence, top=top, rows=rows, arpa=arpa)
+    found = inspect(
+        model, word=word, sentence=sentence, tagger=tagger, top=top, rows=rows, arpa=arpa
+    )
     if as_json:
         print(json.dumps(found))
     else:
@@ -47,6 +52,13 @@ def _show(found: dict[str, Any]) -> None:
         ]
         title = "Translation: " + " ".join(found["translation"])
         show_table(["word", "candidate (* chosen)", "score", "evidence"], rows, title)
+        views = [
+            (view["name"], view["weight"], " ".join(view["tokens"])) for view in found["views"]
+        ]
+        show_table(["view", "weight", "what the frozen model is shown"], views)
+        if spans := found.get("spans"):
+            scores = [[s["text"], s["type"], *s["scores"].values(), s["outcome"]] for s in spans]
+            show_table(["span", "type", *spans[0]["scores"], "outcome"], scores)
     else:
         about = found["model"].items()
         single = [(k, v) for k, v in about if v is not None and not isinstance(v, list | dict)]

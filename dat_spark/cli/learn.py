@@ -8,7 +8,7 @@ import typer
 
 from dat_spark.cli.command import job_command
 from dat_spark.cli.control import Ban, Force, Never
-from dat_spark.cli.flags import Overwrite
+from dat_spark.cli.flags import LabelMapFlag, Overwrite
 from dat_spark.cli.settings import setting_flags
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def learn(
     ] = None,
     model: Annotated[str, typer.Option(metavar="DIR", help="Where to save the model.")],
     tagger: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="The frozen model, as further evidence.")
+        str | None, typer.Option(metavar="SPEC", help="The frozen model that is to be helped.")
     ] = None,
     language_model: Annotated[
         Path | None, typer.Option(help="An ARPA file to use in place of the source's own model.")
@@ -40,6 +40,13 @@ def learn(
     never: Never = None,
     force: Force = None,
     ban: Ban = None,
+    answers: Annotated[
+        str | None, typer.Option(metavar="PATH", help="A filled review sheet, or an earlier model.")
+    ] = None,
+    check: Annotated[
+        str | None, typer.Option(metavar="GOLD", help="Choose the safest settings on these labels.")
+    ] = None,
+    label_map: LabelMapFlag = None,
     **settings: Any,
 ) -> None:
     """Learn how to rewrite a target domain so that a frozen model understands it."""
@@ -56,6 +63,9 @@ def learn(
         never=never,
         force=force,
         ban=ban,
+        answers=answers,
+        check=check,
+        label_map=label_map,
         job=job,
         **settings,
     )

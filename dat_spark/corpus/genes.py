@@ -1,17 +1,13 @@
 """Three public corpora of gene names, fetched from the repository that publishes them."""
 
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import pooch
-
 from dat_spark._util.progress import report
-from dat_spark._util.redaction import redacted
-from dat_spark.errors import ConfigError, InputError, SetupError
-from dat_spark.io.atomic import PathLike, local_path, staged
+from dat_spark.corpus.downloads import fetched, write_text
+from dat_spark.io.atomic import PathLike, local_path
 
 REPOSITORY = "cambridgeltl/MTL-Bioinformatics-2016"
 ORIGIN = f"https://raw.githubusercontent.com/{REPOSITORY}/df0df02fae6dbb87d88ffcf323b9096528f06f84"
@@ -83,34 +79,15 @@ def fetch_genes(
     for name, corpus in corpora.items():
         report(f"Fetching the {name} corpus")
         train, devel, test = (
-            _sentences(_fetched(origin, f"{corpus.folder}/{part}", sha256, root / ".downloads"))
+            _sentences(fetched(origin, f"{corpus.folder}/{part}", sha256, root / ".downloads"))
             for part, sha256 in zip(_PARTS, corpus.hashes, strict=True)
         )
-        _write(root / name / "a.conll", "".join((train + devel)[:_A_SENTENCES]))
-        _write(root / name / "b.conll", "".join(test[:_B_SENTENCES]))
-    _write(root / "LICENSE.txt", credits() + "\n")
+        write_text(root / name / "a.conll", "".join((train + devel)[:_A_SENTENCES]))
+        write_text(root / name / "b.conll", "".join(test[:_B_SENTENCES]))
+    write_text(root / "LICENSE.txt", credits() + "\n")
     return {name: root / name for name in corpora}
-
-
-def _fetched(origin: str, path: str, sha256: str, downloads: Path) -> Path:
-    url = f"{origin.rstrip('/')}/{path}"
-    if not url.startswith(("https://", "http://")):
-        raise ConfigError(redacted(f"{origin} is not an http:// or https:// address"))
-    pooch.get_logger().setLevel(logging.WARNING)
-    try:
-        return Path(pooch.retrieve(url, f"sha256:{sha256}", path.replace("/", "-"), downloads))
-    except ValueError as error:
-        raise InputError.at(redacted(url), None, "its hash is not the published one") from error
-    except OSError as error:
-        cause = f"{url} can't be fetched ({error}); --mirror names another place"
-        raise SetupError(redacted(cause)) from error
 
 
 def _sentences(file: Path) -> list[str]:
     text = _ENTITY_TYPE.sub("Gene", file.read_text(encoding="utf-8"))
     return [f"{block}\n\n" for block in re.split(r"\n\s*\n", text.strip("\n"))]
-
-
-def _write(path: Path, text: str) -> None:
-    with staged(path, overwrite=True) as draft:
-        draft.write_text(text, encoding="utf-8", newline="\n")

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from dat_spark.adaptation.inspection import candidates, likeliest_targets, targets_of
-from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.inspection import candidates, likeliest_targets, reasons, targets_of
+from dat_spark.adaptation.model import Model, words_array
+from dat_spark.corpus.encoded import Encoded
+from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import inputs_protected
 from dat_spark.lm.arpa import write_arpa
@@ -15,6 +17,7 @@ def inspect(
     *,
     word: str | None = None,
     sentence: str | None = None,
+    tagger: Any = None,
     top: int = 3,
     rows: int = 15,
     arpa: PathLike | None = None,
@@ -25,6 +28,7 @@ def inspect(
         model: A model, or where one is saved.
         word: A word of either domain.
         sentence: Tokens with spaces between them.
+        tagger: The frozen model, to see its answer for each view and why a label won.
         top: How many candidates to give for each word.
         rows: How many source words to give in the overview.
         arpa: A file to export the language model to.
@@ -44,9 +48,19 @@ def inspect(
     if words := (sentence or word or "").split():
         found["translation"] = loaded.translate([words])[0]
         found["candidates"] = candidates(loaded, words, top).to_pylist()
+        views = (
+            view.by_sentence([words])[0]
+            for view in loaded.rewriter.views(Encoded.of(words_array([words])))
+        )
+        found["views"] = [
+            {"name": v.name, "weight": v.weight, "tokens": v.tokens} for v in views if v
+        ]
+        if tagger is not None:
+            found |= reasons(loaded, words, as_tagger(tagger))
         if word is not None and (targets := targets_of(loaded, word, top)):
             found["stands_in_for"] = {word: targets}
     else:
         found["stands_in_for"] = likeliest_targets(loaded, rows, top)
         found["control"] = loaded.control.to_pylist()
+        found["answers"] = loaded.answers.to_pylist()
     return found

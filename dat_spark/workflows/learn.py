@@ -1,22 +1,31 @@
 """`learn`: the one assembly that the library, the command and the Spark ML stage share."""
 
+import os
 import shutil
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control
 from dat_spark.adaptation.learning import learn_model
 from dat_spark.adaptation.model import FORMAT, Model
+from dat_spark.adaptation.review.sheet import ANSWERS
 from dat_spark.adaptation.rewriter import Task
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.styles import style_of
+from dat_spark.errors import ModelError
+from dat_spark.evaluation.checking import checked
 from dat_spark.evaluation.crf import judge
+from dat_spark.evaluation.label_map import LabelMap, Renames
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
+from dat_spark.io.stored import MANIFEST
 from dat_spark.lm.arpa import read_arpa
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.workflows.corpora import Corpus, each_corpus
+from dat_spark.workflows.evaluate import train_crf
 from dat_spark.workflows.job import running
 
 
@@ -32,6 +41,9 @@ def learn(
     never: Words | None = None,
     force: Pairs | None = None,
     ban: Pairs | None = None,
+    answers: Any = None,
+    check: Corpus | None = None,
+    label_map: Renames = None,
     **options: Any,
 ) -> Model:
     """Learn to rewrite a target domain so that a frozen model understands it.
@@ -39,7 +51,7 @@ def learn(
     Args:
         source: Text like the frozen model's training data: a corpus, a list of them, or None.
         target: The new domain. With None, the model adapts each sentence by itself.
-        tagger: The frozen model, as further evidence: a SPEC, a function or a loaded pipeline.
+        tagger: The frozen model, by which the method is chosen: a SPEC, a function or a loaded pipeline.
         language_model: An ARPA file to use in place of the source's own language model.
         checkpoint: A folder from which EM resumes. By default it lies beside `model`.
         model: A folder to save the model in.
@@ -47,6 +59,11 @@ def learn(
         never: Words never to rewrite, or a CSV file of them.
         force: Pairs of a word and its replacement, always to apply.
         ban: Such pairs, never to apply.
+        answers: A filled review sheet, or an earlier model, whose answers the new model gets. By
+            default they are those of the model that `overwrite` replaces.
+        check: A small labelled sample of the target. The safest settings on it are chosen, and if
+            none helps, the model rewrites nothing.
+        label_map: For `check`, the names of types that mean the same: `{"PERSON": "PER"}`.
         **options: The settings in docs/configuration.md, and the options of every job.
 
     Example:
@@ -58,10 +75,11 @@ def learn(
     with running("learn", options, locals(), Settings.model_fields) as job:
         settings = Settings.of(**given)
         control = read_control(never, force, ban, job.read_options().encoding)
-        protect([language_model, never, force, ban])
+        protect([language_model, never, force, ban, None if _is_model(answers) else answers])
         if model is not None:
             FORMAT.require_free(model, overwrite)
-        job.expect([*each_corpus(source), target])
+        scored, earlier = LabelMap.of(label_map), _earlier_answers(answers, model)
+        job.expect([*each_corpus(source), target, check])
         if target is None:
             job.prefer_process()
         job.prefer_process_if_small()
@@ -75,7 +93,14 @@ def learn(
         resumes_from = own_checkpoint if checkpoint is None else Path(checkpoint)
         report("Learning")
         task = Task(sources, rows, settings, judge, frozen, imported, resumes_from)
-        learned = learn_model(task, style).with_control(control)
+        learned = learn_model(task, style)
+        if check is not None:
+            judged = train_crf(sources) if frozen is None else frozen
+            learned = checked(task, learned, job.read(check, "gold"), judged, scored)
+        learned = learned.with_control(control)
+        if earlier is not None:
+            learned = learned.reviewed(earlier, _types_in(earlier), job.read_options().encoding)
+            job.summary["answers"] = len(learned.answers)
 
         if model is not None:
             learned.save(model, overwrite)
@@ -86,6 +111,33 @@ def learn(
         job.summary |= {"model": model, "model_id": learned.id, "method": learned.settings.method}
         job.summary |= {"word_pairs": len(learned.table), **learned.facts}
     return learned
+
+
+def _earlier_answers(answers: Any, replaced: PathLike | None) -> Any:
+    """A sheet, or None. A reviewer's work is not lost by learning again into the same folder."""
+    given = replaced if answers is None else answers
+    if not _is_model(given):
+        return answers
+    if isinstance(given, Model):
+        return given.answers if len(given.answers) else None
+    try:
+        return FORMAT.load(given).tables.get("answers")
+    except ModelError:
+        if answers is not None:
+            raise
+        return None  # A damaged model may be replaced.
+
+
+def _is_model(given: Any) -> bool:
+    if isinstance(given, str | os.PathLike):
+        return (Location.of(given) / MANIFEST).entry() is not None
+    return isinstance(given, Model)
+
+
+def _types_in(sheet: Any) -> list[str]:
+    """A model's answers were checked when it got them."""
+    is_stored = isinstance(sheet, pa.Table) and sheet.column_names == ANSWERS.names
+    return sheet["answer"].drop_null().to_pylist() if is_stored else []
 
 
 def _beside(model: PathLike | None) -> Path | None:

@@ -19,5 +19,6 @@ METHOD = Method(
     PooledSettings,
     learner=f"{__name__}.learning:learn_pooled",
     rewriters={"pooled": f"{__name__}.rewriter:PooledRewriter"},
+    safer_settings=[{"min_confidence": 0.7}, {"min_confidence": 0.9}],
     migration=f"{__name__}.migration:migrated",
 )

@@ -17,5 +17,6 @@ METHOD = Method(
     learner=f"{__name__}.learning:learn_repair",
     rewriters={"repair": f"{__name__}.rewriter:RepairRewriter"},
     needs_source=False,
+    safer_settings=[{"pooled_sentences": 0}],
     pooler=f"{__name__}.pooling:pooled_over",
 )

@@ -66,8 +66,8 @@ class Pool:
 
 def pooled_over(model: Model, rows: Dataset, tagger: Tagger) -> pa.Table:
     """The model's `pool`, with the answers on up to `pooled_sentences` of these rows added."""
-    known, (sample, _) = model.tables["pool"], sample_of(rows, model.settings.pooled_sentences)
-    if not len(sample):
+    known, sentences = model.tables["pool"], model.settings.pooled_sentences
+    if not sentences or not len(sample := sample_of(rows, sentences)[0]):
         return known
     step = partial(
         _answers, rows.share(model.with_tables(pool=POOL.empty_table())), rows.share(tagger)

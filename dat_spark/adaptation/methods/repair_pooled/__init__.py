@@ -14,5 +14,6 @@ METHOD = Method(
     RepairPooledSettings,
     learner=f"{__name__}.chain:learn_chain",
     rewriters={"repair+pooled": f"{__name__}.chain:ChainRewriter"},
+    safer_settings=[{"method": "repair"}],
     pooler="dat_spark.adaptation.methods.repair.pooling:pooled_over",
 )

@@ -1,0 +1,35 @@
+"""A model that leaves every token as it is."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from dat_spark.adaptation.rewriter import CANDIDATES, TABLE, Learned, Rewriter, Task
+from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.views import Rewrites
+from dat_spark.corpus.dataset import LocalDataset
+from dat_spark.corpus.encoded import Encoded
+from dat_spark.lm.kneser_ney import train_language_model
+
+_SENTENCES = 30_000
+
+
+def learn_nothing(task: Task) -> Learned:
+    """Every model has a language model, which `divergence` and `inspect` use."""
+    rows = task.source if task.sources or task.target is None else task.target
+    language_model = task.language_model or train_language_model(
+        LocalDataset.of(rows.head(_SENTENCES))
+    )
+    return Learned("none", {"table": TABLE.empty_table(), **language_model.to_tables()})
+
+
+class Identity(Rewriter):
+    def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None:
+        pass
+
+    def rewrite(self, batch: Encoded) -> Rewrites:
+        return Rewrites(np.empty(0, np.int64), pa.array([], pa.string()))
+
+    def explain(self, sentence: Encoded, top: int) -> pa.Table:
+        return CANDIDATES.empty_table()

@@ -1,0 +1,66 @@
+"""`fetch`"""
+
+from itertools import permutations
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Literal
+
+from dat_spark._util.progress import quietly, report
+from dat_spark.corpus import english, genes
+from dat_spark.errors import ConfigError
+from dat_spark.frozen.crf import Crf
+from dat_spark.io.location import PathLike
+from dat_spark.workflows.evaluate import evaluate, summary_of
+from dat_spark.workflows.job import Job, Summary, running
+from dat_spark.workflows.learn import learn
+
+
+def fetch(
+    corpus: Literal["genes", "english"] = "genes",
+    *,
+    output: PathLike | None = None,
+    mirror: str | None = None,
+    score: bool = True,
+    **options: Any,
+) -> Summary:
+    """Download public corpora, and check them against their hashes.
+
+    Args:
+        corpus: Three corpora of gene names, or edited English to use as a source.
+        output: A folder for them. By default it has the name in `corpus`.
+        mirror: The address of a copy of the place that publishes them.
+        score: Adapt and score all six pairs of the gene corpora.
+        **options: The options of every job, which docs/library.md lists.
+
+    Example:
+        >>> source = fetch("english")["source"]  # doctest: +SKIP
+    """
+    with running("fetch", options, locals()) as job:
+        job.summary["output"] = output = corpus if output is None else output
+        if corpus == "english":
+            job.summary["source"] = str(english.fetch_english(output, mirror or english.ORIGIN))
+            report(english.CREDITS)
+        elif corpus == "genes":
+            folders = genes.fetch_genes(output, mirror or genes.ORIGIN)
+            report(genes.credits())
+            if score:
+                job.prefer_process()
+                job.summary["pairs"] = pairs = _scored_pairs(job, folders)
+                job.summary |= {s: fmean(p[s] for p in pairs) for s in ("f1_before", "f1_after")}
+        else:
+            raise ConfigError(f"--corpus is {corpus!r}; it must be genes or english")
+    return job.summary
+
+
+def _scored_pairs(job: Job, folders: dict[str, Path]) -> list[Summary]:
+    corpora = {name: job.read(str(folder / "a.conll"), name) for name, folder in folders.items()}
+    report("Training the built-in CRF on each corpus")
+    taggers = {name: Crf.train(corpus.collect()) for name, corpus in corpora.items()}
+    pairs = []
+    for source, target in permutations(corpora, 2):
+        report(f"Adapting {target} to {source}")
+        with quietly():
+            model = learn(corpora[source], corpora[target])
+        evaluation = evaluate(model, corpora[target], taggers[source])
+        pairs.append({"source": source, "target": target} | summary_of(evaluation))
+    return pairs
