@@ -22,7 +22,6 @@ from dat_spark.mixture.gains import GainModel
 from dat_spark.mixture.level import LevelModel
 from dat_spark.mixture.models.source import SourceModel
 from dat_spark.mixture.predictor import CONFIDENCE, FORMAT, Chosen, Predictor
-from dat_spark.mixture.scores import Scores
 from dat_spark.mixture.training import source_texts
 from dat_spark.mixture.trials import DOCUMENT, Results, Trial
 
@@ -108,12 +107,11 @@ class EnsemblePredictor:
         models: Mapping[str, SourceModel],
         treebanks: Mapping[str, pa.Table],
         trials: Sequence[Trial],
-        scores: Scores | None = None,
         tokenisation: Style | None = None,
     ) -> Self:
-        """`treebanks` are the trials' test sets, and `scores` further mixtures' scores on them."""
+        """`treebanks` are the trials' test sets, as `with_documents` gives them."""
         sources, ensemble = Sources.of(source_texts(models), perplexity=False), Ensemble.of(models)
-        results = _results(sources, ensemble.labelled, treebanks, trials, scores)
+        results = _results(sources, ensemble.labelled, treebanks, trials)
         with_models, errors = _Regressions.fit(results, len(models))
         plain = [replace(each, evidence=replace(each.evidence, counts=None)) for each in results]
         nearest = [each.evidence.distances("target_tokens_unknown").min(axis=1) for each in results]
@@ -186,34 +184,18 @@ def load_predictor(path: PathLike) -> AnyPredictor:
 
 
 def _results(
-    sources: Sources,
-    labelled: Bools,
-    treebanks: Mapping[str, pa.Table],
-    trials: Sequence[Trial],
-    scores: Scores | None,
+    sources: Sources, labelled: Bools, treebanks: Mapping[str, pa.Table], trials: Sequence[Trial]
 ) -> list[Results]:
-    """The trials with their documents' divergences, and `scores` as trials of whole test sets."""
+    """The trials with their documents' divergences."""
     texts = {name: LocalDataset.of(treebank) for name, treebank in treebanks.items()}
     measured = measure(sources, count_all(texts, DOCUMENT, Instruments()), grouped=True)
-
-    def evidence(trial: Trial, units: list[Unit], counts: Ints) -> Evidence:
-        columns = np.array([sources.names.index(name) for name in trial.sources])
-        cells = np.ix_(np.array([measured.units[unit] for unit in units]), columns)
-        divergences = {name: values[cells] for name, values in measured.values.items()}
-        return Evidence(columns, labelled[columns], divergences, counts)
-
     results = []
     for trial in trials:
-        name, tokens = trial.target, trial.evidence[:, 0]
-        documents = evidence(
-            trial, [Unit(name, str(i)) for i in range(len(tokens))], trial.evidence
-        )
-        percent = 100 * trial.correct / tokens[:, None]
-        results.append(Results(name, documents, trial.mixtures, percent, tokens))
-        if scores is not None and tuple(trial.sources) == sources.names:
-            rows = scores.target_of == scores.targets.index(name)
-            whole = evidence(trial, [Unit(name)], trial.evidence.sum(axis=0, keepdims=True))
-            mixtures = np.vstack([trial.mixtures[0], scores.weights[rows]])
-            values = np.append(results[-1].shares @ percent[:, 0], scores.values[rows])
-            results.append(Results(name, whole, mixtures, values[None], tokens.sum(keepdims=True)))
+        tokens = trial.evidence[:, 0]
+        rows = np.array([measured.units[Unit(trial.target, str(i))] for i in range(len(tokens))])
+        columns = np.array([sources.names.index(name) for name in trial.sources])
+        divergences = {name: values[rows][:, columns] for name, values in measured.values.items()}
+        evidence = Evidence(columns, labelled[columns], divergences, trial.evidence)
+        scores = 100 * trial.correct / tokens[:, None]
+        results.append(Results(trial.target, evidence, trial.mixtures, scores, tokens))
     return results

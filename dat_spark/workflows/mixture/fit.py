@@ -49,8 +49,9 @@ def fit_predictor(
 ) -> AnyPredictor:
     """Fit a predictor that chooses a mixture for unlabelled text and predicts its score.
 
-    Models with a shared model are cross-validated on the targets' trees. For any other model, the
-    `scores` are regressed on the targets' divergences from the sources.
+    Models with a shared model are cross-validated on the targets' trees; scores of
+    `score_mixtures` then only say which targets to use. For any other model, the `scores` are
+    regressed on the targets' divergences from the sources.
 
     Args:
         target: Four or more domains: a mapping from names to corpora, or "NAME=PATH" texts.
@@ -85,7 +86,7 @@ def fit_predictor(
         is_ours = common_shared(loaded.values()) and (table is None or table.is_ours)
         has_trees = all({*ANNOTATIONS} <= {*text.schema.names} for text in targets.values())
         if is_ours and (has_trees or table is None):
-            fitted = _cross_validated(loaded, targets, table, score_column, style)
+            fitted = _cross_validated(loaded, targets, score_column, style)
         elif table is None:
             raise ConfigError("give --scores; only sources with one shared model need none")
         else:
@@ -124,7 +125,6 @@ def _read_scores(
 def _cross_validated(
     models: Mapping[str, SourceModel],
     targets: Mapping[str, Dataset],
-    scores: Scores | None,
     column: str | None,
     style: Style | None,
 ) -> EnsemblePredictor:
@@ -133,4 +133,4 @@ def _cross_validated(
     treebanks = {name: with_documents(name, text.collect()) for name, text in targets.items()}
     report("Scoring the targets' documents")
     trials = cross_validation_trials(next(iter(targets.values())), models, treebanks, metric)
-    return EnsemblePredictor.fit(models, treebanks, trials, scores, style)
+    return EnsemblePredictor.fit(models, treebanks, trials, style)
