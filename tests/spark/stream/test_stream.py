@@ -140,6 +140,28 @@ def test_a_stream_of_release_1_goes_on(drain):
     assert len(after["d"]["entities"]) == 5
 
 
+def test_a_repair_model_pools_and_widens_release_1s_table(drain):
+    shutil.copytree(FIXTURES / "v1/stream", "out/crawl")
+    capitals = (
+        "def tag(rows):\n    return [['B-X' if w.istitle() else 'O' for w in r] for r in rows]\n"
+    )
+    Path("capitals.py").write_text(capitals)
+    text = [["we", "met", "Ada", "."]]
+    given = dat_spark.learn(text, text, tagger="capitals.py:tag", method="repair")
+    given.save("model", overwrite=True)
+    Path("in/new.jsonl").write_text('{"id": "d", "text": "we saw Bob."}\n')
+    summary = drain("--tagger=capitals.py:tag", "--keep-pooling")
+    assert ids() == ["a", "b", "c", "d"], summary
+    *old, new = sorted(rows("sentences"), key=lambda row: row["document_id"])
+    assert [(row["repaired_text"], row["entities"][0]["confidence"]) for row in old] == [
+        (None, None)
+    ] * 3
+    assert "Bob" in new["repaired_text"]
+    (saved,) = map(dat_spark.load, Path("out/crawl/_stream/models").iterdir())
+    assert new["model_id"] == saved.id != given.id
+    assert len(saved.tables["pool"]) > len(given.tables["pool"])
+
+
 def test_three_nights_of_a_crawl(cli, drain, source):
     Path("names.py").write_text(
         "def tag(rows):\n    return [['B-X' if len(w) == 6 else 'O' for w in r] for r in rows]\n"

@@ -1,0 +1,33 @@
+import pytest
+
+import dat_spark
+from dat_spark.spark.stream.ledger import Ledger
+from dat_spark.workflows.corpora import as_dataset
+from dat_spark.workflows.stream_model import StreamModel
+
+MONDAY, TUESDAY = [["we", "met", "Ada", "."]] * 3, [["we", "saw", "Ada", "and", "Bob"]] * 2
+
+
+def capitals(rows):
+    return [["B-PER" if word.istitle() else "O" for word in row] for row in rows]
+
+
+@pytest.mark.parametrize("store", ["local", "memory"], indirect=True)
+def test_a_batch_that_is_done_again_is_pooled_once(store):
+    model, ledger = dat_spark.learn(MONDAY, MONDAY, tagger=capitals, method="repair"), Ledger()
+
+    def pooled(batch_id, sentences):
+        restarted = StreamModel(model, None, capitals, True, store)
+        restarted.prepare(batch_id, as_dataset(sentences), ledger)
+        return restarted.model
+
+    monday = pooled("monday", MONDAY)
+    ledger.batches["monday"] = 1
+    cut_off, again = pooled("cut off", TUESDAY), pooled("again", TUESDAY)
+    expected = monday.pooled_over(as_dataset(TUESDAY), capitals)
+    assert cut_off.tables["pool"] == again.tables["pool"] == expected.tables["pool"]
+    assert model.tables["pool"] != monday.tables["pool"] != again.tables["pool"]
+    assert [entry.location.name.partition("-")[2] for entry in store.children()] == [
+        "again",
+        "monday",
+    ]
