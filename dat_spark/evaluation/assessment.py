@@ -120,14 +120,14 @@ class Assessment:
         population = Population(text.tokens, found, share)
         drawn = population.to_label(to_label, seed)
         labels = pa.array([found[0][row].labels for row in drawn], WORDS)
+        sides = ([(own.labels, own.chosen) for own in side] for side in found[::2])
         return cls(
             Signs.of(counts),
             {} if group_by is None else _by_group(counts, sample[group_by]),
             share,
             changed,
             unsteady,
-            model
-            and share_that_differs(*([(o.labels, o.chosen) for o in found[n]] for n in (0, 2))),
+            None if model is None else share_that_differs(*sides),
             with_columns(sample.take(drawn), labels=labels),
             None if gold is None else population.estimates(gold, label_map, seed, run),
         )

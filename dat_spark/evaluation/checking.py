@@ -16,7 +16,7 @@ from dat_spark.evaluation.predictions import UNADAPTED, Predictions
 from dat_spark.evaluation.scores import Scorer
 from dat_spark.frozen.protocol import Tagger
 
-# Two-sided. A small sample can't prove much, so a gain that is four times as likely as a loss will do.
+# Two-sided. A small sample proves little, so a gain four times as likely as a loss will do.
 _LEVEL = 0.4
 
 

@@ -1,4 +1,4 @@
-"""Where a frozen model contradicts itself: between two views of a sentence, and between sentences."""
+"""Where a frozen model contradicts itself: across views of a sentence, and across sentences."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class UnsteadyName:
 def across_views(
     tokens: list[list[str]], before: Sequence[Outcome], repaired: Sequence[Outcome], examples: int
 ) -> tuple[pa.Table, list[ChangedSentence]]:
-    """For each sentence, its `entities` in either view and those that only one has, `in_one_view`."""
+    """For each sentence, its `entities` in either view, and those `in_one_view` only."""
     sides = [
         (set(old.chosen), set(new.last_view_spans if new.last_view != words else old.chosen))
         for words, old, new in zip(tokens, before, repaired, strict=True)
@@ -81,7 +81,9 @@ def across_uses(
             for row, kind in own:
                 counts[:, row] += 1, kind != types[0][0]
             names.append((types[0][1] - len(own), phrases[phrase].replace("\0", " "), dict(types)))
-    worst = [UnsteadyName(*name) for unlike, *name in sorted(names)[:examples] if unlike]
+    worst = [
+        UnsteadyName(name, types) for unlike, name, types in sorted(names)[:examples] if unlike
+    ]
     return pa.table({"repeated_names": counts[0], "unlike_the_usual": counts[1]}), worst
 
 

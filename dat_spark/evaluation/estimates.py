@@ -86,7 +86,7 @@ class Estimator:
         )
         return self._estimate(new - old, second - first, -100)
 
-    def _ratio(self, above: Floats, below: Floats) -> tuple[float, Floats]:
+    def _ratio(self, above: Ints | Floats, below: Ints | Floats) -> tuple[float, Floats]:
         """The ratio of two totals, and each unit's influence on it."""
         total = max(float(self._weights @ below), 1e-9)
         ratio = float(self._weights @ above) / total

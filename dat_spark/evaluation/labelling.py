@@ -90,7 +90,7 @@ class Population:
         if probabilities is None:
             chance = min(len(used) * self._share / len(self._tokens), 1)
             estimator = Estimator(np.full(len(used), chance), np.empty((len(used), 0)), np.empty(0))
-            copies = np.ones(len(used))
+            copies: Ints = np.ones(len(used), np.int64)
         else:
             types = {span.type.lower() for own in scorer.gold for span in own}
             covariates = self._covariates(types, label_map) * self._copies[:, None]
@@ -108,18 +108,18 @@ class Population:
         )
 
     def _design(self, units: Ints, seed: int) -> tuple[Ints, Floats | None]:
-        """The labelled sentences to use, and their probabilities if they are a start of our draw."""
+        """The labelled sentences to use, and their probabilities if they begin our draw."""
         draw, given = Draw.of(self._sizes, seed), np.unique(units, return_index=True)[1]
         given = given[units[given] >= 0]
         ranks = np.argsort(draw.order)[units[given]]
         drawn = int(len(given) / _RETURNED_SHARE)
         given, ranks = given[ranks < drawn], ranks[ranks < drawn]
-        if len(given) < _RETURNED_SHARE * len(np.unique(units[units >= 0])) or 2 * (
-            units < 0
-        ).sum() > len(units):
+        is_scattered = len(given) < _RETURNED_SHARE * len(np.unique(units[units >= 0]))
+        if is_scattered or 2 * (units < 0).sum() > len(units):
             message = (
-                "the labelled sentences are not those that assess wrote for this corpus, tagger and "
-                "seed, so they are taken for a uniform sample; if they are none, the estimates are biased"
+                "the labelled sentences are not those that assess wrote for this corpus, "
+                "tagger and seed, so they are taken for a uniform sample; if they were picked in "
+                "another way, the estimates are biased"
             )
             warnings.warn(message, DatSparkWarning, stacklevel=2)
             return np.arange(len(units)), None

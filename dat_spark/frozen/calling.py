@@ -104,7 +104,8 @@ def _each_once(
             return ModelError(f"the tagger returned {error} on {place}")
         return ModelError(f"the tagger raised {type(error).__name__} on {place}: {error}")
 
-    distinct, results = list(dict.fromkeys(filter(None, inputs))), {}
+    distinct = list(dict.fromkeys(filter(None, inputs)))
+    results: dict[Any, Any] = {}
     for start in range(0, len(distinct), batch_size):
         batch = distinct[start : start + batch_size]
         try:

@@ -47,7 +47,8 @@ class _Regressions:
 
     @classmethod
     def fit(cls, results: Sequence[Results], sources: int) -> tuple[Self, _Errors]:
-        gain, domains, documents, of_mean, losses = GainModel.fit(results, sources), [], [], [], []
+        gain, domains, of_mean, losses = GainModel.fit(results, sources), [], [], []
+        documents: list[float] = []
         wholes = [float(each.shares @ each.scores[:, 0]) for each in results]
         targets = np.array([each.target for each in results])
         for target, coefficients in zip(dict.fromkeys(targets), gain.jackknife, strict=True):

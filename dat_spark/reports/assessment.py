@@ -38,7 +38,7 @@ def estimate_rows(assessment: Assessment) -> list[list[str]]:
 
 
 def label_studio_tasks(to_label: pa.Table) -> str:
-    """With the answers as predictions, under the names of Label Studio's own template for entities."""
+    """With the answers as predictions, named as in Label Studio's template for entities."""
     sentences = Sentences(to_label)
     tasks = map(_task, sentences.tokens, sentences.layouts, to_label["labels"].to_pylist())
     return json.dumps(list(tasks), ensure_ascii=False, indent=1)

@@ -51,7 +51,7 @@ def learn(
     Args:
         source: Text like the frozen model's training data: a corpus, a list of them, or None.
         target: The new domain. With None, the model adapts each sentence by itself.
-        tagger: The frozen model, by which the method is chosen: a SPEC, a function or a loaded pipeline.
+        tagger: The frozen model, which decides the method: a SPEC, a function or a loaded pipeline.
         language_model: An ARPA file to use in place of the source's own language model.
         checkpoint: A folder from which EM resumes. By default it lies beside `model`.
         model: A folder to save the model in.
@@ -115,7 +115,7 @@ def learn(
 
 def _earlier_answers(answers: Any, replaced: PathLike | None) -> Any:
     """A sheet, or None. A reviewer's work is not lost by learning again into the same folder."""
-    given = replaced if answers is None else answers
+    given: Any = replaced if answers is None else answers
     if not _is_model(given):
         return answers
     if isinstance(given, Model):

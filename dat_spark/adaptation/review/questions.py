@@ -61,7 +61,7 @@ def best_questions(
     sentences: int,
     types: Collection[str] = (),
 ) -> pa.Table:
-    """A `SHEET`, from the answers on a sample. No phrase that the model has an answer for is in it."""
+    """A `SHEET`, from the answers on a sample. It has no phrase that is answered already."""
     sample, share = sample_of(target.select(*needed_columns(target.schema)), sentences)
     (found,) = outcomes([model], target, sample, tagger)
     text = Sentences(sample)

@@ -97,10 +97,11 @@ def _phrase(row: _Row) -> tuple[str, ...]:
     if f"[{text}]" not in row.examples and (
         not isinstance(row.phrase, str) or _CONVERTED.fullmatch(text)
     ):
-        was = re.search(r"\[([^][]+)]", row.examples)
+        example = re.search(r"\[([^][]+)]", row.examples)
+        was = repr(example[1]) if example else "it"
         raise InputError(
             f"{row.place}: the spreadsheet seems to have turned the phrase into a date or a "
-            f"number, {text}; type {repr(was[1]) if was else 'it'} again in a cell formatted as text"
+            f"number, {text}; format the cell as text and type {was} again"
         )
     return tuple(text.split())
 

@@ -36,7 +36,7 @@ def phrase_table(examples: Examples, sample: Encoded, spans: Spans) -> pa.Table:
         phrases, np.bincount(matches.rows, minlength=len(phrases)), strict=True
     ):
         own = found.get(phrase, [])
-        sides = (_sameness([use[side] for use in own]) for side in (1, 2))
+        sides = _sameness([use[1] for use in own]), _sameness([use[2] for use in own])
         mass = round(sum(use[0] for use in own), 3)
         rows.append((phrase, phrase in names, max(uses, len(own)), mass, *sides))
     return pa.table([[row[part] for row in rows] for part in range(len(PHRASES))], schema=PHRASES)

@@ -23,7 +23,7 @@ def patterns_of(words: pa.Array) -> pa.Array:
 
 
 def boilerplate_of(sample: Encoded, source: CaseModel) -> pa.Table:
-    """Nothing that is spelled like an ordinary word or name counts, however often it opens a text."""
+    """Nothing spelled like an ordinary word or name counts, however often it opens a text."""
     patterns = patterns_of(sample.words).dictionary_encode()
     ids, words = patterns.indices.to_numpy()[sample.ids], patterns.dictionary
     ranks = ranks_in_runs(sample.sentences_of(np.arange(len(ids))))

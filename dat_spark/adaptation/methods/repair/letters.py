@@ -20,7 +20,7 @@ _ALPHABET = 40
 
 
 def _ngrams(words: pa.Array) -> tuple[Ints, Ints]:
-    """For each byte and each word's end: its word, and the buckets of what ends there, by length."""
+    """For each byte and word end: its word, and the buckets of what ends there, by length."""
     data, bounds = utf8_of(pc.binary_join_element_wise(words, " ", ""))
     codes, lengths = data[bounds[0] : bounds[-1]].astype(np.int64), np.diff(bounds)
     owners = np.repeat(np.arange(len(words)), lengths)
@@ -80,4 +80,4 @@ def spelling_log_probabilities(words: pa.Array, known: pa.Array) -> Floats:
         total = np.maximum(histories, uses) + _BACKOFF_COUNT
         probabilities = (uses + _BACKOFF_COUNT * probabilities) / total
         histories = np.where(is_first, len(known), np.roll(uses, 1))
-    return np.bincount(owners, np.log(probabilities), len(words))
+    return np.asarray(np.bincount(owners, np.log(probabilities), len(words)), float)

@@ -1,4 +1,4 @@
-"""With no source: the target's well-written sentences, and others as the frozen model cases them."""
+"""With no source: the target's well-written sentences, and more as the frozen model cases them."""
 
 from collections import Counter, defaultdict
 from functools import partial

@@ -1,4 +1,4 @@
-"""What the frozen model says of a phrase over the whole target, and each use pulled towards that."""
+"""Pool the frozen model's answers for each phrase over the target, and rescore its uses by them."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

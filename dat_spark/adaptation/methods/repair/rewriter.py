@@ -24,8 +24,8 @@ class RepairRewriter(Rewriter):
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None:
         self.repairer, self._corrections = Repairer(tables), tables["table"]
         constants = self.repairer.constants
-        steps = {"trimmed": trimmed, pooling.STEP: pooling.Pool(tables["pool"], constants)}
-        self.decision = Decision(constants.threshold, steps)
+        pool = pooling.Pool(tables["pool"], constants)
+        self.decision = Decision(constants.threshold, {"trimmed": trimmed, pooling.STEP: pool})
 
     @classmethod
     def types_in(cls, tables: Mapping[str, pa.Table]) -> list[str]:

@@ -19,7 +19,7 @@ _CELLS = CASES * CASES
 
 
 def counted(source: Dataset) -> dict[str, pa.Table]:
-    """The tables `words` and `pairs`. A pair's cell is `CASES` times its first case plus its second.
+    """The tables `words` and `pairs`. A pair's cell is its first case * `CASES` + its second.
 
     words: word (in lower case), count, cases, title (its usual spelling as one), and the cells of
         the pairs in which it is `first`, and `second`

@@ -138,7 +138,7 @@ def _em(
         log_odds = uses * np.log(means) - means - special.gammaln(uses + 1) + fit - as_new[owners]
         odds = np.exp(np.minimum(log_odds, 50))
         posteriors = odds / (1 + np.bincount(owners, odds, len(counts)))[owners]
-        totals = np.bincount(pairs.errors, posteriors * uses, len(first))
+        totals[:] = np.bincount(pairs.errors, posteriors * uses, len(first))
     rates = (totals + _PRIOR_CHANCES * first) / (chances + _PRIOR_CHANCES)
     return posteriors, np.minimum(rates, 1).round(9)
 
