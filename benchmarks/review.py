@@ -1,6 +1,6 @@
 """What a simulated reviewer's answers add. It answers from the gold labels.
 
-python benchmarks/review.py genes|diseases|harm
+python benchmarks/review.py genes|diseases|harm|names
 python benchmarks/review.py TAGGER [CACHE]          on the messy corpora
 """
 
@@ -11,8 +11,9 @@ from itertools import permutations
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pyarrow as pa
-from adaptation_pairs import DISEASES, GENES, TERMS, Pair, zipped
+from adaptation_pairs import DISEASES, GENES, NAMES, TERMS, Pair, zipped
 from harness import print_table, yardstick
 
 import dat_spark
@@ -46,7 +47,7 @@ def across_domains(names: list[str]) -> None:
         sheet = dat_spark.review(model, pair.words, pair.tagger, 400)
         models = [model, *(model.reviewed(filled(sheet[:n], gold)) for n in (25, 100, 400))]
         models.append(model.reviewed(filled(sheet[:100], gold, error_rate=0.1)))
-        alone = dat_spark.learn([["."]], [["."]], method="paper", top_k="all")
+        alone = dat_spark.learn(None, pair.words, method="none")
         alone = alone.reviewed(filled(sheet[:100], gold))
         scores = [score(pair, own) for own in (*models, alone)]
         rows.append([pair, pair.unadapted, *scores, score(other, model), score(other, models[2])])
@@ -56,25 +57,16 @@ def across_domains(names: list[str]) -> None:
     print_table("F1 with simulated answers", header, rows)
 
 
-def harm() -> None:
-    pairs = [Pair((a,), b) for names in TERMS.values() for a, b in permutations(names)]
-    pairs += [Pair((f"{name}/a",), f"{name}/b") for name in GENES + DISEASES]
+def harm(pairs: list[Pair]) -> None:
     rows = []
     for pair in pairs:
         model = pair.learn()
-        sheet = filled(
-            dat_spark.review(model, pair.words, pair.tagger, 25), zipped(pair.words, pair.gold)
-        )
-        translated = pair.after(model.translate).score
-        rows.append(
-            [
-                pair,
-                pair.unadapted,
-                translated,
-                score(pair, model),
-                score(pair, model.reviewed(sheet)),
-            ]
-        )
+        sheet = dat_spark.review(model, pair.words, pair.tagger, 25)
+        reviewed = model.reviewed(filled(sheet, zipped(pair.words, pair.gold)))
+        scores = pair.after(model.translate).score, score(pair, model), score(pair, reviewed)
+        rows.append([pair, pair.unadapted, *scores])
+    table = np.array([row[1:] for row in rows])
+    rows += [["mean", *table.mean(axis=0)], ["worst change", *(table - table[:, :1]).min(axis=0)]]
     print_table("F1", ["pair", "unadapted", "translation alone", "`tag`", "25 answers"], rows)
 
 
@@ -100,7 +92,10 @@ if __name__ == "__main__":
         case ["genes"] | ["diseases"] as task:
             across_domains(GENES if task == ["genes"] else DISEASES)
         case ["harm"]:
-            harm()
+            terms = [Pair((a,), b) for names in TERMS.values() for a, b in permutations(names)]
+            harm(terms + [Pair((f"{name}/a",), f"{name}/b") for name in GENES + DISEASES])
+        case ["names"]:
+            harm([Pair((a,), b) for a, b in permutations(NAMES, 2)])
         case [spec, *cache]:
             messy(spec, *cache)
         case _:

@@ -1,7 +1,7 @@
 """Fit the weights with which `pooled` combines its span tagger with the frozen model.
 
-Prints the weights from all development pairs, then each pair's F1 with the stored weights, and with
-weights fitted on the other tasks alone.
+Prints the weights from all development pairs. Then it prints each pair's F1 for either part alone,
+for both with the stored weights, and for both with weights fitted on the other tasks.
 """
 
 from itertools import permutations
@@ -16,7 +16,7 @@ import dat_spark
 from dat_spark.adaptation.methods.pooled.stacking import Features
 from dat_spark.adaptation.predict import predict
 from dat_spark.adaptation.sentences import Sentences
-from dat_spark.corpus.labels import entity_spans
+from dat_spark.corpus.labels import Span, bio_labels, entity_spans
 from dat_spark.corpus.schema import with_columns
 
 
@@ -67,6 +67,16 @@ def score(pair: Pair, model: dat_spark.Model, weights: dict[str, float]) -> floa
     return pair.score(rows["predicted_labels"].to_pylist())
 
 
+def span_tagger_alone(pair: Pair, model: dat_spark.Model) -> float:
+    """The spans that would be rewritten, taken as the answer. No frozen model is run."""
+    text = Sentences(pa.table({"tokens": pair.words})).encoded
+    spans, found = model.rewriter.candidates(text).passed, [[] for _ in pair.words]
+    for number, start, end, kind, _ in zip(text.sentences_of(spans.starts), *spans, strict=True):
+        first = text.offsets[number]
+        found[number].append(Span(start - first, end - first, model.rewriter.design.labels[kind]))
+    return pair.score(list(map(bio_labels, found, text.lengths)))
+
+
 if __name__ == "__main__":
     models = {pair: pair.learn() for pairs in TASKS.values() for pair in pairs}
     data = {pair: examples(pair, model) for pair, model in models.items()}
@@ -74,8 +84,10 @@ if __name__ == "__main__":
     rows = []
     for pairs in TASKS.values():
         others = fitted([own for pair, own in data.items() if pair not in pairs])
-        rows += [
-            [pair, pair.unadapted, *(score(pair, models[pair], own) for own in ({}, others))]
-            for pair in pairs
-        ]
-    print_table("F1", ["pair", "unadapted", "stored weights", "weights of other tasks"], rows)
+        for pair in pairs:
+            model = models[pair]
+            alone = pair.after(model.translate).score, span_tagger_alone(pair, model)
+            both = score(pair, model, {}), score(pair, model, others)
+            rows.append([pair, pair.unadapted, *alone, *both])
+    header = ["pair", "unadapted", "translation alone", "span tagger alone", "both (`tag`)"]
+    print_table("F1", [*header, "both, weights of other tasks"], rows)

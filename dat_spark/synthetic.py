@@ -36,14 +36,20 @@ _TISSUES = {
 _GENES = 120
 
 
-def synthetic_corpus(domain: Domain, sentences: int = 1_500, seed: int = 0) -> pa.Table:
-    """Sentences with BIO labels. The seed changes the sentences, and not the domain's genes."""
+def synthetic_corpus(
+    domain: Domain, sentences: int = 1_500, seed: int = 0, *, rare_tissues: int = 0
+) -> pa.Table:
+    """Sentences with BIO labels. The seed changes the sentences, and not the domain's genes.
+
+    Without `rare_tissues`, which are made-up words, every rare word is a gene, as in no real text.
+    """
+    tissues = [_word_like(random.Random(f"tissue {number}")) for number in range(rare_tissues)]
     genes = [_NAMERS[domain](random.Random(number)) for number in range(_GENES)]
     draw = random.Random(f"{domain} {seed}")
     rows = []
     for index in range(sentences):
         slots = draw.choice(_SENTENCES).replace("EITHER", draw.choice(["NAME", "METHOD"])).split()
-        fillers = {"NAME": genes, "METHOD": _METHODS, "TISSUE": _TISSUES[domain]}
+        fillers = {"NAME": genes, "METHOD": _METHODS, "TISSUE": _TISSUES[domain] + tissues}
         rows.append(
             {
                 "document_id": f"synthetic {domain}",

@@ -32,7 +32,10 @@ def demo(keep: PathLike | None = None, overwrite: bool = False, **options: Any) 
         report("This example is synthetic: two made-up domains that name their genes differently")
         folder = Path(keep or scratch)
         FORMAT.require_free(folder / "model", overwrite)
-        corpora = {"source": synthetic_corpus("source"), "target": synthetic_corpus("target")}
+        corpora = {
+            "source": synthetic_corpus("source", rare_tissues=200),
+            "target": synthetic_corpus("target"),
+        }
         for name, corpus in corpora.items():
             output = Output.of(str(folder / f"{name}.conll"), None, overwrite)
             output.write(LocalDataset.of(corpus), ["tokens", "labels"])

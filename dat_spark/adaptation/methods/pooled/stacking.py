@@ -36,6 +36,7 @@ class Features(NamedTuple):
     same_left: float
     same_right: float
     code_like_names: float
+    short_and_unmarked: float
     new_form_variety: float
     new_log_uses: float
     new_log_word_count: float
@@ -43,31 +44,36 @@ class Features(NamedTuple):
 
 
 WEIGHTS = Features(
-    bias=-0.68,
-    in_translation=0.6,
-    in_original=0.42,
-    log_odds=0.21,
-    pooled_log_odds=0.28,
-    is_source_name=1.09,
-    log_length=-0.3,
-    hyphens_beside=-0.51,
-    same_left=-0.77,
-    same_right=-0.89,
-    code_like_names=0.47,
-    new_form_variety=0.84,
-    new_log_uses=0.4,
-    new_log_word_count=-0.19,
+    bias=-0.63,
+    in_translation=0.5,
+    in_original=0.51,
+    log_odds=0.25,
+    pooled_log_odds=0.22,
+    is_source_name=1.12,
+    log_length=-0.32,
+    hyphens_beside=-0.53,
+    same_left=-0.71,
+    same_right=-0.84,
+    code_like_names=0.33,
+    short_and_unmarked=-1.02,
+    new_form_variety=0.96,
+    new_log_uses=0.42,
+    new_log_word_count=-0.21,
     new_log_source_ratio=0.88,
 )
-THRESHOLD = 0.27
+THRESHOLD = 0.3
 # How far a shape's excess in the target lowers a span that the frozen model did not find itself.
 _NEW_KIND_POWER = 0.5
+# It does not lower a phrase whose contexts over the whole target make it this likely a name.
+_SURE_PROBABILITY = 0.8
+_SHORT_CHARACTERS = 2
 _LEAST_PROBABILITY, _USUAL_CONFIDENCE = 0.02, 0.5
 
 
 def stacking_table(min_confidence: float) -> pa.Table:
     """A higher `min_confidence` asks more of what the frozen model did not find itself."""
     others = {"threshold": THRESHOLD, "new_kind_power": _NEW_KIND_POWER}
+    others["sure_log_odds"] = _log_odds(_SURE_PROBABILITY)
     others["caution"] = (1 - min_confidence) / (1 - _USUAL_CONFIDENCE)
     return pa.Table.from_pylist(
         [{name: float(w) for name, w in WEIGHTS._asdict().items()} | others]
@@ -122,7 +128,8 @@ class Stacker:
             candidates, expit(matrix @ weights).tolist(), strict=True
         ):
             if features.in_original < _USUAL_CONFIDENCE:
-                score *= caution * known**power
+                is_sure = features.pooled_log_odds > self._stored["sure_log_odds"]
+                score *= caution * (1 if is_sure else known**power)
             elif features.in_translation >= _USUAL_CONFIDENCE:
                 # The frozen model may know far more than the source, so it is not simply overruled.
                 score = max(score, self.threshold)
@@ -136,30 +143,27 @@ class Stacker:
         spans, source_counts, target_counts = self._evidence(batch)
         ours: list[SpanScores] = [{} for _ in views]
         offsets, owners = batch.offsets.tolist(), batch.sentences_of(spans.starts).tolist()
-        # A frozen model that names its types otherwise must not be given ours.
-        given = {span.type for own in views for view in own for span in view.scores}
-        if not given.isdisjoint(self._labels):
-            for owner, start, end, kind, p in zip(
-                owners, *(c.tolist() for c in spans), strict=True
-            ):
-                ours[owner][
-                    Span(start - offsets[owner], end - offsets[owner], self._labels[kind])
-                ] = p
+        for owner, start, end, kind, p in zip(owners, *(c.tolist() for c in spans), strict=True):
+            first = offsets[owner]
+            ours[owner][Span(start - first, end - first, self._labels[kind])] = p
         shapes = shapes_of(batch.words)
         # A span is judged by its rarest word.
         by_word = [source_counts, shapes == NO_LETTERS, shapes, np.maximum(target_counts, 1)]
         by_token = np.column_stack(by_word)[batch.ids]
         for number, (words, own) in enumerate(zip(sentences.tokens, views, strict=True)):
             original, translation = own[0].scores, own[-1].scores
-            for span in sorted({*ours[number], *original, *translation}):
-                if span.type not in self._labels:
-                    continue
+            given = {span for span in (*original, *translation) if span.type in self._labels}
+            # A frozen model that names its types otherwise must not be given ours.
+            if not given:
+                continue
+            for span in sorted({*ours[number], *given}):
                 start, end, _ = span
                 rows = by_token[offsets[number] + start : offsets[number] + end].tolist()
                 source_count, _, shape, target_count = min(rows, key=lambda row: row[:2])
                 phrase, is_new = " ".join(words[start:end]), source_count == 0
                 is_name, uses, mass, left, right = self._phrases.get(phrase, (False, 0, 0, 0, 0))
                 probability, usual = ours[number].get(span, 0), self._shapes[shape]
+                unmarked = 1 - original.get(span, 0)
                 features = Features(
                     1,
                     translation.get(span, 0),
@@ -172,7 +176,8 @@ class Stacker:
                     left,
                     right,
                     any(row[2] > WORD for row in rows) * (self._code_share - 0.5),
-                    is_new * self._form_variety * (1 - original.get(span, 0)),
+                    (sum(map(len, words[start:end])) <= _SHORT_CHARACTERS) * unmarked,
+                    is_new * self._form_variety * unmarked,
                     is_new * log(max(uses, 1)),
                     is_new * log(target_count),
                     is_new * log(usual["source_ratio"]),
