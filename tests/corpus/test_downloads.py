@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import dat_spark
-from dat_spark.corpus import genes
+from dat_spark.corpus import english, genes
 from dat_spark.corpus.writers import rendered
 from dat_spark.errors import InputError, SetupError
 from dat_spark.synthetic import synthetic_corpus
@@ -82,3 +82,23 @@ def test_the_command_gives_credit_and_scores_six_pairs(cli, mirror, tmp_path, mo
     assert "CC BY 4.0" in result.stderr
     assert len({(pair["source"], pair["target"]) for pair in summary["pairs"]}) == 6
     assert summary["f1_after"] > summary["f1_before"]
+
+
+def test_clean_english_is_the_text_column_alone(mirror, tmp_path):
+    wikisplit, *_, gap = english.FILES
+    contents = {
+        wikisplit: b"One and two .\tOne . <::::> Two .\n",
+        gap: b'ID\tText\tPronoun\n1\tShe said "no.\tShe\n',
+    }
+    for path, content in contents.items():
+        (tmp_path / "mirror" / path).parent.mkdir(parents=True)
+        (tmp_path / "mirror" / path).write_bytes(content)
+    hashes = {path: hashlib.sha256(content).hexdigest() for path, content in contents.items()}
+    folder = english.fetch_english(tmp_path / "english", mirror, hashes)
+    assert dat_spark.read(folder)["text"].to_pylist() == ['She said "no.', "One .", "Two ."]
+    assert "CC BY-SA" in (tmp_path / "english/LICENSE.txt").read_text()
+
+
+def test_the_hashes_of_clean_english_are_the_published_ones(shared):
+    listed = (shared / "corpora/text/clean/upstream.sha256").read_text()
+    assert all(f"{sha256}  " in listed for sha256 in english.FILES.values())
