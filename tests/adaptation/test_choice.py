@@ -35,5 +35,5 @@ def test_the_method_suits_the_frozen_model():
 
 
 def test_a_method_that_needs_a_source_says_so():
-    with pytest.raises(ConfigError, match="pooled needs source"):
+    with pytest.raises(ConfigError, match="pooled needs `source`"):
         chosen(None, capitals, method="pooled")

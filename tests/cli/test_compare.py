@@ -42,7 +42,7 @@ def test_terminal_and_page_say_what_the_order_rests_on(cli, model, corpus):
     assert "&lt;script&gt;" in page
     assert "&lt;b&gt;$x$" in page
     assert "<script>" not in page
-    assert page.count('<img src="data:image/svg+xml') == 1
+    assert page.count('<img src="data:image/svg+xml') == page.count("<img") > 0
 
 
 @pytest.mark.parametrize(

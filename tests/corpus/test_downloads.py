@@ -78,6 +78,7 @@ def test_the_command_gives_credit_and_scores_six_pairs(cli, mirror, tmp_path, mo
         monkeypatch.setitem(genes.CORPORA, name, publish(tmp_path, name, [text] * 3))
     result = cli("fetch", "--mirror", mirror, "--no-tracking", "--json")
     summary = json.loads(result.stdout)
+    assert (tmp_path / "genes/mouse/a.conll").exists()
     assert "Bada et al." in result.stderr
     assert "CC BY 4.0" in result.stderr
     assert len({(pair["source"], pair["target"]) for pair in summary["pairs"]}) == 6
@@ -95,10 +96,13 @@ def test_clean_english_is_the_text_column_alone(mirror, tmp_path):
         (tmp_path / "mirror" / path).write_bytes(content)
     hashes = {path: hashlib.sha256(content).hexdigest() for path, content in contents.items()}
     folder = english.fetch_english(tmp_path / "english", mirror, hashes)
-    assert dat_spark.read(folder)["text"].to_pylist() == ['She said "no.', "One .", "Two ."]
+    assert [file.read_text() for file in sorted(folder.iterdir())] == [
+        'She said "no.\n',
+        "One .\n\nTwo .\n",
+    ]
     assert "CC BY-SA" in (tmp_path / "english/LICENSE.txt").read_text()
 
 
 def test_the_hashes_of_clean_english_are_the_published_ones(shared):
-    listed = (shared / "corpora/text/clean/upstream.sha256").read_text()
+    listed = (shared / "corpora/text/upstream.sha256").read_text()
     assert all(f"{sha256}  " in listed for sha256 in english.FILES.values())

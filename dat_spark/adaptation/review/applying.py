@@ -6,11 +6,13 @@ from math import exp
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Ints
+from dat_spark._util.arrays import Bools, Ints, whole
 from dat_spark.adaptation.combination import ViewScores
 from dat_spark.adaptation.phrases import Phrases
 from dat_spark.adaptation.review.generalising import features_of
+from dat_spark.adaptation.review.heads import Heads
 from dat_spark.adaptation.rewriter import Rewriter
 from dat_spark.adaptation.sentences import Sentences
 from dat_spark.adaptation.views import Rewrites, View
@@ -38,12 +40,15 @@ class Answers:
         self.by_phrase = dict(zip(phrases, self._types, strict=True))
         joined = pa.array(["\0".join(phrase) for phrase in phrases], pa.string())
         self._phrases = Phrases(joined, max(map(len, phrases)), "\0")
+        self._heads = Heads(self.by_phrase, tables["lm_unigrams"])
         self._weights = dict(zip(*tables["answer_weights"].to_pydict().values(), strict=True))
 
     def __call__(
         self, sentences: Sentences, _: Sequence[Sequence[ViewScores]], scores: list[SpanScores]
     ) -> list[SpanScores]:
-        result = list(map(self._moved, sentences.tokens, scores))
+        result = list(
+            map(self._moved, sentences.tokens, map(self._heads.extended, sentences.tokens, scores))
+        )
         matches = self._phrases.find(sentences.encoded, sentences.encoded.words)
         # The longest first, so that a refused one no longer hides what is inside it.
         for number, start, end, row in reversed(np.column_stack(matches).tolist()):
@@ -78,9 +83,11 @@ class Reviewed(Rewriter):
         self._learned, self._answers, self.decision = learned, answers, learned.decision
         self._types = sorted({*tables["answers"]["suggested"].drop_null().to_pylist()} - {OUTSIDE})
         asked = Encoded.of(tables["answers"]["phrase"])
-        is_rewritten = np.isin(
-            np.arange(len(asked)), asked.sentences_of(learned.rewrite(asked).places)
-        )
+        # A phrase has no context here, so the table says what would be rewritten in one.
+        pairs = tables["table"].filter(pc.field("source") != pc.field("target"))
+        in_table = np.array(pc.is_in(asked.tokens, whole(pairs["target"])), bool)
+        in_table[learned.rewrite(asked).places] = True
+        is_rewritten = asked.sums(in_table) > 0
         is_confirmed = np.array(tables["answers"]["answer"].to_pylist())[is_rewritten] != OUTSIDE
         self.abstains = (
             len(is_confirmed) >= _FEWEST_ANSWERS and is_confirmed.mean() <= _CONFIRMED_SHARE

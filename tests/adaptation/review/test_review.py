@@ -64,6 +64,15 @@ def test_similar_phrases_move_too(plain):
     assert confidence.get("Sunday", 0) < confidence["Hugo"] - 0.1
 
 
+def test_a_word_refused_alone_becomes_the_head_of_longer_names():
+    def tagger(sentences):
+        return [["B-CELL" if word == "cells" else "O" for word in words] for words in sentences]
+
+    model = dat_spark.learn(None, english(50), method="none")
+    model = model.reviewed(sheet_of(cells="O", stem_cells="CELL"), ["CELL"])
+    assert labels(model, "the cells and tumour cells", tagger) == "O O O B-CELL I-CELL"
+
+
 def test_a_model_whose_rewrites_are_refused_makes_no_more(source, target):
     model, crf = dat_spark.learn(source, target), Crf.train(source, quick=True)
     sheet = dat_spark.review(model, target, crf, 15).to_pandas().assign(answer="O")

@@ -15,7 +15,7 @@ from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.adaptation.methods.pooled.lexicon import SourceCounts, empty_lexicon, lexicon_of
 from dat_spark.adaptation.methods.pooled.phrase_statistics import phrase_table
 from dat_spark.adaptation.methods.pooled.rewriter import PooledRewriter
-from dat_spark.adaptation.methods.pooled.shapes import shape_table
+from dat_spark.adaptation.methods.pooled.shapes import lacks_the_known_kind, shape_table
 from dat_spark.adaptation.methods.pooled.source import labelled, sampled_in_order
 from dat_spark.adaptation.methods.pooled.span_tagger import SpanTagger
 from dat_spark.adaptation.methods.pooled.stacking import stacking_table
@@ -112,10 +112,14 @@ def stacking_tables(
     sample = Encoded.of(target.head(_PHRASE_SENTENCES)["tokens"])
     statistics = LabelStatistics(tables["label_statistics"])
     is_new = statistics.look_up(forms_of(whole(lexicon["word"]))).counts == 0
+    shapes = shape_table(examples, lexicon, is_new, sample, rewriter.design.form_variety)
+    spans = rewriter.candidates(sample).spans
+    if lacks_the_known_kind(shapes, sample, spans, statistics):
+        return {}
     return {
         "stacking": stacking_table(settings.min_confidence),
-        "phrases": phrase_table(examples, sample, rewriter.candidates(sample).spans),
-        "shapes": shape_table(examples, lexicon, is_new, sample, rewriter.design.form_variety),
+        "phrases": phrase_table(examples, sample, spans),
+        "shapes": shapes,
     }
 
 

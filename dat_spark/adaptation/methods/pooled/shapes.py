@@ -11,6 +11,9 @@ import pyarrow.compute as pc
 from dat_spark._util.arrays import Bools, Floats, Ints, column_matrix, whole
 from dat_spark.adaptation.methods.pooled.context_classifier import probabilities_of
 from dat_spark.adaptation.methods.pooled.examples import Examples
+from dat_spark.adaptation.methods.pooled.forms import forms_of
+from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
+from dat_spark.adaptation.methods.pooled.span_tagger import Spans
 from dat_spark.corpus.encoded import Encoded
 
 # A word with a digit or an inner capital is a code.
@@ -22,6 +25,7 @@ _PATTERNS = {
     CAPITALS: r"^\P{Ll}+\p{Lu}\P{Ll}*$",
     MIXED: r".\p{Lu}",
 }
+_LIKELY, _ABSENT_SHARE = 0.3, 0.01
 
 
 def shapes_of(words: pa.Array) -> Ints:
@@ -49,6 +53,22 @@ def shape_table(
     known[NO_LETTERS] = 1
     columns = {"name_share": names, "of_known_kind": known, "source_ratio": ratios}
     return pa.table({name: values.round(6) for name, values in columns.items()})
+
+
+def lacks_the_known_kind(
+    shapes: pa.Table, sample: Encoded, spans: Spans, statistics: LabelStatistics
+) -> bool:
+    """Whether most of the target's likely names have a new shape, and next to none is the source's.
+
+    A new kind of term stands beside the known kind. Where that is absent, the new shapes have taken
+    its place, and the frozen model has no right answers that abstaining would protect.
+    """
+    tokens = sample.ids[spans.where(spans.probabilities >= _LIKELY).tokens[0]]
+    in_source = statistics.look_up(forms_of(sample.words)).counts[tokens] > 0
+    of_known_kind = shapes["of_known_kind"].to_numpy()[shapes_of(sample.words)][tokens]
+    return bool(
+        in_source.sum() < _ABSENT_SHARE * len(tokens) and np.median(of_known_kind) < _LIKELY
+    )
 
 
 def _shares(shapes: Ints, weights: Floats) -> Floats:

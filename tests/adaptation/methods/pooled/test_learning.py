@@ -77,7 +77,7 @@ def test_a_source_of_empty_sentences_is_refused(target):
 def test_a_tagger_that_needs_no_help_gets_none(source, target):
     rows = pa.concat_tables([source, target]).to_pylist()
     known = {w: x for row in rows for w, x in zip(row["tokens"], row["labels"], strict=True)}
-    with pytest.warns(DatSparkWarning, match="as many new names"):
+    with pytest.warns(DatSparkWarning, match="would add no names"):
         model = dat_spark.learn(source, target, tagger=lambda s: [[known[w] for w in x] for x in s])
     assert model.translate(target["tokens"]) == target["tokens"]
 

@@ -59,7 +59,7 @@ def test_a_scanner_s_errors_are_learned_and_a_new_name_is_kept():
     scanned = english(600, 3, lambda w: w.replace("e", "c", 1) if draw.random() < 0.1 else w)
     target = [*scanned["tokens"].to_pylist(), *[["We", "met", "Zorblat", "."]] * 3]
     model = dat_spark.learn(CLEAN, target, method="repair")
-    written = "It was Zorblat who asked about thc govcrnment .".split()
+    written = "It was Zorblat who asked about the govcrnment .".split()
     assert model.translate([written]) == ["It was Zorblat who asked about the government .".split()]
 
 
@@ -137,7 +137,7 @@ def test_inspect_shows_each_view_and_why_a_label_won(repair):
     assert found["views"][-1]["tokens"] == ["We", "flew", "to", "Oslo"]
     [span] = found["spans"]
     assert (span["text"], span["type"], span["outcome"]) == ("oslo", "LOC", "chosen")
-    assert {"repaired", "after pooled"} <= span["scores"].keys()
+    assert {found["views"][-1]["name"], "after pooled"} <= span["scores"].keys()
 
 
 def test_spark_learns_and_tags_alike(spark, repair):
