@@ -64,8 +64,6 @@ WEIGHTS = Features(
 THRESHOLD = 0.3
 # How far a shape's excess in the target lowers a span that the frozen model did not find itself.
 _NEW_KIND_POWER = 0.5
-# It does not lower a phrase whose contexts over the whole target make it this likely a name.
-_SURE_PROBABILITY = 0.8
 _SHORT_CHARACTERS = 2
 _LEAST_PROBABILITY, _USUAL_CONFIDENCE = 0.02, 0.5
 
@@ -73,7 +71,6 @@ _LEAST_PROBABILITY, _USUAL_CONFIDENCE = 0.02, 0.5
 def stacking_table(min_confidence: float) -> pa.Table:
     """A higher `min_confidence` asks more of what the frozen model did not find itself."""
     others = {"threshold": THRESHOLD, "new_kind_power": _NEW_KIND_POWER}
-    others["sure_log_odds"] = _log_odds(_SURE_PROBABILITY)
     others["caution"] = (1 - min_confidence) / (1 - _USUAL_CONFIDENCE)
     return pa.Table.from_pylist(
         [{name: float(w) for name, w in WEIGHTS._asdict().items()} | others]
@@ -128,8 +125,7 @@ class Stacker:
             candidates, expit(matrix @ weights).tolist(), strict=True
         ):
             if features.in_original < _USUAL_CONFIDENCE:
-                is_sure = features.pooled_log_odds > self._stored["sure_log_odds"]
-                score *= caution * (1 if is_sure else known**power)
+                score *= caution * known**power
             elif features.in_translation >= _USUAL_CONFIDENCE:
                 # The frozen model may know far more than the source, so it is not simply overruled.
                 score = max(score, self.threshold)

@@ -10,7 +10,7 @@ from dat_spark.synthetic import synthetic_corpus
 
 
 def test_a_new_kind_of_term_beside_the_known_kind_is_left_alone(source):
-    # Codes stand where the source has genes, in sentences that methods have too, and are no genes.
+    # Codes stand where the source has genes, and are no genes.
     draw, rows = random.Random(0), synthetic_corpus("source", 600, seed=1).to_pylist()
     for row in rows[::2]:
         if "B-GENE" in row["labels"]:
