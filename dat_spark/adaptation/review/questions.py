@@ -25,6 +25,8 @@ _LONGEST, _EXAMPLES = 8, 3
 _LEAST_SCORE = 0.02
 # However sure the model is, this share of what it marks is wrong, and of what it doubts is right.
 _WRONG_SHARE, _MISSED_SHARE = 0.25, 0.1
+# Below this mean score it has no doubt: a common word that was marked once is not worth asking.
+_DOUBTED_SCORE = 0.1
 _COUNTS = pa.schema([("row", pa.int64()), ("count", pa.int64())])
 
 Phrase = tuple[str, ...]
@@ -47,7 +49,8 @@ class _Uses:
         """How many of its uses an answer is likely to put right."""
         kind = max(self.scores, key=lambda kind: self.scores[kind])
         share = min(self.scores[kind] / len(self.places), 1)
-        likely = _MISSED_SHARE + share * (1 - _WRONG_SHARE - _MISSED_SHARE)
+        missed = _MISSED_SHARE * min(share / _DOUBTED_SCORE, 1)
+        likely = missed + share * (1 - _WRONG_SHARE - _MISSED_SHARE)
         unmarked = len(self.places) - self.chosen[kind]
         errors = likely * unmarked + (1 - likely) * self.chosen.total()
         return errors * weights.get(kind, 0.5)

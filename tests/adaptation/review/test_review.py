@@ -47,6 +47,14 @@ def test_the_most_used_phrases_are_asked_first_and_only_once(plain):
     assert ["Acme", "Corp"] not in asked
 
 
+def test_a_common_word_that_was_marked_once_is_not_asked_first(plain):
+    def tagger(sentences):
+        return [["B-X" if w == "Acme" or s == ["the"] else "O" for w in s] for s in sentences]
+
+    text = [["the"], *(["the", str(number)] for number in range(300)), *TEXT]
+    assert dat_spark.review(plain, text, tagger, 1)["phrase"].to_pylist() == [["Acme"]]
+
+
 def test_answers_hold_and_a_longer_name_keeps_its_parts(plain):
     model = plain.reviewed(sheet_of(Acme_Corp="org", Monday="o", anna="B-PER"), ["ORG"])
     assert labels(model, "Acme Corp met anna on Monday") == "B-ORG I-ORG O B-PER O O"
