@@ -87,10 +87,8 @@ def peers(tagger: CachedTagger) -> Rows:
 
 def ablation(tagger: CachedTagger) -> Rows:
     def valid(name: str) -> list[list[str]]:
-        answers = answers_from(tagger, WORDS[name])
-        return [
-            bio_labels(decoded(a.probabilities, CURRENT.threshold), len(a.labels)) for a in answers
-        ]
+        answers, rule = answers_from(tagger, WORDS[name]), (CURRENT.threshold, CURRENT.rival_share)
+        return [bio_labels(decoded(a.probabilities, *rule), len(a.labels)) for a in answers]
 
     def changed(**constants: float) -> Callable[[str], list[list[str]]]:
         table = replace(CURRENT, **constants).to_table()

@@ -107,7 +107,7 @@ def _entities(
     for name, rescore in decision.steps.items():
         steps[name] = scores = rescore(sentences, views, scores)
     for number, words in enumerate(sentences.tokens):
-        spans = decoded(scores[number], decision.threshold)
+        spans = decoded(scores[number], decision.threshold, decision.rival_share)
         yield Prediction(
             bio_labels(spans, len(words)),
             _located(spans, scores[number], answers[number]),

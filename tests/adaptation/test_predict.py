@@ -58,3 +58,9 @@ def test_decoding_keeps_the_best_of_overlapping_spans():
         Span(4, 5, "A"): 0.2,
     }
     assert decoded(scores, 0.5) == [(0, 1, "A"), (1, 3, "B")]
+
+
+def test_doubt_about_a_name_s_type_does_not_lose_the_name():
+    scores = {Span(0, 1, "A"): 0.4, Span(0, 1, "B"): 0.35, Span(3, 4, "A"): 0.4}
+    assert decoded(scores, 0.45) == []
+    assert decoded(scores, 0.45, rival_share=0.25) == [(0, 1, "A")]

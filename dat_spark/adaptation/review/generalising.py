@@ -19,7 +19,7 @@ from dat_spark.corpus.labels import OUTSIDE
 WEIGHTS = pa.schema([("feature", pa.string()), ("weight", pa.float64())])
 
 # How often a suggested type, and a suggested O, are taken to turn out a name before any answer.
-_FIRST_SHARES = {True: 0.7, False: 0.25}
+_MARKED_SHARE, _UNMARKED_SHARE = 0.7, 0.25
 _PENALTY = 1.0
 # Questions are about the most doubtful phrases, so what all answers share says little of the rest.
 _SHARED_SCALE = 0.3
@@ -54,7 +54,8 @@ def fitted_weights(answers: Sequence[dict[str, Any]]) -> pa.Table:
         named = [kind for kind in types if kind in (row["suggested"], row["answer"])]
         for kind in named or types:
             features = features_of(tuple(row["phrase"]), kind)
-            cases.append((features, _FIRST_SHARES[kind == row["suggested"]], kind == row["answer"]))
+            share = _MARKED_SHARE if kind == row["suggested"] else _UNMARKED_SHARE / len(types)
+            cases.append((features, share, kind == row["answer"]))
     if not cases:
         return WEIGHTS.empty_table()
     names = {

@@ -30,6 +30,8 @@ class Constants(StoredConstants):
     own_share: float
     # A span adds to the expected F1 if its probability is above about half that F1.
     threshold: float
+    # What a rival's score counts towards that, as `decoded` explains.
+    rival_share: float
 
 
 CURRENT = Constants(
@@ -44,5 +46,6 @@ CURRENT = Constants(
     lost_probability=0.9,
     own_count=1.0,
     own_share=0.1,
-    threshold=0.35,
+    threshold=0.41,
+    rival_share=0.25,
 )

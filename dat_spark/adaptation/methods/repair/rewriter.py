@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.adaptation.combination import Decision
+from dat_spark.adaptation.combination import Decision, Rescorer
 from dat_spark.adaptation.methods.repair import pooling
 from dat_spark.adaptation.methods.repair.case_channel import STYLES
 from dat_spark.adaptation.methods.repair.cases import LOWER, UNCASED
@@ -25,7 +25,8 @@ class RepairRewriter(Rewriter):
         self.repairer, self._corrections = Repairer(tables), tables["table"]
         constants = self.repairer.constants
         pool = pooling.Pool(tables["pool"], constants)
-        self.decision = Decision(constants.threshold, {"trimmed": trimmed, pooling.STEP: pool})
+        steps: dict[str, Rescorer] = {"trimmed": trimmed, pooling.STEP: pool}
+        self.decision = Decision(constants.threshold, steps, constants.rival_share)
 
     @classmethod
     def types_in(cls, tables: Mapping[str, pa.Table]) -> list[str]:
