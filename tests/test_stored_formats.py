@@ -7,9 +7,12 @@ import pytest
 
 import dat_spark
 from dat_spark.frozen.crf import Crf
+from tests.english import capitals
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
 ANSWERS = json.loads((V1 / "answers.json").read_text())
+V2 = V1.with_name("v2")
+V2_ANSWERS = json.loads((V2 / "answers.json").read_text())
 
 
 @pytest.mark.parametrize("name", ANSWERS["models"])
@@ -23,3 +26,13 @@ def test_a_stored_model_translates_as_it_did(name):
 def test_a_stored_crf_tags_as_it_did():
     labels = Crf.load(V1 / "crf")([line.split() for line in ANSWERS["sentences"]])
     assert list(map(" ".join, labels)) == ANSWERS["crf"]
+
+
+@pytest.mark.parametrize("name", V2_ANSWERS)
+def test_a_stored_model_tags_as_it_did(name):
+    model, expected = dat_spark.load(V2 / name), V2_ANSWERS[name]
+    assert model.id == expected["id"]
+    tagger = {"crf": Crf.load(V1 / "crf"), "capitals": capitals}[expected["tagger"]]
+    rows = dat_spark.tag(model, [line.split() for line in expected["sentences"]], tagger)
+    for column in ("translation", "predicted_labels"):
+        assert list(map(" ".join, rows[column].to_pylist())) == expected[column]
