@@ -29,6 +29,7 @@ PEERS = {
     "ftfy": fixed_text,
     "symspellpy, one edit": spell_checked,
     "truecase": truecased,
+    "truecase, only on sentences in one case": truecased_if_caseless,
     "all three, truecase only on sentences in one case": lambda words: truecased_if_caseless(
         spell_checked(fixed_text(words))
     ),

@@ -19,14 +19,16 @@ from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.labels import OUTSIDE
 from dat_spark.errors import InputError
 from dat_spark.frozen.protocol import Tagger
+from dat_spark.lm.model import LanguageModel
 
 _LONGEST, _EXAMPLES = 8, 3
 # A span this unlikely is still a reason to consider its phrase.
 _LEAST_SCORE = 0.02
 # However sure the model is, this share of what it marks is wrong, and of what it doubts is right.
 _WRONG_SHARE, _MISSED_SHARE = 0.25, 0.1
-# Below this mean score it has no doubt: a common word that was marked once is not worth asking.
-_DOUBTED_SCORE = 0.1
+# A phrase of the source's common words is in doubt only from this mean score, or `the` would be
+# asked for being marked once.
+_DOUBTED_SCORE, _COMMON_PROBABILITY = 0.1, 1e-4
 _COUNTS = pa.schema([("row", pa.int64()), ("count", pa.int64())])
 
 Phrase = tuple[str, ...]
@@ -45,11 +47,11 @@ class _Uses:
         best = self.chosen.most_common(1)
         return best[0][0] if best and 2 * self.chosen.total() >= len(self.places) else OUTSIDE
 
-    def expected_errors(self, weights: dict[str, float]) -> float:
+    def expected_errors(self, weights: dict[str, float], is_common: bool) -> float:
         """How many of its uses an answer is likely to put right."""
         kind = max(self.scores, key=lambda kind: self.scores[kind])
         share = min(self.scores[kind] / len(self.places), 1)
-        missed = _MISSED_SHARE * min(share / _DOUBTED_SCORE, 1)
+        missed = _MISSED_SHARE * (min(share / _DOUBTED_SCORE, 1) if is_common else 1)
         likely = missed + share * (1 - _WRONG_SHARE - _MISSED_SHARE)
         unmarked = len(self.places) - self.chosen[kind]
         errors = likely * unmarked + (1 - likely) * self.chosen.total()
@@ -80,10 +82,9 @@ def best_questions(
         weights = {s.type: float(s.type.lower() in wanted) for own in found for s in own.scores}
     answered = set(map(tuple, model.answers["phrase"].to_pylist()))
     uses = {phrase: own for phrase, own in _uses(text, found).items() if phrase not in answered}
-    values = {phrase: own.expected_errors(weights) for phrase, own in uses.items()}
-    best = sorted(filter(values.get, uses), key=lambda phrase: (-values[phrase], phrase))[
-        :questions
-    ]
+    common = _common_words(model.language_model)
+    values = {p: own.expected_errors(weights, common.issuperset(p)) for p, own in uses.items()}
+    best = sorted(filter(values.get, uses), key=lambda p: (-values[p], p))[:questions]
     counts = _counted(target if share < 1 else target.distribute(sample), best)
     rows = [
         (phrase, count, uses[phrase].suggested, _examples(text.tokens, uses[phrase]), None)
@@ -115,6 +116,11 @@ def _uses(text: Sentences, found: list[Outcome]) -> dict[Phrase, _Uses]:
                 counts.scores[span.type] += score
                 counts.chosen[span.type] += span in own.chosen
     return {phrase: own for phrase, own in uses.items() if own.scores}
+
+
+def _common_words(model: LanguageModel) -> set[str]:
+    is_common = 10 ** model.unigrams["log_probability"].to_numpy() > _COMMON_PROBABILITY
+    return set(model.unigrams["word"].filter(is_common).to_pylist())
 
 
 def _matches(phrases: list[Phrase], text: Encoded) -> Iterator[tuple[int, int, int, int]]:
