@@ -25,12 +25,14 @@ class Phrases:
 
     def __init__(self, phrases: pa.Array, longest: int, separator: str) -> None:
         self._keys, self._longest, self._separator = Keys(hash_strings(phrases)), longest, separator
+        self._firsts = Keys(np.unique(self._first_parts(phrases)))
 
     def find(self, batch: Encoded, keys: pa.Array) -> Matches:
         """`keys` has one for each word. A phrase neither starts nor ends with an empty one."""
         is_filled = (np.array(pc.binary_length(keys)) > 0)[batch.ids]
         limits = np.repeat(batch.offsets[1:], batch.lengths)
-        starts = np.flatnonzero(is_filled)
+        may_start = self._firsts.rows_of(self._first_parts(keys)) < len(self._firsts)
+        starts = np.flatnonzero(is_filled & may_start[batch.ids])
         joined, parts = keys.take(batch.ids[starts]), [np.empty((3, 0), np.int64)]
         for length in range(1, self._longest + 1 if len(self._keys) else 0):
             rows = self._keys.rows_of(hash_strings(joined))
@@ -45,3 +47,9 @@ class Phrases:
         return Matches(
             sentences, starts - batch.offsets[sentences], ends - batch.offsets[sentences], rows
         )
+
+    def _first_parts(self, keys: pa.Array) -> Ints:
+        """The hash of what a phrase must share with its first token."""
+        if not self._separator:
+            return hash_strings(pc.utf8_slice_codeunits(keys, 0, 1))
+        return hash_strings(pc.list_element(pc.split_pattern(keys, self._separator), 0))

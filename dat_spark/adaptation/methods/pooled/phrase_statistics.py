@@ -43,4 +43,5 @@ def phrase_table(examples: Examples, sample: Encoded, spans: Spans) -> pa.Table:
 
 
 def _sameness(neighbours: list[str]) -> float:
-    return (max(Counter(neighbours).values(), default=1) - 1) / (len(neighbours) + 1)
+    most = max(Counter(neighbours).values()) if len(neighbours) > 1 else 1
+    return (most - 1) / (len(neighbours) + 1)
