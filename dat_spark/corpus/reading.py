@@ -6,8 +6,9 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
@@ -22,6 +23,9 @@ from dat_spark.corpus.schema import SENTENCE
 from dat_spark.corpus.tables import NO_TEXT, TableColumns, sentences_of
 from dat_spark.errors import DatSparkWarning, InputError, SetupError
 from dat_spark.io.location import Location
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -182,14 +186,19 @@ def delta_table(path: str, options: ReadOptions) -> pa.Table:
     except ImportError:
         raise SetupError("reading Delta without Spark needs: pip install deltalake") from None
     try:
-        table = DeltaTable(absolute(path))
-        # Only `scan` knows column mapping and deletion vectors, but it keeps no order of rows.
-        protocol = table.protocol()
-        is_simple = protocol.min_reader_version == 1 or protocol.reader_features == ["timestampNtz"]
-        rows = table.to_pyarrow_table() if is_simple else pa.table(table.scan())
+        rows = _delta_rows(DeltaTable(absolute(path)))
     except (DeltaError, FileNotFoundError) as error:
         raise InputError.at(path, None, f"this Delta table can't be read ({error})") from error
     return table_sentences(rows, path, options)
+
+
+def _delta_rows(table: "DeltaTable") -> pa.Table:
+    """Only `scan` knows column mapping and deletion vectors, but it keeps no order of rows."""
+    protocol = table.protocol()
+    if protocol.min_reader_version == 1 or protocol.reader_features == ["timestampNtz"]:
+        with suppress(pa.ArrowTypeError):  # An old pyarrow can't widen a struct that has grown.
+            return table.to_pyarrow_table()
+    return pa.table(table.scan())
 
 
 def fingerprint(corpus: Plan | str) -> str:

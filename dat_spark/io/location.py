@@ -166,7 +166,10 @@ class Location:
 
     def copy_to(self, other: "Location") -> None:
         """Copy this file within its store, without fetching it where the store can do that."""
-        self._ask(lambda store, path: store.cp_file(path, file_system(other.uri)[1]))
+        if self.is_local:
+            other.upload(Path(self))
+        else:
+            self._ask(lambda store, path: store.cp_file(path, file_system(other.uri)[1]))
 
     def remove(self) -> None:
         """Delete this file, or this folder with all below it. Nothing there is no error."""

@@ -30,9 +30,10 @@ def test_every_store_lists_reads_and_removes_alike(store):
         assert (file.read(2), file.read(), file.tell()) == (b"67", b"89", 10)
     with pytest.raises(FileNotFoundError):
         (store / "none").open()
+    (store / "abc").copy_to(store / "copy")
     for name in ("ab", "a [1].txt", "none"):
         (store / name).remove()
-    assert contents(store) == {"abc": b"x"}
+    assert contents(store) == {"abc": b"x", "copy": b"x"}
 
 
 def test_two_spellings_name_one_place(tmp_path):

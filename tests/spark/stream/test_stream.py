@@ -33,7 +33,7 @@ def drain(cli, spark, model_path, tmp_path):
 
 
 def rows(name):
-    return DeltaTable(f"out/crawl/{name}").to_pyarrow_table().to_pylist()
+    return pa.table(DeltaTable(f"out/crawl/{name}").scan()).to_pylist()
 
 
 def ids():
@@ -138,6 +138,7 @@ def test_a_stream_of_release_1_goes_on(drain):
         assert [entity["text"] for entity in new["entities"]] == ["Page"]
         assert all(new[name] == value for name, value in old.items() if name != "entities")
     assert len(after["d"]["entities"]) == 5
+    assert len(dat_spark.read("out/crawl/sentences")) == 4
 
 
 def test_a_repair_model_pools_and_widens_release_1s_table(drain):
