@@ -103,12 +103,16 @@ class Pair:
         return f"{' + '.join(short[:-1])} to {short[-1]}"
 
     @cached_property
+    def rows(self) -> pa.Table:
+        return corpus(self.target)
+
+    @cached_property
     def words(self) -> Sentences:
-        return corpus(self.target)["tokens"].to_pylist()
+        return self.rows["tokens"].to_pylist()
 
     @cached_property
     def gold(self) -> Sentences:
-        return corpus(self.target)["labels"].to_pylist()
+        return self.rows["labels"].to_pylist()
 
     @cached_property
     def before(self) -> Sentences:
@@ -126,7 +130,7 @@ class Pair:
 
     def learn(self, target: object = ..., **settings: object) -> dat_spark.Model:
         """By default from the target's words. Its labels are never passed."""
-        text = corpus(self.target).select(["tokens"]) if target is ... else target
+        text = self.rows.select(["tokens"]) if target is ... else target
         return dat_spark.learn(list(map(corpus, self.sources)), text, **settings)
 
     def after(self, translate: Callable[[Sentences], Sentences]) -> Result:

@@ -7,13 +7,14 @@ python benchmarks/review.py TAGGER [CACHE]          on the messy corpora
 import importlib
 import random
 import sys
+from functools import cached_property
 from itertools import permutations
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import pyarrow as pa
-from adaptation_pairs import DISEASES, GENES, NAMES, TERMS, Pair, zipped
+from adaptation_pairs import DISEASES, GENES, NAMES, TERMS, Pair, corpus, zipped
 from harness import print_table, yardstick
 
 import dat_spark
@@ -24,6 +25,19 @@ reviewer = importlib.import_module("reviewer")
 
 # The corpora's types, as spaCy names them. It has nothing like MISC, which is not scored.
 _SPACY_TYPES = {"PER": "PERSON", "LOC": "GPE", "MISC": "PRODUCT"}
+
+
+class Thinned(Pair):
+    """Only a third of the target's sentences with a name are kept, so other terms abound."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}, thinned"
+
+    @cached_property
+    def rows(self) -> pa.Table:
+        labels = corpus(self.target)["labels"].to_pylist()
+        is_kept = [number % 3 == 0 or set(own) == {"O"} for number, own in enumerate(labels)]
+        return corpus(self.target).filter(is_kept)
 
 
 def filled(sheet: pa.Table, gold, error_rate: float = 0.0, names=None) -> pa.Table:
@@ -94,6 +108,7 @@ if __name__ == "__main__":
         case ["harm"]:
             terms = [Pair((a,), b) for names in TERMS.values() for a, b in permutations(names)]
             harm(terms + [Pair((f"{name}/a",), f"{name}/b") for name in GENES + DISEASES])
+            harm([Thinned(pair.sources, pair.target) for pair in terms])
         case ["names"]:
             harm([Pair((a,), b) for a, b in permutations(NAMES, 2)])
         case [spec, *cache]:

@@ -54,7 +54,6 @@ class Controlled:
 
     def __init__(self, learned: Rewriter, control: pa.Table) -> None:
         self._learned, self.decision = learned, learned.decision
-        self.abstains = learned.abstains
         words, replacements = (whole(control[name]) for name in ("word", "replacement"))
         self._words = Vocabulary(pa.concat_arrays([words, replacements]).drop_null().unique())
         ids, new_ids = self._words.ids_of(words), self._words.ids_of(replacements.fill_null(""))

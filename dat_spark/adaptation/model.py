@@ -147,8 +147,7 @@ class Model:
         learned = self.rewriter.decision
         if self._reviewer is None:
             return learned
-        is_refused = self.rewriter.abstains and learned is not None
-        own = Decision() if learned is None or is_refused else learned
+        own = learned or Decision()
         return replace(own, steps={**own.steps, "review": self._reviewer})
 
     @cached_property

@@ -74,8 +74,6 @@ class Rewriter(ABC):
     decision: Decision | None = None
     # Whether its views split, join or drop tokens. Jobs then add the last view as `repaired_text`.
     changes_tokens = False
-    # Whether a reviewer has refused so many of its rewrites that it makes no others.
-    abstains = False
 
     @abstractmethod
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None: ...

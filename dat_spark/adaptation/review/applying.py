@@ -89,27 +89,28 @@ class Reviewed(Rewriter):
         in_table[learned.rewrite(asked).places] = True
         is_rewritten = asked.sums(in_table) > 0
         is_confirmed = np.array(tables["answers"]["answer"].to_pylist())[is_rewritten] != OUTSIDE
-        self.abstains = (
+        self._abstains = bool(
             len(is_confirmed) >= _FEWEST_ANSWERS and is_confirmed.mean() <= _CONFIRMED_SHARE
         )
 
     def rewrite(self, batch: Encoded) -> Rewrites:
         places, words = self._learned.rewrite(batch)
-        is_kept = self._is_kept(batch, places)
+        is_kept = self._is_kept(batch, places, self._abstains)
         return Rewrites(places[is_kept], words.filter(is_kept))
 
     def views(self, batch: Encoded) -> list[View]:
-        views = []
+        # A `Decision` weighs each rewrite with the answers, which beats making none.
+        views, abstains = [], self._abstains and self.decision is None
         for view in self._learned.views(batch):
             places = view.rewrites.places
-            undone = places[~self._is_kept(batch, places)]
+            undone = places[~self._is_kept(batch, places, abstains)]
             views.append(view.overridden(Rewrites(undone, batch.tokens.take(undone))))
         return views
 
     def explain(self, sentence: Encoded, top: int) -> pa.Table:
         return self._learned.explain(sentence, top)
 
-    def _is_kept(self, batch: Encoded, places: Ints) -> Bools:
+    def _is_kept(self, batch: Encoded, places: Ints, abstains: bool) -> Bools:
         """A run of rewritten tokens is judged as one phrase."""
         order = np.argsort(places)
         ordered, is_kept = places[order], np.zeros(len(places), bool)
@@ -119,11 +120,11 @@ class Reviewed(Rewriter):
             batch.tokens.take(ordered).to_pylist(),
         )
         for start, end in pairwise(bounds):
-            is_kept[order[start:end]] = self._may_rewrite(tuple(words[start:end]))
+            is_kept[order[start:end]] = self._may_rewrite(tuple(words[start:end]), abstains)
         return is_kept
 
-    def _may_rewrite(self, phrase: tuple[str, ...]) -> bool:
+    def _may_rewrite(self, phrase: tuple[str, ...], abstains: bool) -> bool:
         if phrase in self._answers.by_phrase:
             return bool(self._answers.by_phrase[phrase] != OUTSIDE)
         shifts = [self._answers.shift(phrase, kind) for kind in self._types]
-        return not self.abstains and max(shifts, default=0) > _DOUBTFUL
+        return not abstains and max(shifts, default=0) > _DOUBTFUL

@@ -10,6 +10,7 @@ import dat_spark
 from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.frozen.crf import Crf
 from dat_spark.spark.versions import from_arrow
+from dat_spark.synthetic import synthetic_corpus
 from tests.english import capitals, english
 
 # The frozen model takes Acme Corp for a person, and Monday too.
@@ -86,6 +87,23 @@ def test_a_model_whose_rewrites_are_refused_makes_no_more(source, target):
     sheet = dat_spark.review(model, target, crf, 15).to_pandas().assign(answer="O")
     assert model.translate(target["tokens"]) != target["tokens"]
     assert model.reviewed(sheet).translate(target["tokens"]) == target["tokens"]
+
+
+def test_tag_still_finds_the_new_names_that_refusals_say_nothing_of(target):
+    source = synthetic_corpus("target", 60, seed=1)
+    words, tags = (source[name].combine_chunks().flatten() for name in ("tokens", "labels"))
+    known = dict(zip(words.to_pylist(), tags.to_pylist(), strict=True))
+
+    def by_heart(sentences):
+        return [[known.get(word, "O") for word in sentence] for sentence in sentences]
+
+    model = dat_spark.learn(source, target)
+    sheet = dat_spark.review(model, target, by_heart, 15).to_pandas()
+    reviewed = model.reviewed(sheet.assign(suggested="O", answer="O"))
+    found = set(dat_spark.tag(reviewed, target, by_heart, entities=True)["text"].to_pylist())
+    assert reviewed.translate(target["tokens"]) == target["tokens"]
+    assert len(found - known.keys()) > 30
+    assert found.isdisjoint(" ".join(phrase) for phrase in sheet["phrase"])
 
 
 @pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
