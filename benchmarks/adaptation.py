@@ -177,7 +177,8 @@ def speed() -> None:
     ):
         model, words = pair.learn(), corpus(pair.target)["tokens"].combine_chunks()
         ours = best_time(lambda model=model, words=words: model.translate(words), 5)
-        theirs = best_time(lambda pair=pair: pair.tagger(pair.words))
+        # Not `pair.tagger`, which remembers its answers.
+        theirs = best_time(lambda pair=pair: list(map(frozen(pair.sources).tag, pair.words)))
         rows.append([pair, f"{len(words.flatten()) / ours / 1e6:.1f}", f"{theirs / ours:.0f}"])
     print_table("Translating an Arrow array", ["pair", "M tokens/s", "times the yardstick"], rows)
 
