@@ -3,14 +3,15 @@
 python benchmarks/spark_speed.py [small] [parquet] [text] [wet] [pooled] [paper]
 
 MLflow tracks each command, in a store that an earlier one has made. All but `small` name a master,
-so that they run on Spark.
+so that they run on Spark. Spark's start varies by seconds, so the two jobs take turns and each
+figure is a median.
 """
 
 import json
 import sys
 import tempfile
-from functools import cache
 from pathlib import Path
+from statistics import median
 
 from harness import CORPORA, DAT_SPARK, Usage, measured, print_table
 from large_inputs import BOOKS, biomedical, write_copies, write_wet
@@ -19,6 +20,7 @@ PASS_THROUGH = [sys.executable, Path(__file__).with_name("pass_through.py").reso
 ON_SPARK = "--master=local[*]"
 LEARNINGS = {"pooled": [], "paper": ["--method=paper", "--top-k=all"]}
 PARTS = ["small", "parquet", "text", "wet", *LEARNINGS]
+RUNS = 3
 
 
 def write_ten_sentences(path: Path) -> Path:
@@ -27,7 +29,6 @@ def write_ten_sentences(path: Path) -> Path:
 
 
 def main(parts: list[str], folder: Path) -> None:
-    @cache
     def pass_through(format: str, path: Path) -> Usage:
         return measured([*PASS_THROUGH, format, path, "passed"], folder)
 
@@ -38,18 +39,16 @@ def main(parts: list[str], folder: Path) -> None:
         format, path = inputs.get(part, inputs["text"])()
         if part in LEARNINGS:
             corpora = ["--source", CORPORA / "pos/ptb/web.conll", "--target", path]
-            ours = job("learn", *corpora, "--model=books", *LEARNINGS[part], ON_SPARK)
+            flags = ["learn", *corpora, "--model=books", *LEARNINGS[part], ON_SPARK]
         else:
             engine = [] if part == "small" else [ON_SPARK]
-            ours = job("translate", "--model=genes", "--input", path, "--output=out", *engine)
-        base = pass_through(format, path)
-        return [
-            f"{'learn' if part in LEARNINGS else 'translate'}, {part}",
-            json.loads(ours.output).get("tokens", ""),
-            *(base.seconds, ours.seconds, ours.seconds / base.seconds),
-            *(base.processor_seconds, ours.processor_seconds),
-            ours.processor_seconds / base.processor_seconds,
-        ]
+            flags = ["translate", "--model=genes", "--input", path, "--output=out", *engine]
+        runs = [(pass_through(format, path), job(*flags)) for _ in range(RUNS)]
+        cells = [json.loads(runs[0][1].output).get("tokens", "")]
+        for clock in ("seconds", "processor_seconds"):
+            base, ours = (median(getattr(run[side], clock) for run in runs) for side in (0, 1))
+            cells += [base, ours, ours / base]
+        return [f"{'learn' if part in LEARNINGS else 'translate'}, {part}", *cells]
 
     inputs = {
         "small": lambda: ("text", write_ten_sentences(folder / "ten.txt")),
