@@ -16,7 +16,7 @@ from unittest.mock import patch
 import numpy as np
 import pyarrow as pa
 from adaptation_models import lower_case, parsing
-from adaptation_pairs import DISEASES, GENES, NAMES, TAGGED, Pair, corpus, frozen
+from adaptation_pairs import DISEASES, GENES, NAMES, TAGGED, Pair, frozen
 from harness import CORPORA, best_time, print_table
 
 import dat_spark
@@ -134,7 +134,7 @@ def robustness() -> None:
             "as given": lambda pair: ...,
             "raw text": lambda pair: _as_raw_text(pair, folder),
             "padded with text/books": lambda pair: pa.concat_tables(
-                [books, corpus(pair.target).select(["tokens"])]
+                [books, pair.rows.select(["tokens"])]
             ),
         }
         rows = [
@@ -175,7 +175,7 @@ def speed() -> None:
         Pair(("wikigold",), "politics"),
         Pair(TAGGED[0][:1], TAGGED[0][1]),
     ):
-        model, words = pair.learn(), corpus(pair.target)["tokens"].combine_chunks()
+        model, words = pair.learn(), pair.rows["tokens"].combine_chunks()
         ours = best_time(lambda model=model, words=words: model.translate(words), 5)
         # Not `pair.tagger`, which remembers its answers.
         theirs = best_time(lambda pair=pair: list(map(frozen(pair.sources).tag, pair.words)))
