@@ -1,6 +1,6 @@
 """Describe the names, signatures and flags that programs use, as JSON Lines.
 
-`tests/fixtures/v1/interface.jsonl` is what this prints in a checkout of release 1.
+`tests/fixtures/vN/interface.jsonl` is what this prints in a checkout of release N.
 """
 
 import dataclasses
@@ -11,10 +11,11 @@ from typing import get_args, get_type_hints
 
 import typer
 
-# Those of `dat_spark`, and the import paths in release 1's docs and notebooks.
+import dat_spark
+
+# Those of `dat_spark`, and the import paths in the docs and notebooks.
 NAMES = [
-    *(f"dat_spark:{name}" for name in ("learn", "load", "read", "translate", "tag", "evaluate")),
-    *(f"dat_spark:{name}" for name in ("compare", "Model", "DatSparkError")),
+    *(f"dat_spark:{name}" for name in (*sorted(dat_spark._HOMES), "DatSparkError")),
     *(f"dat_spark.api:{name}" for name in ("learn", "load", "translate", "tag", "evaluate")),
     *(f"dat_spark.api:{name}" for name in ("compare", "as_dataset", "from_dataset")),
     *(f"dat_spark.errors:{name}Error" for name in ("Config", "Input", "Model", "Output", "Setup")),
@@ -85,17 +86,22 @@ def flags(command, name=""):
 
 
 def results():
-    """The attributes of what `evaluate` and `compare` return. Programs don't make these."""
-    evaluation, ranking = (
+    """The attributes of what the jobs return. Programs don't make these."""
+    evaluation, ranking, assessment = (
         get_type_hints(resolve_name(f"dat_spark:{job}"))["return"]
-        for job in ("evaluate", "compare")
+        for job in ("evaluate", "compare", "assess")
     )
+    estimates = get_args(get_type_hints(assessment)["estimates"])[0]
     kinds = {
         "evaluate()": evaluation,
         "evaluate().gain": get_type_hints(evaluation)["gain"],
         "evaluate().after": get_type_hints(evaluation)["after"],
         "compare()": ranking,
         "compare().leader": get_type_hints(ranking.leader.fget)["return"],
+        "assess()": assessment,
+        "assess().overall": get_type_hints(assessment)["overall"],
+        "assess().estimates": estimates,
+        "assess().estimates.before": get_type_hints(estimates)["before"],
     }
     return {
         name: {m: None for m in members(kind) if m not in ("__init__", "of")}

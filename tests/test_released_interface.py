@@ -1,4 +1,4 @@
-"""A program written against release 1 keeps working: what it could use may only be added to."""
+"""A program written against a release keeps working: what it could use may only be added to."""
 
 import json
 from pathlib import Path
@@ -7,8 +7,11 @@ import pytest
 
 from tests.public_interface import interface
 
-LINES = (Path(__file__).parent / "fixtures/v1/interface.jsonl").read_text().splitlines()
-PINNED = [json.loads(line) for line in LINES]
+PINNED = [
+    (file.parent.name, *json.loads(line))
+    for file in sorted(Path(__file__).parent.glob("fixtures/*/interface.jsonl"))
+    for line in file.read_text().splitlines()
+]
 BY_PLACE = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
@@ -18,7 +21,11 @@ def today():
 
 
 def pinned(section):
-    entries = [pytest.param(name, value, id=name) for own, name, value in PINNED if own == section]
+    entries = [
+        pytest.param(name, value, id=f"{release} {name}")
+        for release, part, name, value in PINNED
+        if part == section
+    ]
     return pytest.mark.parametrize(("name", "old"), entries)
 
 
@@ -51,8 +58,8 @@ def test_class(name, old, today):
 
 @pytest.mark.parametrize("section", ["exit_codes", "settings"])
 def test_values(section, today):
-    old = {name: value for own, name, value in PINNED if own == section}
-    assert old.items() <= today[section].items()
+    old = [(name, value) for _, part, name, value in PINNED if part == section]
+    assert [(name, today[section][name]) for name, _ in old] == old
 
 
 @pinned("commands")
