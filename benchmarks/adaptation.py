@@ -20,7 +20,7 @@ from adaptation_pairs import DISEASES, GENES, NAMES, TAGGED, Pair, frozen
 from harness import CORPORA, best_time, print_table
 
 import dat_spark
-from dat_spark.adaptation.methods.pooled.constants import CURRENT
+from dat_spark.adaptation.span_tagger.constants import CURRENT
 
 PAPER = {"method": "paper", "top_k": "all"}
 COLUMNS = [

@@ -10,8 +10,8 @@ import pyarrow as pa
 from harness import CORPORA, yardstick
 
 import dat_spark
-from dat_spark.evaluation.bootstrap import paired_bootstrap
-from dat_spark.evaluation.scores import Scorer
+from dat_spark.evaluation.metrics.bootstrap import paired_bootstrap
+from dat_spark.evaluation.metrics.scores import Scorer
 
 Sentences = list[list[str]]
 

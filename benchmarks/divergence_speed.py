@@ -19,7 +19,7 @@ from large_inputs import write_copies
 from pyspark.sql import functions as sql
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading import Plan
+from dat_spark.corpus.reading.plan import Plan
 from dat_spark.divergence.comparison import Comparer
 from dat_spark.spark.reading import file_sentences
 from dat_spark.spark.session import start_session

@@ -12,12 +12,12 @@ from cached_tagger import CachedTagger
 from harness import print_table
 from messy_corpora import GOLD, TEXT, WORDS, pooled, unpooled
 
-from dat_spark.adaptation.sampled import outcomes
+from dat_spark.adaptation.prediction.sampled import outcomes
 from dat_spark.corpus.dataset import LocalDataset
-from dat_spark.evaluation.assessment import repair_model
-from dat_spark.evaluation.label_map import LabelMap
-from dat_spark.evaluation.labelling import Population
-from dat_spark.evaluation.scores import Scorer, f1_of
+from dat_spark.evaluation.assess.assessment import repair_model
+from dat_spark.evaluation.assess.labelling import Population
+from dat_spark.evaluation.metrics.label_map import LabelMap
+from dat_spark.evaluation.metrics.scores import Scorer, f1_of
 
 DRAWS, SENTENCES = 200, 200
 TYPES = LabelMap.of("PERSON=PER,GPE=LOC,FAC=LOC,MISC=O")

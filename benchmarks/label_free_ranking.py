@@ -19,7 +19,7 @@ from scipy.stats import spearmanr
 import dat_spark
 from dat_spark.adaptation.model import words_array
 from dat_spark.errors import DatSparkWarning
-from dat_spark.evaluation.predictions import UNADAPTED
+from dat_spark.evaluation.metrics.predictions import UNADAPTED
 from dat_spark.frozen.crf import Crf
 
 SENTENCES = 5_000
@@ -76,7 +76,7 @@ def show(name: str, rows: list[list[float]]) -> None:
 def main() -> None:
     warnings.simplefilter("ignore", DatSparkWarning)
     print(
-        "| Task | Pairs | Spearman | Mean regret | Worst regret | Language model: Spearman "
+        "| LearningInputs | Pairs | Spearman | Mean regret | Worst regret | Language model: Spearman "
         "| Language model: regret | No adaptation: regret |\n" + "|---" * 8 + "|"
     )
     everything = []

@@ -22,14 +22,14 @@ from harness import CORPORA, print_table
 from messy_corpora import GOLD, PARTS, TEXT, WORDS, clean_source, f1, pooled, tagged, unpooled
 
 import dat_spark
-from dat_spark.adaptation.combination import decoded
 from dat_spark.adaptation.methods.repair.cleaning import Cleaner
 from dat_spark.adaptation.methods.repair.constants import CURRENT
 from dat_spark.adaptation.methods.repair.repairs import Repairer
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.decoding import decoded
 from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.labels import bio_labels
+from dat_spark.corpus.text.labels import bio_labels
 from dat_spark.frozen.calling import answers_from, labels_from
 
 Rows = Iterator[list[object]]

@@ -26,21 +26,21 @@ from harness import CORPORA
 
 import dat_spark
 from dat_spark.corpus.dataset import LocalDataset
-from dat_spark.mixture.choice import choose
-from dat_spark.mixture.ensemble_predictor import EnsemblePredictor
-from dat_spark.mixture.evidence import Ensemble
-from dat_spark.mixture.models.mixer import Mixer
-from dat_spark.mixture.models.source import SourceModel, load_models, save_models
-from dat_spark.mixture.sampling import sample_mixtures
-from dat_spark.mixture.scoring import score_mixtures
-from dat_spark.mixture.self_training import (
+from dat_spark.mixture.parser.mixer import Mixer
+from dat_spark.mixture.parser.source import SourceModel, load_models, save_models
+from dat_spark.mixture.predictor.choice import choose
+from dat_spark.mixture.predictor.ensemble_predictor import EnsemblePredictor
+from dat_spark.mixture.predictor.evidence import Ensemble
+from dat_spark.mixture.predictor.trials import Trial, run_trials, with_documents
+from dat_spark.mixture.training.sampling import sample_mixtures
+from dat_spark.mixture.training.scoring import score_mixtures
+from dat_spark.mixture.training.self_training import (
     SELF_TRAINING_SENTENCES,
     self_train,
     self_trained,
     training_sample,
 )
-from dat_spark.mixture.training import train_models
-from dat_spark.mixture.trials import Trial, run_trials, with_documents
+from dat_spark.mixture.training.sources import train_models
 
 NAMES = sorted(folder.name for folder in (CORPORA / "treebanks").iterdir())
 UNLABELLED = {"books": "text/books/1[0-3]*", "biomedical": "text/biomedical.tok.txt.gz"}

@@ -11,7 +11,7 @@ import pyarrow as pa
 from harness import CORPORA, print_table, yardstick
 
 import dat_spark
-from dat_spark.evaluation.scores import Score, Scorer
+from dat_spark.evaluation.metrics.scores import Score, Scorer
 
 DOMAINS = ("mouse", "bacteria", "human")
 PRUNINGS = ("all", "auto")

@@ -14,9 +14,9 @@ from ufal import udpipe
 
 import dat_spark
 from dat_spark.corpus.dataset import LocalDataset
-from dat_spark.mixture.models.mixer import Mixer
-from dat_spark.mixture.scoring import METRICS, score_mixtures
-from dat_spark.mixture.training import train_models
+from dat_spark.mixture.parser.mixer import Mixer
+from dat_spark.mixture.training.scoring import METRICS, score_mixtures
+from dat_spark.mixture.training.sources import train_models
 
 TREEBANKS = CORPORA / "treebanks"
 

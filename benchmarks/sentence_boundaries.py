@@ -16,9 +16,9 @@ import pyarrow as pa
 import sentencex
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.sentences import split_documents
-from dat_spark.corpus.streams import open_bytes
-from dat_spark.corpus.tokeniser import tokenise
+from dat_spark.corpus.reading.streams import open_bytes
+from dat_spark.corpus.text.sentences import split_documents
+from dat_spark.corpus.text.tokeniser import tokenise
 
 SENTENCES_A_DOCUMENT = 10
 ENDS_IN_A_STOP = re.compile(r"[.!?\u0964\u0965\u3002][\"')\]\u2019\u201c\u201d\u00bb]*$")

@@ -13,11 +13,11 @@ from harness import print_table
 from scipy import optimize, special
 
 import dat_spark
-from dat_spark.adaptation.methods.pooled.stacking import Features
-from dat_spark.adaptation.predict import predict
+from dat_spark.adaptation.prediction.predict import predict
+from dat_spark.adaptation.rescorers.stacking.stacker import Features
 from dat_spark.adaptation.sentences import Sentences
-from dat_spark.corpus.labels import Span, bio_labels, entity_spans
 from dat_spark.corpus.schema import with_columns
+from dat_spark.corpus.text.labels import Span, bio_labels, entity_spans
 
 
 def across(names: list[str]) -> list[Pair]:

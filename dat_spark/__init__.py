@@ -8,7 +8,7 @@ from dat_spark.errors import DatSparkError as DatSparkError
 
 if TYPE_CHECKING:
     from dat_spark.adaptation.model import Model as Model
-    from dat_spark.corpus.reading import read as read
+    from dat_spark.corpus.reading.plan import read as read
     from dat_spark.workflows.assess import assess as assess
     from dat_spark.workflows.compare import compare as compare
     from dat_spark.workflows.control import control as control
@@ -25,10 +25,10 @@ if TYPE_CHECKING:
     from dat_spark.workflows.mixture.resample import resample as resample
     from dat_spark.workflows.mixture.score import score_mixtures as score_mixtures
     from dat_spark.workflows.mixture.train import train_mixture as train_mixture
-    from dat_spark.workflows.models import load as load
     from dat_spark.workflows.registry import register as register
     from dat_spark.workflows.registry import rollback as rollback
     from dat_spark.workflows.review import review as review
+    from dat_spark.workflows.runtime.models import load as load
     from dat_spark.workflows.stream import stream as stream
     from dat_spark.workflows.tag import tag as tag
     from dat_spark.workflows.translate import translate as translate
@@ -55,8 +55,8 @@ _HOMES = {
     "choose_mixture": "dat_spark.workflows.mixture.choose",
     "parse": "dat_spark.workflows.mixture.parse",
     "resample": "dat_spark.workflows.mixture.resample",
-    "load": "dat_spark.workflows.models",
-    "read": "dat_spark.corpus.reading",
+    "load": "dat_spark.workflows.runtime.models",
+    "read": "dat_spark.corpus.reading.plan",
     "doctor": "dat_spark.workflows.doctor",
     "register": "dat_spark.workflows.registry",
     "rollback": "dat_spark.workflows.registry",

@@ -13,7 +13,7 @@ Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
 
 
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column as one contiguous array."""
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
@@ -25,7 +25,9 @@ def matrix_column(matrix: NDArray[Any]) -> pa.FixedSizeListArray:
 
 def column_matrix(column: pa.ChunkedArray, width: int | None = None) -> NDArray[Any]:
     """Lists of equal length as a matrix. `width` is needed unless their type states it."""
-    return np.array(whole(column).flatten()).reshape(len(column), width or column.type.list_size)
+    return np.array(contiguous(column).flatten()).reshape(
+        len(column), width or column.type.list_size
+    )
 
 
 def offsets_of(lengths: Ints | Bools) -> Ints:

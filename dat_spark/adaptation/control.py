@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Ints, whole
+from dat_spark._util.arrays import Ints, contiguous
 from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
 from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.encoded import Encoded, Vocabulary
@@ -54,7 +54,7 @@ class Controlled:
 
     def __init__(self, learned: Rewriter, control: pa.Table) -> None:
         self._learned, self.decision = learned, learned.decision
-        words, replacements = (whole(control[name]) for name in ("word", "replacement"))
+        words, replacements = (contiguous(control[name]) for name in ("word", "replacement"))
         self._words = Vocabulary(pa.concat_arrays([words, replacements]).drop_null().unique())
         ids, new_ids = self._words.ids_of(words), self._words.ids_of(replacements.fill_null(""))
         kinds = control["rule"].to_numpy()

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from dat_spark.adaptation.control import Kind, Rule, control_table
 from dat_spark.corpus.options import Style
-from dat_spark.corpus.sheets import named_rows
-from dat_spark.corpus.tokeniser import tokenise
+from dat_spark.corpus.tabular.sheets import named_rows
+from dat_spark.corpus.text.tokeniser import tokenise
 from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.io.atomic import PathLike
 

@@ -5,12 +5,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.adaptation.combination import Decision
 from dat_spark.adaptation.model import Model, words_array
-from dat_spark.adaptation.predict import predict
+from dat_spark.adaptation.prediction.decoding import Decoding
+from dat_spark.adaptation.prediction.predict import predict
 from dat_spark.adaptation.sentences import Sentences
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.labels import Span
+from dat_spark.corpus.text.labels import Span
 from dat_spark.frozen.protocol import Tagger
 
 _LEAST_SCORE = 0.1
@@ -53,7 +53,7 @@ def reasons(model: Model, words: list[str], tagger: Tagger) -> dict[str, Any]:
     columns |= steps if len(columns) + len(steps) > 2 else {}
     chosen = {entity.span for entity in found.entities}
     likely = {s for scores in columns.values() for s, p in scores.items() if p >= _LEAST_SCORE}
-    threshold = (model.decision or Decision()).threshold
+    threshold = (model.decision or Decoding()).threshold
 
     def outcome(span: Span) -> str:
         rivals = [own for own in chosen if own.start < span.end and span.start < own.end]

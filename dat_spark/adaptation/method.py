@@ -31,7 +31,7 @@ class Method:
 
     name: str
     settings: type[MethodSettings]
-    # A function from a `Task` to a `Learned`.
+    # A function from a `LearningInputs` to a `Learned`.
     learner: str
     # The `Rewriter` classes, by the key that a stored model names in place of code.
     rewriters: Mapping[str, str]

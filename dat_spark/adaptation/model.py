@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Ints
-from dat_spark.adaptation.combination import Decision
 from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
 from dat_spark.adaptation.methods import METHOD_OF_REWRITER
-from dat_spark.adaptation.review.applying import Answers, Reviewed
-from dat_spark.adaptation.review.generalising import fitted_weights
-from dat_spark.adaptation.review.sheet import ANSWERS, read_answers
+from dat_spark.adaptation.prediction.decoding import Decoding
+from dat_spark.adaptation.rescorers.review.applying import Answers, Reviewed
+from dat_spark.adaptation.rescorers.review.generalising import fitted_weights
+from dat_spark.adaptation.rescorers.review.sheet import ANSWERS, read_answers
 from dat_spark.adaptation.rewriter import Rewriter
 from dat_spark.adaptation.sentences import needed_columns
 from dat_spark.adaptation.settings import Settings
@@ -142,12 +142,12 @@ class Model:
         return Controlled(learned, self.control) if len(self.control) else learned
 
     @cached_property
-    def decision(self) -> Decision | None:
+    def decision(self) -> Decoding | None:
         """How `predict` weighs the frozen model's answers, or None if it takes them as they are."""
         learned = self.rewriter.decision
         if self._reviewer is None:
             return learned
-        own = learned or Decision()
+        own = learned or Decoding()
         return replace(own, steps={**own.steps, "review": self._reviewer})
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dat_spark.adaptation.combination import Decision
+from dat_spark.adaptation.prediction.decoding import Decoding
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.dataset import Dataset
@@ -34,7 +34,7 @@ Judge = Callable[[pa.Table], Callable[[pa.Table], float]]
 
 
 @dataclass(frozen=True)
-class Task:
+class LearningInputs:
     """What a method learns from. The target has only `tokens`, so its labels can't be read."""
 
     sources: Sequence[Dataset]
@@ -71,7 +71,7 @@ class Rewriter(ABC):
     """A method's part in `translate` and `predict`. No sentence's result depends on its batch."""
 
     # With None and one view, the frozen model's own labels stand.
-    decision: Decision | None = None
+    decision: Decoding | None = None
     # Whether its views split, join or drop tokens. Jobs then add the last view as `repaired_text`.
     changes_tokens = False
 

@@ -14,7 +14,7 @@ _LAYOUT_COLUMNS = ("text", "starts", "ends", "text_start", "document_id")
 _COLUMNS = ("tokens", "sentence_index", *_LAYOUT_COLUMNS)
 
 
-class Layout(NamedTuple):
+class TokenOffsets(NamedTuple):
     """Token i is `text[starts[i]:ends[i]]`, and `text` begins at `text_start` of its document."""
 
     text: str
@@ -40,7 +40,7 @@ class Sentences:
         return [words or [] for words in self.rows["tokens"].to_pylist()]
 
     @cached_property
-    def layouts(self) -> Sequence[Layout | None]:
+    def layouts(self) -> Sequence[TokenOffsets | None]:
         """None for a sentence that came as tokens."""
         if not {"text", "starts", "ends"} <= set(self.rows.column_names):
             return [None] * len(self)
@@ -48,7 +48,9 @@ class Sentences:
             self.rows[name].to_pylist() if name in self.rows.column_names else [None] * len(self)
             for name in _LAYOUT_COLUMNS
         ]
-        return [None if None in row[:3] else Layout(*row) for row in zip(*columns, strict=True)]
+        return [
+            None if None in row[:3] else TokenOffsets(*row) for row in zip(*columns, strict=True)
+        ]
 
     def name(self, number: int) -> str:
         if not {"document_id", "sentence_index"} <= set(self.rows.column_names):

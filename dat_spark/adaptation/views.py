@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of, ranks_in_runs
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.labels import Span
+from dat_spark.corpus.text.labels import Span
 
 
 class Rewrites(NamedTuple):

@@ -9,7 +9,7 @@ from dat_spark.cli.flags import LabelMapFlag, OptionalModel, Overwrite, TypesFla
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
-    from dat_spark.evaluation.before_after import Evaluation
+    from dat_spark.evaluation.metrics.before_after import Evaluation
 
 
 @job_command
@@ -56,7 +56,7 @@ def evaluate(
 
 def show_evaluation(evaluation: "Evaluation", is_adapted: bool = True) -> None:
     from dat_spark.cli.terminal import say, show_table
-    from dat_spark.evaluation.scores import Score
+    from dat_spark.evaluation.metrics.scores import Score
 
     for title, examples in (("Fixed", evaluation.fixed), ("Broken", evaluation.broken)):
         if examples:

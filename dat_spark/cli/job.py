@@ -11,9 +11,9 @@ from dat_spark.cli.read_flags import ReadFlags
 from dat_spark.cli.terminal import progress_shown, show_summary
 from dat_spark.errors import DatSparkError, ThresholdError
 from dat_spark.io.protection import protect
-from dat_spark.workflows.job import Job
-from dat_spark.workflows.options import JobOptions
-from dat_spark.workflows.summary import Summary, as_json
+from dat_spark.workflows.runtime.job import Job
+from dat_spark.workflows.runtime.options import JobOptions
+from dat_spark.workflows.runtime.summary import Summary, as_json
 
 if TYPE_CHECKING:
     from dat_spark.spark.session import Session

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from dat_spark.adaptation.settings import Settings
-from dat_spark.workflows.setting_types import value_type
+from dat_spark.workflows.runtime.setting_types import value_type
 
 
 def setting_flags() -> list[Parameter]:

@@ -29,7 +29,7 @@ def tag(
     ] = False,
 ) -> None:
     """Rewrite text, run the frozen model, and put its labels on the original words."""
-    from dat_spark.workflows.rows import Standard
+    from dat_spark.workflows.output.rows import Standard
     from dat_spark.workflows.tag import tag
 
     tag(

@@ -25,7 +25,7 @@ def translate(
     overwrite: Overwrite = False,
 ) -> None:
     """Rewrite text in the source's words, one token for one token."""
-    from dat_spark.workflows.rows import Standard
+    from dat_spark.workflows.output.rows import Standard
     from dat_spark.workflows.translate import translate
 
     translate(

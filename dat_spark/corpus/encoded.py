@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Ints, hash_runs, hash_strings, offsets_of, whole
+from dat_spark._util.arrays import Bools, Ints, contiguous, hash_runs, hash_strings, offsets_of
 from dat_spark.errors import InputError
 
 
@@ -23,7 +23,7 @@ class Encoded:
     @classmethod
     def of(cls, sentences: pa.Array | pa.ChunkedArray) -> Self:
         """Encode a column of lists of strings. A null list counts as an empty sentence."""
-        sentences = whole(sentences)
+        sentences = contiguous(sentences)
         tokens = sentences.flatten()
         if tokens.null_count:
             raise InputError("a sentence has a null in place of a word or label")
@@ -80,7 +80,7 @@ class Vocabulary:
     """Distinct words with fixed ids."""
 
     def __init__(self, words: pa.Array | pa.ChunkedArray) -> None:
-        self.words: pa.StringArray = whole(words)
+        self.words: pa.StringArray = contiguous(words)
 
     def __len__(self) -> int:
         return len(self.words)

@@ -6,7 +6,7 @@ from typing import Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import whole
+from dat_spark._util.arrays import contiguous
 from dat_spark.errors import ConfigError
 
 WHOLE = ""
@@ -38,7 +38,7 @@ class Grouping:
 
     def __call__(self, batch: pa.Table) -> pa.Array:
         """The name of each sentence's group."""
-        names = whole(batch[self.column]).cast(pa.string())
+        names = contiguous(batch[self.column]).cast(pa.string())
         if self.pattern:
             names = pc.utf8_lower(pc.struct_field(pc.extract_regex(names, self.pattern), "value"))
         return pc.if_else(pc.equal(names, WHOLE), MISSING, names).fill_null(MISSING)

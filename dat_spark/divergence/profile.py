@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints, whole
+from dat_spark._util.arrays import Ints, contiguous
 from dat_spark.corpus.dataset import Dataset, Shared, summed
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.divergence.groups import WHOLE, Grouping
@@ -103,9 +103,9 @@ def _count_entities(batch: pa.Table, groups: pa.Array) -> pa.Table:
         columns = [pa.repeat(ORIGINAL, size), owners, pa.repeat(kind, size), keys]
         return pa.table([*columns, np.zeros(size, np.int64) + counts], schema=PROFILE)
 
-    lists = whole(batch["entities"])
+    lists = contiguous(batch["entities"])
     entities, owners = lists.flatten(), groups.take(pc.list_parent_indices(lists))
-    has_words = pc.greater(pc.list_value_length(whole(batch["tokens"])), 0)
+    has_words = pc.greater(pc.list_value_length(contiguous(batch["tokens"])), 0)
     parts = [
         rows(TAGGED, groups.filter(pc.and_(has_words, lists.is_valid())), None, 1),
         rows(ENTITY, owners, entities.field("label"), 1),

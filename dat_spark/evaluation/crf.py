@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from dat_spark.evaluation.scores import Scorer
+from dat_spark.evaluation.metrics.scores import Scorer
 from dat_spark.frozen.crf import Crf
 
 __all__ = ["Crf", "judge"]

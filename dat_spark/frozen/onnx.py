@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 from dat_spark._util.arrays import Floats, Ints
-from dat_spark.corpus.labels import Span, entity_spans
+from dat_spark.corpus.text.labels import Span, entity_spans
 from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import library
 from dat_spark.frozen.hugging_face import pinned

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
-from dat_spark.corpus.labels import Span
+from dat_spark.corpus.text.labels import Span
 
 # The least that a frozen model is: sentences in, a label for each token out.
 Tagger = Callable[[list[list[str]]], Sequence[Sequence[str]]]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of
-from dat_spark.corpus.labels import Span, bio_labels
+from dat_spark.corpus.text.labels import Span, bio_labels
 from dat_spark.frozen.protocol import MIN_PROBABILITY, TEMPERATURE, Answer, SpanScores
 
 # The next token, the open entity's first token, and the token before the next.

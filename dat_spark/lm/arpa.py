@@ -6,10 +6,10 @@ from urllib.parse import quote
 import pyarrow as pa
 import regex
 
-from dat_spark.corpus.lines import numbered_lines
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.records import Rejected, UnreadableError
-from dat_spark.corpus.streams import open_bytes
+from dat_spark.corpus.reading.lines import numbered_lines
+from dat_spark.corpus.reading.records import Rejected, UnreadableError
+from dat_spark.corpus.reading.streams import open_bytes
 from dat_spark.errors import InputError
 from dat_spark.io.atomic import PathLike, staged
 from dat_spark.lm.model import MARKERS, PLACES, LanguageModel

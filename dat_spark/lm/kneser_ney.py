@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Floats, Ints, whole
+from dat_spark._util.arrays import Floats, Ints, contiguous
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.errors import InputError
@@ -46,7 +46,7 @@ def estimate(trigram_counts: pa.Table) -> LanguageModel:
         raise InputError("a language model needs at least one sentence")
     seen = pc.unique(trigram_counts["third"])
     seen = seen.filter(pc.invert(pc.is_in(seen, pa.array(MARKERS)))).sort()
-    vocabulary = Vocabulary(pa.concat_arrays([pa.array(MARKERS), whole(seen)]))
+    vocabulary = Vocabulary(pa.concat_arrays([pa.array(MARKERS), contiguous(seen)]))
     size = len(vocabulary)
     first, second, third = (
         vocabulary.ids_of(trigram_counts[name]).astype(np.int64) for name in PLACES

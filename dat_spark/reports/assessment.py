@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark.adaptation.methods.repair.findings import FAULTS
-from dat_spark.adaptation.sentences import Layout, Sentences
-from dat_spark.corpus.labels import entity_spans
-from dat_spark.evaluation.assessment import Assessment
-from dat_spark.evaluation.estimates import Estimate
+from dat_spark.adaptation.sentences import Sentences, TokenOffsets
+from dat_spark.corpus.text.labels import entity_spans
+from dat_spark.evaluation.assess.assessment import Assessment
+from dat_spark.evaluation.assess.estimates import Estimate
 from dat_spark.reports.page import render
 
 
@@ -44,10 +44,10 @@ def label_studio_tasks(to_label: pa.Table) -> str:
     return json.dumps(list(tasks), ensure_ascii=False, indent=1)
 
 
-def _task(words: list[str], layout: Layout | None, labels: list[str]) -> dict[str, Any]:
+def _task(words: list[str], layout: TokenOffsets | None, labels: list[str]) -> dict[str, Any]:
     if layout is None:
         bounds = [0, *accumulate(len(word) + 1 for word in words)]
-        layout = Layout(" ".join(words), bounds[:-1], [bound - 1 for bound in bounds[1:]])
+        layout = TokenOffsets(" ".join(words), bounds[:-1], [bound - 1 for bound in bounds[1:]])
     results = []
     for first, stop, kind in sorted(entity_spans(labels)):
         start, end = layout.starts[first], layout.ends[stop - 1]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dat_spark.evaluation.bootstrap import Gain
-from dat_spark.evaluation.disagreement import disagreements
-from dat_spark.evaluation.predictions import UNADAPTED
-from dat_spark.evaluation.ranking import Ranking
+from dat_spark.evaluation.compare.disagreement import disagreements
+from dat_spark.evaluation.compare.ranking import Ranking
+from dat_spark.evaluation.metrics.bootstrap import Gain
+from dat_spark.evaluation.metrics.predictions import UNADAPTED
 from dat_spark.reports.page import COLOURS, embedded, figure_label, render
 
 SCORE_NAMES = {"f1": "F1", "accuracy": "accuracy", "label-free": "label-free score"}

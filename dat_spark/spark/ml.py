@@ -31,12 +31,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.types import ArrayType, StringType
 
-from dat_spark._util.arrays import whole
+from dat_spark._util.arrays import contiguous
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.serving import answered
-from dat_spark.adaptation.serving_entities import TAGGED, tagged_rows
+from dat_spark.adaptation.prediction.tagging import check_tagger
+from dat_spark.adaptation.serving.entities import TAGGED, tagged_rows
+from dat_spark.adaptation.serving.translation import answered
 from dat_spark.adaptation.settings import Settings
-from dat_spark.adaptation.tagging import check_tagger
 from dat_spark.corpus.dataset import Shared
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.schema import WORDS
@@ -47,7 +47,7 @@ from dat_spark.spark.reading import frame_sentences
 from dat_spark.spark.shipping import share, ship_package
 from dat_spark.spark.versions import array_udf, from_arrow, ml_context, spark_schema, to_arrow
 from dat_spark.workflows.learn import learn
-from dat_spark.workflows.setting_types import value_type
+from dat_spark.workflows.runtime.setting_types import value_type
 
 # Spark sends a row at a time, so a model's files are cut into pieces.
 _PIECE_BYTES = 1 << 24
@@ -199,7 +199,7 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
 def _translate(model: Shared[Model], role: str, values: pa.Array) -> pa.Array:
     if role == "tokens":
         return model().translate(values).cast(WORDS)
-    return whole(answered(model(), [None] * len(values), values.to_pylist())["translation"])
+    return contiguous(answered(model(), [None] * len(values), values.to_pylist())["translation"])
 
 
 def _tag(model: Shared[Model], tagger: Shared[Tagger], role: str, values: pa.Array) -> pa.Array:

@@ -10,10 +10,10 @@ from pyspark.sql import functions as sql
 
 from dat_spark.corpus.dataset import LocalDataset, Shared
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.pieces import Piece
-from dat_spark.corpus.reading import Plan, table_sentences
-from dat_spark.corpus.records import BadRecordError
-from dat_spark.corpus.tables import TableColumns
+from dat_spark.corpus.reading.pieces import Piece
+from dat_spark.corpus.reading.plan import Plan, table_sentences
+from dat_spark.corpus.reading.records import BadRecordError
+from dat_spark.corpus.tabular.tables import TableColumns
 from dat_spark.errors import InputError
 from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset, parallelism_of

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Ints, hash_rows, hash_strings, whole
+from dat_spark._util.arrays import Ints, contiguous, hash_rows, hash_strings
 from dat_spark.corpus.dataset import summed
 from dat_spark.spark.stages import Tables, unpacked
 
@@ -26,7 +26,7 @@ def bucket_count(parallelism: int) -> int:
 
 def bucketed(keys: Sequence[str], buckets: int, tables: Tables) -> Tables:
     for table in _partly_summed(keys, tables):
-        hashes = hash_rows(np.column_stack([_numbers(whole(table[key])) for key in keys]))
+        hashes = hash_rows(np.column_stack([_numbers(contiguous(table[key])) for key in keys]))
         yield table.append_column(BUCKET, pa.array(hashes % buckets, pa.int32()))
 
 

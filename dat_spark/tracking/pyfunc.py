@@ -88,7 +88,7 @@ def _signature(tags: bool) -> "ModelSignature":
         ColSpec("string", "model_id"),
     ]
     if tags:
-        from dat_spark.adaptation.serving_entities import TAGGED
+        from dat_spark.adaptation.serving.entities import TAGGED
 
         inputs.append(ColSpec(AnyType(), "id", required=False))  # type: ignore[no-untyped-call]
         outputs.append(ColSpec("string", "id"))

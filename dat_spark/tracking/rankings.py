@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
-from dat_spark.evaluation.ranking import Ranking
+from dat_spark.evaluation.compare.ranking import Ranking
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.tracking.registry import Alias, holds_tagger, register_model
 from dat_spark.tracking.runs import Run
@@ -37,7 +37,7 @@ def log_ranking(
     return runs
 
 
-class Decision(NamedTuple):
+class Promotion(NamedTuple):
     """`promoted` is the location of the version that the alias was moved to, if it was."""
 
     promoted: str | None
@@ -74,13 +74,13 @@ class Challenge:
         runs: Mapping[str, Run],
         level: float,
         tagger: object,
-    ) -> Decision:
+    ) -> Promotion:
         """`tagger` is the frozen model as the user gave it, or None for the built-in CRF."""
         cause, leader = ranking.why_not_promote(self.incumbent, level), ranking.leader.name
         if cause is None and self.alias.version() != self.held:
             cause = "it was moved while the models were ranked"
         if cause is not None:
-            return Decision(None, f"{self.alias} is left as it is: {cause}")
+            return Promotion(None, f"{self.alias} is left as it is: {cause}")
         version = register_model(models[leader], self.alias.model, runs[leader], self.served_tagger)
         beaten = "no adaptation" + ("" if self.held is None else f" and version {self.held}")
         grounds = {
@@ -91,7 +91,7 @@ class Challenge:
         }
         self.alias.promote(version, grounds)
         reason = f"{self.alias} is now version {version}, which is {leader}"
-        return Decision(f"models:/{self.alias.model}/{version}", reason)
+        return Promotion(f"models:/{self.alias.model}/{version}", reason)
 
 
 def _name_of(tagger: object) -> str:

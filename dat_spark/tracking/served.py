@@ -9,7 +9,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.serving import answered
+from dat_spark.adaptation.serving.translation import answered
 from dat_spark.errors import InputError
 
 
@@ -40,7 +40,7 @@ class Translator(PythonModel):
     def _answers(self, tokens: list[Any], texts: list[Any], ids: list[Any]) -> dict[str, Any]:
         columns: dict[str, Any] = answered(self._model, tokens, texts).to_pydict()
         if self._tagger is not None:
-            from dat_spark.adaptation.serving_entities import tagged_rows
+            from dat_spark.adaptation.serving.entities import tagged_rows
 
             columns["id"] = list(map(_id_text, ids))
             columns |= tagged_rows(self._model, self._tagger, tokens, texts).to_pydict()

@@ -5,16 +5,16 @@ from dataclasses import asdict
 from typing import Any
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.tagging import check_tagger
-from dat_spark.corpus.writers import rendered
+from dat_spark.adaptation.prediction.tagging import check_tagger
+from dat_spark.corpus.writing.writers import rendered
 from dat_spark.errors import ConfigError, DatSparkWarning
-from dat_spark.evaluation.assessment import Assessment
-from dat_spark.evaluation.label_map import LabelMap, Renames, Types
+from dat_spark.evaluation.assess.assessment import Assessment
+from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.reports.assessment import assessment_page, label_studio_tasks
-from dat_spark.workflows.corpora import Corpus
-from dat_spark.workflows.job import SMALL_BYTES_TO_TAG, Summary, running
+from dat_spark.workflows.runtime.corpora import Corpus
+from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, Summary, running
 
 _REPORT, _CONLL, _TASKS = "report.html", "to_label.conll", "to_label.json"
 

@@ -7,22 +7,22 @@ from typing import Any
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control
-from dat_spark.adaptation.grid import combinations, learn_each
+from dat_spark.adaptation.learning.grid import combinations, learn_each
+from dat_spark.adaptation.learning.styles import style_of
 from dat_spark.adaptation.model import FORMAT, Model
-from dat_spark.adaptation.styles import style_of
 from dat_spark.errors import ConfigError
+from dat_spark.evaluation.compare.ranking import Ranking
 from dat_spark.evaluation.crf import judge
-from dat_spark.evaluation.label_map import LabelMap, Renames, Types
-from dat_spark.evaluation.ranking import Ranking
+from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import protect
 from dat_spark.reports.models import models_page
 from dat_spark.tracking.rankings import Challenge, log_ranking
-from dat_spark.workflows.corpora import Corpus, each_corpus, paths_of
 from dat_spark.workflows.evaluate import train_crf
-from dat_spark.workflows.job import SMALL_BYTES_TO_TAG, running
-from dat_spark.workflows.named import Named, named_paths
+from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, paths_of
+from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, running
+from dat_spark.workflows.runtime.named import Named, named_paths
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dat_spark.adaptation.model import Model
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import protect
 from dat_spark.tracking.pyfunc import log_model
-from dat_spark.workflows.job import running
-from dat_spark.workflows.models import load
+from dat_spark.workflows.runtime.job import running
+from dat_spark.workflows.runtime.models import load
 
 
 def control(

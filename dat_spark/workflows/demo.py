@@ -7,14 +7,14 @@ from typing import Any
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import FORMAT
 from dat_spark.corpus.dataset import LocalDataset
-from dat_spark.evaluation.before_after import Evaluation
+from dat_spark.evaluation.metrics.before_after import Evaluation
 from dat_spark.frozen.crf import Crf
 from dat_spark.io.location import PathLike
 from dat_spark.synthetic import synthetic_corpus
 from dat_spark.workflows.evaluate import evaluate, summary_of
-from dat_spark.workflows.job import running
 from dat_spark.workflows.learn import learn
-from dat_spark.workflows.output import Output
+from dat_spark.workflows.output.destination import Output
+from dat_spark.workflows.runtime.job import running
 
 
 def demo(keep: PathLike | None = None, overwrite: bool = False, **options: Any) -> Evaluation:

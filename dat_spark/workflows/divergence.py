@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dat_spark._util.progress import report
+from dat_spark.adaptation.learning.styles import style_of, warn_if_unlike
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.styles import style_of, warn_if_unlike
-from dat_spark.adaptation.tagging import tagged
+from dat_spark.adaptation.prediction.tagging import tagged
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.divergence import store
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer, Comparison
@@ -23,12 +23,12 @@ from dat_spark.divergence.thresholds import Threshold, crossings
 from dat_spark.errors import ConfigError, ThresholdError
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
-from dat_spark.mixture.choice import choose_for_profiles
-from dat_spark.mixture.ensemble_predictor import AnyPredictor, load_predictor
+from dat_spark.mixture.predictor.choice import choose_for_profiles
+from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, load_predictor
 from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
 from dat_spark.reports.spreadsheet import write_csv
-from dat_spark.workflows.job import Job, running
-from dat_spark.workflows.named import Named, folder_of, named_paths
+from dat_spark.workflows.runtime.job import Job, running
+from dat_spark.workflows.runtime.named import Named, folder_of, named_paths
 
 # "MEASURE=NUMBER" or several, or a mapping. A number that ends in x is a multiple of the reference.
 Limits = str | Sequence[str] | Mapping[str, float | str] | None

@@ -12,7 +12,7 @@ from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.health import check_cluster, check_delta, check_packages
 from dat_spark.spark.java import require_java
 from dat_spark.tracking.client import cause_of, connect, store_name
-from dat_spark.workflows.job import running
+from dat_spark.workflows.runtime.job import running
 
 
 def doctor(outputs: Sequence[PathLike] = (".",), **options: Any) -> dict[str, str]:

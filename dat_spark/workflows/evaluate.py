@@ -9,13 +9,13 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.errors import ConfigError
-from dat_spark.evaluation.before_after import Evaluation
-from dat_spark.evaluation.label_map import LabelMap, Renames, Types
+from dat_spark.evaluation.metrics.before_after import Evaluation
+from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
 from dat_spark.frozen.crf import FORMAT as CRF_FORMAT
 from dat_spark.frozen.crf import Crf
 from dat_spark.io.location import PathLike
-from dat_spark.workflows.corpora import Corpus, each_corpus
-from dat_spark.workflows.job import SMALL_BYTES_TO_TAG, Summary, running
+from dat_spark.workflows.runtime.corpora import Corpus, each_corpus
+from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, Summary, running
 
 
 def evaluate(

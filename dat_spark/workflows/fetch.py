@@ -6,13 +6,13 @@ from statistics import fmean
 from typing import Any, Literal
 
 from dat_spark._util.progress import quietly, report
-from dat_spark.corpus import english, genes
+from dat_spark.corpus.downloads import english, genes
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.crf import Crf
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.evaluate import evaluate, summary_of
-from dat_spark.workflows.job import Job, Summary, running
 from dat_spark.workflows.learn import learn
+from dat_spark.workflows.runtime.job import Job, Summary, running
 
 
 def fetch(

@@ -9,7 +9,7 @@ from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import inputs_protected
 from dat_spark.lm.arpa import write_arpa
-from dat_spark.workflows.models import as_model
+from dat_spark.workflows.runtime.models import as_model
 
 
 def inspect(

@@ -9,24 +9,24 @@ import pyarrow as pa
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control
-from dat_spark.adaptation.learning import learn_model
+from dat_spark.adaptation.learning.models import learn_model
+from dat_spark.adaptation.learning.styles import style_of
 from dat_spark.adaptation.model import FORMAT, Model
-from dat_spark.adaptation.review.sheet import ANSWERS
-from dat_spark.adaptation.rewriter import Task
+from dat_spark.adaptation.rescorers.review.sheet import ANSWERS
+from dat_spark.adaptation.rewriter import LearningInputs
 from dat_spark.adaptation.settings import Settings
-from dat_spark.adaptation.styles import style_of
 from dat_spark.errors import ModelError
-from dat_spark.evaluation.checking import checked
+from dat_spark.evaluation.compare.checking import checked
 from dat_spark.evaluation.crf import judge
-from dat_spark.evaluation.label_map import LabelMap, Renames
+from dat_spark.evaluation.metrics.label_map import LabelMap, Renames
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
 from dat_spark.io.stored import MANIFEST
 from dat_spark.lm.arpa import read_arpa
 from dat_spark.tracking.pyfunc import log_model
-from dat_spark.workflows.corpora import Corpus, each_corpus
 from dat_spark.workflows.evaluate import train_crf
-from dat_spark.workflows.job import running
+from dat_spark.workflows.runtime.corpora import Corpus, each_corpus
+from dat_spark.workflows.runtime.job import running
 
 
 def learn(
@@ -92,7 +92,7 @@ def learn(
         own_checkpoint = _beside(model)
         resumes_from = own_checkpoint if checkpoint is None else Path(checkpoint)
         report("Learning")
-        task = Task(sources, rows, settings, judge, frozen, imported, resumes_from)
+        task = LearningInputs(sources, rows, settings, judge, frozen, imported, resumes_from)
         learned = learn_model(task, style)
         if check is not None:
             judged = train_crf(sources) if frozen is None else frozen

@@ -7,7 +7,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
 from dat_spark.tracking.registry import Alias, parse_reference, register_model
-from dat_spark.workflows.job import running
+from dat_spark.workflows.runtime.job import running
 
 
 def register(

@@ -7,18 +7,18 @@ import pyarrow as pa
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.review.questions import best_questions
-from dat_spark.adaptation.tagging import check_tagger
+from dat_spark.adaptation.prediction.tagging import check_tagger
+from dat_spark.adaptation.rescorers.review.questions import best_questions
 from dat_spark.errors import ConfigError
-from dat_spark.evaluation.label_map import LabelMap, Types
+from dat_spark.evaluation.metrics.label_map import LabelMap, Types
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import protect
 from dat_spark.reports.review_sheet import write_csv_sheet, write_xlsx_sheet
 from dat_spark.tracking.pyfunc import log_model
-from dat_spark.workflows.corpora import Corpus
-from dat_spark.workflows.job import SMALL_BYTES_TO_TAG, running
-from dat_spark.workflows.models import load
+from dat_spark.workflows.runtime.corpora import Corpus
+from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, running
+from dat_spark.workflows.runtime.models import load
 
 _WRITERS = {"csv": write_csv_sheet, "xlsx": write_xlsx_sheet}
 

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.tagging import tagged
-from dat_spark.corpus.files import absolute, exists
+from dat_spark.adaptation.prediction.tagging import tagged
+from dat_spark.corpus.reading.files import absolute, exists
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer
 from dat_spark.divergence.store import is_profile, require_grouping
 from dat_spark.errors import ConfigError, InputError
@@ -20,10 +20,10 @@ from dat_spark.spark.stream.running import Input, Stream
 from dat_spark.spark.stream.state import State
 from dat_spark.spark.stream.tables import Tables
 from dat_spark.workflows.divergence import Limits, parsed_limits
-from dat_spark.workflows.job import Summary, running
-from dat_spark.workflows.named import Named, named_paths
-from dat_spark.workflows.stream_drift import DriftWatch
-from dat_spark.workflows.stream_model import StreamModel
+from dat_spark.workflows.runtime.job import Summary, running
+from dat_spark.workflows.runtime.named import Named, named_paths
+from dat_spark.workflows.runtime.stream_drift import DriftWatch
+from dat_spark.workflows.runtime.stream_model import StreamModel
 
 
 def stream(

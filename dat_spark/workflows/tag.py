@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from dat_spark.adaptation.entity_rows import entity_rows
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.tagging import tagged
+from dat_spark.adaptation.prediction.entity_rows import entity_rows
+from dat_spark.adaptation.prediction.tagging import tagged
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
-from dat_spark.workflows.corpora import Corpus
-from dat_spark.workflows.job import SMALL_BYTES_TO_TAG, running
-from dat_spark.workflows.output import OutputFormat
-from dat_spark.workflows.rows import (
+from dat_spark.workflows.output.destination import OutputFormat
+from dat_spark.workflows.output.rows import (
     Destination,
     Standard,
     deliver,
@@ -18,6 +16,8 @@ from dat_spark.workflows.rows import (
     open_output,
     token_columns,
 )
+from dat_spark.workflows.runtime.corpora import Corpus
+from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, running
 
 # A few minutes' work for a transformer on one core.
 _TASK_BYTES = 1 << 20

@@ -3,12 +3,10 @@
 from typing import Any
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.translating import translated
+from dat_spark.adaptation.prediction.translating import translated
 from dat_spark.io.location import PathLike
-from dat_spark.workflows.corpora import Corpus
-from dat_spark.workflows.job import running
-from dat_spark.workflows.output import OutputFormat
-from dat_spark.workflows.rows import (
+from dat_spark.workflows.output.destination import OutputFormat
+from dat_spark.workflows.output.rows import (
     Destination,
     Standard,
     deliver,
@@ -16,6 +14,8 @@ from dat_spark.workflows.rows import (
     open_output,
     token_columns,
 )
+from dat_spark.workflows.runtime.corpora import Corpus
+from dat_spark.workflows.runtime.job import running
 
 
 def translate(

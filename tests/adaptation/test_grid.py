@@ -1,7 +1,7 @@
 import pytest
 
 import dat_spark
-from dat_spark.adaptation.grid import combinations, learn_each
+from dat_spark.adaptation.learning.grid import combinations, learn_each
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.crf import judge

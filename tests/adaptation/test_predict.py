@@ -3,8 +3,8 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.adaptation.combination import decoded
-from dat_spark.corpus.labels import Span
+from dat_spark.adaptation.prediction.decoding import decoded
+from dat_spark.corpus.text.labels import Span
 from dat_spark.errors import ModelError
 
 

@@ -10,7 +10,7 @@ from mlflow import MlflowClient
 
 import dat_spark
 from dat_spark.corpus.dataset import LocalDataset
-from dat_spark.workflows.output import Output
+from dat_spark.workflows.output.destination import Output
 from tests.archives import json_lines
 
 CONF = Path(__file__).parents[2] / "conf"

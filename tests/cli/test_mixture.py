@@ -8,7 +8,7 @@ import pytest
 import dat_spark
 from dat_spark.cli.main import main
 from dat_spark.corpus.dataset import LocalDataset
-from dat_spark.workflows.output import Output
+from dat_spark.workflows.output.destination import Output
 from tests.mixture.treebanks import DOMAINS, treebank
 
 QUICK = ("--in-process", "--no-tracking")

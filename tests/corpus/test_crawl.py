@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import dat_spark
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading import Plan
-from dat_spark.corpus.streams import zstd
+from dat_spark.corpus.reading.plan import Plan
+from dat_spark.corpus.reading.streams import zstd
 from dat_spark.errors import InputError
 from tests.archives import wet_record
 

@@ -8,8 +8,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import dat_spark
-from dat_spark.corpus import english, genes
-from dat_spark.corpus.writers import rendered
+from dat_spark.corpus.downloads import english, genes
+from dat_spark.corpus.writing.writers import rendered
 from dat_spark.errors import InputError, SetupError
 from dat_spark.synthetic import synthetic_corpus
 

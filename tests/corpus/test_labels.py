@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dat_spark.corpus.labels import (
+from dat_spark.corpus.text.labels import (
     Span,
     bio_labels,
     count_labels,

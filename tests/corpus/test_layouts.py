@@ -7,14 +7,14 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.corpus.files import File, find, walk
-from dat_spark.corpus.formats import look_at
-from dat_spark.corpus.labels import entity_spans
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading import Plan
-from dat_spark.corpus.records import Tally
+from dat_spark.corpus.reading.files import File, find, walk
+from dat_spark.corpus.reading.formats import look_at
+from dat_spark.corpus.reading.plan import Plan
+from dat_spark.corpus.reading.records import Tally
 from dat_spark.corpus.schema import CRAWL, LABELS, OFFSETS, OTHER_FIELDS, SENTENCE
-from dat_spark.corpus.writers import rendered
+from dat_spark.corpus.text.labels import entity_spans
+from dat_spark.corpus.writing.writers import rendered
 from dat_spark.errors import DatSparkWarning, InputError
 from tests.corpus.samples import (
     BIO,

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dat_spark
-from dat_spark.corpus.files import find
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.pieces import Piece
-from dat_spark.corpus.reading import Plan
+from dat_spark.corpus.reading.files import find
+from dat_spark.corpus.reading.pieces import Piece
+from dat_spark.corpus.reading.plan import Plan
 from dat_spark.errors import InputError
 
 TOKENS = [["#", "é", "binds"], ["It", "works"]]

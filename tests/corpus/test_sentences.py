@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import Style
-from dat_spark.corpus.sentences import split_documents
-from dat_spark.corpus.tokeniser import _token_pattern, detect_style, tokenise
+from dat_spark.corpus.text.sentences import split_documents
+from dat_spark.corpus.text.tokeniser import _token_pattern, detect_style, tokenise
 
 
 def words_of(text, style="clitics"):

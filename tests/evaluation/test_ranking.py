@@ -7,9 +7,9 @@ import dat_spark
 from dat_spark.adaptation.rewriter import TABLE
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.evaluation.disagreement import Disagreement, disagreements
-from dat_spark.evaluation.label_free import consistency
-from dat_spark.evaluation.predictions import UNADAPTED, Predictions
+from dat_spark.evaluation.compare.disagreement import Disagreement, disagreements
+from dat_spark.evaluation.compare.label_free import consistency
+from dat_spark.evaluation.metrics.predictions import UNADAPTED, Predictions
 from dat_spark.frozen.crf import Crf
 
 

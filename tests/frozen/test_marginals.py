@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dat_spark.corpus.labels import Span, entity_spans
+from dat_spark.corpus.text.labels import Span, entity_spans
 from dat_spark.frozen.marginals import LabelSet
 
 BIO = ["O", "B-X", "I-X", "B-Y", "I-Y"]

@@ -10,22 +10,22 @@ from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.schema import with_columns
 from dat_spark.divergence.profile import count
 from dat_spark.errors import ModelError
-from dat_spark.mixture import evidence as evidence_module
-from dat_spark.mixture.choice import choose, choose_for_profiles
-from dat_spark.mixture.ensemble_predictor import EnsemblePredictor, load_predictor
-from dat_spark.mixture.evidence import Ensemble, Evidence, sampled_counts
-from dat_spark.mixture.gains import GainModel
-from dat_spark.mixture.predictor import Predictor
-from dat_spark.mixture.sampling import sample_mixtures
-from dat_spark.mixture.scoring import score_mixtures
-from dat_spark.mixture.training import train_models
-from dat_spark.mixture.trials import (
+from dat_spark.mixture.predictor import evidence as evidence_module
+from dat_spark.mixture.predictor.choice import choose, choose_for_profiles
+from dat_spark.mixture.predictor.divergence_predictor import Predictor
+from dat_spark.mixture.predictor.ensemble_predictor import EnsemblePredictor, load_predictor
+from dat_spark.mixture.predictor.evidence import Ensemble, Evidence, sampled_counts
+from dat_spark.mixture.predictor.gains import GainModel
+from dat_spark.mixture.predictor.trials import (
     DOCUMENT,
     DOCUMENT_TOKENS,
     Results,
     cross_validation_trials,
     with_documents,
 )
+from dat_spark.mixture.training.sampling import sample_mixtures
+from dat_spark.mixture.training.scoring import score_mixtures
+from dat_spark.mixture.training.sources import train_models
 from dat_spark.spark.dataset import SparkDataset
 from tests.mixture.treebanks import DOMAINS, in_dialect, treebank
 

@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.schema import WORDS, with_columns
 from dat_spark.errors import ConfigError, InputError, ModelError
-from dat_spark.mixture.models.decoding import best_tags, best_tree
-from dat_spark.mixture.models.mixer import Mixer
-from dat_spark.mixture.models.parameters import scaled
-from dat_spark.mixture.models.source import SourceModel, load_models, save_models
-from dat_spark.mixture.models.treebank import MAX_TOKENS
-from dat_spark.mixture.sampling import sample_mixtures
-from dat_spark.mixture.scoring import score_mixtures
-from dat_spark.mixture.self_training import self_train
-from dat_spark.mixture.training import retrained_without, train_models
+from dat_spark.mixture.parser.decoding import best_tags, best_tree
+from dat_spark.mixture.parser.mixer import Mixer
+from dat_spark.mixture.parser.parameters import scaled
+from dat_spark.mixture.parser.source import SourceModel, load_models, save_models
+from dat_spark.mixture.parser.treebank import MAX_TOKENS
+from dat_spark.mixture.training.sampling import sample_mixtures
+from dat_spark.mixture.training.scoring import score_mixtures
+from dat_spark.mixture.training.self_training import self_train
+from dat_spark.mixture.training.sources import retrained_without, train_models
 from dat_spark.spark.dataset import SparkDataset
 from tests.mixture.treebanks import DOMAINS, treebank
 

@@ -11,13 +11,13 @@ from dat_spark.divergence.measuring import measure_corpora
 from dat_spark.divergence.profile import count
 from dat_spark.divergence.sources import Sources
 from dat_spark.errors import InputError
-from dat_spark.mixture.choice import choose, choose_for_profiles
-from dat_spark.mixture.features import Features
-from dat_spark.mixture.predictor import Predictor
-from dat_spark.mixture.regression import Regression, Scenario
-from dat_spark.mixture.sampling import mixtures_to_score
-from dat_spark.mixture.scores import Scores
-from dat_spark.mixture.selection import Losses
+from dat_spark.mixture.predictor.choice import choose, choose_for_profiles
+from dat_spark.mixture.predictor.divergence_predictor import Predictor
+from dat_spark.mixture.predictor.features import Features
+from dat_spark.mixture.predictor.regression import Regression, Scenario
+from dat_spark.mixture.predictor.scores import Scores
+from dat_spark.mixture.predictor.selection import Losses
+from dat_spark.mixture.training.sampling import mixtures_to_score
 from tests.mixture.treebanks import DOMAINS, treebank
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "v1" / "predictor"

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.mixture.sampling import SIZE_RATE, mixtures_to_score, sample_mixtures
-from dat_spark.mixture.scores import Scores
+from dat_spark.mixture.predictor.scores import Scores
+from dat_spark.mixture.training.sampling import SIZE_RATE, mixtures_to_score, sample_mixtures
 from dat_spark.mixture.weights import parse_weights, weights_text
 from dat_spark.reports.spreadsheet import write_csv
 

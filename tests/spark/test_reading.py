@@ -9,7 +9,7 @@ from deltalake import DeltaTable
 
 import dat_spark
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading import Plan
+from dat_spark.corpus.reading.plan import Plan
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.reading import delta_sentences, file_sentences
 from dat_spark.spark.versions import from_arrow

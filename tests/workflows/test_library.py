@@ -16,10 +16,10 @@ import dat_spark
 from dat_spark._util import time_left
 from dat_spark.cli.main import app
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading import Plan
+from dat_spark.corpus.reading.plan import Plan
 from dat_spark.errors import ConfigError, DatSparkError, OutputError
 from dat_spark.frozen.crf import Crf
-from dat_spark.workflows import job as job_module
+from dat_spark.workflows.runtime import job as job_module
 from tests.archives import json_lines
 
 TEXTS = ["😀 Anna met Bob. Nobody came.", '=HYPERLINK("x") wrote Carl', "nothing here"]

@@ -6,9 +6,9 @@ import pytest
 
 import dat_spark
 from dat_spark.errors import ConfigError, DatSparkWarning, OutputError
-from dat_spark.mixture.ensemble_predictor import EnsemblePredictor
-from dat_spark.mixture.models.source import load_models
-from dat_spark.mixture.predictor import Predictor
+from dat_spark.mixture.parser.source import load_models
+from dat_spark.mixture.predictor.divergence_predictor import Predictor
+from dat_spark.mixture.predictor.ensemble_predictor import EnsemblePredictor
 from tests.mixture.treebanks import DOMAINS, in_dialect
 
 SOURCES = {name: in_dialect(name, 80) for name in ("d0", "d2", "d4")}

@@ -2,8 +2,8 @@ import pytest
 
 import dat_spark
 from dat_spark.spark.stream.ledger import Ledger
-from dat_spark.workflows.corpora import as_dataset
-from dat_spark.workflows.stream_model import StreamModel
+from dat_spark.workflows.runtime.corpora import as_dataset
+from dat_spark.workflows.runtime.stream_model import StreamModel
 
 MONDAY, TUESDAY = [["we", "met", "Ada", "."]] * 3, [["we", "saw", "Ada", "and", "Bob"]] * 2
 

@@ -15,11 +15,11 @@ import pyarrow as pa
 
 from dat_spark._util.progress import report
 from dat_spark._util.redaction import redacted
-from dat_spark.corpus.files import File, current
-from dat_spark.corpus.formats import look_at
-from dat_spark.corpus.manifests import is_manifest, listed_files
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.records import Rejected, Tally
+from dat_spark.corpus.reading.files import File, current
+from dat_spark.corpus.reading.formats import look_at
+from dat_spark.corpus.reading.manifests import is_manifest, listed_files
+from dat_spark.corpus.reading.records import Rejected, Tally
 from dat_spark.corpus.schema import conformed
 from dat_spark.errors import (
     ConfigError,

@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from dat_spark.corpus.files import File, current, walk
-from dat_spark.corpus.manifests import is_manifest, listed_files
 from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.reading.files import File, current, walk
+from dat_spark.corpus.reading.manifests import is_manifest, listed_files
 from dat_spark.errors import InputError, StorageError
 
 _RETRY_SECONDS = 300

@@ -5,9 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from dat_spark.corpus import audit, schema
-from dat_spark.corpus.files import File
-from dat_spark.corpus.records import Tally
+from dat_spark.corpus import schema
+from dat_spark.corpus.reading import audit
+from dat_spark.corpus.reading.files import File
+from dat_spark.corpus.reading.records import Tally
 
 DELIVERY = [
     # A file's SHA-256. It names the delivery in all three tables.

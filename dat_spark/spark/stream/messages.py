@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.corpus.files import File
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.pieces import Piece
-from dat_spark.corpus.readers import jsonl
-from dat_spark.corpus.records import Filtered, Outcome, Record, Rejected, Tally
+from dat_spark.corpus.reading.files import File
+from dat_spark.corpus.reading.pieces import Piece
+from dat_spark.corpus.reading.readers import jsonl
+from dat_spark.corpus.reading.records import Filtered, Outcome, Record, Rejected, Tally
 from dat_spark.spark.stream.ledger import RECORDS, Delivery
 
 # A Schema Registry's serialiser starts a message with a zero byte and the schema's number.

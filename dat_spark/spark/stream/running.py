@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 
 from dat_spark._util.progress import report
-from dat_spark.corpus.audit import record_counts, require_few_rejects
+from dat_spark.corpus.reading.audit import record_counts, require_few_rejects
 from dat_spark.errors import DatSparkError, DatSparkWarning, SetupError, StorageError
 from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from dat_spark._util.arrays import whole
-from dat_spark.corpus.audit import rejected_rows
+from dat_spark._util.arrays import contiguous
+from dat_spark.corpus.reading.audit import rejected_rows
 from dat_spark.corpus.schema import with_columns
 from dat_spark.errors import OutputError
 from dat_spark.spark.dataset import SparkDataset
@@ -77,7 +77,7 @@ class Tables:
 
     def _finish(self, batch: Pending) -> None:
         deliveries = batch.deliveries
-        owners = deliveries.take(pc.list_parent_indices(whole(deliveries["rejects"])))
+        owners = deliveries.take(pc.list_parent_indices(contiguous(deliveries["rejects"])))
         marks = {name: owners[name] for name in ("delivery_id", "batch", "committed_at")}
         rejected = with_columns(rejected_rows(deliveries), **marks)
         if rejected.num_rows or batch.replaced or not self._exists("rejected"):

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import pyarrow as pa
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.styles import style_of
+from dat_spark.adaptation.learning.styles import style_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.options import Style
 from dat_spark.divergence.measuring import measure_corpora
@@ -15,17 +15,21 @@ from dat_spark.divergence.sources import Sources
 from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
-from dat_spark.mixture.ensemble_predictor import AnyPredictor, EnsemblePredictor
-from dat_spark.mixture.models.source import SourceModel, common_shared
-from dat_spark.mixture.models.treebank import ANNOTATIONS
-from dat_spark.mixture.predictor import FORMAT, Predictor, require_enough_targets
-from dat_spark.mixture.scores import Scores
-from dat_spark.mixture.scoring import METRICS
-from dat_spark.mixture.selection import SETTINGS, TuningMetric
-from dat_spark.mixture.trials import cross_validation_trials, with_documents
-from dat_spark.workflows.job import Job, running
+from dat_spark.mixture.parser.source import SourceModel, common_shared
+from dat_spark.mixture.parser.treebank import ANNOTATIONS
+from dat_spark.mixture.predictor.divergence_predictor import (
+    FORMAT,
+    Predictor,
+    require_enough_targets,
+)
+from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, EnsemblePredictor
+from dat_spark.mixture.predictor.scores import Scores
+from dat_spark.mixture.predictor.selection import SETTINGS, TuningMetric
+from dat_spark.mixture.predictor.trials import cross_validation_trials, with_documents
+from dat_spark.mixture.training.scoring import METRICS
 from dat_spark.workflows.mixture.inputs import Models, named_targets, read_sources
-from dat_spark.workflows.named import Named
+from dat_spark.workflows.runtime.job import Job, running
+from dat_spark.workflows.runtime.named import Named
 
 _NO_TREES = (
     "the targets have no trees, so the predictor learns only from scores of models that were "

@@ -3,18 +3,18 @@
 from collections.abc import Mapping, Sequence
 
 from dat_spark._util.arrays import Floats
-from dat_spark.adaptation.styles import style_of
+from dat_spark.adaptation.learning.styles import style_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
-from dat_spark.mixture.ensemble_predictor import AnyPredictor, load_predictor
-from dat_spark.mixture.models.source import SourceModel, load_models, model_folders
-from dat_spark.mixture.training import source_texts
+from dat_spark.mixture.parser.source import SourceModel, load_models, model_folders
+from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, load_predictor
+from dat_spark.mixture.training.sources import source_texts
 from dat_spark.mixture.weights import parse_weights, weights_of
-from dat_spark.workflows.job import Job
-from dat_spark.workflows.named import Named, named_paths
+from dat_spark.workflows.runtime.job import Job
+from dat_spark.workflows.runtime.named import Named, named_paths
 
 # The folder of `train_mixture`, or what it returned.
 Models = PathLike | Mapping[str, SourceModel]

@@ -9,9 +9,9 @@ from dat_spark.errors import OutputError
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.reports.spreadsheet import write_csv
-from dat_spark.workflows.corpora import Corpus, returned
-from dat_spark.workflows.job import Job
-from dat_spark.workflows.output import Output
+from dat_spark.workflows.output.destination import Output
+from dat_spark.workflows.runtime.corpora import Corpus, returned
+from dat_spark.workflows.runtime.job import Job
 
 
 def require_free_file(path: PathLike, overwrite: bool) -> None:

@@ -7,13 +7,11 @@ from dat_spark.divergence.comparison import MIN_GROUP_TOKENS
 from dat_spark.divergence.groups import WHOLE
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
-from dat_spark.mixture.choice import choose
-from dat_spark.mixture.ensemble_predictor import AnyPredictor, EnsemblePredictor
-from dat_spark.mixture.parsing import parsed
-from dat_spark.mixture.self_training import SELF_TRAINING_SENTENCES, training_sample
+from dat_spark.mixture.parser.parsing import parsed
+from dat_spark.mixture.predictor.choice import choose
+from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, EnsemblePredictor
+from dat_spark.mixture.training.self_training import SELF_TRAINING_SENTENCES, training_sample
 from dat_spark.mixture.weights import place_of
-from dat_spark.workflows.corpora import Corpus
-from dat_spark.workflows.job import running
 from dat_spark.workflows.mixture.inputs import (
     Models,
     Weights,
@@ -23,8 +21,10 @@ from dat_spark.workflows.mixture.inputs import (
     style_of_models,
 )
 from dat_spark.workflows.mixture.outputs import deliver
-from dat_spark.workflows.output import OutputFormat
-from dat_spark.workflows.rows import open_output
+from dat_spark.workflows.output.destination import OutputFormat
+from dat_spark.workflows.output.rows import open_output
+from dat_spark.workflows.runtime.corpora import Corpus
+from dat_spark.workflows.runtime.job import running
 
 
 def parse(

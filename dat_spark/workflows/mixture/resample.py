@@ -5,12 +5,12 @@ from typing import Any
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
-from dat_spark.mixture.resampling import resampled
-from dat_spark.workflows.job import running
+from dat_spark.mixture.training.resampling import resampled
 from dat_spark.workflows.mixture.inputs import Models, Weights, as_weights, read_sources
 from dat_spark.workflows.mixture.outputs import deliver
-from dat_spark.workflows.named import Named
-from dat_spark.workflows.rows import open_output
+from dat_spark.workflows.output.rows import open_output
+from dat_spark.workflows.runtime.job import running
+from dat_spark.workflows.runtime.named import Named
 
 
 def resample(

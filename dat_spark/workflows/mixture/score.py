@@ -8,13 +8,13 @@ import pyarrow as pa
 from dat_spark._util.progress import report
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
-from dat_spark.mixture import scoring
-from dat_spark.mixture.models.mixer import Mixer
-from dat_spark.mixture.sampling import mixtures_to_score
-from dat_spark.workflows.job import running
+from dat_spark.mixture.parser.mixer import Mixer
+from dat_spark.mixture.training import scoring
+from dat_spark.mixture.training.sampling import mixtures_to_score
 from dat_spark.workflows.mixture.inputs import Models, as_models, named_targets
 from dat_spark.workflows.mixture.outputs import require_free_file, save_csv
-from dat_spark.workflows.named import Named
+from dat_spark.workflows.runtime.job import running
+from dat_spark.workflows.runtime.named import Named
 
 
 def score_mixtures(

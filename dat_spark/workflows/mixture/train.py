@@ -7,7 +7,7 @@ from dat_spark._util.progress import report
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
-from dat_spark.mixture.models.source import (
+from dat_spark.mixture.parser.source import (
     FORMAT,
     SourceModel,
     common_shared,
@@ -16,11 +16,11 @@ from dat_spark.mixture.models.source import (
     model_folders,
     save_models,
 )
-from dat_spark.mixture.self_training import SELF_TRAINING_SENTENCES, self_train
-from dat_spark.mixture.training import labelled_sources, train_models
-from dat_spark.workflows.job import running
+from dat_spark.mixture.training.self_training import SELF_TRAINING_SENTENCES, self_train
+from dat_spark.mixture.training.sources import labelled_sources, train_models
 from dat_spark.workflows.mixture.inputs import style_of_models
-from dat_spark.workflows.named import Named, named_paths
+from dat_spark.workflows.runtime.job import running
+from dat_spark.workflows.runtime.named import Named, named_paths
 
 
 def train_mixture(

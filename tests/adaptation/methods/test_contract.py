@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import dat_spark
 from dat_spark.adaptation.methods import METHODS
 from dat_spark.adaptation.rewriter import TABLE
-from dat_spark.corpus.labels import bio_labels, entity_spans
+from dat_spark.corpus.text.labels import bio_labels, entity_spans
 from dat_spark.frozen.crf import Crf
 
 pytestmark = pytest.mark.filterwarnings("ignore::dat_spark.errors.DatSparkWarning")

@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.records import Rejected
+from dat_spark.corpus.reading.records import Rejected
 from dat_spark.errors import ConfigError
 from dat_spark.spark.stream.kafka import Topic
 from dat_spark.spark.stream.messages import outcome_of, rows_of

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.adaptation.rewriter import CANDIDATES, TABLE, Learned, Rewriter, Task
+from dat_spark.adaptation.rewriter import CANDIDATES, TABLE, Learned, LearningInputs, Rewriter
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.views import Rewrites
 from dat_spark.corpus.dataset import LocalDataset
@@ -15,7 +15,7 @@ from dat_spark.lm.kneser_ney import train_language_model
 _SENTENCES = 30_000
 
 
-def learn_nothing(task: Task) -> Learned:
+def learn_nothing(task: LearningInputs) -> Learned:
     """Every model has a language model, which `divergence` and `inspect` use."""
     rows = task.source if task.sources or task.target is None else task.target
     language_model = task.language_model or train_language_model(

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from dat_spark._util.arrays import Ints, hash_rows, matrix_column, offsets_of
 from dat_spark.adaptation.methods.paper.snippets import HOLE, Cutter, SourceGroups
-from dat_spark.adaptation.pivots import WORD_COUNTS
+from dat_spark.adaptation.methods.pivots import WORD_COUNTS
 from dat_spark.corpus.dataset import Dataset, Shared, summed
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.corpus.schema import NUMBERS

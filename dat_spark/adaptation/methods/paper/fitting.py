@@ -13,7 +13,7 @@ from dat_spark.adaptation.methods.paper.em import estimate
 from dat_spark.adaptation.methods.paper.evidence import frame_tables
 from dat_spark.adaptation.methods.paper.snippets import Cutter
 from dat_spark.adaptation.methods.paper.source import SourceSnippets, ranked_snippets
-from dat_spark.adaptation.pivots import choose_pivots, count_known_words, count_words
+from dat_spark.adaptation.methods.pivots import choose_pivots, count_known_words, count_words
 from dat_spark.adaptation.rewriter import TABLE
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.dataset import Dataset

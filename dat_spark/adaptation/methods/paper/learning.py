@@ -6,12 +6,12 @@ from math import ceil
 from dat_spark.adaptation.methods.paper.fitting import Preparation
 from dat_spark.adaptation.methods.paper.online import learn_online
 from dat_spark.adaptation.methods.paper.tuning import tuned_share, usable_top_k
-from dat_spark.adaptation.rewriter import Learned, Task
+from dat_spark.adaptation.rewriter import Learned, LearningInputs
 from dat_spark.errors import DatSparkWarning
 from dat_spark.lm.kneser_ney import train_language_model
 
 
-def learn_paper(task: Task) -> Learned:
+def learn_paper(task: LearningInputs) -> Learned:
     if (target := task.target) is None:
         return learn_online(task)
     top_k = usable_top_k(task)

@@ -15,12 +15,12 @@ from dat_spark._util.arrays import (
     places_in,
     ranks_in_runs,
 )
-from dat_spark.adaptation.decoder import KEEP, Decoder
+from dat_spark.adaptation.methods.decoder import KEEP, Decoder
 from dat_spark.adaptation.methods.paper.snippets import FOREIGN, Cutter, SourceGroups
 from dat_spark.adaptation.methods.paper.source import SourceSnippets, ranked_snippets
 from dat_spark.adaptation.methods.paper.tuning import tuned_share, usable_top_k
-from dat_spark.adaptation.pivots import count_known_words, count_words
-from dat_spark.adaptation.rewriter import CANDIDATES, TABLE, Learned, Rewriter, Task
+from dat_spark.adaptation.methods.pivots import count_known_words, count_words
+from dat_spark.adaptation.rewriter import CANDIDATES, TABLE, Learned, LearningInputs, Rewriter
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.views import Rewrites
 from dat_spark.corpus.encoded import Encoded, Vocabulary
@@ -32,7 +32,7 @@ from dat_spark.lm.model import LanguageModel
 _SENTENCES = 200
 
 
-def learn_online(task: Task) -> Learned:
+def learn_online(task: LearningInputs) -> Learned:
     """Pivots are the words that at least two of the sources have."""
     if len(task.sources) < 2:
         raise ConfigError(

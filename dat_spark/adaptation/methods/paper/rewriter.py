@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import whole
-from dat_spark.adaptation.decoder import KEEP, Decoder
+from dat_spark._util.arrays import contiguous
+from dat_spark.adaptation.methods.decoder import KEEP, Decoder
 from dat_spark.adaptation.methods.paper.evidence import BLANK
 from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
 from dat_spark.adaptation.settings import Settings
@@ -21,8 +21,8 @@ class PaperRewriter(Rewriter):
         self._tables, table = tables, tables["table"]
         self._language_model = LanguageModel.from_tables(tables)
         self._decoder = Decoder(self._language_model, settings.beam)
-        targets = whole(table["target"]).dictionary_encode()
-        self._targets, self._sources = Vocabulary(targets.dictionary), whole(table["source"])
+        targets = contiguous(table["target"]).dictionary_encode()
+        self._targets, self._sources = Vocabulary(targets.dictionary), contiguous(table["source"])
         self._choices = self._decoder.choices(
             targets.indices.to_numpy(),
             self._language_model.ids_of(self._sources),

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from dat_spark._util.arrays import Floats, Ints, column_matrix, matrix_column
 from dat_spark.adaptation.methods.paper.snippets import HOLE, Cutter, SourceGroups
-from dat_spark.adaptation.pivots import count_words
+from dat_spark.adaptation.methods.pivots import count_words
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
-from dat_spark.corpus.labels import is_outside
 from dat_spark.corpus.schema import NUMBERS
+from dat_spark.corpus.text.labels import is_outside
 from dat_spark.errors import InputError
 
 _SNIPPETS = pa.schema([("frame", NUMBERS), ("words", NUMBERS), ("label", pa.int32())])

@@ -12,7 +12,7 @@ import pyarrow as pa
 from dat_spark._util.progress import quietly, report
 from dat_spark.adaptation.methods.paper.fitting import Preparation
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.rewriter import Judge, Task
+from dat_spark.adaptation.rewriter import Judge, LearningInputs
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.schema import with_columns
@@ -31,7 +31,7 @@ _SCORES = pa.schema([("share", pa.float64()), ("score", pa.float64())])
 Trial = tuple[pa.Table, pa.Table]
 
 
-def usable_top_k(task: Task) -> int | str:
+def usable_top_k(task: LearningInputs) -> int | str:
     top_k: int | str = task.settings.top_k
     if top_k != "all" and "labels" not in task.source.schema.names:
         if top_k != "auto":

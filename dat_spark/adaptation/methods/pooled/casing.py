@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Ints, offsets_of, ranks_in_runs, whole
-from dat_spark.adaptation.methods.pooled.constants import Constants
-from dat_spark.adaptation.methods.pooled.examples import Examples, tally
-from dat_spark.adaptation.methods.pooled.forms import (
+from dat_spark._util.arrays import Bools, Ints, contiguous, offsets_of, ranks_in_runs
+from dat_spark.adaptation.span_tagger.constants import Constants
+from dat_spark.adaptation.span_tagger.examples import Examples, tally
+from dat_spark.adaptation.span_tagger.forms import (
     FLAGS,
     HAS_LOWER,
     LATER_UPPER,
@@ -79,7 +79,7 @@ def spellings(words: pa.Array, counts: Ints) -> pa.Table:
     table = table.sort_by(
         [("word", "ascending"), ("count", "descending"), ("spelling", "descending")]
     )
-    groups = whole(table["word"]).dictionary_encode().indices.to_numpy()
+    groups = contiguous(table["word"]).dictionary_encode().indices.to_numpy()
     return table.filter(ranks_in_runs(groups) == 0).select(SPELLINGS.names)
 
 
@@ -88,7 +88,7 @@ class Capitaliser:
 
     def __init__(self, table: pa.Table, constants: Constants) -> None:
         self._acronyms = constants.acronym_pattern
-        self._words, self._spellings = Vocabulary(table["word"]), whole(table["spelling"])
+        self._words, self._spellings = Vocabulary(table["word"]), contiguous(table["spelling"])
 
     def __call__(self, words: pa.Array) -> pa.Array:
         rows = self._words.ids_of(words)

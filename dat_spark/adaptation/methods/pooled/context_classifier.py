@@ -10,11 +10,11 @@ from scipy import optimize, sparse, special
 
 from dat_spark._util.arrays import Floats, Ints
 from dat_spark._util.hash_table import Keys, mix, padded
-from dat_spark.adaptation.methods.pooled.constants import CURRENT
 from dat_spark.adaptation.methods.pooled.contexts import context_keys
-from dat_spark.adaptation.methods.pooled.examples import FOLDS, Examples, tally
-from dat_spark.adaptation.methods.pooled.features import features
-from dat_spark.adaptation.methods.pooled.forms import (
+from dat_spark.adaptation.span_tagger.constants import CURRENT
+from dat_spark.adaptation.span_tagger.examples import FOLDS, Examples, tally
+from dat_spark.adaptation.span_tagger.features import features
+from dat_spark.adaptation.span_tagger.forms import (
     AFFIXES,
     FLAGS,
     HAS_DIGIT,
@@ -24,7 +24,7 @@ from dat_spark.adaptation.methods.pooled.forms import (
     OUTLINE,
     SHAPE,
 )
-from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
+from dat_spark.adaptation.span_tagger.label_statistics import LabelStatistics
 from dat_spark.corpus.encoded import Vocabulary
 
 _CROSS_FITS = 3

@@ -8,8 +8,8 @@ import numpy as np
 from dat_spark._util.arrays import Bools, Ints, offsets_of
 from dat_spark._util.hash_table import mix
 from dat_spark._util.jit import jit
-from dat_spark.adaptation.methods.pooled.constants import CURRENT
-from dat_spark.adaptation.methods.pooled.forms import FLAGS, LOWER, OUTLINE
+from dat_spark.adaptation.span_tagger.constants import CURRENT
+from dat_spark.adaptation.span_tagger.forms import FLAGS, LOWER, OUTLINE
 from dat_spark.corpus.encoded import Encoded
 
 _REACH = 3

@@ -2,29 +2,29 @@
 
 import pyarrow as pa
 
-from dat_spark._util.arrays import whole
+from dat_spark._util.arrays import contiguous
 from dat_spark._util.progress import report
+from dat_spark.adaptation.methods.pivots import count_words
 from dat_spark.adaptation.methods.pooled import casing, stand_ins
-from dat_spark.adaptation.methods.pooled.constants import CURRENT
 from dat_spark.adaptation.methods.pooled.context_classifier import ContextClassifier
 from dat_spark.adaptation.methods.pooled.contexts import SourceSimilarity
 from dat_spark.adaptation.methods.pooled.design import Design
-from dat_spark.adaptation.methods.pooled.examples import Examples
-from dat_spark.adaptation.methods.pooled.forms import forms_of
-from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.adaptation.methods.pooled.lexicon import SourceCounts, empty_lexicon, lexicon_of
-from dat_spark.adaptation.methods.pooled.phrase_statistics import phrase_table
 from dat_spark.adaptation.methods.pooled.rewriter import PooledRewriter
-from dat_spark.adaptation.methods.pooled.shapes import lacks_the_known_kind, shape_table
 from dat_spark.adaptation.methods.pooled.source import labelled, sampled_in_order
-from dat_spark.adaptation.methods.pooled.span_tagger import SpanTagger
-from dat_spark.adaptation.methods.pooled.stacking import stacking_table
 from dat_spark.adaptation.methods.pooled.table import word_pairs
 from dat_spark.adaptation.methods.pooled.tagger_checks import checked_with_tagger
 from dat_spark.adaptation.methods.pooled.thresholds import form_variety_of
-from dat_spark.adaptation.pivots import count_words
-from dat_spark.adaptation.rewriter import Learned, Task
+from dat_spark.adaptation.rescorers.stacking.phrase_statistics import phrase_table
+from dat_spark.adaptation.rescorers.stacking.shapes import lacks_the_known_kind, shape_table
+from dat_spark.adaptation.rescorers.stacking.stacker import stacking_table
+from dat_spark.adaptation.rewriter import Learned, LearningInputs
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.span_tagger.constants import CURRENT
+from dat_spark.adaptation.span_tagger.examples import Examples
+from dat_spark.adaptation.span_tagger.forms import forms_of
+from dat_spark.adaptation.span_tagger.label_statistics import LabelStatistics
+from dat_spark.adaptation.span_tagger.tagger import SpanTagger
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.errors import InputError
@@ -38,7 +38,7 @@ _SAMPLE_SENTENCES = 2_000
 _PHRASE_SENTENCES = 10_000
 
 
-def learn_pooled(task: Task) -> Learned:
+def learn_pooled(task: LearningInputs) -> Learned:
     source, sample = task.source, task.source.head(_SOURCE_SENTENCES + 1)
     if sample.num_rows > _SOURCE_SENTENCES:
         sample = sampled_in_order(source, _SOURCE_SENTENCES)
@@ -111,7 +111,7 @@ def stacking_tables(
     rewriter, lexicon = PooledRewriter(tables, settings), tables["lexicon"]
     sample = Encoded.of(target.head(_PHRASE_SENTENCES)["tokens"])
     statistics = LabelStatistics(tables["label_statistics"])
-    is_new = statistics.look_up(forms_of(whole(lexicon["word"]))).counts == 0
+    is_new = statistics.look_up(forms_of(contiguous(lexicon["word"]))).counts == 0
     shapes = shape_table(examples, lexicon, is_new, sample, rewriter.design.form_variety)
     spans = rewriter.candidates(sample).spans
     if lacks_the_known_kind(shapes, sample, spans, statistics):

@@ -5,17 +5,17 @@ import pyarrow as pa
 
 from dat_spark._util.arrays import Ints, matrix_column
 from dat_spark._util.hash_table import Keys, padded
-from dat_spark.adaptation.methods.pooled.constants import CURRENT
 from dat_spark.adaptation.methods.pooled.context_classifier import (
     ContextClassifier,
     probabilities_of,
 )
 from dat_spark.adaptation.methods.pooled.design import Design
-from dat_spark.adaptation.methods.pooled.forms import LOWER, forms_of
-from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.adaptation.methods.pooled.pooling import Pooler, pool
 from dat_spark.adaptation.methods.pooled.thresholds import NEVER, ThresholdRule
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.span_tagger.constants import CURRENT
+from dat_spark.adaptation.span_tagger.forms import LOWER, forms_of
+from dat_spark.adaptation.span_tagger.label_statistics import LabelStatistics
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Vocabulary
 

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from dat_spark.adaptation.methods.pooled.constants import VERSION_1
+from dat_spark.adaptation.span_tagger.constants import VERSION_1
 
 _TABLES = {"history": "label_statistics", "reader": "span_tagger"}
 _DESIGN = {"register": "similarity", "boldness": "form_variety"}

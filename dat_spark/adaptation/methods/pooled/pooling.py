@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Floats, Ints, whole
+from dat_spark._util.arrays import Floats, Ints, contiguous
 from dat_spark._util.hash_table import Keys
 from dat_spark._util.jit import jit
 from dat_spark.adaptation.methods.pooled.casing import lower_cased
-from dat_spark.adaptation.methods.pooled.constants import CURRENT
 from dat_spark.adaptation.methods.pooled.contexts import context_keys
 from dat_spark.adaptation.methods.pooled.design import Design
-from dat_spark.adaptation.methods.pooled.forms import forms_of
-from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
+from dat_spark.adaptation.span_tagger.constants import CURRENT
+from dat_spark.adaptation.span_tagger.forms import forms_of
+from dat_spark.adaptation.span_tagger.label_statistics import LabelStatistics
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
 
@@ -57,7 +57,7 @@ def pool(target: Dataset, pooler: Pooler) -> Pool:
     table = words.sum_by("word").smallest(MOST_WORDS, "rank", "word")
     context_sums = np.column_stack([table[name] for name in types]) * _UNIT
     totals, common, neighbours = (table[name].to_numpy() for name in _TOTALS)
-    return Pool(whole(table["word"]), totals, common, neighbours, context_sums)
+    return Pool(contiguous(table["word"]), totals, common, neighbours, context_sums)
 
 
 def _count(shared: Shared[Pooler], batch: pa.Table) -> pa.Table:
@@ -85,7 +85,7 @@ def _count(shared: Shared[Pooler], batch: pa.Table) -> pa.Table:
 
 
 def _weigh(shared: Shared[Pooler], types: list[str], batch: pa.Table) -> pa.Table:
-    words = whole(batch["word"]).dictionary_encode()
+    words = contiguous(batch["word"]).dictionary_encode()
     ids, contexts, counts = map(np.asarray, (words.indices, batch["context"], batch["count"]))
     sums = _sums(ids, contexts, counts, len(words.dictionary), shared().weights).T
     columns = dict(zip([*_TOTALS, *types], sums, strict=True))

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Floats, Ints
-from dat_spark.adaptation.decoder import KEEP, Decoder
+from dat_spark.adaptation.methods.decoder import KEEP, Decoder
 from dat_spark.adaptation.methods.pooled.casing import Capitaliser
-from dat_spark.adaptation.methods.pooled.constants import Constants
+from dat_spark.adaptation.span_tagger.constants import Constants
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.lm.model import START
 

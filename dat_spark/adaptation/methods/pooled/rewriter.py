@@ -7,22 +7,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Floats, column_matrix, hash_strings, whole
+from dat_spark._util.arrays import Bools, Floats, column_matrix, contiguous, hash_strings
 from dat_spark._util.hash_table import Keys, padded
-from dat_spark.adaptation.combination import Decision
-from dat_spark.adaptation.decoder import Decoder
+from dat_spark.adaptation.methods.decoder import Decoder
 from dat_spark.adaptation.methods.pooled import casing
-from dat_spark.adaptation.methods.pooled.constants import Constants
 from dat_spark.adaptation.methods.pooled.design import Design
-from dat_spark.adaptation.methods.pooled.forms import LOWER, forms_of
-from dat_spark.adaptation.methods.pooled.label_statistics import LabelStatistics
 from dat_spark.adaptation.methods.pooled.recasing import Recaser
-from dat_spark.adaptation.methods.pooled.span_tagger import Spans, SpanTagger, Words
-from dat_spark.adaptation.methods.pooled.stacking import Evidence, Stacker
 from dat_spark.adaptation.methods.pooled.stand_ins import StandIns
 from dat_spark.adaptation.methods.pooled.thresholds import NEVER, ThresholdRule, log_odds
+from dat_spark.adaptation.prediction.decoding import Decoding
+from dat_spark.adaptation.rescorers.stacking.stacker import Evidence, Stacker
 from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.span_tagger.constants import Constants
+from dat_spark.adaptation.span_tagger.forms import LOWER, forms_of
+from dat_spark.adaptation.span_tagger.label_statistics import LabelStatistics
+from dat_spark.adaptation.span_tagger.tagger import Spans, SpanTagger, Words
 from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.lm.model import LanguageModel
@@ -55,7 +55,7 @@ class PooledRewriter(Rewriter):
             tables["span_tagger"], len(design.labels), design.is_online, constants
         )
         lexicon = tables["lexicon"]
-        self._lexicon = Keys(hash_strings(whole(lexicon["word"])))
+        self._lexicon = Keys(hash_strings(contiguous(lexicon["word"])))
         self._counts, self._thresholds = padded(lexicon["count"]), padded(lexicon["threshold"])
         self._odds = padded(column_matrix(lexicon["odds"]))
         self._capitalised = casing.Capitaliser(tables["spellings"], constants)
@@ -65,7 +65,7 @@ class PooledRewriter(Rewriter):
         # Models of format version 1 have none, and give the frozen model's answers as they are.
         if "stacking" in tables:
             self.stacker = Stacker(tables, design.labels, design.form_variety, self.evidence)
-            self.decision = Decision(self.stacker.threshold, {"span tagger": self.stacker})
+            self.decision = Decoding(self.stacker.threshold, {"span tagger": self.stacker})
 
     @classmethod
     def types_in(cls, tables: Mapping[str, pa.Table]) -> list[str]:

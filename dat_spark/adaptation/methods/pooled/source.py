@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.adaptation.methods.pooled.examples import Examples
+from dat_spark.adaptation.span_tagger.examples import Examples
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS

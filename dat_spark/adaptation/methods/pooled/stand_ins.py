@@ -6,11 +6,11 @@ from itertools import groupby, islice
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Floats, Ints, offsets_of, ranks_in_runs, whole
-from dat_spark.adaptation.decoder import KEEP, Decoder
-from dat_spark.adaptation.methods.pooled.constants import CURRENT, Constants
-from dat_spark.adaptation.methods.pooled.examples import Examples, tally
-from dat_spark.adaptation.methods.pooled.span_tagger import Spans
+from dat_spark._util.arrays import Floats, Ints, contiguous, offsets_of, ranks_in_runs
+from dat_spark.adaptation.methods.decoder import KEEP, Decoder
+from dat_spark.adaptation.span_tagger.constants import CURRENT, Constants
+from dat_spark.adaptation.span_tagger.examples import Examples, tally
+from dat_spark.adaptation.span_tagger.tagger import Spans
 from dat_spark.adaptation.views import Rewrites
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
@@ -71,7 +71,7 @@ class StandIns:
     ) -> None:
         self._longest = constants.longest_stand_in
         self._table, self._decoder, language_model = table, decoder, decoder.language_model
-        phrases = whole(table["tokens"])
+        phrases = contiguous(table["tokens"])
         self._words, lengths = phrases.flatten(), np.array(phrases.value_lengths())
         self._starts, self._word_ids = offsets_of(lengths), language_model.ids_of(self._words)
         self._rows: dict[tuple[int, int], list[int]] = defaultdict(list)

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import column_matrix, whole
+from dat_spark._util.arrays import column_matrix, contiguous
 from dat_spark.adaptation.methods.pooled.casing import Capitaliser
-from dat_spark.adaptation.methods.pooled.constants import CURRENT
 from dat_spark.adaptation.methods.pooled.context_classifier import probabilities_of
 from dat_spark.adaptation.methods.pooled.design import Design
 from dat_spark.adaptation.rewriter import TABLE
+from dat_spark.adaptation.span_tagger.constants import CURRENT
 
 
 def word_pairs(tables: Mapping[str, pa.Table]) -> pa.Table:
@@ -19,7 +19,7 @@ def word_pairs(tables: Mapping[str, pa.Table]) -> pa.Table:
     probabilities = probabilities_of(column_matrix(lexicon["odds"]))
     types, probabilities = probabilities.argmax(axis=1), probabilities.max(axis=1)
     if design.finds == "capitals":
-        sources = Capitaliser(tables["spellings"], CURRENT)(whole(lexicon["word"]))
+        sources = Capitaliser(tables["spellings"], CURRENT)(contiguous(lexicon["word"]))
     else:
         rows = reversed(tables["stand_ins"].to_pylist())
         best = {row["label"]: row["tokens"][0] for row in rows if len(row["tokens"]) == 1}

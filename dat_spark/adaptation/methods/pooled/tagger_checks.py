@@ -6,16 +6,16 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Bools, whole
+from dat_spark._util.arrays import Bools, contiguous
 from dat_spark._util.hash_table import padded
 from dat_spark.adaptation.methods.pooled.casing import lower_cased
-from dat_spark.adaptation.methods.pooled.examples import Examples
 from dat_spark.adaptation.methods.pooled.rewriter import PooledRewriter
 from dat_spark.adaptation.methods.pooled.source import tagged
-from dat_spark.adaptation.methods.pooled.span_tagger import Spans
 from dat_spark.adaptation.methods.pooled.stand_ins import STAND_INS, ranked
 from dat_spark.adaptation.methods.pooled.thresholds import NEVER
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.span_tagger.examples import Examples
+from dat_spark.adaptation.span_tagger.tagger import Spans
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.corpus.schema import with_columns
 from dat_spark.errors import DatSparkWarning
@@ -69,7 +69,7 @@ def _with_stable_words_kept(lexicon: pa.Table, theirs: Examples) -> pa.Table:
     text = theirs.text
     pairs = np.unique(text.ids.astype(np.int64) << 32 | theirs.classes)
     is_stable = (np.bincount(pairs >> 32) == 1) & (text.counts >= _STABLE_USES)
-    is_kept = padded(is_stable)[Vocabulary(text.words).ids_of(whole(lexicon["word"]))]
+    is_kept = padded(is_stable)[Vocabulary(text.words).ids_of(contiguous(lexicon["word"]))]
     thresholds = np.where(is_kept, NEVER, lexicon["threshold"].to_numpy())
     return with_columns(lexicon, threshold=pa.array(thresholds))
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dat_spark._util.arrays import Bools, Floats, Ints
-from dat_spark.adaptation.methods.pooled.constants import Constants
-from dat_spark.adaptation.methods.pooled.examples import Examples
-from dat_spark.adaptation.methods.pooled.forms import OUTLINE
+from dat_spark.adaptation.span_tagger.constants import Constants
+from dat_spark.adaptation.span_tagger.examples import Examples
+from dat_spark.adaptation.span_tagger.forms import OUTLINE
 
 NEVER = np.inf
 

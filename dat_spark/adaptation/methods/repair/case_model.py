@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Floats, Ints, column_matrix, hash_strings, whole
+from dat_spark._util.arrays import Floats, Ints, column_matrix, contiguous, hash_strings
 from dat_spark._util.hash_table import Keys, mix, padded
 from dat_spark.adaptation.methods.repair.cases import (
     CASES,
@@ -43,13 +43,15 @@ class Potentials(NamedTuple):
 class CaseModel:
     def __init__(self, tables: Mapping[str, pa.Table], constants: Constants) -> None:
         words, target, self._constants = tables["words"], tables["target_words"], constants
-        self._words, self._target = (Keys(hash_strings(whole(t["word"]))) for t in (words, target))
+        self._words, self._target = (
+            Keys(hash_strings(contiguous(t["word"]))) for t in (words, target)
+        )
         self._counts = padded(words["count"])
         self._cases, self._first, self._second = (
             padded(column_matrix(words[name])) for name in ("cases", "first", "second")
         )
         self._target_cases = padded(column_matrix(target["cases"]))
-        self._titles = [whole(table["title"]) for table in (words, target)]
+        self._titles = [contiguous(table["title"]) for table in (words, target)]
         self._pairs = Keys(tables["pairs"]["key"])
         self._pair_cells = padded(column_matrix(tables["pairs"]["cells"]))
         self._letters = CaseClassifier(tables["letters"])

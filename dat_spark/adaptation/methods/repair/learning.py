@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.methods.repair import findings, pooling, spelling
+from dat_spark.adaptation.methods.repair import findings, spelling
 from dat_spark.adaptation.methods.repair.boilerplate import BOILERPLATE, boilerplate_of
 from dat_spark.adaptation.methods.repair.case_channel import CaseChannel
 from dat_spark.adaptation.methods.repair.case_learning import learn_cases
@@ -18,8 +18,9 @@ from dat_spark.adaptation.methods.repair.own_source import own_source
 from dat_spark.adaptation.methods.repair.repairs import Repairer
 from dat_spark.adaptation.methods.repair.source_counts import counted
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.predict import predict_each, share_that_differs
-from dat_spark.adaptation.rewriter import Learned, Task
+from dat_spark.adaptation.prediction.predict import predict_each, share_that_differs
+from dat_spark.adaptation.rescorers.pooled import votes as pooling
+from dat_spark.adaptation.rewriter import Learned, LearningInputs
 from dat_spark.adaptation.sentences import Sentences
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
@@ -31,11 +32,11 @@ _SAMPLE_SENTENCES, _COMPARED_SENTENCES = 20_000, 200
 _UNVERIFIED = "no gain is verified without labels; measure it with evaluate or assess"
 
 
-def learn_repair(task: Task) -> Learned:
+def learn_repair(task: LearningInputs) -> Learned:
     return with_pool(task, "repair", learn_channels(task))
 
 
-def learn_channels(task: Task) -> dict[str, pa.Table]:
+def learn_channels(task: LearningInputs) -> dict[str, pa.Table]:
     """All tables but the pool's, which is left empty."""
     if task.sources:
         source = task.source.select("tokens")
@@ -85,7 +86,7 @@ def learn_target(tables: dict[str, pa.Table], target: Dataset | None) -> dict[st
         )
 
 
-def with_pool(task: Task, rewriter: str, tables: dict[str, pa.Table]) -> Learned:
+def with_pool(task: LearningInputs, rewriter: str, tables: dict[str, pa.Table]) -> Learned:
     """Pool the frozen model's answers, and say what was found."""
     if task.target_text is None:
         return Learned(rewriter, tables, {"unverified": _UNVERIFIED})

@@ -7,9 +7,9 @@ from statistics import fmean
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.adaptation.chunks import map_chunks, sample_of
 from dat_spark.adaptation.methods.repair.cases import LOWER, CasedText
-from dat_spark.adaptation.predict import predict
+from dat_spark.adaptation.prediction.chunks import map_chunks, sample_of
+from dat_spark.adaptation.prediction.predict import predict
 from dat_spark.adaptation.sentences import Sentences
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Ints, hash_strings, whole
+from dat_spark._util.arrays import Bools, Ints, contiguous, hash_strings
 from dat_spark._util.hash_table import Keys
 from dat_spark.adaptation.methods.repair.case_channel import (
     ALL_LOWER,
@@ -46,8 +46,8 @@ class Repairer:
         self.source = CaseModel(tables, self.constants)
         self.cleaner = Cleaner(self.source, tables["boilerplate"])
         self._channel = CaseChannel.from_table(tables["styles"])
-        self._misspelled = Keys(hash_strings(whole(tables["table"]["target"])))
-        self._meant = whole(tables["table"]["source"])
+        self._misspelled = Keys(hash_strings(contiguous(tables["table"]["target"])))
+        self._meant = contiguous(tables["table"]["source"])
 
     def repairs(self, batch: Encoded) -> Repairs:
         view, is_cleaned = self.cleaner(batch)

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.adaptation.combination import Decision, Rescorer
-from dat_spark.adaptation.methods.repair import pooling
 from dat_spark.adaptation.methods.repair.case_channel import STYLES
 from dat_spark.adaptation.methods.repair.cases import LOWER, UNCASED
-from dat_spark.adaptation.methods.repair.edges import trimmed
 from dat_spark.adaptation.methods.repair.repairs import Repairer
+from dat_spark.adaptation.prediction.decoding import Decoding, Rescorer
+from dat_spark.adaptation.rescorers.edges.trimming import trimmed
+from dat_spark.adaptation.rescorers.pooled import votes as pooling
 from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.views import Rewrites, View
@@ -26,7 +26,7 @@ class RepairRewriter(Rewriter):
         constants = self.repairer.constants
         pool = pooling.Pool(tables["pool"], constants)
         steps: dict[str, Rescorer] = {"trimmed": trimmed, pooling.STEP: pool}
-        self.decision = Decision(constants.threshold, steps, constants.rival_share)
+        self.decision = Decoding(constants.threshold, steps, constants.rival_share)
 
     @classmethod
     def types_in(cls, tables: Mapping[str, pa.Table]) -> list[str]:

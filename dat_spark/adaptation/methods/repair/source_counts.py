@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints, hash_strings, matrix_column, whole
+from dat_spark._util.arrays import Ints, contiguous, hash_strings, matrix_column
 from dat_spark._util.hash_table import mix
 from dat_spark.adaptation.methods.repair.cases import CASES, LOWER, TITLE, CasedText
 from dat_spark.corpus.dataset import Dataset, summed
@@ -28,7 +28,7 @@ def counted(source: Dataset) -> dict[str, pa.Table]:
     table = source.select("tokens").map(_count, _COUNTS).sum_by(*_COUNTS.names[:3]).collect()
     is_pair = table["second"].is_valid()
     singles, pairs = table.filter(pc.invert(is_pair)), table.filter(is_pair)
-    lower = pc.utf8_lower(whole(singles["first"]))
+    lower = pc.utf8_lower(contiguous(singles["first"]))
     words = Vocabulary(lower.unique().sort())
     cases = _tally(words.ids_of(lower), singles, len(words), CASES + 1)
     firsts, seconds = (words.ids_of(pairs[name]) for name in ("first", "second"))
@@ -82,4 +82,4 @@ def _titles(singles: pa.Table, words: Vocabulary) -> pa.Array:
     ids = words.ids_of(pc.utf8_lower(titles["first"]))
     rows = np.full(len(words), -1)
     rows[ids[::-1]] = np.arange(len(ids))[::-1]
-    return whole(titles["first"]).take(pa.array(rows, mask=rows < 0))
+    return contiguous(titles["first"]).take(pa.array(rows, mask=rows < 0))

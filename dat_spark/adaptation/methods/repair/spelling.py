@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import special
 
-from dat_spark._util.arrays import Floats, Ints, offsets_of, ranks_in_runs, whole
+from dat_spark._util.arrays import Floats, Ints, contiguous, offsets_of, ranks_in_runs
 from dat_spark.adaptation.methods.repair.case_model import CaseModel
 from dat_spark.adaptation.methods.repair.cases import matching
 from dat_spark.adaptation.methods.repair.letters import spelling_log_probabilities
@@ -64,7 +64,7 @@ def learn_spelling(
 ) -> dict[str, pa.Table]:
     """The tables `table`, of corrections in lower case, and `errors`."""
     known = words.filter(words["count"].to_numpy() >= _KNOWN_COUNT)
-    known = known.filter(matching(whole(known["word"]), r"^\pL{3,24}$"))
+    known = known.filter(matching(contiguous(known["word"]), r"^\pL{3,24}$"))
     known = known.sort_by([("count", "descending"), ("word", "ascending")])[:_MOST_KNOWN]
     step = partial(_contexts, target.share((source, language_model)))
     with target.map(step, _CONTEXTS).sum_by("word", "left", "right").cached() as contexts:
@@ -74,13 +74,13 @@ def learn_spelling(
         # The first row, of the empty word, counts all tokens.
         tokens, unknown, counts = (
             -ranked["rank"][0].as_py(),
-            whole(ranked["word"])[1:],
+            contiguous(ranked["word"])[1:],
             -ranked["rank"].to_numpy()[1:],
         )
         pairs, errors = _candidates(unknown.to_pylist(), known["word"].to_pylist())
         spellings = pc.if_else(
-            language_model.ids_of(whole(known["word"])) == UNKNOWN,
-            source.titles(whole(known["word"])),
+            language_model.ids_of(contiguous(known["word"])) == UNKNOWN,
+            source.titles(contiguous(known["word"])),
             known["word"],
         )
         shared = contexts.share(
@@ -92,7 +92,7 @@ def learn_spelling(
     fit = np.bincount(sums["pair"].to_numpy(), sums["sum"].to_numpy() * _UNIT, len(pairs.known))
     expected = known["count"].to_numpy() * tokens / source.total
     as_new = np.log(len(unknown) / counts / (counts + 1))
-    as_new += spelling_log_probabilities(unknown, whole(words["word"]))
+    as_new += spelling_log_probabilities(unknown, contiguous(words["word"]))
     chances = _chances(errors, known["word"].to_pylist(), expected)
     further = [max(len(a + b) - 2, 0) * (a != b[::-1]) for a, b in errors]
     first = _FIRST_RATE * _FURTHER_LETTER ** np.array(further)

@@ -12,7 +12,7 @@ from dat_spark.adaptation.methods.pooled.rewriter import PooledRewriter
 from dat_spark.adaptation.methods.repair.learning import learn_channels, with_pool
 from dat_spark.adaptation.methods.repair.repairs import Repairer
 from dat_spark.adaptation.methods.repair.rewriter import RepairRewriter
-from dat_spark.adaptation.rewriter import Learned, Task
+from dat_spark.adaptation.rewriter import Learned, LearningInputs
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.views import View
 from dat_spark.corpus.dataset import Shared
@@ -22,7 +22,7 @@ from dat_spark.lm.model import LanguageModel
 _PREFIX = "pooled_"
 
 
-def learn_chain(task: Task) -> Learned:
+def learn_chain(task: LearningInputs) -> Learned:
     tables, target = learn_channels(task), task.target
     if target is not None:
         target = target.map(partial(_repaired, target.share(tables)), target.schema)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import dat_spark
 from dat_spark._util.progress import log
-from dat_spark.adaptation.pivots import choose_pivots
+from dat_spark.adaptation.methods.pivots import choose_pivots
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 from dat_spark.frozen.crf import Crf
 from dat_spark.spark.versions import from_arrow

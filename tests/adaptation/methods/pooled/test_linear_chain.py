@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dat_spark.adaptation.methods.pooled import linear_chain
+from dat_spark.adaptation.span_tagger import linear_chain
 
 TYPES = 2
 MIN_PROBABILITY = 0.05

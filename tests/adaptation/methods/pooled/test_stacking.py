@@ -4,7 +4,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 import dat_spark
-from dat_spark.adaptation.methods.pooled import constants, stacking
+from dat_spark.adaptation.rescorers.stacking import stacker as stacking
+from dat_spark.adaptation.span_tagger import constants
 from dat_spark.frozen.crf import Crf
 from dat_spark.synthetic import synthetic_corpus
 

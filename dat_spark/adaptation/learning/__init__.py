@@ -1,0 +1,1 @@
+"""Choose a method, and learn a model by it."""

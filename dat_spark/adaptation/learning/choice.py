@@ -1,0 +1,92 @@
+"""Choose the method that suits a frozen model, where the user has named none."""
+
+import random
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from dat_spark.adaptation.rewriter import LearningInputs
+from dat_spark.adaptation.sentences import Sentences
+from dat_spark.adaptation.settings import methods_with
+from dat_spark.corpus.text.labels import count_labels, entity_spans, marks_spans
+from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.calling import labels_from
+from dat_spark.frozen.crf import Crf
+from dat_spark.frozen.protocol import Tagger
+
+_SENTENCES, _FEWEST_NAMES = 150, 20
+# A model scores this F1 only on what it was trained on.
+_TRAINING_F1 = 0.9
+# A model that finds this share of its names again once they are respelled needs no stand-ins.
+_NEW_NAME_RECALL = 0.6
+_LETTERS = ("aeiou", "bcdfghklmnprstvw")
+
+
+def chosen_method(task: LearningInputs) -> tuple[str, str]:
+    """The method's name, and the reason in plain words."""
+    if not task.sources:
+        return "repair", "there is no source"
+    for name in sorted(task.settings.model_dump(exclude_defaults=True)):
+        if "pooled" in methods_with(name) and "repair" not in methods_with(name):
+            return "pooled", f"{name} is one of its settings"
+    if task.tagger is None or isinstance(task.tagger, Crf):
+        return "pooled", "no pretrained tagger is given"
+
+    is_pretrained = isinstance(task.tagger, Adapter) and task.tagger.is_pretrained
+    sample = task.source.sample(_SENTENCES)
+    tokens = Sentences(sample).tokens
+    labels = labels_from(task.tagger, tokens)
+    if not marks_spans(count_labels(labels)):
+        return "repair" if is_pretrained else "pooled", "the tagger gives plain tags"
+    knows_source = _f1(sample, labels) >= _TRAINING_F1
+    if knows_source and not is_pretrained:
+        return "pooled", "the tagger seems to know only the source"
+    if sum(len(entity_spans(own)) for own in labels) < _FEWEST_NAMES:
+        return "repair" if is_pretrained else "pooled", "the source has few of the tagger's names"
+    if new_name_recall(task.tagger, tokens, labels) >= _NEW_NAME_RECALL:
+        return "repair", "the tagger can find names that it has never seen"
+    if is_pretrained and not knows_source:
+        return "repair+pooled", "the tagger misses names that it has never seen"
+    return "pooled", "the tagger seems to know only the source"
+
+
+def new_name_recall(tagger: Tagger, tokens: list[list[str]], labels: list[list[str]]) -> float:
+    """The share of its own names in which it still marks a word once their letters are changed."""
+    choose, sentences, names = random.Random(0).choice, [], []
+
+    def respelled(letter: str) -> str:
+        new = next((choose(kind) for kind in _LETTERS if letter.lower() in kind), letter)
+        return new.upper() if letter.isupper() else new
+
+    for words, own in zip(tokens, labels, strict=True):
+        # Dates and amounts are not names, and are lost once respelled.
+        spans = [
+            span for span in sorted(entity_spans(own)) if _is_name(words[span.start : span.end])
+        ]
+        inside = {place for span in spans for place in range(span.start, span.end)}
+        sentences.append(
+            ["".join(map(respelled, w)) if i in inside else w for i, w in enumerate(words)]
+        )
+        names.append(spans)
+    hits = [
+        any(other.start < span.end and span.start < other.end for other in entity_spans(found))
+        for spans, found in zip(names, labels_from(tagger, sentences), strict=True)
+        for span in spans
+    ]
+    return sum(hits) / max(len(hits), 1)
+
+
+def _is_name(words: Sequence[str]) -> bool:
+    return not any(word[:1].isdigit() for word in words)
+
+
+def _f1(sample: pa.Table, predicted: list[list[str]]) -> float:
+    """Against the source's own labels, if it has any."""
+    if "labels" not in sample.column_names:
+        return 0.0
+    pairs = [
+        (entity_spans(gold), entity_spans(own))
+        for gold, own in zip(sample["labels"].to_pylist(), predicted, strict=True)
+        if gold is not None
+    ]
+    return 2 * sum(len(a & b) for a, b in pairs) / max(sum(len(a) + len(b) for a, b in pairs), 1)

@@ -1,0 +1,1 @@
+"""Run a frozen model on the views of documents, and choose the entities."""

@@ -1,0 +1,1 @@
+"""What a model adds to the frozen model's scores."""

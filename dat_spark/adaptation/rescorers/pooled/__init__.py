@@ -1,0 +1,1 @@
+"""Answers pooled over the target."""

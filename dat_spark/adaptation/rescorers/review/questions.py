@@ -1,0 +1,147 @@
+"""The phrases whose answers would change the most predictions for the better."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.phrases import Phrases
+from dat_spark.adaptation.prediction.chunks import sample_of
+from dat_spark.adaptation.prediction.sampled import Outcome, name_likeness, outcomes
+from dat_spark.adaptation.rescorers.review.sheet import SHEET, marked
+from dat_spark.adaptation.sentences import Sentences, needed_columns
+from dat_spark.corpus.dataset import Dataset, Shared
+from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.text.labels import OUTSIDE
+from dat_spark.errors import InputError
+from dat_spark.frozen.protocol import Tagger
+from dat_spark.lm.model import LanguageModel
+
+_LONGEST, _EXAMPLES = 8, 3
+# A span this unlikely is still a reason to consider its phrase.
+_LEAST_SCORE = 0.02
+# However sure the model is, this share of what it marks is wrong, and of what it doubts is right.
+_WRONG_SHARE, _MISSED_SHARE = 0.25, 0.1
+# A phrase of the source's common words is in doubt only from this mean score, or `the` would be
+# asked for being marked once.
+_DOUBTED_SCORE, _COMMON_PROBABILITY = 0.1, 1e-4
+_COUNTS = pa.schema([("row", pa.int64()), ("count", pa.int64())])
+
+Phrase = tuple[str, ...]
+
+
+@dataclass
+class _Uses:
+    """Of one phrase: where it is, each type's scores added up, and what was chosen."""
+
+    places: list[tuple[int, int, int]] = field(default_factory=list)
+    scores: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    chosen: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def suggested(self) -> str:
+        best = self.chosen.most_common(1)
+        return best[0][0] if best and 2 * self.chosen.total() >= len(self.places) else OUTSIDE
+
+    def expected_errors(self, weights: dict[str, float], is_common: bool) -> float:
+        """How many of its uses an answer is likely to put right."""
+        kind = max(self.scores, key=lambda kind: self.scores[kind])
+        share = min(self.scores[kind] / len(self.places), 1)
+        missed = _MISSED_SHARE * (min(share / _DOUBTED_SCORE, 1) if is_common else 1)
+        likely = missed + share * (1 - _WRONG_SHARE - _MISSED_SHARE)
+        unmarked = len(self.places) - self.chosen[kind]
+        errors = likely * unmarked + (1 - likely) * self.chosen.total()
+        return errors * weights.get(kind, 0.5)
+
+
+def best_questions(
+    model: Model,
+    target: Dataset,
+    tagger: Tagger,
+    questions: int,
+    sentences: int,
+    types: Collection[str] = (),
+) -> pa.Table:
+    """A `SHEET`, from the answers on a sample. It has no phrase that is answered already."""
+    sample, share = sample_of(target.select(*needed_columns(target.schema)), sentences)
+    (found,) = outcomes([model], target, sample, tagger)
+    text = Sentences(sample)
+    weights = name_likeness(text.tokens, found)
+    if (
+        not weights
+        and any(own.scores for own in found)
+        and not any(OUTSIDE in o.labels for o in found)
+    ):
+        raise InputError("review asks about names, and this tagger gives plain tags")
+    if types:
+        wanted = {kind.lower() for kind in types}
+        weights = {s.type: float(s.type.lower() in wanted) for own in found for s in own.scores}
+    answered = set(map(tuple, model.answers["phrase"].to_pylist()))
+    uses = {phrase: own for phrase, own in _uses(text, found).items() if phrase not in answered}
+    common = _common_words(model.language_model)
+    values = {p: own.expected_errors(weights, common.issuperset(p)) for p, own in uses.items()}
+    best = sorted(filter(values.get, uses), key=lambda p: (-values[p], p))[:questions]
+    counts = _counted(target if share < 1 else target.distribute(sample), best)
+    rows = [
+        (phrase, count, uses[phrase].suggested, _examples(text.tokens, uses[phrase]), None)
+        for phrase, count in zip(best, counts, strict=True)
+    ]
+    return pa.table([[row[part] for row in rows] for part in range(len(SHEET))], schema=SHEET)
+
+
+def _uses(text: Sentences, found: list[Outcome]) -> dict[Phrase, _Uses]:
+    """A use inside a longer entity is left out, since an answer would not change it."""
+    phrases = sorted(
+        {
+            tuple(words[span.start : span.end])
+            for words, own in zip(text.tokens, found, strict=True)
+            for span, score in own.scores.items()
+            if score >= _LEAST_SCORE
+            and any(map(str.isalpha, "".join(words[span.start : span.end])))
+        }
+    )
+    uses: dict[Phrase, _Uses] = defaultdict(_Uses)
+    for number, start, end, row in _matches(phrases, text.encoded):
+        own = found[number]
+        if any(a <= start and end <= b and b - a > end - start for a, b, _ in own.chosen):
+            continue
+        counts = uses[phrases[row]]
+        counts.places.append((number, start, end))
+        for span, score in own.scores.items():
+            if span[:2] == (start, end):
+                counts.scores[span.type] += score
+                counts.chosen[span.type] += span in own.chosen
+    return {phrase: own for phrase, own in uses.items() if own.scores}
+
+
+def _common_words(model: LanguageModel) -> set[str]:
+    is_common = 10 ** model.unigrams["log_probability"].to_numpy() > _COMMON_PROBABILITY
+    return set(model.unigrams["word"].filter(is_common).to_pylist())
+
+
+def _matches(phrases: list[Phrase], text: Encoded) -> Iterator[tuple[int, int, int, int]]:
+    joined = pa.array(["\0".join(phrase) for phrase in phrases], pa.string())
+    matches = Phrases(joined, _LONGEST, "\0").find(text, text.words)
+    return zip(*(column.tolist() for column in matches), strict=True)
+
+
+def _counted(target: Dataset, phrases: list[Phrase]) -> list[int]:
+    step = partial(_count, target.share(phrases))
+    table = target.select("tokens").map(step, _COUNTS).sum_by("row").collect()
+    counts = np.bincount(table["row"].to_numpy(), table["count"].to_numpy(), len(phrases))
+    return list(map(int, counts))
+
+
+def _count(phrases: Shared[list[Phrase]], batch: pa.Table) -> pa.Table:
+    counts = Counter(row for *_, row in _matches(phrases(), Encoded.of(batch["tokens"])))
+    return pa.table([list(counts), list(counts.values())], schema=_COUNTS)
+
+
+def _examples(tokens: list[list[str]], uses: _Uses) -> list[str]:
+    spread = sorted(uses.places)[:: max(1, len(uses.places) // _EXAMPLES)]
+    examples = (marked(tokens[number], start, end) for number, start, end in spread)
+    return list(dict.fromkeys(examples))[:_EXAMPLES]

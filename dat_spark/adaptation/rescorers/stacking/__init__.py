@@ -1,0 +1,1 @@
+"""The span tagger's own spans."""

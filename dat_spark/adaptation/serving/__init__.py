@@ -1,0 +1,1 @@
+"""Answer requests, in which a row is a sentence or a document."""

@@ -1,0 +1,1 @@
+"""A small, fast CRF whose weights are a table."""

@@ -1,0 +1,213 @@
+"""Plan the reading of a corpus from its files' first lines, and read it in this process."""
+
+import hashlib
+import os
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.reading.audit import audit_row
+from dat_spark.corpus.reading.files import File, absolute, exists, find, is_data
+from dat_spark.corpus.reading.formats import DetectedFormat, look_at, needs_a_look
+from dat_spark.corpus.reading.manifests import is_manifest, listed_files
+from dat_spark.corpus.reading.pieces import Piece
+from dat_spark.corpus.reading.records import BadRecordError, Tally
+from dat_spark.corpus.schema import SENTENCE
+from dat_spark.corpus.tabular.tables import NO_TEXT, TableColumns, sentences_of
+from dat_spark.errors import DatSparkWarning, InputError, SetupError
+from dat_spark.io.location import Location
+
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+LookAll = Callable[[list[File], ReadOptions], list[DetectedFormat]]
+
+_PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz", "zip"}
+# A part of a text file counts the lines before it, so their number is bounded.
+_MOST_PARTS = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The pieces of a corpus, and the schema that holds the columns of them all."""
+
+    pieces: list[Piece]
+    schema: pa.Schema
+    options: ReadOptions
+    # Whether bad records are passed over. `audit.py` reports them.
+    skips_bad_records: bool = False
+    # If they are, it gets the audit row of each piece that `read` has finished.
+    on_piece_read: Callable[[pa.Table], None] | None = None
+
+    # Which columns were chosen, as a line for each way in which the files differ.
+    columns: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        paths: Paths,
+        options: ReadOptions,
+        skips_bad_records: bool = False,
+        look_all: LookAll | None = None,
+    ) -> Self:
+        """`look_all` may open the files elsewhere, such as on executors."""
+        files = [
+            entry
+            for path in listed(paths)
+            for file in find(path)
+            for entry in (listed_files(file, options) if is_manifest(file) else [file])
+        ]
+        opened = [file for file in files if needs_a_look(file, options)]
+        seen = dict(zip(opened, (look_all or look_in_process)(opened, options), strict=True))
+        looks = [seen.get(file) or look_at(file, options) for file in files]
+        fields = {field.name: field for field in SENTENCE}
+        chosen, ambiguities = Counter[str](), dict[str, File]()
+        for piece, layouts in looks:
+            for layout in layouts:
+                for field in layout.fields:
+                    fields[field.name] = _wider(fields.get(field.name, field), field, piece)
+                chosen.update([layout.chosen] if layout.chosen else [])
+                ambiguities = dict.fromkeys(layout.ambiguities, piece.file) | ambiguities
+        for ambiguity, file in ambiguities.items():
+            warnings.warn(f"{file}: {ambiguity}", DatSparkWarning, stacklevel=2)
+        columns = tuple(line if n == 1 else f"{line} ({n:,} files)" for line, n in chosen.items())
+        pieces = [piece for piece, _ in looks]
+        return cls(pieces, pa.schema(fields.values()), options, skips_bad_records, columns=columns)
+
+    def read(self, pieces: Iterable[Piece] | None = None) -> Iterator[pa.Table]:
+        for piece in self.pieces if pieces is None else pieces:
+            tally = Tally() if self.skips_bad_records else None
+            yield from piece.batches(self.schema, self.options, tally)
+            if tally is not None and self.on_piece_read is not None:
+                self.on_piece_read(audit_row(piece.file.path, tally))
+
+    def tally(self, piece: Piece) -> Tally:
+        tally = Tally()
+        for _ in piece.batches(self.schema, self.options, tally):
+            pass
+        return tally
+
+    def tasks(self, parallelism: int) -> list[list[Piece]]:
+        """Runs of pieces of about equal size, in order: a few for each core, and none too large."""
+        total = sum(piece.file.size for piece in self.pieces)
+        rounds = max(1, -(-total // (parallelism * (64 << 20))))
+        size = max(total / (parallelism * rounds), 1 << 18)
+        tasks: dict[int, list[Piece]] = {}
+        passed = 0.0
+        for whole in self.pieces:
+            for piece in _split(whole, round(whole.file.size / size)):
+                share = piece.file.size / piece.parts or size
+                tasks.setdefault(int((passed + share / 2) / size), []).append(piece)
+                passed += share
+        return list(tasks.values())
+
+
+def listed(paths: Paths) -> list[str]:
+    return [
+        os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
+    ]
+
+
+def look_in_process(files: list[File], options: ReadOptions) -> list[DetectedFormat]:
+    threads = 1 if all(Location.of(file.path).is_local for file in files) else 16
+    with ThreadPoolExecutor(threads) as pool:  # On a store, each look is mostly waiting.
+        return list(pool.map(lambda file: look_at(file, options), files))
+
+
+def _wider(known: pa.Field, field: pa.Field, piece: Piece) -> pa.Field:
+    if known.type == field.type:
+        return known
+    try:
+        schemas = [pa.schema([known]), pa.schema([field])]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0)
+    except pa.ArrowException:
+        if piece.format == "jsonl":  # Its values that don't fit go into `other_fields`.
+            return known
+        cause = f"its column {field.name!r} holds {field.type}, and in earlier files {known.type}"
+        raise InputError.at(piece.file.path, None, cause) from None
+
+
+def _split(piece: Piece, parts: int) -> list[Piece]:
+    is_packed = _PACKED & set(piece.file.suffixes)
+    if parts < 2 or is_packed or piece.format not in ("tokens", "jsonl", "parquet"):
+        return [piece]
+    parts = min(parts, _MOST_PARTS)
+    return [replace(piece, part=part, parts=parts) for part in range(parts)]
+
+
+def is_delta(path: str, options: ReadOptions) -> bool:
+    return options.format == "delta" or exists(f"{path}/_delta_log")
+
+
+def table_sentences(table: pa.Table, name: str, options: ReadOptions, first: int = 1) -> pa.Table:
+    """The sentences of a table in memory. A row with no text is left out, and a bad one raises."""
+    tally = Tally()
+    try:
+        ambiguities = list(TableColumns.of(table.schema, options).layout.ambiguities)
+        sentences = sentences_of(table, name, first, options, tally)
+    except BadRecordError as error:
+        raise InputError.at(name, None, str(error)) from error
+    for rejected in tally.rejected:
+        if rejected.reason != NO_TEXT:
+            raise InputError(f"{name}, row {rejected.place}: {rejected.reason}")
+    ambiguities += [f"{len(tally.rejected):,} rows have no text"] if tally.rejected else []
+    for ambiguity in ambiguities:
+        warnings.warn(f"{name}: {ambiguity}", DatSparkWarning, stacklevel=2)
+    return sentences
+
+
+def read(path: Paths, **options: Any) -> pa.Table:
+    """Read files, folders or globs into one table of sentences. `ReadOptions` lists the options."""
+    chosen = ReadOptions(**options)
+    paths = listed(path)
+    if len(paths) == 1 and is_delta(paths[0], chosen):
+        table = delta_table(paths[0], chosen)
+    else:
+        plan = Plan.of(paths, chosen)
+        table = pa.concat_tables([plan.schema.empty_table(), *plan.read()])
+    if not table.num_rows:
+        raise InputError.at(", ".join(paths), None, "the corpus is empty")
+    return table
+
+
+def delta_table(path: str, options: ReadOptions) -> pa.Table:
+    try:
+        from deltalake import DeltaTable
+        from deltalake.exceptions import DeltaError
+    except ImportError:
+        raise SetupError("reading Delta without Spark needs: pip install deltalake") from None
+    try:
+        rows = _delta_rows(DeltaTable(absolute(path)))
+    except (DeltaError, FileNotFoundError) as error:
+        raise InputError.at(path, None, f"this Delta table can't be read ({error})") from error
+    return table_sentences(rows, path, options)
+
+
+def _delta_rows(table: "DeltaTable") -> pa.Table:
+    """Only `scan` knows column mapping and deletion vectors, but it keeps no order of rows."""
+    protocol = table.protocol()
+    if protocol.min_reader_version == 1 or protocol.reader_features == ["timestampNtz"]:
+        with suppress(pa.ArrowTypeError):  # An old pyarrow can't widen a struct that has grown.
+            return table.to_pyarrow_table()
+    return pa.table(table.scan())
+
+
+def fingerprint(corpus: Plan | str) -> str:
+    """A hash of the paths, sizes and times of a plan's files, or of a Delta table's log."""
+    if isinstance(corpus, Plan):
+        files = [piece.file for piece in corpus.pieces]
+    else:
+        log = (Location.of(corpus) / "_delta_log").children()
+        commits = [entry for entry in log if not entry.is_folder and is_data(entry.location.name)]
+        files = [File(entry.location.uri, entry.size, entry.modified_ns) for entry in commits]
+    listing = [(file.path, file.size, file.modified_ns) for file in files]
+    return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Rows and columns, as CSV files, workbooks and tables have them."""

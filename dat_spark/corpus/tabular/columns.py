@@ -1,0 +1,250 @@
+"""Which named columns of a table, sheet or JSON record hold the words, labels and text."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, Self
+
+import pyarrow as pa
+
+from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.reading.annotations import are_spans, spans_of, token_columns
+from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Record, quoted_names
+from dat_spark.corpus.schema import LABELS, OFFSETS, OWN_FIELDS, OWN_NAMES, SENTENCE, input_name
+from dat_spark.corpus.tabular.cells import is_written_list, items_of
+
+_USUAL = {
+    "tokens": ("tokens", "words"),
+    "labels": ("labels", "tags", "ner_tags"),
+    "text": ("text", "sentence", "content", "raw_content"),
+    "spans": ("spans", "entities", "ents", "labels", "label", "annotations"),
+}
+_ROLE_NAMES = {"tokens": "words", "text": "text", "labels": "labels"}
+_ANY_USUAL = frozenset(name for names in _USUAL.values() for name in names)
+# A table of sentences that we wrote ourselves has these too.
+_KEPT = {name: field for name, field in OWN_FIELDS.items() if name not in ("tokens", "labels")}
+_FOR_EACH_TOKEN = ("starts", "ends", "heads", "relations")
+_NUMBER = re.compile(r"\s*-?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
+LONGEST_ID = 4_096
+
+
+class Contents(NamedTuple):
+    """What some values show: the columns that are not what their names say, and those of spans."""
+
+    misnamed: frozenset[str] = frozenset()
+    spans: frozenset[str] = frozenset()
+    token_objects: bool = False
+
+    @classmethod
+    def of(cls, samples: Mapping[str, Sequence[Any]], are_cells: bool = False) -> Self:
+        """With `are_cells` all values are strings, which may spell numbers and lists."""
+        misnamed, spans, token_objects = set(), set(), False
+        for name, sample in samples.items():
+            if (usual := _plain(name)) not in _ANY_USUAL:
+                continue
+            values = [_spelled(value, are_cells) for value in sample if value not in (None, "")]
+            if values and all(map(are_spans, values)):
+                spans.add(name)
+            if usual in _USUAL["tokens"]:
+                values = [
+                    value[0] for value in values if isinstance(value, list) and value
+                ] or values
+                token_objects |= any(isinstance(value, dict) for value in values)
+            is_empty = bool(sample) and not values and usual in _USUAL["tokens"]
+            # A column of counts may have an `n/a` among them.
+            if is_empty or 2 * sum(isinstance(v, int | float) for v in values) > len(values):
+                misnamed.add(name)
+        return cls(frozenset(misnamed), frozenset(spans), token_objects)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`names` maps each input column to its name in the sentence table."""
+
+    names: dict[str, str]
+    id_column: str | None
+    # It has spans of characters, which become the labels.
+    span_column: str | None = None
+
+    @classmethod
+    def of(cls, header: Iterable[str], options: ReadOptions, found: Contents | None = None) -> Self:
+        header, found = list(header), found or Contents()
+        if len(set(header)) < len(header):
+            raise BadRecordError("two columns have the same name")
+        fitting = [name for name in header if name not in found.misnamed]
+        words = text = None
+        if options.word_column is not None:
+            words = _named(header, options.word_column)
+        elif options.text_column is not None:
+            text = _named(header, options.text_column)
+        for candidates in (fitting, header):
+            words = words or (None if text else _usual(candidates, "tokens"))
+            text = text or (None if words else _usual(candidates, "text"))
+        if words is None and text is None:
+            raise BadRecordError(
+                f"no column of words or text among {quoted_names(header)}; "
+                "name it with --word-column or --text-column"
+            )
+
+        labels = spans = None
+        if options.label_column is not None and options.wants_labels:
+            given = _named(header, options.label_column)
+            may_be_spans = given in found.spans or _plain(given) not in _ANY_USUAL
+            is_spans = text or (found.token_objects and may_be_spans)
+            labels, spans = (None, given) if is_spans else (given, None)
+        elif options.wants_labels:
+            if text or found.token_objects:
+                spans = _usual([name for name in header if name in found.spans], "spans")
+            labels = _usual(fitting, "labels") if words and not spans else None
+        if words:
+            roles = {name: name for name in fitting if name in _KEPT}
+            roles |= {words: "tokens"} | ({labels: "labels"} if labels else {})
+        else:
+            roles = {"document_id": "document_id", str(text): "text"}
+        names = {name: roles.get(name) or _passed_name(name, header) for name in header}
+        ids = (
+            name for wanted in ("document_id", "id") for name in header if _plain(name) == wanted
+        )
+        return cls(names, next(ids, None), spans)
+
+    @cached_property
+    def is_raw(self) -> bool:
+        return "tokens" not in self.names.values()
+
+    def layout(self, types: Mapping[str, pa.DataType], has_labels: bool = False) -> FileLayout:
+        """Given the types of the input columns that pass through."""
+        fields = SENTENCE + (OFFSETS if self.is_raw or self.span_column else [])
+        fields += LABELS if self.span_column or has_labels else []
+        for name, new in self.names.items():
+            field = OWN_FIELDS.get(new) or (pa.field(new, types[name]) if name in types else None)
+            if field is not None and field not in fields:
+                fields.append(field)
+        given = {new: name for name, new in self.names.items()}
+        roles = ("text",) if self.is_raw else ("tokens", "labels")
+        chosen = [f"{_ROLE_NAMES[role]}: {given[role]!r}" for role in roles if role in given]
+        chosen += [f"labelled spans: {self.span_column!r}"] if self.span_column else []
+        return FileLayout(fields, ", ".join(chosen))
+
+    def record(self, place: int, values: Mapping[str, Any], size: int = 0) -> Record:
+        """One row or JSON object by the sentence table's names."""
+        row = {self.names[name]: value for name, value in values.items()}
+        if self.id_column is not None and values[self.id_column] not in (None, ""):
+            row["document_id"] = str(values[self.id_column])
+        else:
+            row.pop("document_id", None)
+        spans = None if self.span_column is None else _span_items(values[self.span_column])
+        if self.is_raw:
+            text = _text(row["text"])
+            return Record(place, row, size, None if spans is None else spans_of(spans, text))
+        words = row["tokens"]
+        words = items_of(words, "words") if isinstance(words, str) else words
+        if isinstance(words, list) and words and isinstance(words[0], dict | list | tuple):
+            has_own_labels = "labels" in row
+            found = token_columns(words, row.get("text"), spans)
+            row |= {n: value for n, value in found.items() if n != "labels" or not has_own_labels}
+            words = row["tokens"]
+        row["tokens"] = _strings(words, "words")
+        if (labels := row.pop("labels", None)) not in (None, ""):
+            labels = items_of(labels, "labels", True) if isinstance(labels, str) else labels
+            row["labels"] = _strings(labels, "labels")
+        for name in _KEPT.keys() & row.keys():
+            _type_or_rename(row, _KEPT[name])
+        return Record(place, row, size)
+
+
+@lru_cache(maxsize=256)
+def ambiguous_names(header: tuple[str, ...]) -> list[str]:
+    """The columns whose values `Contents` must see. A text by itself leaves nothing to tell."""
+    usual = [name for name in header if _plain(name) in _ANY_USUAL]
+    return [] if usual == ["text"] else usual
+
+
+@lru_cache(maxsize=1024)
+def _plain(name: str) -> str:
+    """`NER Tags` is `ner_tags`."""
+    return name.strip().casefold().replace(" ", "_")
+
+
+def _passed_name(name: str, header: list[str]) -> str:
+    return input_name(name, header) if name.lower() in OWN_NAMES else name
+
+
+def _find(header: list[str], wanted: str) -> str | None:
+    found = [name for name in header if _plain(name) == _plain(wanted)]
+    if len(found) > 1:
+        raise BadRecordError(f"{len(found)} columns are named {wanted!r}")
+    return found[0] if found else None
+
+
+def _usual(header: list[str], role: str) -> str | None:
+    return next(filter(None, (_find(header, wanted) for wanted in _USUAL[role])), None)
+
+
+def _named(header: list[str], given: str | int) -> str:
+    if found := str(given) if given in header else _find(header, str(given)):
+        return found
+    raise BadRecordError(f"no column {given!r} among {quoted_names(header)}")
+
+
+def _spelled(value: Any, is_cell: bool) -> Any:
+    if isinstance(value, dict) and value and all(isinstance(v, list) for v in value.values()):
+        # Hugging Face stores a list of objects as an object of lists.
+        return [dict(zip(value, item, strict=True)) for item in zip(*value.values(), strict=False)]
+    if not isinstance(value, str):
+        return value
+    if is_cell and _NUMBER.fullmatch(value):
+        return 0
+    try:
+        return items_of(value, "values") if is_written_list(value) else value
+    except BadRecordError:
+        return value
+
+
+def _span_items(value: Any) -> Any:
+    if value in (None, ""):
+        return None
+    items = _spelled(value, is_cell=False)
+    if not isinstance(items, list):
+        raise BadRecordError(
+            "labels beside raw text must be spans of characters; "
+            "for a label a token, name the words with --word-column"
+        )
+    return items
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict | list):
+        raise BadRecordError(
+            "its text is not a string; write an object for each record, as pandas does with "
+            "orient='records', or name a list of words with --word-column"
+        )
+    if not isinstance(value, str):
+        raise BadRecordError("its text is missing or not a string")
+    return value
+
+
+def _strings(items: Any, what: str) -> list[str]:
+    kinds = set(map(type, items)) if isinstance(items, list) else {object}
+    if not kinds <= {str, int}:
+        raise BadRecordError(f"its {what} are not a list of strings")
+    return list(map(str, items) if int in kinds else items)
+
+
+def _type_or_rename(row: dict[str, Any], field: pa.Field) -> None:
+    """A value that can't be our column of that name is the user's own."""
+    value = row[field.name]
+    try:
+        if isinstance(value, str) and field.type != pa.string():
+            is_list = pa.types.is_list(field.type) and value
+            value = items_of(value, field.name, True) if is_list else json.loads(value or "null")
+        pa.scalar(value, field.type)
+        is_listed = field.name in _FOR_EACH_TOKEN and value is not None
+        fits = not is_listed or (len(value) == len(row["tokens"]) and None not in value)
+    except (ValueError, TypeError, OverflowError, BadRecordError):
+        fits = False
+    if fits:
+        row[field.name] = value
+    else:
+        row[input_name(field.name, row)] = row.pop(field.name)

@@ -1,0 +1,1 @@
+"""Tokens, sentences, documents and labels."""

@@ -1,0 +1,140 @@
+"""Where sentences start in tokenised raw text. The language need not be known."""
+
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+import numpy as np
+import pyarrow.compute as pc
+import regex
+
+from dat_spark._util.arrays import Bools, Ints
+from dat_spark.corpus.text.scanning import CRLF, LINE_END, PARAGRAPH_END, Bytes
+from dat_spark.corpus.text.tokeniser import ABBREVIATION, Tokens
+
+# A quote that opens in English closes in German. After a wide stop there is no space.
+_STOP, _WIDE_STOP, _CLOSER, _EITHER_QUOTE = 1, 2, 3, 4
+_CHARACTERS = {
+    _STOP: r"[\p{Sentence_Terminal}\u2026\u037e\u0f0d\u0f0e]",
+    _WIDE_STOP: r"[\u3002\uff01\uff1f\uff61]",
+    _CLOSER: r"[\"'_\p{Pe}\p{Pf}\u200b\u200e\u200f\u2060\ufeff]",
+    _EITHER_QUOTE: r"\p{Pi}",
+}
+_MOST_CLOSERS, _MATCHED_CHARACTERS = 3, 40
+# The lengths, in characters, of the full lines of hard-wrapped prose.
+_WRAPPED_LINE = (50, 100)
+
+# Short forms that stand before what they belong to, so that their stop ends no sentence.
+_NEVER_LAST = (
+    rf"\p{{Lu}}|{ABBREVIATION}|Sens?|Gov|Reps?|Pres|Hon|Amb|Atty|Asst|Assoc|Supt|Insp|Det|Msgr"
+    r"|Lt|Lieut|Sgt|Cpl|Pvt|Maj|Adm|Brig|Cmdr|Mt|Ft|Ste|Fr|Drs|Mlles?|Mmes|MM|Sra|Srta|Dra|Sig|Dott"
+    r"|Hrn?|Hl|Dipl|Ing|Nr|Mio|Mrd|Tsd|approx|viz|[Bb]zw|[Cc]a|[Vv]gl|evtl|ggf|inkl|zzgl|bspw|sog"
+    r"|geb|gest|ehem|engl|frz|dt|lat"
+)
+_BEFORE_A_NUMBER = (
+    r"(?i)Jan|Feb|Febr|Mar|Apr|Jun|Jul|Aug|Sept?|O[ck]t|Nov|De[cz]|janv|févr|déc"
+    r"|nos?|núm|vols?|pp?|pg|pág|ch|chap|eqs?|refs?|tel|ext|est|abs|abb|bd|kap|rd"
+    r"|(?-i:Art|Sec|Tab|Op|figs?)"
+)
+# German writes an ordinal as `4.`, and the noun after it with a capital.
+_ORDINAL = r"\d{1,3}|[IVX]{2,5}"
+_BEFORE_AN_ORDINAL = (
+    r"(?i)d(er|ie|as|es|em|en)|[ai]m|vom|zu[mr]|beim|ins|als|(ein|sein|ihr|unser|dies|jed)e[mnrs]?"
+    r"|sein|ihr"
+)
+_AFTER_AN_ORDINAL = (
+    r"Januar|Jänner|Februar|März|April|Mai|Ju[nl]i|August|September|Oktober|November|Dezember"
+    r"|Jahrhunderts?|Jahrtausends?|Jh"
+)
+
+
+def sentence_starts(tokens: Tokens, is_cased: Bools, wrapped: bool) -> Bools:
+    """Whether a sentence starts at each token. `is_cased` says if each text has capitals.
+
+    A line end also ends the sentence unless the sentence plainly goes on, or the text may be
+    `wrapped` and the line is full.
+    """
+    places = np.concatenate([_after_stops(tokens), _line_starts(tokens, wrapped)])
+    texts = np.searchsorted(tokens.bounds, places, side="right") - 1
+    goes_on = is_cased[texts] & _are(tokens, places, r"\p{Ll}+|[,;]")
+    starts = tokens.gaps & PARAGRAPH_END != 0
+    starts[places[~goes_on]] = True
+    return np.asarray(starts)
+
+
+@cache
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    """Batch after batch has the same words."""
+    compiled = regex.compile(pattern)
+    return lru_cache(1 << 15)(lambda word: compiled.fullmatch(word) is not None)
+
+
+@cache
+def _character_kinds() -> Bytes:
+    kinds, characters = np.zeros(1 << 16, np.uint8), "".join(map(chr, range(1 << 16)))
+    for kind, pattern in _CHARACTERS.items():
+        kinds[list(map(ord, regex.findall(pattern, characters)))] = kind
+    return kinds
+
+
+def _are(tokens: Tokens, places: Ints, pattern: str) -> Bools:
+    """Whether the token at each place is the pattern. Past either end, none is."""
+    words = tokens.words.take(places.clip(0, len(tokens) - 1)).dictionary_encode()
+    starts = pc.utf8_slice_codeunits(words.dictionary, 0, _MATCHED_CHARACTERS).to_pylist()
+    found = np.fromiter(map(_matcher(pattern), starts), bool, len(starts))
+    return np.asarray(found[words.indices.to_numpy()] & (places >= 0) & (places < len(tokens)))
+
+
+def _after_stops(tokens: Tokens) -> Ints:
+    kinds = _character_kinds().take(tokens.first_characters, mode="clip")
+    stops = np.flatnonzero((kinds[:-1] == _STOP) | (kinds[:-1] == _WIDE_STOP))
+    stops = stops[~_mark_short_forms(tokens, stops)]
+    places, is_wide, last = stops + 1, kinds[stops] == _WIDE_STOP, len(tokens) - 1
+    for _ in range(_MOST_CLOSERS):
+        closes = (kinds[places] == _CLOSER) | ((kinds[places] == _EITHER_QUOTE) & ~is_wide)
+        closes &= tokens.ends[places] - tokens.starts[places] == 1
+        # French leaves a space on both sides of its closing quote.
+        is_french = tokens.first_characters[places] == ord("\xbb")
+        is_french &= tokens.gaps[np.minimum(places + 1, last)] != 0
+        places += closes & ((tokens.gaps[places] == 0) | is_french) & (places < last)
+    # The last token may be a closer that the loop could not pass.
+    is_left_over = (places == last) & (kinds[places] >= _CLOSER)
+    is_next = (tokens.gaps[places] != 0) | (is_wide & (kinds[places] != _WIDE_STOP))
+    return np.asarray(places[is_next & ~is_left_over])
+
+
+def _mark_short_forms(tokens: Tokens, stops: Ints) -> Bools:
+    """Whether each stop belongs to an abbreviation or an ordinal number."""
+    is_period = tokens.first_characters[stops] == ord(".")
+    is_period &= tokens.ends[stops] - tokens.starts[stops] == 1
+    found = is_period & _are(tokens, stops - 1, _NEVER_LAST)
+    # Few stops come after these, so the costlier tests are left to those few.
+    rare = rf"\p{{Ll}}|{_ORDINAL}|(?:{_BEFORE_A_NUMBER})"
+    chosen = np.flatnonzero(is_period & (tokens.gaps[stops] == 0) & _are(tokens, stops - 1, rare))
+    word = stops[chosen] - 1
+    # A small letter by itself, as in `z. B.`, `u. a.`, `v. Chr.` or `d. 1332`.
+    is_letter = _are(tokens, word, r"\p{Ll}") & (
+        (_are(tokens, word + 2, r"\pL") & _are(tokens, word + 3, r"\."))
+        | (_are(tokens, word - 1, r"\.") & (tokens.gaps[word] != 0))
+        | _are(tokens, word + 2, r"Chr|\d{3,4}")
+    )
+    is_letter |= _are(tokens, word, "v")
+    is_reference = _are(tokens, word, _BEFORE_A_NUMBER) & _are(tokens, word + 2, r"\d.*")
+    is_ordinal = _are(tokens, word - 1, _BEFORE_AN_ORDINAL) & ~_are(tokens, word - 2, "[Ii]")
+    is_ordinal |= _are(tokens, word + 2, _AFTER_AN_ORDINAL)
+    # The number of an item or a heading.
+    is_ordinal |= (tokens.gaps[word] & LINE_END != 0) & _starts_a_clause(tokens, word)
+    found[chosen] |= is_letter | is_reference | (is_ordinal & _are(tokens, word, _ORDINAL))
+    return np.asarray(found)
+
+
+def _starts_a_clause(tokens: Tokens, places: Ints) -> Bools:
+    is_first = tokens.gaps[places] & PARAGRAPH_END != 0
+    return np.asarray(is_first | _are(tokens, places - 1, "[.:!?]"))
+
+
+def _line_starts(tokens: Tokens, wrapped: bool) -> Ints:
+    places = np.flatnonzero(tokens.gaps & LINE_END != 0)
+    if not wrapped:
+        return places
+    widths = np.diff(tokens.starts[places], prepend=0) - (tokens.gaps[places] & CRLF != 0)
+    return np.asarray(places[(widths < _WRAPPED_LINE[0]) | (widths > _WRAPPED_LINE[1])])

@@ -1,0 +1,1 @@
+"""From rows of sentences to files."""

@@ -1,0 +1,1 @@
+"""Rank models, with gold labels or without."""

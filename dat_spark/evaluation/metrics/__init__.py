@@ -1,0 +1,1 @@
+"""Scores on labelled text, and their significance."""

@@ -1,0 +1,85 @@
+"""The frozen model's labels for the same sentences under several models, from one pass."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from operator import ne
+from typing import Self
+
+import pyarrow as pa
+
+from dat_spark._util.progress import report
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.predict import predict_each
+from dat_spark.adaptation.prediction.tagging import check_tagger
+from dat_spark.adaptation.sentences import Sentences, needed_columns
+from dat_spark.corpus.dataset import Dataset, Shared
+from dat_spark.corpus.schema import WORDS
+from dat_spark.corpus.text.labels import unnamed
+from dat_spark.errors import ConfigError, InputError
+from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.transformer import Transformer
+
+UNADAPTED = "no adaptation"
+
+ByToken = list[list[str]]
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Each model's translation, and the labels that it leads to. The first is `UNADAPTED`."""
+
+    words: dict[str, ByToken]
+    labels: dict[str, ByToken]
+    gold: ByToken | None
+
+    @classmethod
+    def of(cls, models: Mapping[str, Model], rows: Dataset, tagger: Tagger) -> Self:
+        if UNADAPTED in models:
+            raise ConfigError(f"{UNADAPTED!r} is always compared; give the model another name")
+        check_tagger(tagger, rows)
+        names, given = [UNADAPTED, *models], ["labels"] * ("labels" in rows.schema.names)
+        made = [f"{kind}_{number}" for kind in ("words", "labels") for number in range(len(names))]
+        step = partial(_predict, list(map(rows.share, models.values())), rows.share(tagger))
+        schema = pa.schema([(name, WORDS) for name in given + made])
+        table = rows.select(*needed_columns(rows.schema), *given).map(step, schema).collect()
+        if not table.num_rows:
+            raise InputError("the corpus to score on is empty")
+        words, labels = (
+            {name: table[f"{kind}_{number}"].to_pylist() for number, name in enumerate(names)}
+            for kind in ("words", "labels")
+        )
+        return cls(words, labels, _named(table["labels"].to_pylist(), tagger) if given else None)
+
+    @property
+    def tokens(self) -> ByToken:
+        return self.words[UNADAPTED]
+
+    def rewritten_share(self, name: str) -> float:
+        old, new = (list(chain.from_iterable(self.words[each])) for each in (UNADAPTED, name))
+        return sum(map(ne, old, new)) / max(len(old), 1)
+
+
+def _predict(shared: list[Shared[Model]], tagger: Shared[Tagger], batch: pa.Table) -> pa.Table:
+    models, sentences = [model() for model in shared], Sentences(batch)
+    if "labels" in batch.column_names and batch["labels"].null_count:
+        first = batch["labels"].is_null().index(True).as_py()
+        raise InputError(f"{sentences.name(first)}: it has no labels to score against")
+    words = [sentences.tokens, *(model.translate_encoded(sentences.encoded)[0] for model in models)]
+    for number, predictions in enumerate(predict_each([None, *models], sentences, tagger())):
+        labels = pa.array([own.labels for own in predictions], WORDS)
+        batch = batch.append_column(f"words_{number}", pa.array(words[number], WORDS))
+        batch = batch.append_column(f"labels_{number}", labels)
+    return batch
+
+
+def _named(gold: ByToken, tagger: Tagger) -> ByToken:
+    """Numbered gold labels get the names that the model's configuration gives those numbers."""
+    numbers = unnamed(chain.from_iterable(gold))
+    names = tagger.model.labels.names if isinstance(tagger, Transformer) else []
+    known = {str(number): name for number, name in enumerate(names)}
+    if not numbers or not set(numbers) <= set(known):
+        return gold
+    report(f"The gold labels are numbers, and are read in the tagger's order: {', '.join(names)}")
+    return [[known[label] for label in labels] for labels in gold]

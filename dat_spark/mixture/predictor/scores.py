@@ -1,0 +1,107 @@
+"""What a predictor is fitted on: the scores of mixtures on targets."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from dat_spark._util.arrays import Floats, Ints
+from dat_spark.corpus.tabular.sheets import named_rows
+from dat_spark.errors import ConfigError, InputError
+from dat_spark.io.location import PathLike
+from dat_spark.mixture.training.scoring import METRICS
+from dat_spark.mixture.weights import parse_weights, place_of
+
+_SCORE_COLUMNS = ("score", "las", "accuracy", "f1")
+_MIXTURE_COLUMNS = ("mixture", "source")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Row i says that the mixture `weights[i]` scored `values[i]` on `targets[target_of[i]]`."""
+
+    sources: Sequence[str]
+    targets: Sequence[str]
+    target_of: Ints
+    weights: Floats
+    values: Floats
+    is_ours: bool = False
+    """Whether they have the columns of `mixture score`, and so are of the built-in parser."""
+
+    @property
+    def full_marks(self) -> float:
+        """Scores are either fractions or percentages."""
+        return 1.0 if self.values.max(initial=0) <= 1 else 100.0
+
+    def compacted(self) -> Self:
+        """Without the targets that have no score."""
+        scored, target_of = np.unique(self.target_of, return_inverse=True)
+        return replace(self, targets=[self.targets[i] for i in scored], target_of=target_of)
+
+    @classmethod
+    def read(
+        cls,
+        path: PathLike,
+        sources: Sequence[str],
+        targets: Sequence[str],
+        column: str | None = None,
+        encoding: str = "utf-8",
+    ) -> Self:
+        """A CSV or xlsx file with `target`, a score and, for several sources, `mixture`."""
+        rows = named_rows(path, ["target"], encoding, min_columns=2)
+        return cls._of_rows(str(path), rows, sources, targets, column)
+
+    @classmethod
+    def of_table(
+        cls, table: pa.Table, sources: Sequence[str], targets: Sequence[str], column: str | None
+    ) -> Self:
+        """A table with the columns of such a file."""
+        rows = table.rename_columns([name.lower() for name in table.column_names]).to_pylist()
+        return cls._of_rows("the scores", enumerate(rows, 1), sources, targets, column)
+
+    @classmethod
+    def _of_rows(
+        cls,
+        name: str,
+        rows: Iterable[tuple[int, Mapping[str, Any]]],
+        sources: Sequence[str],
+        targets: Sequence[str],
+        column: str | None,
+    ) -> Self:
+        target_of, weights, values = [], [], []
+        for line, row in rows:
+            try:
+                target_of.append(place_of(_cell(row, ["target"]), targets, "target"))
+                alone = len(sources) == 1 and not row.keys() & _MIXTURE_COLUMNS
+                mixture = sources[0] if alone else _cell(row, _MIXTURE_COLUMNS)
+                weights.append(parse_weights(mixture, sources))
+                values.append(_score(_cell(row, [column] if column else _SCORE_COLUMNS)))
+            except ConfigError as error:
+                raise InputError.at(name, line, str(error)) from error
+        if not values:
+            raise InputError.at(name, None, "it has no scores")
+        is_ours = row.keys() == {"target", "mixture", *METRICS}
+        arrays = np.array(target_of), np.array(weights), np.array(values)
+        return cls(sources, targets, *arrays, is_ours)
+
+
+def _cell(row: Mapping[str, Any], names: Sequence[str]) -> str:
+    """Without the apostrophe that keeps a spreadsheet from taking a name for a formula."""
+    for name in names:
+        if name.lower() in row:
+            text = str(row[name.lower()])
+            return text[1:] if text.startswith(("'=", "'+", "'-", "'@")) else text
+    raise ConfigError(f"no column is named {' or '.join(names)}; there are: {', '.join(row)}")
+
+
+def _score(text: str) -> float:
+    # No score reaches a thousand, so a comma can only be a decimal mark.
+    try:
+        score = float(text.removesuffix("%").replace(",", "."))
+    except ValueError:
+        score = -1
+    if not 0 <= score <= 100:
+        raise ConfigError(f"{text!r} is not a score from 0 to 1, or from 0 to 100")
+    return score

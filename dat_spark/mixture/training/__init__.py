@@ -1,0 +1,1 @@
+"""Train the sources' models, and score their mixtures."""

@@ -1,0 +1,1 @@
+"""Where a job's rows and rejects go."""

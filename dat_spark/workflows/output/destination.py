@@ -1,0 +1,249 @@
+"""Where a job's rows go. They appear whole or not at all, and replace only their own kind."""
+
+import gzip
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, Literal, Self, cast, get_args
+
+import pyarrow as pa
+
+from dat_spark.corpus.dataset import Dataset, LocalDataset, Step
+from dat_spark.corpus.writing.writers import TextFormat, Totals, rendered, write_parquet
+from dat_spark.errors import ConfigError, MissingDriverError, OutputError, StorageError
+from dat_spark.io.atomic import (
+    Draft,
+    Objection,
+    require_free,
+    require_replaceable,
+    staged,
+    staged_folder,
+)
+from dat_spark.io.location import Location
+from dat_spark.io.protection import was_replaced, will_replace
+from dat_spark.workflows.output.counting import COUNTS, REPORT, Counter, reporting, reporting_schema
+from dat_spark.workflows.output.csv_rows import csv_header, csv_rows
+from dat_spark.workflows.output.table_kinds import (
+    DELTA_LOG,
+    delta_objection,
+    kind_objection,
+    names_objection,
+    parquet_objection,
+)
+
+if TYPE_CHECKING:
+    from dat_spark.spark.dataset import SparkDataset
+
+OutputFormat = TextFormat | Literal["csv", "parquet", "delta"]
+Stage = Callable[[Iterator[pa.Table]], Iterator[pa.Table]]
+
+_FILE_FORMATS = (*get_args(TextFormat), "csv")
+_RENDERED = pa.schema([("bytes", pa.binary())])
+# A Parquet folder under such a name would mislead.
+_READ_ONLY = ("tsv", "json", "ndjson", "xlsx")
+# On an object store it is written last, and tells readers that the parts are whole.
+_SUCCESS = "_SUCCESS"
+
+
+def _unchanged(batch: pa.Table) -> pa.Table:
+    return batch
+
+
+@dataclass(frozen=True)
+class Output:
+    """A `path` of None is standard output."""
+
+    path: str | None
+    format: OutputFormat
+    overwrite: bool = False
+    # Gets the audit of the records that were read, and may raise before the result is published.
+    check_audit: Callable[[pa.Table], None] | None = None
+    # For a file system that only Spark can reach.
+    is_hadoop: bool = False
+
+    @classmethod
+    def of(cls, path: str | None, format: OutputFormat | None, overwrite: bool = False) -> Self:
+        """Check the place now, before the long work."""
+        suffix = Path(path or ".txt").name.lower().removesuffix(".gz").rpartition(".")[2]
+        if format not in (None, *_FILE_FORMATS, "parquet", "delta"):
+            raise ConfigError(f"--output-format is {format!r}, which is not written")
+        if format is None and suffix in _READ_ONLY:
+            raise ConfigError(
+                f"{path}: .{suffix} is not written; name a .jsonl or .csv file, or a folder"
+            )
+        format = format or cast(OutputFormat, suffix if suffix in _FILE_FORMATS else "parquet")
+        is_file = format in _FILE_FORMATS
+        if path is None:
+            if not is_file:
+                raise ConfigError(f"{format} is a folder; name it with --output")
+            return cls(path, format)
+        output = cls(path, format, overwrite, is_hadoop=not is_file and _is_hadoop_only(path))
+        if not output.is_hadoop:
+            require_free(path, overwrite, None if is_file else output._objection(None))
+        return output
+
+    @property
+    def needs_spark(self) -> bool:
+        return self.format == "delta" or self.is_hadoop
+
+    def require_kind(self, schema: pa.Schema) -> None:
+        """Fail now unless a table that is there was written by a job with such columns."""
+        if self.path is not None and self.format == "parquet" and not self.is_hadoop:
+            require_replaceable(self.path, self.overwrite, self._objection(schema))
+
+    def write(
+        self, rows: Dataset, columns: Sequence[str] = (), layout: Step | None = None
+    ) -> Totals:
+        """`columns` have a value for each token: CoNLL gets them all; the first is the words.
+
+        `layout` turns sentences into the rows to write. The totals are those of the sentences.
+        """
+        layout = layout or _unchanged
+        schema = layout(rows.schema.empty_table()).schema
+        if self.format in _FILE_FORMATS:
+            return self._write_file(rows, columns, layout, schema)
+        assert self.path is not None
+        if not self.needs_spark:
+            return self._write_parquet(rows, layout, schema, self.path)
+        if isinstance(rows, LocalDataset):
+            raise ConfigError(f"{self.path} is written by Spark, so it needs --input and Spark")
+        reported = _then(rows, partial(reporting, layout, schema), reporting_schema(schema))
+        return self._write_with_spark(cast("SparkDataset", reported), schema, self.path)
+
+    def _objection(self, schema: pa.Schema | None) -> Objection:
+        objection = delta_objection if self.format == "delta" else parquet_objection
+        return partial(objection, None if schema is None else schema.names)
+
+    def _checked(self, counter: Counter) -> Totals:
+        if self.check_audit is not None:
+            self.check_audit(counter.audit_table())
+        return counter.totals
+
+    def _write_file(
+        self, rows: Dataset, columns: Sequence[str], layout: Step, schema: pa.Schema
+    ) -> Totals:
+        is_packed = (self.path or "").lower().endswith(".gz")
+        step = partial(_render, self.format, columns, layout, is_packed)
+        parts = _then(rows, partial(reporting, step, _RENDERED), reporting_schema(_RENDERED))
+
+        def write_to(file: BinaryIO) -> Totals:
+            counter = Counter()
+            if self.format == "csv":
+                file.write(_packed(csv_header(schema), is_packed))
+            for part in parts.batches():
+                file.writelines(part["bytes"].drop_null().to_pylist())
+                file.flush()
+                counter.add_reports(part)
+            return self._checked(counter)
+
+        if self.path is None:
+            return write_to(sys.stdout.buffer)
+        with staged(self.path, self.overwrite) as draft, draft.open("wb") as file:
+            return write_to(file)
+
+    def _write_parquet(self, rows: Dataset, layout: Step, schema: pa.Schema, path: str) -> Totals:
+        """Each task writes its own file, so that no row passes through the JVM."""
+        with staged_folder(path, self.overwrite, self._objection(schema), _SUCCESS) as draft:
+            stage = partial(_write_part, draft, layout, schema, not isinstance(rows, LocalDataset))
+            reports = _then(rows, stage, REPORT).collect()
+            parts = [e for e in draft.folder.children() if e.location.name.startswith("part-")]
+            if len(parts) != reports.num_rows:
+                raise _unshared(path)
+            if not draft.folder.is_local:
+                (draft.folder / _SUCCESS).write_bytes(b"")
+            return self._checked(Counter().add_reports(reports))
+
+    def _write_with_spark(self, rows: "SparkDataset", schema: pa.Schema, path: str) -> Totals:
+        from dat_spark.spark import writing
+
+        def save(place: str) -> Totals:
+            check = self.check_audit and (lambda r: self._checked(Counter().add_reports(r)))
+            counts = writing.save(rows, place, self.format, self.overwrite, COUNTS, REPORT, check)
+            return Totals(*counts)
+
+        place = Location.of(path)
+        if place.is_local and not (place / DELTA_LOG).exists():
+            with staged_folder(path, self.overwrite, self._objection(schema), "") as draft:
+                return save(str(draft.folder))
+        if self.is_hadoop and self.overwrite:
+            will_replace(place)
+            if self.format == "parquet":
+                _refuse(path, names_objection(writing.hadoop_names(rows.spark, path)))
+        if self.overwrite and (old := writing.table_columns(rows.spark, path, self.format)):
+            _refuse(path, kind_objection(old, schema.names))
+        # Delta replaces a table in one commit. Spark's Parquet writer would delete it first.
+        is_staged = self.format == "parquet" and self.overwrite
+        with writing.hadoop_staged(rows.spark, path) if is_staged else nullcontext(path) as name:
+            totals = save(name)
+        was_replaced(place)
+        return totals
+
+
+def _is_hadoop_only(path: str) -> bool:
+    try:
+        Location.of(path).exists()
+    except MissingDriverError:
+        return True
+    except StorageError as error:
+        # The keys for s3a:// may be among Spark's properties alone.
+        if path.lower().startswith("s3a://") and "credentials" in str(error).lower():
+            return True
+        raise OutputError(f"{path}: can't write here: {error.__cause__ or error}") from error
+    return False
+
+
+def _refuse(path: str, reason: str | None) -> None:
+    if reason is not None:
+        raise OutputError(f"{path} {reason}, so it is not replaced")
+
+
+def _unshared(place: object) -> OutputError:
+    return OutputError(
+        f"the driver and the executors don't share {place}; write to a folder that all machines "
+        "mount, or to a URI such as s3://"
+    )
+
+
+def _then(rows: Dataset, stage: Stage, schema: pa.Schema) -> Dataset:
+    """Apply a function to all the batches of each task."""
+    if isinstance(rows, LocalDataset):
+        return LocalDataset(lambda: stage(rows.batches()), schema)
+    return cast("SparkDataset", rows).then(stage, schema)
+
+
+def _render(
+    format: OutputFormat, columns: Sequence[str], layout: Step, is_packed: bool, batch: pa.Table
+) -> pa.Table:
+    rows = layout(batch)
+    text = csv_rows(rows) if format == "csv" else rendered(rows, cast(TextFormat, format), columns)
+    return pa.table([[_packed(text, is_packed)]], schema=_RENDERED)
+
+
+def _packed(text: bytes, is_packed: bool) -> bytes:
+    # Gzip members laid end to end are one gzip file.
+    return gzip.compress(text, 6, mtime=0) if is_packed else text
+
+
+def _write_part(
+    draft: Draft, layout: Step, schema: pa.Schema, on_spark: bool, batches: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    counter, number = Counter(), 0
+    if on_spark:
+        from dat_spark.spark.stages import task_number
+
+        number = task_number()
+    rows = map(layout, counter.counted(batches))
+    if not draft.folder.is_local:
+        with tempfile.TemporaryDirectory() as scratch:
+            write_parquet(rows, schema, Path(scratch), number)
+            (part,) = Path(scratch).iterdir()
+            draft.parquet(part.stem).upload(part)
+    elif draft.folder.is_folder():
+        write_parquet(rows, schema, Path(draft.folder), number)
+    else:
+        raise _unshared(draft.folder.parent.parent)
+    yield counter.report()

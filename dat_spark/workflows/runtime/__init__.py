@@ -1,0 +1,1 @@
+"""What every job needs: its options, its inputs, its engine and its summary."""

@@ -1,0 +1,112 @@
+"""The forms in which the library takes a corpus, and gives rows back."""
+
+import os
+import sys
+from typing import Any
+
+import pyarrow as pa
+
+from dat_spark.adaptation.learning.styles import in_style
+from dat_spark.adaptation.model import words_array
+from dat_spark.corpus.dataset import Dataset, LocalDataset
+from dat_spark.corpus.options import ReadOptions, Style
+from dat_spark.corpus.reading.plan import read, table_sentences
+from dat_spark.errors import InputError
+
+# A path or a list of paths; an Arrow, pandas or Spark table; or a list of lists of words.
+Corpus = Any
+
+
+def as_dataset(corpus: Corpus, name: str = "the corpus") -> Dataset:
+    """A corpus as the `Dataset` that classes such as `Comparer` work on.
+
+    Args:
+        corpus: Paths, an Arrow, pandas or Spark table, or a list of lists of words.
+        name: What error messages call it.
+
+    Example:
+        >>> as_dataset([["Dogs", "bark"]]).collect()["tokens"].to_pylist()
+        [['Dogs', 'bark']]
+    """
+    if paths := paths_of(corpus):
+        return LocalDataset.of(read(paths))
+    return table_dataset(corpus, name, ReadOptions())
+
+
+def table_dataset(
+    corpus: Corpus, name: str, options: ReadOptions, style: Style | None = None
+) -> Dataset:
+    """A corpus that is not a file. Text that we have tokenised before is put into `style`."""
+    if isinstance(corpus, Dataset):
+        return in_style(corpus, style)
+    if is_spark_frame(corpus):
+        from dat_spark.spark.reading import frame_sentences
+
+        columns = corpus.columns
+        rows: Dataset = frame_sentences(corpus, name, options)
+    else:
+        table = _as_table(corpus, name)
+        columns, rows = table.column_names, LocalDataset.of(table_sentences(table, name, options))
+    return in_style(rows, style) if "starts" in columns else rows
+
+
+def paths_of(corpus: Corpus) -> list[str]:
+    """Empty unless the corpus is given as one path or several."""
+    entries = corpus if isinstance(corpus, list | tuple) else [corpus]
+    is_paths = all(isinstance(entry, str | os.PathLike) for entry in entries)
+    return list(map(os.fspath, entries)) if is_paths else []
+
+
+def each_corpus(corpora: Corpus | None) -> list[Corpus]:
+    """For an option that takes none, one or several."""
+    if corpora is None:
+        return []
+    if isinstance(corpora, list | tuple) and not all(map(_is_sentence, corpora)):
+        return list(corpora)
+    return [corpora]
+
+
+def is_spark_frame(corpus: Corpus) -> bool:
+    # On the type, since pandas takes an unknown attribute for a column.
+    return hasattr(type(corpus), "sparkSession")
+
+
+def session_of(corpus: Corpus) -> Any:
+    """The Spark session that a corpus belongs to, or None."""
+    if isinstance(corpus, Dataset):
+        return getattr(corpus, "spark", None)
+    return corpus.sparkSession if is_spark_frame(corpus) else None
+
+
+def from_dataset(rows: Dataset) -> Any:
+    """A Spark DataFrame of rows on Spark, and an Arrow table of the others."""
+    return rows.frame if hasattr(rows, "frame") else rows.collect()
+
+
+def returned(rows: Dataset, corpus: Corpus, pandas: bool = False) -> Any:
+    """Rows made from `corpus`: a lazy DataFrame if it was one, or else an Arrow table."""
+    if pandas:
+        return rows.collect().to_pandas()
+    return rows.collect() if session_of(corpus) is None else from_dataset(rows)
+
+
+def _is_sentence(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(word, str) for word in value[:1])
+
+
+def _as_table(corpus: Corpus, name: str) -> pa.Table:
+    if isinstance(corpus, list | tuple):
+        return pa.table({"tokens": words_array(corpus)})
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(corpus, pandas.Series):
+        corpus = corpus.to_frame("text" if corpus.map(type).eq(str).any() else "tokens")
+    if pandas and isinstance(corpus, pandas.DataFrame):
+        try:
+            # An index with a name is a column of the user's; any other only numbers the rows.
+            named = corpus.reset_index() if any(corpus.index.names) else corpus
+            return pa.Table.from_pandas(named, preserve_index=False).replace_schema_metadata()
+        except (pa.ArrowException, ValueError) as error:
+            raise InputError(f"{name}: {error.args[-1]}") from error
+    if not hasattr(corpus, "__arrow_c_stream__"):
+        raise InputError(f"{name} is a {type(corpus).__name__}, not a table or a DataFrame")
+    return pa.table(corpus)

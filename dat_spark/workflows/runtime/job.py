@@ -1,0 +1,329 @@
+"""The frame of every job: its engine, its inputs, its MLflow run and its summary.
+
+A workflow is a function that takes its command's options as keywords:
+
+    def count(corpus, **options):
+        with running("count", options, locals()) as job:
+            job.summary["sentences"] = job.read(corpus, "input").collect().num_rows
+        return job.summary
+"""
+
+import os
+import sys
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+from dat_spark._util.progress import report
+from dat_spark.adaptation.model import Model
+from dat_spark.corpus.dataset import Dataset, LocalDataset
+from dat_spark.corpus.options import ReadOptions, Style
+from dat_spark.corpus.reading.files import File
+from dat_spark.corpus.reading.formats import DetectedFormat
+from dat_spark.corpus.reading.plan import Plan, delta_table, fingerprint, is_delta, look_in_process
+from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
+from dat_spark.frozen.protocol import Tagger
+from dat_spark.io.location import Location, PathLike
+from dat_spark.io.protection import inputs_protected, protect
+from dat_spark.tracking.client import import_mlflow
+from dat_spark.tracking.runs import Run
+from dat_spark.workflows.output.counting import note_piece
+from dat_spark.workflows.output.destination import Output, OutputFormat
+from dat_spark.workflows.output.rejects import Rejects
+from dat_spark.workflows.runtime.corpora import Corpus, paths_of, table_dataset
+from dat_spark.workflows.runtime.inputs import Inputs
+from dat_spark.workflows.runtime.models import as_model
+from dat_spark.workflows.runtime.options import JobOptions
+from dat_spark.workflows.runtime.progress import read_with_progress
+from dat_spark.workflows.runtime.summary import Summary as Summary
+from dat_spark.workflows.runtime.summary import as_json
+
+if TYPE_CHECKING:
+    from dat_spark.spark.session import Connector, Session
+
+# One process gets through this much text in about the time that Spark takes to start.
+SMALL_BYTES, SMALL_BYTES_TO_TAG = 32 << 20, 1 << 20
+# With more files than this to open, a Spark job is quicker than the driver.
+_MOST_LOOKS_ON_DRIVER = 200
+
+
+@contextmanager
+def running(
+    name: str, options: Mapping[str, Any], arguments: Mapping[str, Any], known: Collection[str] = ()
+) -> Iterator["Job"]:
+    """The job of one call of a workflow.
+
+    `options` are the keywords of `JobOptions`, or `job=` for a job that the caller has started.
+    `arguments` are the workflow's own, for the MLflow run, and `known` any further keywords.
+    """
+    if "job" in options:
+        yield options["job"]
+        return
+    with Job(name, JobOptions.of(options, [*arguments, *known]), arguments).started() as job:
+        yield job
+
+
+class Job:
+    """Spark and MLflow start when first needed, so that a mistake is reported at once."""
+
+    def __init__(self, name: str, options: JobOptions, arguments: Mapping[str, Any]) -> None:
+        self.name, self.options, self.summary = name, options, Summary()
+        # A workflow may set these before it reads anything.
+        self.in_process = not options.master if options.in_process is None else options.in_process
+        self.is_tracked = options.tracking
+        # For slow work on each sentence: about how much of the input a Spark task gets.
+        self.task_bytes: int | None = None
+        # Whether standard output carries the job's rows.
+        self.prints_data = False
+        self._arguments = {n: v for n, v in arguments.items() if _is_parameter(v)}
+        self._logged: set[str] = set()
+        self._connectors: set[Connector] = set()
+        self._delta_tables: list[str] = []
+        self._inputs = Inputs()
+        self._rejects: Rejects | None = None
+        self._has_output = False
+        self._exits = ExitStack()
+
+    @contextmanager
+    def started(self) -> Iterator[Self]:
+        """On leaving, the summary is completed and tracked, and all that the job started ends."""
+        started = time.monotonic()
+        with inputs_protected(), _full_disk_named(), self._exits:
+            if self.options.rejected:
+                overwrite = bool(self._arguments.get("overwrite"))
+                output = Output.of(self.options.rejected, None, overwrite)
+                self._rejects = Rejects(output, self.options.max_rejected_share)
+            try:
+                yield self
+            except ThresholdError as alert:  # The work is done, so it has a summary too.
+                self._complete_summary(started)
+                alert.summary = self.summary
+                raise
+            self._complete_summary(started)
+
+    def _complete_summary(self, started: float) -> None:
+        if self._rejects:
+            self._rejects.settle()
+            self.summary |= self._rejects.summary()
+        self.summary["seconds"] = round(time.monotonic() - started, 2)
+        self.run.log_metrics({k: v for k, v in self.summary.items() if type(v) in (int, float)})
+        self.run.log_text(as_json(self.summary), "summary.json")
+        self.summary["run_id"] = self.run.id or None
+
+    def expect(
+        self,
+        corpora: Iterable[Corpus] = (),
+        delta: bool | Sequence[str] = False,
+        kafka: bool = False,
+    ) -> None:
+        """Check and protect all inputs before the first is read. None is passed over.
+
+        `delta` and `kafka` say that the job needs Spark, with those jars. Give `delta` the tables'
+        paths, to get the jars of their stores too.
+        """
+        for corpus in corpora:
+            self._inputs.add(corpus, self.read_options())
+        self._connectors |= {"delta"} if delta else set()
+        self._delta_tables += [] if isinstance(delta, bool) else delta
+        self._connectors |= {"kafka"} if kafka else set()
+        if (delta or kafka) and self.options.in_process is None:
+            self.in_process = False
+
+    def prefer_process(self) -> None:
+        """For light work: use Spark only if the user has asked for it."""
+        self.in_process = self.in_process or not self._is_spark_asked_for()
+
+    def prefer_process_if_small(self, most_bytes: int = SMALL_BYTES) -> None:
+        """Call it after `expect`. A running Spark session costs no start, so it is used."""
+        if self.in_process or self._is_spark_asked_for() or self._connectors or _has_spark():
+            return
+        if self._inputs.are_small(most_bytes):
+            report(
+                "The input is small, so this runs in one process; --master 'local[*]' uses Spark"
+            )
+            self.in_process = True
+
+    @cached_property
+    def spark(self) -> "Session":
+        from dat_spark.spark.hadoop import delta_connectors
+        from dat_spark.spark.progress import progress_reported
+        from dat_spark.spark.session import running_session, start_session
+
+        if (spark := self._inputs.session or running_session()) is not None:
+            return spark  # It is its owner's to stop.
+        report("Starting Spark")
+        if tables := self._delta_tables + self._inputs.delta_tables:
+            self._connectors |= delta_connectors(tables)
+        # The seconds that MLflow takes to import pass while this thread waits for the JVM.
+        with ThreadPoolExecutor(1) as background:
+            if self.is_tracked:
+                background.submit(import_mlflow)
+            spark = start_session(
+                f"dat-spark {self.name}",
+                self.options.master,
+                sorted(self._connectors),
+                self.options.spark_properties,
+                self.options.verbose,
+                jvm_is_idle=not self._connectors,
+            )
+            self._exits.callback(spark.stop)
+        self._exits.enter_context(progress_reported(spark))
+        return spark
+
+    @cached_property
+    def run(self) -> Run:
+        if not self.is_tracked:
+            return Run()
+        run = self._exits.enter_context(Run.start(self.name, self.options.experiment).active())
+        shared = ("master", "tokenisation", "rejected", "max_rejected_share")
+        given = asdict(self.options.reading) | {n: getattr(self.options, n) for n in shared}
+        self._log_new(run, given | self._arguments)
+        return run
+
+    def log_parameters(self, values: Mapping[str, Any]) -> None:
+        """Those that the run has already are passed over, as MLflow refuses a second value."""
+        self._log_new(self.run, values)
+
+    def read_options(self, style: Style | None = None) -> ReadOptions:
+        """`style` is the source's tokenisation, which holds unless the user named another."""
+        chosen = self.options.tokenisation or style or ReadOptions.tokenisation
+        return replace(self.options.reading, tokenisation=chosen)
+
+    def read(self, corpus: Corpus, role: str, style: Style | None = None) -> Dataset:
+        """A corpus in any form, on the job's engine. Raw text is tokenised in `style`."""
+        self.expect([corpus])
+        options = self.read_options(style)
+        if paths := paths_of(corpus):
+            rows = self._read_paths(paths, role, options)
+        else:
+            name = "the corpus" if role in ("input", "gold") else f"the {role}"
+            rows = table_dataset(corpus, name, options, self.options.tokenisation or style)
+        # One DataFrame among the corpora takes them all to Spark.
+        if isinstance(rows, LocalDataset) and (self._inputs.session or not self.in_process):
+            from dat_spark.spark.dataset import SparkDataset
+
+            return SparkDataset(self.spark.range(0), rows.schema).distribute(rows.collect())
+        return rows
+
+    def model(self, model: Model | PathLike) -> Model:
+        """A model, or the one that is saved at a path or named in MLflow."""
+        return as_model(model)
+
+    def use_model(self, model: Model) -> None:
+        """Record which model the job applies."""
+        self.run.set_tag("model_id", model.id)
+        self.summary["model_id"] = model.id
+
+    def tagger(self, tagger: Any) -> Tagger:
+        """A frozen model, from a SPEC, a function or a loaded pipeline."""
+        from dat_spark.frozen.specs import as_tagger
+
+        return as_tagger(tagger)
+
+    def output(self, path: PathLike | None, format: OutputFormat | None, overwrite: bool) -> Output:
+        """A place for the job's rows, or with None standard output.
+
+        Call it before `read`: a wrong place then costs no work, and the records are counted in the
+        pass that writes the rows.
+        """
+        path, rejected = None if path is None else os.fspath(path), self.options.rejected
+        if (
+            path
+            and rejected
+            and Location.of(rejected).resolved().overlaps(Location.of(path).resolved())
+        ):
+            raise ConfigError(f"--rejected {rejected} and --output {path} must lie apart")
+        output, self._has_output = Output.of(path, format, overwrite), True
+        if path is None:
+            self.in_process, self.is_tracked, self.prints_data = True, False, True
+        elif output.needs_spark and self.options.in_process:
+            raise ConfigError(f"{path} is written by Spark, so it can't go with --in-process")
+        elif output.needs_spark:
+            self.options, self.in_process = replace(self.options, in_process=False), False
+            self.expect(delta=[path] if output.format == "delta" else False)
+        return replace(output, check_audit=self._rejects.settle if self._rejects else None)
+
+    def _log_new(self, run: Run, values: Mapping[str, Any]) -> None:
+        new = {n: v for n, v in values.items() if v not in (None, ()) and n not in self._logged}
+        self._logged.update(new)
+        run.log_parameters(new)
+
+    def _is_spark_asked_for(self) -> bool:
+        options = self.options
+        # spark-submit sets the first variable, and a Spark Connect user the second.
+        is_given = {"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE"} & set(os.environ)
+        is_named = options.master or "spark.master" in options.spark_properties
+        return bool(is_given or is_named or options.in_process is False)
+
+    def _read_paths(self, paths: list[str], role: str, options: ReadOptions) -> Dataset:
+        name = ", ".join(paths)
+        if len(paths) == 1 and is_delta(name, options):
+            sentences, digest = self._read_delta(name, options), fingerprint(name)
+        else:
+            plan = Plan.of(paths, options, self._rejects is not None, self._look_all)
+            if plan.columns:
+                self.summary.setdefault("columns", {})[name] = list(plan.columns)
+            protect(piece.file.path for piece in plan.pieces)  # A manifest names more files.
+            sentences, digest = self._read_files(plan, role), fingerprint(plan)
+        if not sentences.head(1).num_rows:
+            raise InputError.at(name, None, "the corpus is empty")
+        self.run.log_input(role, name, digest)
+        return sentences
+
+    def _look_all(self, files: list[File], options: ReadOptions) -> list[DetectedFormat]:
+        if self.in_process or len(files) <= _MOST_LOOKS_ON_DRIVER:
+            return look_in_process(files, options)
+        from dat_spark.spark.planning import look_on_executors
+
+        return look_on_executors(self.spark, files, options)
+
+    def _read_delta(self, path: str, options: ReadOptions) -> Dataset:
+        if self.in_process:
+            return LocalDataset.of(delta_table(path, options))
+        from dat_spark.spark.reading import delta_sentences
+
+        return delta_sentences(self.spark, path, options)
+
+    def _read_files(self, plan: Plan, role: str) -> Dataset:
+        plan = replace(plan, on_piece_read=note_piece)
+        local = LocalDataset(partial(read_with_progress, plan, f"The {role}"), plan.schema)
+        sentences: Dataset = local
+        # The first rows show most mistakes, before Spark has cost any time.
+        is_empty = not local.head(1).num_rows
+        if not (is_empty or self.in_process):
+            from dat_spark.spark.reading import file_sentences
+
+            sentences = file_sentences(self.spark, plan, local, self.task_bytes)
+        if self._rejects:
+            self._rejects.expect(plan, sentences)
+            if is_empty or not self._has_output:
+                self._rejects.settle()
+        return sentences
+
+
+def _is_parameter(value: Any) -> bool:
+    """Whether an argument is worth recording: not a table, a model or a function."""
+    entries = value if isinstance(value, list | tuple) else [value]
+    return all(isinstance(entry, str | int | float | os.PathLike) for entry in entries)
+
+
+def _has_spark() -> bool:
+    if "pyspark" not in sys.modules:
+        return False
+    from dat_spark.spark.session import running_session
+
+    return running_session() is not None
+
+
+@contextmanager
+def _full_disk_named() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if (known := DatSparkError.of(error)) is not error and isinstance(known, OutputError):
+            raise known from error
+        raise

@@ -1,0 +1,84 @@
+"""The model that a stream applies to each batch."""
+
+import warnings
+
+from dat_spark._util.progress import report
+from dat_spark.adaptation.learning.styles import in_style
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.tagging import tagged
+from dat_spark.adaptation.prediction.translating import translated
+from dat_spark.corpus.options import Style
+from dat_spark.errors import DatSparkWarning, ModelError, SetupError
+from dat_spark.frozen.protocol import Tagger
+from dat_spark.io.location import Location, PathLike
+from dat_spark.spark.dataset import SparkDataset
+from dat_spark.spark.stream.ledger import Ledger
+from dat_spark.workflows.runtime.models import load
+
+
+class StreamModel:
+    """Translates or tags each batch, with the model that `location` names at that moment.
+
+    With `pooled_folder`, each batch first adds to the model's pooled counts. The result is saved
+    there under the batch's id, and counts only once the ledger has that batch. So a batch that is
+    cut off and done again starts from the same model, and is counted once.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        location: PathLike | None,
+        tagger: Tagger | None,
+        follows_style: bool,
+        pooled_folder: Location | None = None,
+    ) -> None:
+        """Unless a flag has fixed the tokenisation, raw text `follows_style` of the model."""
+        self.model = self.given = model
+        self.tagger = tagger
+        self._location, self._pooled_folder = location, pooled_folder
+        self._follows_style = follows_style
+        self._read_style: Style | None = model.tokenisation
+
+    def prepare(self, batch_id: str, unseen: SparkDataset, ledger: Ledger) -> None:
+        self._look_up()
+        self.model = self.given
+        if self._pooled_folder is not None and self.tagger is not None:
+            self.model = self._pooled_so_far(self._pooled_folder, ledger)
+            self.model = self.model.pooled_over(self._in_style(unseen), self.tagger)
+            self.model.save(self._pooled_folder / f"{self.given.id}-{batch_id}")
+
+    def __call__(self, sentences: SparkDataset) -> SparkDataset:
+        if self.tagger is None:
+            return translated(self._in_style(sentences), self.model)
+        return tagged(self._in_style(sentences), self.model, self.tagger)
+
+    def _in_style(self, sentences: SparkDataset) -> SparkDataset:
+        if self._follows_style and self.given.tokenisation != self._read_style:
+            return in_style(sentences, self.given.tokenisation)
+        return sentences
+
+    def _look_up(self) -> None:
+        if self._location is None:
+            return
+        try:
+            latest = load(self._location)
+        except (ModelError, SetupError) as error:
+            message = f"the stream keeps model {self.given.id}: {error}"
+            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            return
+        if latest.id != self.given.id:
+            report(f"Changing to model {latest.id}")
+            self.given = latest
+
+    def _pooled_so_far(self, folder: Location, ledger: Ledger) -> Model:
+        """The given model as of its last committed batch. Its other saved states are removed."""
+        prefix = f"{self.given.id}-"
+        numbers = {
+            entry.location: ledger.batches.get(entry.location.name.removeprefix(prefix), 0)
+            for entry in folder.children()
+            if entry.location.name.startswith(prefix)
+        }
+        last = max(filter(numbers.get, numbers), key=numbers.__getitem__, default=None)
+        for place in numbers.keys() - {last}:
+            place.remove()
+        return self.given if last is None else Model.load(last)
