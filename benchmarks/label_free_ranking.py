@@ -76,7 +76,7 @@ def show(name: str, rows: list[list[float]]) -> None:
 def main() -> None:
     warnings.simplefilter("ignore", DatSparkWarning)
     print(
-        "| LearningInputs | Pairs | Spearman | Mean regret | Worst regret | Language model: Spearman "
+        "| Task | Pairs | Spearman | Mean regret | Worst regret | Language model: Spearman "
         "| Language model: regret | No adaptation: regret |\n" + "|---" * 8 + "|"
     )
     everything = []

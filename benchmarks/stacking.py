@@ -15,8 +15,8 @@ from scipy import optimize, special
 import dat_spark
 from dat_spark.adaptation.prediction.predict import predict
 from dat_spark.adaptation.rescorers.stacking.stacker import Features
-from dat_spark.adaptation.sentences import Sentences
 from dat_spark.corpus.schema import with_columns
+from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span, bio_labels, entity_spans
 
 
@@ -40,7 +40,7 @@ TASKS = {
 
 
 def examples(pair: Pair, model: dat_spark.Model) -> tuple[np.ndarray, np.ndarray]:
-    sentences = Sentences(pa.table({"tokens": pair.words}))
+    sentences = Documents(pa.table({"tokens": pair.words}))
     views = [own.views for own in predict(model, sentences, pair.tagger)]
     candidates = list(model.rewriter.stacker.candidates(sentences, views))
     is_right = [own.span in entity_spans(pair.gold[own.sentence]) for own in candidates]
@@ -69,7 +69,7 @@ def score(pair: Pair, model: dat_spark.Model, weights: dict[str, float]) -> floa
 
 def span_tagger_alone(pair: Pair, model: dat_spark.Model) -> float:
     """The spans that would be rewritten, taken as the answer. No frozen model is run."""
-    text = Sentences(pa.table({"tokens": pair.words})).encoded
+    text = Documents(pa.table({"tokens": pair.words})).encoded
     spans, found = model.rewriter.candidates(text).passed, [[] for _ in pair.words]
     for number, start, end, kind, _ in zip(text.sentences_of(spans.starts), *spans, strict=True):
         first = text.offsets[number]

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 __path__[0] = unpacked(__path__[0])
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that the command line answers at once.
 _HOMES = {

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dat_spark._util.arrays import Ints, contiguous
 from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
-from dat_spark.adaptation.views import Rewrites, View
+from dat_spark.adaptation.views import Rewrites, Rewritings, View
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.errors import InputError
 
@@ -64,21 +64,25 @@ class Controlled:
         self._fixed[ids[kinds == "force"]] = new_ids[kinds == "force"]
         self._banned = _pairs(ids, new_ids)[kinds == "ban"]
 
-    def views(self, batch: Encoded) -> list[View]:
+    def rewritings(self, written: View) -> Rewritings:
         """The rules hold in every view, so the frozen model never sees a forced word as it was."""
+        learned, batch = self._learned.rewritings(written), written.original
         ids = self._words.ids_of(batch.words)[batch.ids]
         ruled = np.flatnonzero(self._fixed[ids] >= 0)
         views = []
-        for view in self._learned.views(batch):
+        for view in learned.views:
             places, words = view.rewrites
             banned = places[np.isin(_pairs(ids[places], self._words.ids_of(words)), self._banned)]
             places = np.union1d(ruled, banned)
             wanted = np.where(self._fixed[ids[places]] < 0, ids[places], self._fixed[ids[places]])
             views.append(view.overridden(Rewrites(places, self._words.words.take(wanted))))
-        return views
+        return Rewritings(views, self._ruled(batch, learned.translation))
 
     def rewrite(self, batch: Encoded) -> Rewrites:
-        places, words = self._learned.rewrite(batch)
+        return self._ruled(batch, self._learned.rewrite(batch))
+
+    def _ruled(self, batch: Encoded, rewrites: Rewrites) -> Rewrites:
+        places, words = rewrites
         ids = self._words.ids_of(batch.words)[batch.ids]
         fixed = self._fixed[ids]
         is_banned = np.isin(_pairs(ids[places], self._words.ids_of(words)), self._banned)

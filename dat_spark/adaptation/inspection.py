@@ -1,5 +1,6 @@
 """Look inside a model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -8,10 +9,12 @@ import pyarrow.compute as pc
 from dat_spark.adaptation.model import Model, words_array
 from dat_spark.adaptation.prediction.decoding import Decoding
 from dat_spark.adaptation.prediction.predict import predict
-from dat_spark.adaptation.sentences import Sentences
+from dat_spark.adaptation.prediction.preparing import prepared
+from dat_spark.adaptation.views import View
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 
 _LEAST_SCORE = 0.1
 
@@ -42,38 +45,51 @@ def candidates(model: Model, words: list[str], top: int) -> pa.Table:
     return table.add_column(1, "target", originals).append_column("chosen", chosen)
 
 
-def reasons(model: Model, words: list[str], tagger: Tagger) -> dict[str, Any]:
+def shown_views(views: Sequence[View]) -> list[dict[str, Any]]:
+    """Of one sentence: those that have a say. Equal ones are shown as the last of them."""
+    shown: dict[tuple[str, ...], dict[str, Any]] = {}
+    for view in (view for view in views if view.weights[0]):
+        tokens = view.tokens.to_pylist()
+        weight = float(view.weights[0]) + shown.pop(tuple(tokens), {}).get("weight", 0)
+        shown[tuple(tokens)] = {"name": view.name, "weight": weight, "tokens": tokens}
+    return list(shown.values())
+
+
+def reasons(model: Model, words: list[str], tagger: Adapter) -> dict[str, Any]:
     """Each view that the frozen model saw, and each likely span's score at every step."""
-    (found,) = predict(model, Sentences(pa.table({"tokens": words_array([words])})), tagger)
-    total = sum(own.view.weight for own in found.views)
-    columns = {own.view.name: own.scores for own in found.views}
+    tagger, (model,) = prepared(tagger, [model])
+    documents = Documents(pa.table({"tokens": words_array([words])}))
+    found = predict(model, documents, tagger)
+    views, (labels,) = shown_views(found.rewritings.views), found.labels
+    total, names = sum(view["weight"] for view in views), [view["name"] for view in views]
+    columns = {n: a.scores for a in found.evidence.views if (n := a.text.view.name) in names}
     steps = {
-        f"after {name}" if name != "views" else "average": own for name, own in found.steps.items()
+        f"after {n}" if n != "views" else "average": scores for n, scores in found.steps.items()
     }
     columns |= steps if len(columns) + len(steps) > 2 else {}
-    chosen = {entity.span for entity in found.entities}
+    columns = {name: documents.by_row(scores)[0] for name, scores in columns.items()}
+    chosen = {span for _, span in documents.on_tokens(found.entities)}
     likely = {s for scores in columns.values() for s, p in scores.items() if p >= _LEAST_SCORE}
     threshold = (model.decision or Decoding()).threshold
 
     def outcome(span: Span) -> str:
-        rivals = [own for own in chosen if own.start < span.end and span.start < own.end]
-        if span in chosen or (not found.entities and found.labels[span.start] == span.type):
+        rivals = [other for other in chosen if other.start < span.end and span.start < other.end]
+        if span in chosen or (not found.entities and labels[span.start] == span.type):
             return "chosen"
         if rivals:
             return f"lost to {' '.join(words[rivals[0].start : rivals[0].end])} as {rivals[0].type}"
         return f"below {threshold}"
 
     return {
-        "labels": found.labels,
-        "views": [
-            {"name": view.name, "weight": view.weight / total, "tokens": view.tokens}
-            for view, _, _ in found.views
-        ],
+        "labels": labels,
+        "views": [view | {"weight": view["weight"] / total} for view in views],
         "spans": [
             {
                 "text": " ".join(words[span.start : span.end]),
                 "type": span.type,
-                "scores": {name: scores.get(span, 0.0) for name, scores in columns.items()},
+                "scores": {
+                    name: min(scores.get(span, 0.0), 1.0) for name, scores in columns.items()
+                },
                 "outcome": outcome(span),
             }
             for span in sorted(likely | chosen)

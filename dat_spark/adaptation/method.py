@@ -31,14 +31,12 @@ class Method:
 
     name: str
     settings: type[MethodSettings]
-    # A function from a `LearningInputs` to a `Learned`.
+    # A function from the `LearningInputs` to a `Learned`.
     learner: str
     # The `Rewriter` classes, by the key that a stored model names in place of code.
     rewriters: Mapping[str, str]
     # A function from the stored tables and their format version to today's tables.
     migration: str | None = None
     needs_source: bool = True
-    # A function from a model, rows and a tagger to the model's table `pool` with their answers.
-    pooler: str | None = None
     # More careful settings, which `learn --check` tries too.
     safer_settings: Sequence[Mapping[str, object]] = ()

@@ -1,37 +1,39 @@
 """A learned translation: what `learn` returns, `save` stores and every job applies."""
 
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, Self, overload
 
-import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
+from dat_spark.adaptation.frozen_model import described, difference_from, difference_in_types
 from dat_spark.adaptation.methods import METHOD_OF_REWRITER
+from dat_spark.adaptation.prediction.constants import VERSION_2, PredictionConstants
 from dat_spark.adaptation.prediction.decoding import Decoding
-from dat_spark.adaptation.rescorers.review.applying import Answers, Reviewed
+from dat_spark.adaptation.rescorer import Rescorer
+from dat_spark.adaptation.rescorers import RESCORERS
 from dat_spark.adaptation.rescorers.review.generalising import fitted_weights
 from dat_spark.adaptation.rescorers.review.sheet import ANSWERS, read_answers
 from dat_spark.adaptation.rewriter import Rewriter
-from dat_spark.adaptation.sentences import needed_columns
-from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.settings import Settings, methods_with
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import WORDS
+from dat_spark.corpus.text.documents import needed_columns
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.atomic import PathLike
 from dat_spark.io.stored import Format, content_id
 from dat_spark.lm.model import LanguageModel
 
-FORMAT = Format("translation model", 2)
+FORMAT = Format("translation model", 3)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,12 +119,48 @@ class Model:
         merged = {name: t for name, t in (self.tables | tables).items() if t is not None}
         return replace(self, tables=merged, id="")
 
-    def pooled_over(self, rows: Dataset, tagger: Tagger) -> Self:
+    def before(self, rescorer: str) -> Self:
+        """A copy without the tables of this rescorer and of those that run after it."""
+        later = RESCORERS[[kind.name for kind in RESCORERS].index(rescorer) :]
+        return self.with_tables(**{name: None for kind in later for name in kind.tables})
+
+    def for_tagger(self, tagger: Adapter, types: Callable[[], list[str] | None]) -> Self:
+        """This model, without what it has learned from another frozen model than this one.
+
+        `types` gives those of the tagger, for a model that did not store its frozen model.
+        """
+        tied = {n for kind in RESCORERS if kind.is_tied_to_tagger for n in kind.tables} & {
+            *self.tables
+        }
+        if "frozen_model" in self.tables:
+            difference = difference_from(self.tables["frozen_model"], tagger)
+        else:
+            known = self.rewriter_type.types_in(self.tables) if tied else []
+            difference = difference_in_types(known, types) if known else None
+        if difference is None:
+            return self
+        remedy = "what it learned from that one is left out; learn it again with this one"
+        warnings.warn(f"{difference}, so {remedy}", DatSparkWarning, stacklevel=2)
+        kept = {name: t for name, t in self.tables.items() if name not in {*tied, "frozen_model"}}
+        return replace(self, tables=kept)
+
+    @property
+    def pools_answers(self) -> bool:
+        return self.settings.method in methods_with("pooled_sentences")
+
+    def pooled_over(self, rows: Dataset, tagger: Any) -> Self:
         """A copy that has also pooled the frozen model's answers on these rows."""
-        if (pooler := METHOD_OF_REWRITER[self.kind].pooler) is None:
+        from dat_spark.adaptation.prediction.preparing import prepared
+        from dat_spark.adaptation.rescorers.pooled.counting import pooled_over
+        from dat_spark.frozen.specs import as_tagger
+
+        if not self.pools_answers:
             raise ConfigError(f"a model of the method {self.settings.method} pools no answers")
-        text = rows.select(*needed_columns(rows.schema))
-        return self.with_tables(pool=resolve_name(pooler)(self, text, tagger))
+        frozen, (model,) = prepared(as_tagger(tagger), [self], rows)
+        pool = pooled_over(model, rows.select(*needed_columns(rows.schema)), frozen)
+        return replace(self, tables=model.tables).with_tables(
+            pool=pool, frozen_model=described(frozen)
+        )
 
     @cached_property
     def language_model(self) -> LanguageModel:
@@ -134,25 +172,41 @@ class Model:
         return kind
 
     @cached_property
+    def learned_rewriter(self) -> Rewriter:
+        """As the method made it, with no answer or rule of the user's."""
+        return self.rewriter_type(self.tables, self.settings)
+
+    @cached_property
     def rewriter(self) -> Rewriter | Controlled:
-        learned = self.rewriter_type(self.tables, self.settings)
+        rewriter = self.learned_rewriter
         # A repair of spelling or case is right or wrong whatever the phrase turns out to be.
-        if self._reviewer and not learned.changes_tokens:
-            learned = Reviewed(learned, self._reviewer, self.tables)
-        return Controlled(learned, self.control) if len(self.control) else learned
+        if len(self.answers) and not rewriter.changes_tokens:
+            from dat_spark.adaptation.rescorers.review.rewrites import Reviewed
+
+            rewriter = Reviewed(rewriter, self)
+        return Controlled(rewriter, self.control) if len(self.control) else rewriter
+
+    @cached_property
+    def rescorers(self) -> dict[str, Rescorer]:
+        """By name, in the order in which they run."""
+        kinds = [
+            kind for kind in RESCORERS if not kind.tables or kind.name in self._stored_rescorers
+        ]
+        return {kind.name: resolve_name(kind.builder)(self) for kind in kinds}
 
     @cached_property
     def decision(self) -> Decoding | None:
-        """How `predict` weighs the frozen model's answers, or None if it takes them as they are."""
-        learned = self.rewriter.decision
-        if self._reviewer is None:
-            return learned
-        own = learned or Decoding()
-        return replace(own, steps={**own.steps, "review": self._reviewer})
+        """How `predict` chooses entities, or None if it takes the frozen model's as they are."""
+        return self.rewriter.decision or (Decoding() if self._stored_rescorers else None)
 
     @cached_property
-    def _reviewer(self) -> Answers | None:
-        return Answers(self.tables) if len(self.answers) else None
+    def prediction(self) -> PredictionConstants:
+        table = self.tables.get("prediction")
+        return VERSION_2 if table is None else PredictionConstants.from_table(table)
+
+    @property
+    def _stored_rescorers(self) -> list[str]:
+        return [kind.name for kind in RESCORERS if kind.tables and kind.tables[0] in self.tables]
 
     @overload
     def translate(self, sentences: Iterable[Sequence[str]]) -> list[list[str]]: ...
@@ -174,15 +228,14 @@ class Model:
 
     def translate_encoded(self, batch: Encoded) -> tuple[pa.ListArray, Ints]:
         """The translation, and how many tokens of each sentence it rewrites."""
-        places, words = self.rewriter.rewrite(batch)
-        ids = batch.ids.copy()
-        ids[places] = len(batch.words) + np.arange(len(places))
-        tokens = pa.concat_arrays([batch.words, words]).take(ids)
-        sentences = np.searchsorted(batch.offsets, places, side="right") - 1
-        return batch.nested(tokens), np.bincount(sentences, minlength=len(batch))
+        return self.rewriter.rewrite(batch).applied_to(batch)
 
     def save(self, path: PathLike, overwrite: bool = False) -> None:
-        details = self._behaviour() | {"id": self.id, "facts": self.facts}
+        details = self._behaviour() | {
+            "id": self.id,
+            "facts": self.facts,
+            "rescorers": self._stored_rescorers,
+        }
         FORMAT.save(path, details, self.tables, overwrite)
 
     @classmethod
@@ -191,6 +244,8 @@ class Model:
         details = stored.details
         if (method := METHOD_OF_REWRITER.get(details["rewriter"])) is None:
             raise ModelError(f"{path} needs the method {details['rewriter']!r}; upgrade dat_spark")
+        if unknown := set(details.get("rescorers", ())) - {kind.name for kind in RESCORERS}:
+            raise ModelError(f"{path} needs the rescorer {min(unknown)!r}; upgrade dat_spark")
         tables = stored.tables
         if method.migration:
             tables = resolve_name(method.migration)(tables, stored.version)

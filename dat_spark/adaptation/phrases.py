@@ -48,6 +48,11 @@ class Phrases:
             sentences, starts - batch.offsets[sentences], ends - batch.offsets[sentences], rows
         )
 
+    def rows_of(self, phrases: pa.Array) -> Ints:
+        """-1 for one that is not known."""
+        rows = self._keys.rows_of(hash_strings(phrases))
+        return np.where(rows < len(self._keys), rows, -1)
+
     def _first_parts(self, keys: pa.Array) -> Ints:
         """The hash of what a phrase must share with its first token."""
         if not self._separator:

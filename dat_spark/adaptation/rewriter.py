@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from dat_spark.adaptation.prediction.decoding import Decoding
 from dat_spark.adaptation.settings import Settings
-from dat_spark.adaptation.views import Rewrites, View
+from dat_spark.adaptation.views import Rewrites, Rewritings, View
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 from dat_spark.lm.model import LanguageModel
 
 # Every model's table named `table` starts with these. `probability` is P(target | source).
@@ -41,7 +41,7 @@ class LearningInputs:
     target: Dataset | None
     settings: Settings
     judge: Judge
-    tagger: Tagger | None = None
+    tagger: Adapter | None = None
     # In place of a model of the sources.
     language_model: LanguageModel | None = None
     # A folder from which a killed run resumes.
@@ -70,7 +70,7 @@ class Learned:
 class Rewriter(ABC):
     """A method's part in `translate` and `predict`. No sentence's result depends on its batch."""
 
-    # With None and one view, the frozen model's own labels stand.
+    # With None, one view and no rescorer, the frozen model's own labels stand.
     decision: Decoding | None = None
     # Whether its views split, join or drop tokens. Jobs then add the last view as `repaired_text`.
     changes_tokens = False
@@ -91,6 +91,11 @@ class Rewriter(ABC):
         """The entity types that a model has met, against which a reviewer's answers are checked."""
         return []
 
-    def views(self, batch: Encoded) -> list[View]:
+    def views(self, written: View) -> list[View]:
         """What the frozen model is shown, from the least rewritten to the most."""
-        return [View.of(batch, "translation").rewritten(self.rewrite(batch))]
+        return [written.named("translation").rewritten(self.rewrite(written.original))]
+
+    def rewritings(self, written: View) -> Rewritings:
+        """The views, and the translation that the last one holds."""
+        views = self.views(written)
+        return Rewritings(views, views[-1].rewrites)

@@ -1,6 +1,5 @@
-"""A view is one rewriting of a batch of sentences, aligned to the original tokens."""
+"""A view is one rewriting of a batch: edits to its tokens and to the spaces between them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -10,7 +9,6 @@ import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of, ranks_in_runs
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.text.labels import Span
 
 
 class Rewrites(NamedTuple):
@@ -19,54 +17,56 @@ class Rewrites(NamedTuple):
     places: Ints
     words: pa.StringArray
 
+    def applied_to(self, batch: Encoded) -> tuple[pa.ListArray, Ints]:
+        """The rewritten sentences, and how many tokens of each were rewritten."""
+        ids = batch.ids.copy()
+        ids[self.places] = len(batch.words) + np.arange(len(self.places))
+        tokens = pa.concat_arrays([batch.words, self.words]).take(ids)
+        return batch.nested(tokens), np.bincount(
+            batch.sentences_of(self.places), minlength=len(batch)
+        )
+
 
 class Edits(NamedTuple):
     """Tokens `starts[i]:stops[i]` of a batch become the list `words[i]`, which may be empty.
 
-    No two edits overlap, and none crosses the end of a sentence.
+    No two edits overlap. `spaces` has what goes before each new word, and by default is a space.
+    An edit's first word keeps the space of the token that it replaces.
     """
 
     starts: Ints
     stops: Ints
     words: pa.ListArray
-
-
-class SentenceView(NamedTuple):
-    """One sentence of a `View`, with places counted from its own start."""
-
-    name: str
-    weight: float
-    tokens: list[str]
-    starts: Sequence[int]
-    stops: Sequence[int]
-    # Whether token i stands for the original token i, and whether it is that token too.
-    is_aligned: bool
-    is_original: bool
-
-    def projected(self, span: Span) -> Span:
-        """The original tokens that these of the view stand for."""
-        return Span(self.starts[span.start], self.stops[span.end - 1], span.type)
+    spaces: pa.StringArray | None = None
 
 
 @dataclass(frozen=True)
 class View:
     """Token `tokens[j]` stands for the tokens `starts[j]:stops[j]` of the `original` batch.
 
-    `weights` say how much the frozen model's answer counts, for each sentence.
+    `spaces` has the white space before each token. `weights` say how much the frozen model's
+    answer counts, for each sentence.
     """
 
     name: str
     original: Encoded
+    original_spaces: pa.StringArray
     tokens: pa.StringArray
+    spaces: pa.StringArray
     starts: Ints
     stops: Ints
     weights: Floats
 
     @classmethod
-    def of(cls, batch: Encoded, name: str = "original") -> Self:
-        """The batch as it is."""
-        places = np.arange(len(batch.ids))
-        return cls(name, batch, batch.tokens, places, places + 1, np.ones(len(batch)))
+    def of(cls, batch: Encoded, spaces: pa.StringArray | None = None) -> Self:
+        """The batch as it is written. By default there is one space between tokens."""
+        places, weights = np.arange(len(batch.ids)), np.ones(len(batch))
+        spaces = pa.repeat(" ", len(places)) if spaces is None else spaces
+        return cls("original", batch, spaces, batch.tokens, spaces, places, places + 1, weights)
+
+    @property
+    def as_written(self) -> Self:
+        return self.of(self.original, self.original_spaces)
 
     @property
     def offsets(self) -> Ints:
@@ -91,41 +91,27 @@ class View:
         is_new &= self.is_one_for_one
         return Rewrites(self.starts[is_new], self.tokens.filter(is_new))
 
-    def by_sentence(self, originals: list[list[str]]) -> list[SentenceView | None]:
-        """None for a sentence in which this view has no weight."""
-        offsets, tokens = self.offsets.tolist(), self.tokens.to_pylist()
-        firsts = self.original.offsets
-        is_aligned = np.diff(offsets_of(self.is_one_for_one)[offsets]) == np.diff(firsts)
-        views: list[SentenceView | None] = [None] * len(originals)
-        for number in np.flatnonzero(self.weights).tolist():
-            own, length = slice(*offsets[number : number + 2]), len(originals[number])
-            starts, stops = (
-                (range(length), range(1, length + 1))
-                if is_aligned[number]
-                else ((ends[own] - firsts[number]).tolist() for ends in (self.starts, self.stops))
-            )
-            weight, words, aligned = float(self.weights[number]), tokens[own], is_aligned[number]
-            is_original = aligned and words == originals[number]
-            views[number] = SentenceView(
-                self.name, weight, words, starts, stops, bool(aligned), bool(is_original)
-            )
-        return views
-
     def named(self, name: str, weights: Floats | None = None) -> Self:
         return replace(self, name=name, weights=self.weights if weights is None else weights)
 
     def rewritten(self, rewrites: Rewrites) -> Self:
         """With other words at these places of this view."""
+        if not len(rewrites.places):
+            return self
         ids = np.arange(len(self.tokens))
         ids[rewrites.places] = len(ids) + np.arange(len(rewrites.places))
         return replace(self, tokens=pa.concat_arrays([self.tokens, rewrites.words]).take(ids))
 
     def edited(self, edits: Edits) -> Self:
         """With these runs of this view's tokens split, joined or dropped."""
+        if not len(edits.starts):
+            return self
         owners = np.repeat(np.arange(len(edits.starts)), edits.words.value_lengths())
+        inner = " " if edits.spaces is None else edits.spaces
         return self._merged(
             ~covered(edits.starts, edits.stops, len(self.tokens)),
             edits.words.flatten(),
+            pc.if_else(ranks_in_runs(owners) == 0, self.spaces.take(edits.starts[owners]), inner),
             self.starts[edits.starts[owners]],
             self.stops[edits.stops[owners] - 1],
         )
@@ -138,18 +124,30 @@ class View:
         is_undone = before[self.stops] > before[self.starts]
         is_restored = covered(self.starts[is_undone], self.stops[is_undone], len(is_given))
         places = np.flatnonzero(is_given | is_restored)
-        words = View.of(self.original).rewritten(rewrites).tokens.take(places)
-        return self._merged(~is_undone, words, places, places + 1)
+        words = self.as_written.rewritten(rewrites).tokens.take(places)
+        return self._merged(
+            ~is_undone, words, self.original_spaces.take(places), places, places + 1
+        )
 
-    def _merged(self, is_kept: Bools, tokens: pa.Array, starts: Ints, stops: Ints) -> Self:
+    def _merged(
+        self, is_kept: Bools, tokens: pa.Array, spaces: pa.Array, starts: Ints, stops: Ints
+    ) -> Self:
         starts = np.concatenate([self.starts[is_kept], starts])
         order = np.argsort(starts, kind="stable")
         return replace(
             self,
             tokens=pa.concat_arrays([self.tokens.filter(is_kept), tokens]).take(order),
+            spaces=pa.concat_arrays([self.spaces.filter(is_kept), spaces]).take(order),
             starts=starts[order],
             stops=np.concatenate([self.stops[is_kept], stops])[order],
         )
+
+
+class Rewritings(NamedTuple):
+    """All that a model makes of a batch: what the frozen model is shown, and the translation."""
+
+    views: list[View]
+    translation: Rewrites
 
 
 def covered(starts: Ints, stops: Ints, length: int) -> Bools:

@@ -15,8 +15,10 @@ import pyarrow.compute as pc
 
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import BATCH_SENTENCES, conformed
+from dat_spark.corpus.text.document_bounds import whole_documents
 
 Step = Callable[[pa.Table], pa.Table]
+Stage = Callable[[Iterator[pa.Table]], Iterator[pa.Table]]
 Value = TypeVar("Value")
 # Call it inside a step to get the value.
 Shared = Callable[[], Value]
@@ -35,8 +37,8 @@ class Dataset(ABC):
         """How many steps can run at once."""
 
     @abstractmethod
-    def map(self, step: Step, schema: pa.Schema) -> Self:
-        """Apply a pure function to batches of rows. It is never given an empty batch."""
+    def then(self, stage: Stage, schema: pa.Schema) -> Self:
+        """Apply a function to all the batches of each task."""
 
     @abstractmethod
     def select(self, *columns: str) -> Self:
@@ -81,6 +83,14 @@ class Dataset(ABC):
     def share(self, value: Value) -> Shared[Value]:
         """Make a large value available to steps: it is sent and loaded once for each worker."""
 
+    def map(self, step: Step, schema: pa.Schema) -> Self:
+        """Apply a pure function to batches of rows. It is never given an empty batch."""
+        return self.then(partial(_mapped, step, schema), schema)
+
+    def map_documents(self, step: Step, schema: pa.Schema) -> Self:
+        """`map`, with batches that end where a document does."""
+        return self.then(whole_documents, self.schema).map(step, schema)
+
     def sample(self, sentences: int) -> pa.Table:
         """The sentences whose words hash lowest: the same on every run and every partitioning."""
         step = partial(_lowest_hashes, sentences)
@@ -104,7 +114,7 @@ def summed(table: pa.Table, *keys: str) -> pa.Table:
     return conformed(sums.rename_columns([*keys, *values]), table.schema)
 
 
-def mapped(step: Step, schema: pa.Schema, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
+def _mapped(step: Step, schema: pa.Schema, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
     """The results of a step, with their columns bound by name."""
     for batch in batches:
         if batch.num_rows:
@@ -129,8 +139,8 @@ class LocalDataset(Dataset):
     def parallelism(self) -> int:
         return 1
 
-    def map(self, step: Step, schema: pa.Schema) -> Self:
-        return type(self)(lambda: mapped(step, schema, self.batches()), schema)
+    def then(self, stage: Stage, schema: pa.Schema) -> Self:
+        return type(self)(lambda: stage(self.batches()), schema)
 
     def select(self, *columns: str) -> Self:
         return self.map(lambda batch: batch, pa.schema(map(self.schema.field, columns)))

@@ -12,7 +12,7 @@ from dat_spark._util.arrays import Bools, Ints, contiguous, hash_runs, hash_stri
 from dat_spark.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Encoded:
     """A batch of sentences: sentence i is `words[ids[offsets[i]:offsets[i + 1]]]`."""
 

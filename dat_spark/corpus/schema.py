@@ -19,11 +19,15 @@ TREES = [pa.field("heads", NUMBERS), pa.field("relations", WORDS)]
 _MULTIWORD = pa.struct({"first_token": pa.int32(), "last_token": pa.int32(), "text": pa.string()})
 MULTIWORDS = [pa.field("multiword_tokens", pa.list_(_MULTIWORD))]
 # `text[starts[i]:ends[i]]` is token i, and `text` begins at character `text_start` of its document.
+# `space_before` is the white space since the last sentence. Only a document's last sentence has
+# `space_after`. With these two, a document's rows spell out its untouched text.
 OFFSETS = [
     pa.field("text", pa.string()),
     pa.field("text_start", pa.int64()),
     pa.field("starts", NUMBERS),
     pa.field("ends", NUMBERS),
+    pa.field("space_before", pa.string()),
+    pa.field("space_after", pa.string()),
 ]
 CRAWL = [pa.field(name, pa.string()) for name in ("url", "date", "language")]
 # A JSON object of a record's fields that have no column of their own.

@@ -1,19 +1,24 @@
-"""What the adapters share: they travel as a name, and load their model once in each process."""
+"""What every adapter declares. It travels as a name, and loads its model once in each process."""
 
+import hashlib
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from dat_spark.errors import DatSparkError, ModelError, SetupError
-from dat_spark.frozen.protocol import Answer, Parsed, TextAnswer
+from dat_spark.frozen.protocol import TEMPERATURE, Answer, Output, Parsed, TextAnswer
 
 
 @dataclass(frozen=True)
 class Adapter(ABC):
-    """A tagger. `layer` chooses among the kinds of label that the model gives."""
+    """A frozen model. `layer` chooses among the kinds of label that it gives.
+
+    No other code asks which subclass it has.
+    """
 
     name: str
     layer: str | None = None
@@ -21,14 +26,32 @@ class Adapter(ABC):
     revision: str | None = None
     # What can't be found again by name, and so travels with the job.
     payload: Any = field(default=None, compare=False, repr=False)
+    temperature: float = field(default=TEMPERATURE, compare=False, repr=False, kw_only=True)
 
+    # What a SPEC starts with.
+    prefix: ClassVar[str]
     layers: ClassVar[tuple[str, ...]] = ()
-    # Whether such models usually know far more text than a source holds.
-    is_pretrained: ClassVar[bool] = False
+    # Whether such models know far more text than a source holds. None if they may or may not.
+    is_pretrained: ClassVar[bool | None] = None
+    # Whether `labels` are in the order by which its training data numbered them.
+    numbers_its_labels: ClassVar[bool] = False
 
     @classmethod
     def open(cls, name: str, layer: str | None) -> Self:
         return cls(absolute(name), layer).loaded()
+
+    @classmethod
+    def open_copy(cls, copy: Path, details: Mapping[str, Any], layer: str | None) -> Self:
+        """The model that `save_copy` wrote."""
+        return cls.open(str(copy), layer)
+
+    @abstractmethod
+    def save_copy(self, copy: Path) -> dict[str, Any]:
+        """Write the model to this path, and return the JSON details that `open_copy` needs."""
+
+    @abstractmethod
+    def load(self) -> Any:
+        """The library's own model."""
 
     def loaded(self) -> Self:
         _loaded(self)
@@ -38,9 +61,38 @@ class Adapter(ABC):
     def model(self) -> Any:
         return _loaded(self)
 
+    @property
     @abstractmethod
-    def load(self) -> Any:
-        """The library's own model."""
+    def identity(self) -> str | None:
+        """The same for the same weights, wherever they lie and whatever runs them."""
+
+    @property
+    @abstractmethod
+    def output(self) -> Output: ...
+
+    @property
+    def labels(self) -> Sequence[str] | None:
+        """All that it can give. None if it does not say."""
+        return None
+
+    @property
+    def requirements(self) -> list[str]:
+        """The distributions that a saved copy needs in order to run."""
+        return []
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether it finds entities with a tokeniser of its own."""
+        return False
+
+    @property
+    def has_rules(self) -> bool:
+        """Whether its answers may have `certain` spans."""
+        return False
+
+    @property
+    def parses(self) -> bool:
+        return False
 
     @abstractmethod
     def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
@@ -50,22 +102,31 @@ class Adapter(ABC):
         """Override it to give probabilities."""
         return [Answer(labels) for labels in self(sentences)]
 
-    @property
-    def reads_text(self) -> bool:
-        """Whether the model finds entities with a tokeniser of its own."""
-        return False
-
     def text_answers(self, texts: list[str]) -> list[TextAnswer]:
         """Called only if `reads_text`."""
         raise NotImplementedError
 
-    @property
-    def parses(self) -> bool:
-        return False
-
     def parse(self, sentences: list[list[str]]) -> list[list[Parsed]]:
         """Called only if `parses`."""
         raise NotImplementedError
+
+    def checked_on(self, sample: Callable[[], list[list[str]]]) -> "Adapter":
+        """The adapter to run, once it has been tried on some sentences of the job's text."""
+        return self
+
+    def with_label_names(self, names: list[str]) -> "Adapter":
+        """With these names, in order, for labels that are numbers."""
+        from dat_spark.frozen.function import Function, NamedLabels
+
+        return Function.of(NamedLabels(self, names, self.identity))
+
+    def at_temperature(self, temperature: float) -> Self:
+        return self if temperature == self.temperature else replace(self, temperature=temperature)
+
+
+def digest(*parts: bytes) -> str:
+    """An `identity`."""
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
 
 
 def absolute(name: str) -> str:
@@ -82,18 +143,18 @@ def library(module: str, extra: str) -> Any:
         raise SetupError(f"this tagger needs {error.name or module}: {command}") from error
 
 
-def not_loaded(name: str, error: Exception) -> DatSparkError:
+def not_loaded(name: str, error: BaseException) -> DatSparkError:
     if isinstance(error, DatSparkError):
         return error
     cause = " ".join([f"{type(error).__name__}:", *str(error).strip().splitlines()[:1]])
     return ModelError(f"the tagger {name} could not be loaded ({cause})")
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _loaded(adapter: Adapter) -> Any:
     try:
         return adapter.load()
     except DatSparkError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise not_loaded(adapter.name, error) from error

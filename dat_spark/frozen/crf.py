@@ -11,6 +11,9 @@ import pycrfsuite
 import regex
 
 from dat_spark.errors import InputError
+from dat_spark.frozen.adapter import Adapter, digest
+from dat_spark.frozen.marginals import LabelSet
+from dat_spark.frozen.protocol import Output
 from dat_spark.io.atomic import PathLike
 from dat_spark.io.stored import Format
 
@@ -63,6 +66,44 @@ class Crf:
         tagger = pycrfsuite.Tagger()
         tagger.open_inmemory(self._weights)
         return tagger
+
+
+class CrfAdapter(Adapter):
+    """Its payload is the `Crf`."""
+
+    prefix = "crf"
+    is_pretrained = False
+
+    @classmethod
+    def open(cls, name: str, layer: str | None) -> Self:
+        return cls.of(Crf.load(name), name)
+
+    @classmethod
+    def of(cls, crf: Crf, name: str = "the built-in CRF") -> Self:
+        return cls(name, None, digest(crf._weights), crf)
+
+    def save_copy(self, copy: Path) -> dict[str, Any]:
+        self.model.save(copy)
+        return {}
+
+    def load(self) -> Any:
+        return self.payload
+
+    @property
+    def identity(self) -> str | None:
+        return self.revision
+
+    @property
+    def labels(self) -> Sequence[str]:
+        return list(self.model._tagger.labels())
+
+    @property
+    def output(self) -> Output:
+        return "spans" if LabelSet(self.labels).marks_spans else "tags"
+
+    def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
+        labels: list[list[str]] = self.model(sentences)
+        return labels
 
 
 @lru_cache(maxsize=100_000)

@@ -1,25 +1,67 @@
-"""A Python function, as `module:function` or `file.py:function`."""
+"""A Python function: as `module:function`, as `file.py:function`, or the object itself."""
 
 import hashlib
+import inspect
+import re
+import shutil
 import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 from importlib import import_module
+from importlib.metadata import packages_distributions
 from importlib.util import module_from_spec, spec_from_file_location
+from itertools import chain
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import CodeType, ModuleType
+from typing import Any, Self
+from uuid import uuid4
 
-from dat_spark.errors import ModelError
-from dat_spark.frozen.adapter import Adapter
-from dat_spark.frozen.calling import answering
-from dat_spark.frozen.protocol import Answer
+from dat_spark.corpus.text.labels import count_labels, has_positions, marks_spans
+from dat_spark.errors import ConfigError, ModelError
+from dat_spark.frozen.adapter import Adapter, digest
+from dat_spark.frozen.function_answers import checked_labels, checked_probabilities
+from dat_spark.frozen.marginals import LabelSet
+from dat_spark.frozen.protocol import Answer, Output, ProbabilisticTagger, TaggingFunction
+
+_NUMBERED = re.compile(r"(?:LABEL[-_])?(\d+)", re.IGNORECASE)
+# An entity recogniser of any language and field leaves most of these tokens outside.
+_PLAIN_SENTENCE = "it was raining , so we stayed at home and waited ."
 
 
 @dataclass(frozen=True)
 class Function(Adapter):
+    """It may have `label_names`, `probabilities` and an `identity` of its own."""
+
     # The working folder of the command, which neither a script nor a worker searches by itself.
     folder: Path = field(default_factory=Path.cwd)
+    _labels_given: set[str] = field(default_factory=set, compare=False, repr=False)
+
+    prefix = "python"
+
+    @classmethod
+    def of(cls, function: TaggingFunction) -> Self:
+        name = getattr(function, "__name__", type(function).__name__)
+        return cls(name, None, uuid4().hex, function)
+
+    @classmethod
+    def open_copy(cls, copy: Path, details: Mapping[str, Any], layer: str | None) -> Self:
+        return cls.open(details["function"].format(copy=copy), layer)
+
+    def save_copy(self, copy: Path) -> dict[str, Any]:
+        """A file is copied, without what it imports. An installed package is only required."""
+        where, _, function = self.name.rpartition(":")
+        if where.endswith(".py"):
+            shutil.copyfile(self.folder / Path(where).expanduser(), copy.with_suffix(".py"))
+            return {"function": f"{{copy}}.py:{function}"}
+        if not self.requirements:
+            raise ConfigError(
+                f"{where} is not an installed package, so a server could not import it; name its "
+                f"file, as in FILE.py:{function}"
+            )
+        return {"function": self.name}
 
     def load(self) -> Any:
         where, _, name = self.name.rpartition(":")
@@ -35,12 +77,92 @@ class Function(Adapter):
             )
         return function
 
+    @property
+    def model(self) -> Any:
+        return super().model if self.payload is None else self.payload
+
+    @property
+    def identity(self) -> str:
+        """By default its name, and the names and strings in its code, which outlast an upgrade."""
+        if stated := getattr(self.model, "identity", None):
+            return str(stated)
+        function = inspect.unwrap(getattr(self.model, "func", self.model))
+        function = function if inspect.isroutine(function) else type(function).__call__
+        code, name = getattr(function, "__code__", None), function.__qualname__
+        terms = set(_terms_in(code) if code else ()) - {function.__doc__}
+        return digest(name.encode(), ascii(sorted(terms)).encode())
+
+    @property
+    def labels(self) -> Sequence[str] | None:
+        return getattr(self.model, "label_names", None)
+
+    @property
+    def output(self) -> Output:
+        """`Maria Lopez` tagged `PER PER` could be either, so a fixed sentence settles it."""
+        if self.labels is not None:
+            return "spans" if LabelSet(self.labels).marks_spans else "tags"
+        if self._labels_given and has_positions(self._labels_given):
+            return "spans"
+        counts = self._plain_sentence_labels or Counter(self._labels_given)
+        return "spans" if marks_spans(counts) else "tags"
+
+    @property
+    def requirements(self) -> list[str]:
+        where = self.name.rpartition(":")[0]
+        is_file = where.endswith(".py")
+        return [] if is_file else packages_distributions().get(where.partition(".")[0], [])
+
     def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
-        labels: list[list[str]] = self.model(sentences)
+        labels = checked_labels(self.model, sentences)
+        self._labels_given.update(chain.from_iterable(labels))
         return labels
 
     def answers(self, sentences: list[list[str]]) -> list[Answer]:
-        return answering(self.model)(sentences)
+        if isinstance(self.model, ProbabilisticTagger):
+            return checked_probabilities(self.model, sentences)
+        return super().answers(sentences)
+
+    def with_label_names(self, names: list[str]) -> Adapter:
+        # Unchecked, since until they are named its labels may be integers.
+        return Function.of(NamedLabels(self._unchecked, names, self.identity))
+
+    def _unchecked(self, sentences: list[list[str]]) -> Any:
+        return self.model(sentences)
+
+    @cached_property
+    def _plain_sentence_labels(self) -> Counter[str]:
+        # A function that looks its answers up may know no other sentence than the job's.
+        with suppress(Exception, SystemExit):
+            return count_labels(checked_labels(self.model, [_PLAIN_SENTENCE.split()]))
+        return Counter()
+
+
+@dataclass(frozen=True)
+class NamedLabels:
+    """A tagger with names for its numbered labels, given after its SPEC as in `#O,B-PER,I-PER`."""
+
+    tagger: TaggingFunction
+    label_names: list[str]
+    identity: str | None
+
+    def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
+        return [list(map(self._name, labels)) for labels in self.tagger(sentences)]
+
+    def _name(self, label: Any) -> Any:
+        if not (found := _NUMBERED.fullmatch(str(label))):
+            return label
+        if int(found[1]) >= (count := len(self.label_names)):
+            raise ConfigError(f"the tagger gave {label}, and {count} names are given")
+        return self.label_names[int(found[1])]
+
+
+def _terms_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _terms_in(constant)
+        elif isinstance(constant, str):
+            yield constant
 
 
 def _module_in(file: Path) -> ModuleType:

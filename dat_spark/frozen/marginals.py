@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dat_spark._util.arrays import Floats, Ints, offsets_of
-from dat_spark.corpus.text.labels import Span, has_positions, parse_label
-from dat_spark.frozen.protocol import MIN_PROBABILITY, Answer, SpanScores
+from dat_spark.corpus.text.labels import Span, SpanScores, has_positions, parse_label
+from dat_spark.frozen.protocol import MIN_PROBABILITY, Answer
 
 # Not 0: a model trained on IOB1 opens most of its spans with I.
 _FORBIDDEN_WEIGHT = 0.05

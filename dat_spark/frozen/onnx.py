@@ -1,15 +1,16 @@
 """A Hugging Face token classifier, exported once and run by ONNX Runtime, with no PyTorch."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.text.labels import Span, entity_spans
 from dat_spark.errors import ModelError
-from dat_spark.frozen.adapter import library
+from dat_spark.frozen.adapter import Adapter, library
 from dat_spark.frozen.hugging_face import pinned
 from dat_spark.frozen.marginals import LabelSet
 from dat_spark.frozen.onnx_export import Export, exported
@@ -25,6 +26,7 @@ _MOST_DIFFERING_SHARE, _DIFFERING_BY_CHANCE = 0.05, 6
 class Onnx(Transformer):
     """Its payload is the `Export`."""
 
+    prefix = "onnx"
     is_int8: ClassVar[bool] = False
 
     @classmethod
@@ -33,7 +35,20 @@ class Onnx(Transformer):
         name, revision = pinned(name)
         return cls(name, layer, revision, exported(name, revision, cls.is_int8)).loaded()
 
-    def load(self) -> Classifier:
+    @classmethod
+    def open_copy(cls, copy: Path, details: Mapping[str, Any], layer: str | None) -> Self:
+        return cls(str(copy), layer, details["revision"], Export.of(copy, details)).loaded()
+
+    def save_copy(self, copy: Path) -> dict[str, Any]:
+        export: Export = self.payload
+        export.graph.tofile(copy)
+        return export.details | {"revision": self.revision}
+
+    @property
+    def requirements(self) -> list[str]:
+        return ["onnxruntime", "tokenizers"]
+
+    def classifier(self) -> Classifier:
         export: Export = self.payload
         runtime = library("onnxruntime", "onnx")
         options = runtime.SessionOptions()
@@ -44,23 +59,26 @@ class Onnx(Transformer):
         wanted = _PROVIDERS[self.is_int8 :]
         providers = [name for name in wanted if name in runtime.get_available_providers()]
         session = runtime.InferenceSession(export.graph.tobytes(), options, providers)
-        labels = LabelSet(export.label_names)
-        return Classifier(export.subwords, labels, partial(_logits, session), _BATCH_SUBWORDS)
+        labels, network = LabelSet(export.label_names), partial(_logits, session)
+        return Classifier(export.subwords, labels, network, export.identity, _BATCH_SUBWORDS)
 
 
 class OnnxInt8(Onnx):
+    prefix = "onnx-int8"
     is_int8 = True
 
-    def check(self, sample: list[list[str]]) -> None:
+    def checked_on(self, sample: Callable[[], list[list[str]]]) -> Adapter:
         """Refuse to run if the answers on the user's own text differ too much from float's."""
         original = Onnx(self.name, None, self.revision, exported(self.name, str(self.revision)))
-        theirs, ours = (set(self._found(tagger(sample))) for tagger in (original, self))
+        original, sentences = replace(original, label_names=self.label_names), sample()
+        theirs, ours = (set(self._found(tagger(sentences))) for tagger in (original, self))
         differing, total = len(theirs ^ ours), len(theirs) + len(ours)
         if differing > _MOST_DIFFERING_SHARE * total + _DIFFERING_BY_CHANCE:
             raise ModelError(
                 f"in int8, {differing / total:.0%} of the answers of {self.name} change on "
-                f"{len(sample)} sentences of this text; use onnx:{self.name}"
+                f"{len(sentences)} sentences of this text; use onnx:{self.name}"
             )
+        return self
 
     def _found(self, sentences: list[list[str]]) -> Iterator[tuple[int, Span]]:
         for number, labels in enumerate(sentences):

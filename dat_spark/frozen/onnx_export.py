@@ -4,10 +4,11 @@ import hashlib
 import io
 import json
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pooch
@@ -16,12 +17,12 @@ from numpy.typing import NDArray
 from dat_spark._util.progress import report
 from dat_spark.errors import DatSparkError, ModelError
 from dat_spark.frozen.adapter import library, not_loaded
-from dat_spark.frozen.hugging_face import downloaded, label_names
+from dat_spark.frozen.hugging_face import downloaded, identity_of, label_names
 from dat_spark.frozen.quantisation import quantised
 from dat_spark.frozen.subwords import Frame, Subwords
 
 # Part of each cached file's name. Raise it when an export would differ.
-_VERSION = 1
+_VERSION = 2
 _OPSET = 17
 _INPUTS = ["input_ids", "attention_mask"]
 # Between the logits of PyTorch and of the export.
@@ -34,6 +35,18 @@ class Export:
     graph: NDArray[np.uint8]
     subwords: Subwords
     label_names: list[str]
+    identity: str | None
+
+    @classmethod
+    def of(cls, graph: Path, details: Mapping[str, Any]) -> Self:
+        subwords = Subwords(Frame(*details["frame"]), details["tokeniser"], details.get("space"))
+        return cls(
+            np.fromfile(graph, np.uint8), subwords, details["labels"], details.get("identity")
+        )
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return _details(self.subwords, self.label_names, self.identity)
 
 
 def exported(name: str, revision: str, is_int8: bool = False) -> Export:
@@ -51,9 +64,12 @@ def exported(name: str, revision: str, is_int8: bool = False) -> Export:
         raise
     except Exception as error:
         raise not_loaded(f"onnx:{name}", error) from error
-    own = json.loads(details.read_bytes())
-    subwords = Subwords(Frame(*own["frame"]), own["tokeniser"])
-    return Export(np.fromfile(int8 if is_int8 else graph, np.uint8), subwords, own["labels"])
+    return Export.of(int8 if is_int8 else graph, json.loads(details.read_bytes()))
+
+
+def _details(subwords: Subwords, labels: list[str], identity: str | None) -> dict[str, Any]:
+    details = {"frame": subwords.frame, "tokeniser": subwords.definition, "space": subwords.space}
+    return details | {"labels": labels, "identity": identity}
 
 
 def _export(name: str, revision: str) -> tuple[bytes, bytes]:
@@ -77,7 +93,7 @@ def _export(name: str, revision: str) -> tuple[bytes, bytes]:
         return ids, (torch.arange(width) < width - torch.arange(rows)[:, None]).long()
 
     module, graph = Logits().eval(), io.BytesIO()
-    axes = {own: {0: "sentences", 1: "subwords"} for own in [*_INPUTS, "logits"]}
+    axes = {array: {0: "sentences", 1: "subwords"} for array in [*_INPUTS, "logits"]}
     options = {"input_names": _INPUTS, "output_names": ["logits"], "dynamic_axes": axes}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
@@ -87,11 +103,10 @@ def _export(name: str, revision: str) -> tuple[bytes, bytes]:
         ids, mask = example(3, 13)
         session = library("onnxruntime", "onnx").InferenceSession(graph.getvalue())
         given = dict(zip(_INPUTS, (ids.numpy(), mask.numpy()), strict=True))
-        logits = session.run(None, {own.name: given[own.name] for own in session.get_inputs()})[0]
+        logits = session.run(None, {i.name: given[i.name] for i in session.get_inputs()})[0]
         if np.abs(logits - module(ids, mask).numpy())[mask.numpy() > 0].max() > _TOLERANCE:
             raise ModelError(f"{name} gives other answers once exported to ONNX; use hf:{name}")
-    labels = label_names(network.config)
-    details = {"frame": subwords.frame, "tokeniser": subwords.definition, "labels": labels}
+    details = _details(subwords, label_names(network.config), identity_of(network))
     return graph.getvalue(), json.dumps(details).encode()
 
 

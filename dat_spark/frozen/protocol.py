@@ -1,19 +1,29 @@
 """What a frozen model is to the rest of the package."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
-from dat_spark.corpus.text.labels import Span
+from dat_spark._util.arrays import Ints
+from dat_spark.corpus.text.labels import Span, SpanScores
 
 # The least that a frozen model is: sentences in, a label for each token out.
-Tagger = Callable[[list[list[str]]], Sequence[Sequence[str]]]
-# Spans may overlap. A plain tag, such as a part of speech, is a span of one token.
-SpanScores = dict[Span, float]
+TaggingFunction = Callable[[list[list[str]]], Sequence[Sequence[str]]]
+# Entities, or a plain tag for each token, such as its part of speech.
+Output = Literal["spans", "tags"]
 
+SUPPORTED = (
+    "dat_spark adapts models that label tokens or spans, such as entity recognisers, "
+    "part-of-speech taggers and parsers, and none that classifies a whole text"
+)
 # Less probable spans are left out of an answer.
 MIN_PROBABILITY = 0.01
-# A network's logits are divided by this. On new text it is far surer than it is right.
+# A network's logits are divided by this, since on new text it is far surer than it is right.
+# Each model stores the value that it was learned with.
 TEMPERATURE = 2.0
+
+
+class WrongAnswerError(Exception):
+    """Says what a tagger returned in place of an answer."""
 
 
 @runtime_checkable
@@ -32,13 +42,15 @@ class Answer(NamedTuple):
 
     labels: list[str]
     probabilities: SpanScores | None = None
+    # The entities that a rule of the user's own pipeline gave.
+    certain: frozenset[Span] = frozenset()
 
 
 class TextAnswer(NamedTuple):
     """An answer for the model's own tokens, which are `text[starts[i]:ends[i]]`."""
 
-    starts: list[int]
-    ends: list[int]
+    starts: Sequence[int] | Ints
+    ends: Sequence[int] | Ints
     answer: Answer
 
 

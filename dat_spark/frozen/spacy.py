@@ -1,29 +1,40 @@
 """A spaCy pipeline. Only the components that the asked labels need are run."""
 
-from collections.abc import Iterable
+import json
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import accumulate, product
+from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
+from packaging.requirements import Requirement
+
+from dat_spark.corpus.text.labels import OUTSIDE, Span, bio_labels, disjoint, entity_spans
 from dat_spark.errors import ModelError
-from dat_spark.frozen.adapter import Adapter, library
-from dat_spark.frozen.protocol import Answer, Parsed, TextAnswer
+from dat_spark.frozen.adapter import Adapter, digest, library
+from dat_spark.frozen.protocol import SUPPORTED, Answer, Output, Parsed, TextAnswer
 from dat_spark.frozen.spacy_marginals import has_marginals, recognised
 
 # What a component must assign to give each layer. The first that a pipeline has is its default.
-_ASSIGNED = {"entities": "doc.ents", "tag": "token.tag", "pos": "token.pos"}
-# The entities, without the parser's trees.
+_ASSIGNED = {"entities": "doc.ents", "tag": "token.tag", "pos": "token.pos", "dep": "token.dep"}
+# The entities, without the parser.
 _ENTITIES_ONLY = "ner"
+_SENTENCE_FACTORIES = {"parser", "senter", "sentencizer"}
 # These change only what they declare. Any other component may matter to any layer.
-_STOCK_FACTORIES = {
-    *("tok2vec", "transformer", "curated_transformer", "tagger", "morphologizer", "parser"),
-    *("senter", "sentencizer", "attribute_ruler", "lemmatizer", "trainable_lemmatizer", "ner"),
+_STOCK_FACTORIES = _SENTENCE_FACTORIES | {
+    *("tok2vec", "transformer", "curated_transformer", "tagger", "morphologizer"),
+    *("attribute_ruler", "lemmatizer", "trainable_lemmatizer", "ner"),
     *("textcat", "textcat_multilabel"),
 }
-_BATCH = 256
+_BATCH_DOCUMENTS, _BATCH_TOKENS = 256, 5_000
 
 
 class Spacy(Adapter):
-    layers = (*_ASSIGNED, _ENTITIES_ONLY)
+    prefix = "spacy"
+    layers = ("entities", "tag", "pos", _ENTITIES_ONLY)
     is_pretrained = True
 
     @classmethod
@@ -31,94 +42,195 @@ class Spacy(Adapter):
         name = f"{pipeline.lang}_{pipeline.meta['name']}"
         return cls(name, None, uuid4().hex, pipeline).loaded()
 
+    def save_copy(self, copy: Path) -> dict[str, Any]:
+        self.model.to_disk(copy)
+        return {}
+
     def load(self) -> Any:
         pipeline = self.payload or library("spacy", "spacy").load(self.name)
-        if self.layer is None and not _assigned(pipeline) & {*_ASSIGNED.values(), "token.dep"}:
-            raise ModelError(f"the spaCy pipeline {self.name} has no component that gives labels")
+        if self.layer is None and not any(_giving(pipeline, layer) for layer in _ASSIGNED):
+            raise ModelError(
+                f"the spaCy pipeline {self.name} has no component that gives labels; {SUPPORTED}"
+            )
         return pipeline
 
-    def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
-        documents = self._through(self._needed(), self._documents(sentences))
-        return [answer.labels for answer in self._labelled(documents)]
+    @cached_property
+    def identity(self) -> str:
+        """Of its trained weights, so that a new rule makes no other tagger, or else of rules."""
+        components = _giving(self.model, self._layer)
+        networks = [c.model for c in components if hasattr(getattr(c, "model", None), "walk")]
+        weights = [
+            node.ops.to_numpy(node.get_param(name)).tobytes()
+            for network in networks
+            for node in network.walk()
+            for name in node.param_names
+            if node.has_param(name)
+        ]
+        rules = [getattr(component, "patterns", None) for component in components]
+        return digest(self._layer.encode(), *(weights or [json.dumps(rules, default=str).encode()]))
 
-    def answers(self, sentences: list[list[str]]) -> list[Answer]:
-        return self._answers(self._documents(sentences))
+    @property
+    def output(self) -> Output:
+        return "spans" if self._layer == "entities" else "tags"
+
+    @property
+    def labels(self) -> Sequence[str] | None:
+        stated = [getattr(each, "labels", None) for each in _giving(self.model, "entities")]
+        if self._layer != "entities" or not stated or None in stated:
+            return None
+        types = sorted({kind for labels in stated for kind in labels or ()})
+        return [OUTSIDE, *(f"{position}-{kind}" for kind in types for position in "BI")]
+
+    @property
+    def requirements(self) -> list[str]:
+        return ["spacy", *(Requirement(r).name for r in self.model.meta.get("requirements", []))]
 
     @property
     def reads_text(self) -> bool:
         return self._layer == "entities"
 
-    def text_answers(self, texts: list[str]) -> list[TextAnswer]:
-        documents = list(map(self.model.make_doc, texts))
-        answers = self._answers(documents)
-        # Only now, since a component may merge tokens.
-        spans = [document.to_array(["IDX", "LENGTH"]).reshape(-1, 2) for document in documents]
-        return [
-            TextAnswer(own[:, 0].tolist(), own.sum(axis=1).tolist(), answer)
-            for own, answer in zip(spans, answers, strict=True)
-        ]
+    @property
+    def has_rules(self) -> bool:
+        return bool(self._rulers)
 
     @property
     def parses(self) -> bool:
-        return self.layer != _ENTITIES_ONLY and "token.dep" in _assigned(self.model)
+        return self.layer != _ENTITIES_ONLY and bool(_giving(self.model, "dep"))
+
+    def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
+        documents = self._through(self._needed, self._documents(sentences))
+        return [answer.labels for answer in map(self._labelled, documents, sentences)]
+
+    def answers(self, sentences: list[list[str]]) -> list[Answer]:
+        documents = self._documents(sentences)
+        if self._recogniser is not None:
+            return self._recognised(documents)
+        return list(map(self._labelled, self._through(self._needed, documents), sentences))
+
+    def text_answers(self, texts: list[str]) -> list[TextAnswer]:
+        documents = list(map(self.model.make_doc, texts))
+        if self._recogniser is None:
+            documents = self._through(self._needed, documents)
+            answers = list(map(self._labelled, documents))
+        else:
+            answers = self._within_sentences(documents, self._recognised(documents))
+        return [
+            TextAnswer(*_token_edges(document), answer)
+            for document, answer in zip(documents, answers, strict=True)
+        ]
 
     def parse(self, sentences: list[list[str]]) -> list[list[Parsed]]:
         """Entities are left to `answers`, so each label is O where they are the layer."""
-        names = self.model.pipe_names
+        # The others may merge tokens, and a tree needs one for each word.
+        names = [
+            name for name, factory in self._factories.items() if not factory.startswith("merge_")
+        ]
         if self._is_stock:
-            names = [name for name in names if self._factory(name) != "ner"]
-        documents = self._through(names, self._documents(sentences))
+            names = [name for name in names if self._factories[name] != "ner"]
         return [
             [
                 Parsed(label, 0 if token.head.i == token.i else token.head.i + 1, token.dep_)
-                for label, token in zip(answer.labels, document, strict=True)
+                for label, token in zip(self._labelled(document).labels, document, strict=True)
             ]
-            for answer, document in zip(self._labelled(documents), documents, strict=True)
+            for document in self._through(names, self._documents(sentences))
         ]
 
-    def _answers(self, documents: list[Any]) -> list[Answer]:
-        needed = self._needed()
-        recognisers = [self.model.get_pipe(name) for name in needed if self._factory(name) == "ner"]
-        is_alone = self.reads_text and self._is_stock and len(recognisers) == 1
-        if not (is_alone and has_marginals(recognisers[0])):
-            return self._labelled(self._through(needed, documents))
-        documents = self._through(needed[:-1], documents)
-        batches = (documents[start : start + _BATCH] for start in range(0, len(documents), _BATCH))
-        return [answer for batch in batches for answer in recognised(recognisers[0], batch)]
-
-    def _labelled(self, documents: list[Any]) -> list[Answer]:
-        if (layer := self._layer) != "entities":
-            return [Answer([getattr(t, f"{layer}_") or "_" for t in own]) for own in documents]
+    def _recognised(self, documents: list[Any]) -> list[Answer]:
+        batches = _batches(self._through(self._needed[:-1], documents))
         return [
-            Answer([f"{t.ent_iob_}-{t.ent_type_}" if t.ent_type_ else "O" for t in own])
-            for own in documents
+            a for batch in batches for a in recognised(self._recogniser, batch, self.temperature)
         ]
 
-    @property
+    def _within_sentences(self, documents: list[Any], answers: list[Answer]) -> list[Answer]:
+        """The recogniser ends an entity where the parser ends a sentence.
+
+        Parsing costs as much as recognising, so only documents with a longer entity are parsed.
+        """
+        earlier = self.model.pipe_names[: self.model.pipe_names.index(self._needed[-1])]
+        splitters = [name for name in earlier if self._factories[name] in _SENTENCE_FACTORIES]
+        if self.layer == _ENTITIES_ONLY or not splitters:
+            return answers
+        inner = {
+            number: places
+            for number, answer in enumerate(answers)
+            if (places := [p for a, b, _ in entity_spans(answer.labels) for p in range(a + 1, b)])
+        }
+        self._through(self._with_encoders(splitters), [documents[number] for number in inner])
+        cut = [
+            n for n, places in inner.items() if any(documents[n][p].is_sent_start for p in places)
+        ]
+        again = dict(zip(cut, self._recognised([documents[n] for n in cut]), strict=True))
+        return [again.get(number, answer) for number, answer in enumerate(answers)]
+
+    def _labelled(self, document: Any, words: list[str] | None = None) -> Answer:
+        """On `words` if they are given, since a component may have merged or split them."""
+        starts, ends = _token_edges(document)
+        if words is not None:
+            starts = list(accumulate((len(word) + 1 for word in words[:-1]), initial=0))
+            ends = [start + len(word) for start, word in zip(starts, words, strict=True)]
+        if self._layer != "entities":
+            tags = [getattr(token, f"{self._layer}_") or "_" for token in document]
+            token_starts = _token_edges(document)[0]
+            return Answer([tags[bisect_right(token_starts, start) - 1] for start in starts])
+        spans = {
+            (e.start_char, e.end_char, e.label_): Span(
+                bisect_right(ends, e.start_char), bisect_left(starts, e.end_char), e.label_
+            )
+            for e in document.ents
+        }
+        hits = self._rule_hits(document) if spans else set()
+        certain = frozenset(span for key, span in spans.items() if key in hits)
+        return Answer(bio_labels(disjoint(list(spans.values())), len(starts)), None, certain)
+
+    def _rule_hits(self, document: Any) -> set[tuple[int, int, str]]:
+        versions, hits = [document], set[tuple[int, int, str]]()
+        if any(factory.startswith("merge_") for factory in self._factories.values()):
+            versions.append(self.model.make_doc(document.text))
+        for ruler, version in product(self._rulers, versions):
+            with suppress(ValueError):  # A rule may need tags, which unmerged tokens lack.
+                hits.update(_matches(ruler, version))
+        return hits
+
+    @cached_property
     def _layer(self) -> str:
         if self.layer is not None:
             return "entities" if self.layer == _ENTITIES_ONLY else self.layer
-        assigned = _assigned(self.model)
-        return next((name for name, what in _ASSIGNED.items() if what in assigned), "dep")
+        return next(layer for layer in _ASSIGNED if _giving(self.model, layer))
+
+    @cached_property
+    def _factories(self) -> dict[str, str]:
+        return {name: str(self.model.pipe_factories.get(name)) for name in self.model.pipe_names}
 
     @property
     def _is_stock(self) -> bool:
-        return set(map(self._factory, self.model.pipe_names)) <= _STOCK_FACTORIES
+        return set(self._factories.values()) <= _STOCK_FACTORIES
 
-    def _factory(self, name: str) -> str:
-        return str(self.model.pipe_factories.get(name))
+    @property
+    def _rulers(self) -> list[Any]:
+        components = _giving(self.model, "entities") if self.reads_text else []
+        return [c for c in components if hasattr(c, "patterns") and hasattr(c, "match")]
 
+    @property
+    def _recogniser(self) -> Any:
+        """The component whose probabilities are the pipeline's, if one alone finds the entities."""
+        components = _giving(self.model, "entities")
+        is_alone = self.reads_text and self._is_stock and len(components) == 1
+        return components[0] if is_alone and has_marginals(components[0]) else None
+
+    @cached_property
     def _needed(self) -> list[str]:
-        names: list[str] = self.model.pipe_names
+        factories = self._factories
         if not self._is_stock or self._layer == "dep":
-            return names
+            return list(factories)
         if self._layer != "entities":
-            return [name for name in names if self._factory(name) not in ("ner", "lemmatizer")]
-        recognisers = {name for name in names if self._factory(name) == "ner"}
+            return [name for name in factories if factories[name] not in ("ner", "lemmatizer")]
+        return self._with_encoders([name for name in factories if factories[name] == "ner"])
+
+    def _with_encoders(self, names: list[str]) -> list[str]:
         return [
             name
             for name, component in self.model.pipeline
-            if recognisers & {name, *getattr(component, "listening_components", ())}
+            if {name, *getattr(component, "listening_components", ())}.intersection(names)
         ]
 
     def _documents(self, sentences: list[list[str]]) -> list[Any]:
@@ -130,9 +242,47 @@ class Spacy(Adapter):
         ]
 
     def _through(self, names: Iterable[str], documents: list[Any]) -> list[Any]:
-        unwanted = set(self.model.pipe_names) - set(names)
-        return list(self.model.pipe(documents, disable=unwanted, batch_size=_BATCH))
+        unwanted = set(self._factories) - set(names)
+        return [
+            document
+            for batch in _batches(documents)
+            for document in self.model.pipe(batch, disable=unwanted, batch_size=len(batch))
+        ]
 
 
-def _assigned(pipeline: Any) -> set[str]:
-    return {what for name in pipeline.pipe_names for what in pipeline.get_pipe_meta(name).assigns}
+def _giving(pipeline: Any, layer: str) -> list[Any]:
+    """The components that give a layer. A span ruler does not declare that it sets entities."""
+    return [
+        component
+        for name, component in pipeline.pipeline
+        if _ASSIGNED[layer] in pipeline.get_pipe_meta(name).assigns
+        or (layer == "entities" and getattr(component, "annotate_ents", False))
+    ]
+
+
+def _matches(ruler: Any, document: Any) -> Iterator[tuple[int, int, str]]:
+    """An entity ruler gives a pattern's key and its tokens, and a span ruler gives spans."""
+    for match in ruler.match(document):
+        if isinstance(match, tuple):
+            key, start, end = match
+            label = ruler._ent_ids[key][0] if key in ruler._ent_ids else document.vocab.strings[key]
+            yield document[start:end].start_char, document[start:end].end_char, label
+        else:
+            yield match.start_char, match.end_char, match.label_
+
+
+def _token_edges(document: Any) -> tuple[list[int], list[int]]:
+    places = document.to_array(["IDX", "LENGTH"]).reshape(-1, 2)
+    return places[:, 0].tolist(), places.sum(axis=1).tolist()
+
+
+def _batches(documents: list[Any]) -> Iterator[list[Any]]:
+    batch, tokens = list[Any](), 0
+    for document in documents:
+        if batch and (len(batch) == _BATCH_DOCUMENTS or tokens + len(document) > _BATCH_TOKENS):
+            yield batch
+            batch, tokens = [], 0
+        batch.append(document)
+        tokens += len(document)
+    if batch:
+        yield batch

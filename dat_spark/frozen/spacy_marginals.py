@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of
-from dat_spark.corpus.text.labels import Span, bio_labels
-from dat_spark.frozen.protocol import MIN_PROBABILITY, TEMPERATURE, Answer, SpanScores
+from dat_spark.corpus.text.labels import Span, SpanScores, bio_labels
+from dat_spark.frozen.protocol import MIN_PROBABILITY, Answer
 
 # The next token, the open entity's first token, and the token before the next.
 _STATE_TOKENS = 3
@@ -41,10 +41,11 @@ def has_marginals(recogniser: Any) -> bool:
     )
 
 
-def recognised(recogniser: Any, documents: list[Any]) -> list[Answer]:
+def recognised(recogniser: Any, documents: list[Any], temperature: float) -> list[Answer]:
     """The labels are those that the recogniser would set."""
     offsets = offsets_of(np.array(list(map(len, documents)), np.int64))
-    paths = Paths._make(map(np.concatenate, zip(*_paths(recogniser, documents), strict=True)))
+    by_length = _paths(recogniser, documents, temperature)
+    paths = Paths._make(map(np.concatenate, zip(*by_length, strict=True)))
     order = np.argsort(paths.starts, kind="stable")
     owners = np.searchsorted(offsets, paths.starts[order], side="right") - 1
     names, firsts = _types_of(recogniser), offsets.tolist()
@@ -72,7 +73,7 @@ def _types_of(recogniser: Any) -> list[str]:
     return [name[2:] for name in recogniser.move_names if name.startswith("B-")]
 
 
-def _paths(recogniser: Any, documents: list[Any]) -> Iterator[Paths]:
+def _paths(recogniser: Any, documents: list[Any], temperature: float) -> Iterator[Paths]:
     """The likely entities of one token, then those of two, and so on."""
     steps, moves = recogniser.model.predict(documents), recogniser.moves
     numbers = {moves.get_class_name(number): number for number in range(moves.n_moves)}
@@ -85,11 +86,18 @@ def _paths(recogniser: Any, documents: list[Any]) -> Iterator[Paths]:
         hidden, _ = steps.state2vec(np.column_stack(tokens).astype(np.int32), False)
         scores: Floats = steps.vec2scores.predict(hidden)
         scores[:, unseen] = scores.min()
-        return scores / TEMPERATURE
+        return scores / temperature
 
-    is_space = np.concatenate([own.to_array("IS_SPACE") for own in documents]).astype(bool)
-    places, is_last = np.arange(len(is_space)), np.zeros(len(is_space), bool)
-    is_last[np.cumsum([len(own) for own in documents]) - 1] = True
+    flags = np.concatenate(
+        [document.to_array(["IS_SPACE", "SENT_START"]) for document in documents]
+    )
+    # No entity goes on past the end of a sentence.
+    places, is_space, is_last = (
+        np.arange(len(flags)),
+        flags[:, 0] == 1,
+        np.roll(flags[:, 1] == 1, -1),
+    )
+    is_last[np.cumsum(list(map(len, documents))) - 1] = True
     nothing = np.full(len(places), _NO_TOKEN)
     scores = scores_of(places, nothing, nothing)[:, [*unit, *begin, numbers["O"]]]
     scores[is_space, :-1] = scores[is_last, len(unit) : -1] = -np.inf

@@ -4,64 +4,62 @@ import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from dat_spark.errors import ConfigError, ModelError
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.frozen.crf import Crf
+from dat_spark.frozen.crf import Crf, CrfAdapter
 from dat_spark.frozen.function import Function
 from dat_spark.frozen.hugging_face import HuggingFace
-from dat_spark.frozen.named_labels import with_label_names
 from dat_spark.frozen.onnx import Onnx, OnnxInt8
-from dat_spark.frozen.protocol import Tagger
 from dat_spark.frozen.spacy import Spacy
 from dat_spark.frozen.udpipe import UDPipe
 from dat_spark.io.location import Location
 from dat_spark.io.stored import MANIFEST
 
-_ADAPTERS: dict[str, type[Adapter]] = {
-    "hf": HuggingFace,
-    "onnx": Onnx,
-    "onnx-int8": OnnxInt8,
-    "spacy": Spacy,
-    "udpipe": UDPipe,
-    "python": Function,
+ADAPTERS: dict[str, type[Adapter]] = {
+    adapter.prefix: adapter
+    for adapter in (HuggingFace, Onnx, OnnxInt8, Spacy, UDPipe, CrfAdapter, Function)
 }
 _KIND_OF_FOLDER = {MANIFEST: "crf", "config.cfg": "spacy", "config.json": "hf"}
 _SPACY_PACKAGE = re.compile(r"[a-z]{2,3}_\w+_(sm|md|lg|trf)")
 
 
-def load_tagger(spec: str) -> Tagger:
+def load_tagger(spec: str) -> Adapter:
     """The model that a SPEC names. It is loaded now, so that a mistake shows before the work."""
     if named := re.fullmatch(r"(.+)#([^#/,]+(?:,[^#/,]+)+)", spec):
-        return with_label_names(load_tagger(named[1]), [n.strip() for n in named[2].split(",")])
+        return load_tagger(named[1]).with_label_names([n.strip() for n in named[2].split(",")])
     name, _, layer = spec.rpartition("#") if re.search(r"#\w+$", spec) else (spec, "", "")
     kind, _, rest = name.partition(":")
-    if kind in (*_ADAPTERS, "crf") and rest:
+    if kind in ADAPTERS and rest:
         name = rest
     else:
         kind = _kind_of(name)
-    layers = _ADAPTERS[kind].layers if kind in _ADAPTERS else ()
+    layers = ADAPTERS[kind].layers
     if layer and layer not in layers:
         choices = f"; choose from {', '.join(layers)}" if layers else ""
         raise ConfigError(f"the tagger {name} has no layer {layer!r}{choices}")
-    return Crf.load(name) if kind == "crf" else _ADAPTERS[kind].open(name, layer or None)
+    return ADAPTERS[kind].open(name, layer or None)
 
 
-def as_tagger(tagger: Any) -> Tagger:
+def as_tagger(tagger: Any) -> Adapter:
     """From a SPEC, a function, a spaCy pipeline, or a transformers pipeline or model."""
     if isinstance(tagger, str | os.PathLike):
         return load_tagger(os.fspath(tagger))
+    if isinstance(tagger, Adapter):
+        return tagger
+    if isinstance(tagger, Crf):
+        return CrfAdapter.of(tagger)
     # By the names of its classes, so that neither library is imported for nothing.
-    own = tagger[0] if isinstance(tagger, tuple) and tagger else tagger
-    libraries = {kind.__module__.partition(".")[0] for kind in type(own).__mro__}
+    first = tagger[0] if isinstance(tagger, tuple) and tagger else tagger
+    libraries = {kind.__module__.partition(".")[0] for kind in type(first).__mro__}
     if "spacy" in libraries:
         return Spacy.of(tagger)
     if "transformers" in libraries:
         return HuggingFace.of(tagger)
     if not callable(tagger):
         raise ConfigError(f"the tagger is a {type(tagger).__name__}, not a function or a SPEC")
-    return cast(Tagger, tagger)
+    return Function.of(tagger)
 
 
 def _kind_of(name: str) -> str:

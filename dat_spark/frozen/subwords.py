@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
+import regex
+
+from dat_spark.corpus.text.scripts import UNSPACED
 from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import library
 
@@ -15,6 +18,8 @@ Words = list[list[int]]
 _USUAL_WINDOW, _RESERVED_POSITIONS = 512, 2
 # Only a word's first sub-word is labelled, and a hash or a blob can have thousands.
 _MOST_SUBWORDS = 64
+_GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
+_IN_A_WORD = regex.compile(r"[\pL\pN\pM]")
 
 
 class Frame(NamedTuple):
@@ -33,6 +38,8 @@ class Subwords:
 
     frame: Frame
     definition: str | None = None
+    # What goes before a word that is given by itself. With None, a space if that marks a word.
+    space: str | None = None
     encode: Callable[[str], list[int]] | None = None
 
     @classmethod
@@ -51,7 +58,10 @@ class Subwords:
         padding = unknown if tokeniser.pad_token_id is None else tokeniser.pad_token_id
         frame = Frame(prefix, suffix, padding, unknown, window - len(prefix) - len(suffix))
         if tokeniser.is_fast:
-            return cls(frame, tokeniser.backend_tokenizer.to_str())
+            # RoBERTa's and GPT-2's classes are meant to be given `add_prefix_space` for split
+            # words. A tokeniser with no class of its own, as ModernBERT's, takes them as they are.
+            space = "" if type(tokeniser).__name__ in _GENERIC_CLASSES else None
+            return cls(frame, tokeniser.backend_tokenizer.to_str(), space)
         return cls(frame, encode=lambda word: tokeniser.encode(word, add_special_tokens=False))
 
     def of_words(self, sentences: list[list[str]]) -> list[Words]:
@@ -59,13 +69,13 @@ class Subwords:
         distinct = list({word for words in sentences for word in words})
         if self.encode is None:
             texts = [self._space + word for word in distinct]
-            found = [own.ids for own in self._tokeniser.encode_batch(texts, False, False)]
+            found = [encoding.ids for encoding in self._tokeniser.encode_batch(texts, False, False)]
         else:
             found = list(map(self.encode, distinct))
         longest = min(_MOST_SUBWORDS, self.frame.window // 4)
         ids = {
-            word: own[:longest] or [self.frame.unknown]
-            for word, own in zip(distinct, found, strict=True)
+            word: pieces[:longest] or [self.frame.unknown]
+            for word, pieces in zip(distinct, found, strict=True)
         }
         return [[ids[word] for word in words] for words in sentences]
 
@@ -81,11 +91,10 @@ class Subwords:
             encoding.ids, encoding.word_ids, encoding.offsets, strict=True
         ):
             start = end - len(text[start:end].lstrip())
-            # SentencePiece parts words only at spaces, so "Berlin." would be one.
             goes_on = word == before and (
                 starts[-1] == ends[-1]
                 or start < ends[-1]
-                or text[start : start + 1].isalnum() == text[ends[-1] - 1].isalnum()
+                or (start < end and self._joins(text, ends[-1], start))
             )
             if not goes_on:
                 starts.append(start)
@@ -98,6 +107,14 @@ class Subwords:
             before = word
         return starts, ends, words
 
+    def _joins(self, text: str, end: int, start: int) -> bool:
+        """Whether two sub-words, which the tokeniser takes for parts of one word, really are."""
+        last, first = text[end - 1], text[start]
+        if UNSPACED.match(first) or UNSPACED.match(last):
+            return False
+        is_same_kind = bool(_IN_A_WORD.match(last)) == bool(_IN_A_WORD.match(first))
+        return self._finds_words or (end == start and is_same_kind)
+
     @cached_property
     def _tokeniser(self) -> Any:
         tokeniser = library("tokenizers", "transformers").Tokenizer.from_str(self.definition)
@@ -106,7 +123,15 @@ class Subwords:
         return tokeniser
 
     @cached_property
+    def _finds_words(self) -> bool:
+        """SentencePiece takes `Berlin.` for one word, and Llama's tokeniser a whole text."""
+        splitter = self._tokeniser.pre_tokenizer
+        return splitter is not None and len(splitter.pre_tokenize_str("a, b.")) >= 4
+
+    @cached_property
     def _space(self) -> str:
         """A byte-level tokeniser knows the start of a word by the space before it."""
+        if self.space is not None:
+            return self.space
         alone, together = (self._tokeniser.encode(t, None, False, False).ids for t in ("a", "a a"))
         return "" if together[-len(alone) :] == alone else " "

@@ -1,16 +1,18 @@
 """A transformer token classifier, on any runtime. A word has the label of its first sub-word."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from dat_spark._util.arrays import Floats, Ints, offsets_of
+from dat_spark.errors import ConfigError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.marginals import LabelSet
-from dat_spark.frozen.protocol import TEMPERATURE, Answer, TextAnswer
+from dat_spark.frozen.protocol import Answer, Output, TextAnswer
 from dat_spark.frozen.subwords import Subwords, Words
 
 # From padded ids and their attention mask to logits.
@@ -30,12 +32,14 @@ class Classifier:
     subwords: Subwords
     labels: LabelSet
     network: Network
+    # None for a copy that was logged without it.
+    identity: str | None
     # Sub-words in a batch: few enough to stay in a processor's cache, or enough to fill a GPU.
     batch_subwords: int = 1024
 
-    def answers(self, sentences: list[Words]) -> list[Answer]:
+    def answers(self, sentences: list[Words], temperature: float) -> list[Answer]:
         logits = self.logits(sentences)
-        weights = np.exp((logits - logits.max(axis=1, keepdims=True)) / TEMPERATURE)
+        weights = np.exp((logits - logits.max(axis=1, keepdims=True)) / temperature)
         probabilities = weights / weights.sum(axis=1, keepdims=True)
         return self.labels.answers(probabilities, list(map(len, sentences)))
 
@@ -72,17 +76,47 @@ class Classifier:
             done = int(last)
 
 
+@dataclass(frozen=True)
 class Transformer(Adapter):
-    """Its `load` gives a `Classifier`."""
+    # In place of those in its configuration.
+    label_names: tuple[str, ...] = field(default=(), kw_only=True)
 
-    is_pretrained = True
+    is_pretrained = numbers_its_labels = True
+
+    @abstractmethod
+    def classifier(self) -> Classifier: ...
+
+    def load(self) -> Classifier:
+        if not self.label_names:
+            return self.classifier()
+        unnamed: Classifier = replace(self, label_names=()).model
+        return replace(unnamed, labels=LabelSet(self.label_names))
+
+    def with_label_names(self, names: list[str]) -> Adapter:
+        if len(self.labels) != len(names):
+            count = len(self.labels)
+            raise ConfigError(f"{self.name} has {count} labels, and {len(names)} names are given")
+        return replace(self, label_names=tuple(names))
+
+    @property
+    def identity(self) -> str | None:
+        classifier: Classifier = self.model
+        return classifier.identity
+
+    @property
+    def labels(self) -> Sequence[str]:
+        return list(self.model.labels.names)
+
+    @property
+    def output(self) -> Output:
+        return "spans" if self.model.labels.marks_spans else "tags"
 
     def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
         return [answer.labels for answer in self.answers(sentences)]
 
     def answers(self, sentences: list[list[str]]) -> list[Answer]:
         classifier: Classifier = self.model
-        return classifier.answers(classifier.subwords.of_words(sentences))
+        return classifier.answers(classifier.subwords.of_words(sentences), self.temperature)
 
     @property
     def reads_text(self) -> bool:
@@ -91,4 +125,6 @@ class Transformer(Adapter):
     def text_answers(self, texts: list[str]) -> list[TextAnswer]:
         classifier: Classifier = self.model
         starts, ends, words = zip(*classifier.subwords.of_texts(texts), strict=True)
-        return list(map(TextAnswer, starts, ends, classifier.answers(list(words))))
+        return list(
+            map(TextAnswer, starts, ends, classifier.answers(list(words), self.temperature))
+        )

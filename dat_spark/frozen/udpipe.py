@@ -1,15 +1,21 @@
 """A UDPipe 1 model."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
 from dat_spark.errors import ModelError
-from dat_spark.frozen.adapter import Adapter, library
-from dat_spark.frozen.protocol import Parsed
+from dat_spark.frozen.adapter import Adapter, digest, library
+from dat_spark.frozen.protocol import Output, Parsed
 
 
 class UDPipe(Adapter):
+    prefix = "udpipe"
     layers = ("upos", "xpos")
+
+    def save_copy(self, copy: Path) -> dict[str, Any]:
+        shutil.copyfile(self.name, copy)
+        return {}
 
     def load(self) -> Any:
         udpipe = library("ufal.udpipe", "udpipe")
@@ -18,6 +24,18 @@ class UDPipe(Adapter):
         if (model := udpipe.Model.load(self.name)) is None:
             raise ModelError(f"{self.name} is not a UDPipe model, or is damaged")
         return model
+
+    @property
+    def identity(self) -> str:
+        return digest(Path(self.name).read_bytes(), (self.layer or "upos").encode())
+
+    @property
+    def output(self) -> Output:
+        return "tags"
+
+    @property
+    def requirements(self) -> list[str]:
+        return ["ufal.udpipe"]
 
     @property
     def parses(self) -> bool:

@@ -1,13 +1,12 @@
 """The page of `assess`, and its sentences to label in the forms that annotation tools read."""
 
 import json
-from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
 
 from dat_spark.adaptation.methods.repair.findings import FAULTS
-from dat_spark.adaptation.sentences import Sentences, TokenOffsets
+from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import entity_spans
 from dat_spark.evaluation.assess.assessment import Assessment
 from dat_spark.evaluation.assess.estimates import Estimate
@@ -39,19 +38,17 @@ def estimate_rows(assessment: Assessment) -> list[list[str]]:
 
 def label_studio_tasks(to_label: pa.Table) -> str:
     """With the answers as predictions, named as in Label Studio's template for entities."""
-    sentences = Sentences(to_label)
-    tasks = map(_task, sentences.tokens, sentences.layouts, to_label["labels"].to_pylist())
-    return json.dumps(list(tasks), ensure_ascii=False, indent=1)
+    labels = to_label["labels"].to_pylist()
+    tasks = [_task(Documents(to_label[row : row + 1]), labels[row]) for row in range(len(labels))]
+    return json.dumps(tasks, ensure_ascii=False, indent=1)
 
 
-def _task(words: list[str], layout: TokenOffsets | None, labels: list[str]) -> dict[str, Any]:
-    if layout is None:
-        bounds = [0, *accumulate(len(word) + 1 for word in words)]
-        layout = TokenOffsets(" ".join(words), bounds[:-1], [bound - 1 for bound in bounds[1:]])
-    results = []
+def _task(sentence: Documents, labels: list[str]) -> dict[str, Any]:
+    origin, results = int(sentence.starts[0]), []
+    text = sentence.text[origin : sentence.ends[-1]]
     for first, stop, kind in sorted(entity_spans(labels)):
-        start, end = layout.starts[first], layout.ends[stop - 1]
-        value = {"start": start, "end": end, "text": layout.text[start:end], "labels": [kind]}
+        start, end = int(sentence.starts[first]) - origin, int(sentence.ends[stop - 1]) - origin
+        value = {"start": start, "end": end, "text": text[start:end], "labels": [kind]}
         results.append({"from_name": "label", "to_name": "text", "type": "labels", "value": value})
     prediction = {"model_version": "frozen model", "result": results}
-    return {"data": {"text": layout.text}, "predictions": [prediction]}
+    return {"data": {"text": text}, "predictions": [prediction]}

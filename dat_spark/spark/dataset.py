@@ -6,16 +6,18 @@ from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared, Step, Value, mapped
+from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared, Stage, Value
+from dat_spark.corpus.text.document_bounds import between_documents
 from dat_spark.spark import stages, summing, versions
 from dat_spark.spark.failures import errors_received
 from dat_spark.spark.shipping import share, ship_package
-from dat_spark.spark.stages import BLOBS, Stage, Tables
+from dat_spark.spark.stages import BLOBS, Tables
 
 # How many batches the driver fetches at once when it streams rows.
 _BLOBS_A_FETCH = 8
@@ -61,11 +63,7 @@ class SparkDataset(Dataset):
         return parallelism_of(self.spark)
 
     def then(self, stage: Stage, schema: pa.Schema) -> Self:
-        """Apply a function to all the batches of each partition."""
         return type(self)(self._base, schema, [*self._pending, stage])
-
-    def map(self, step: Step, schema: pa.Schema) -> Self:
-        return self.then(partial(mapped, step, schema), schema)
 
     def select(self, *columns: str) -> Self:
         schema = pa.schema(map(self.schema.field, columns))
@@ -145,8 +143,8 @@ def _tasks(run: Callable[[int], Tables], numbers: Tables) -> Tables:
 
 
 def _part_of(table: Shared[pa.Table], parts: int, part: int) -> Tables:
-    rows = table().num_rows
-    return LocalDataset.of(table()[rows * part // parts : rows * (part + 1) // parts]).batches()
+    start, stop = between_documents(table(), len(table()) * np.array([part, part + 1]) // parts)
+    return LocalDataset.of(table()[start:stop]).batches()
 
 
 @contextmanager

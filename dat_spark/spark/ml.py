@@ -33,7 +33,7 @@ from pyspark.sql.types import ArrayType, StringType
 
 from dat_spark._util.arrays import contiguous
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.tagging import check_tagger
+from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.serving.entities import TAGGED, tagged_rows
 from dat_spark.adaptation.serving.translation import answered
 from dat_spark.adaptation.settings import Settings
@@ -41,7 +41,7 @@ from dat_spark.corpus.dataset import Shared
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.schema import WORDS
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.specs import load_tagger
 from dat_spark.spark.reading import frame_sentences
 from dat_spark.spark.shipping import share, ship_package
@@ -180,7 +180,9 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
             return dataset
         tagger = load_tagger(self.getOrDefault("tagger"))
         rows = dataset.where(column.isNotNull()).select(column.alias(role))
-        check_tagger(tagger, frame_sentences(rows, self.getInputCol(), ReadOptions()))
+        sentences = frame_sentences(rows, self.getInputCol(), ReadOptions())
+        tagger, (fitting,) = prepared(tagger, [self.model], sentences)
+        model = model if fitting is self.model else share(spark, fitting)
         tag = array_udf(partial(_tag, model, share(spark, tagger), role), given, "string")
         # As JSON, since the oldest Spark passes nested values through pandas, which alters them.
         answer = sql.from_json(tag(column), spark_schema(TAGGED))
@@ -202,7 +204,7 @@ def _translate(model: Shared[Model], role: str, values: pa.Array) -> pa.Array:
     return contiguous(answered(model(), [None] * len(values), values.to_pylist())["translation"])
 
 
-def _tag(model: Shared[Model], tagger: Shared[Tagger], role: str, values: pa.Array) -> pa.Array:
+def _tag(model: Shared[Model], tagger: Shared[Adapter], role: str, values: pa.Array) -> pa.Array:
     given, nothing = values.to_pylist(), list[Any]([None] * len(values))
     tokens, texts = (given, nothing) if role == "tokens" else (nothing, given)
     rows = tagged_rows(model(), tagger(), tokens, texts)

@@ -4,16 +4,16 @@ Between Python stages, batches travel as serialised blobs. The JVM then moves a 
 instead of converting every row, and Arrow's types come back exactly.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
 
+from dat_spark.corpus.dataset import Stage
 from dat_spark.spark.failures import errors_sent
 
 Tables = Iterator[pa.Table]
-Stage = Callable[[Tables], Tables]
 
 BLOBS = pa.schema([("shard", pa.int32()), ("blob", pa.binary())])
 

@@ -17,9 +17,11 @@ class Translator(PythonModel):
     def load_context(self, context: PythonModelContext) -> None:
         self._model, self._tagger = Model.load(context.artifacts["translation"]), None
         if "tagger" in context.artifacts:
+            from dat_spark.adaptation.prediction.preparing import prepared
             from dat_spark.tracking.logged_tagger import open_tagger
 
-            self._tagger = open_tagger(Path(context.artifacts["tagger"]))
+            logged = open_tagger(Path(context.artifacts["tagger"]))
+            self._tagger, (self._model,) = prepared(logged, [self._model])
         # Compiles the hot loops, which the first request would otherwise wait for.
         self._answers([["Ready"], None], [None, "It is ready."], [None, None])
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.tagging import check_tagger
+from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.corpus.writing.writers import rendered
 from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.evaluation.assess.assessment import Assessment
@@ -64,13 +64,14 @@ def assess(
         if output is not None:
             require_free(f"{output}/{_REPORT}", overwrite)
         job.prefer_process_if_small(SMALL_BYTES_TO_TAG)
-        frozen, rows = job.tagger(tagger), job.read(corpus, "input")
-        check_tagger(frozen, rows)
+        style = loaded.tokenisation if loaded else None
+        frozen, rows = job.tagger(tagger), job.read(corpus, "input", style)
+        frozen, fitting = prepared(frozen, [loaded] if loaded else [], rows)
         assessment = Assessment.of(
             rows,
             frozen,
-            loaded,
-            None if gold is None else job.read(gold, "gold").collect(),
+            next(iter(fitting), None),
+            None if gold is None else job.read(gold, "gold", style).collect(),
             label_map=scored,
             group_by=group_by,
             sentences=sentences,

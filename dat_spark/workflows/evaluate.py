@@ -11,8 +11,9 @@ from dat_spark.corpus.dataset import Dataset
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.metrics.before_after import Evaluation
 from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
+from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.crf import FORMAT as CRF_FORMAT
-from dat_spark.frozen.crf import Crf
+from dat_spark.frozen.crf import Crf, CrfAdapter
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.runtime.corpora import Corpus, each_corpus
 from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, Summary, running
@@ -59,10 +60,11 @@ def evaluate(
         else:
             if save_tagger is not None:
                 CRF_FORMAT.require_free(save_tagger, overwrite)
-            frozen = crf = train_crf([job.read(each, "source") for each in each_corpus(source)])
+            frozen = train_crf([job.read(each, "source") for each in each_corpus(source)])
             if save_tagger is not None:
-                crf.save(save_tagger, overwrite)
-        evaluation = Evaluation.of(loaded, job.read(gold, "gold"), frozen, scored, seed, examples)
+                frozen.model.save(save_tagger, overwrite)
+        rows = job.read(gold, "gold", loaded.tokenisation if loaded else None)
+        evaluation = Evaluation.of(loaded, rows, frozen, scored, seed, examples)
         if loaded is not None:
             job.run.set_tag("model_id", loaded.id)
         sides = {"before": evaluation.before_by_type, "after": evaluation.after_by_type}
@@ -72,13 +74,13 @@ def evaluate(
     return evaluation
 
 
-def train_crf(sources: list[Dataset]) -> Crf:
+def train_crf(sources: list[Dataset]) -> Adapter:
     """The frozen model of a job that names none."""
     if not sources:
         raise ConfigError("name the frozen model with --tagger, or --source to train a CRF on")
     corpora = [source.collect() for source in sources]
     report("Training the built-in CRF on the source")
-    return Crf.train(pa.concat_tables(corpora, promote_options="permissive"))
+    return CrfAdapter.of(Crf.train(pa.concat_tables(corpora, promote_options="permissive")))
 
 
 def summary_of(evaluation: Evaluation) -> Summary:

@@ -2,8 +2,15 @@
 
 from typing import Any
 
-from dat_spark.adaptation.inspection import candidates, likeliest_targets, reasons, targets_of
+from dat_spark.adaptation.inspection import (
+    candidates,
+    likeliest_targets,
+    reasons,
+    shown_views,
+    targets_of,
+)
 from dat_spark.adaptation.model import Model, words_array
+from dat_spark.adaptation.views import View
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.location import PathLike
@@ -48,13 +55,8 @@ def inspect(
     if words := (sentence or word or "").split():
         found["translation"] = loaded.translate([words])[0]
         found["candidates"] = candidates(loaded, words, top).to_pylist()
-        views = (
-            view.by_sentence([words])[0]
-            for view in loaded.rewriter.views(Encoded.of(words_array([words])))
-        )
-        found["views"] = [
-            {"name": v.name, "weight": v.weight, "tokens": v.tokens} for v in views if v
-        ]
+        written = View.of(Encoded.of(words_array([words])))
+        found["views"] = shown_views(loaded.rewriter.rewritings(written).views)
         if tagger is not None:
             found |= reasons(loaded, words, as_tagger(tagger))
         if word is not None and (targets := targets_of(loaded, word, top)):

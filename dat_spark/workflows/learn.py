@@ -92,11 +92,11 @@ def learn(
         own_checkpoint = _beside(model)
         resumes_from = own_checkpoint if checkpoint is None else Path(checkpoint)
         report("Learning")
-        task = LearningInputs(sources, rows, settings, judge, frozen, imported, resumes_from)
-        learned = learn_model(task, style)
+        inputs = LearningInputs(sources, rows, settings, judge, frozen, imported, resumes_from)
+        learned = learn_model(inputs, style)
         if check is not None:
             judged = train_crf(sources) if frozen is None else frozen
-            learned = checked(task, learned, job.read(check, "gold"), judged, scored)
+            learned = checked(inputs, learned, job.read(check, "gold", style), judged, scored)
         learned = learned.with_control(control)
         if earlier is not None:
             learned = learned.reviewed(earlier, _types_in(earlier), job.read_options().encoding)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.tagging import check_tagger
+from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.rescorers.review.questions import best_questions
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.metrics.label_map import LabelMap, Types
@@ -65,7 +65,7 @@ def review(
         job.expect([target])
         job.prefer_process_if_small(SMALL_BYTES_TO_TAG)
         frozen, rows = job.tagger(tagger), job.read(target, "input", loaded.tokenisation)
-        check_tagger(frozen, rows)
+        frozen, (loaded,) = prepared(frozen, [loaded], rows)
         report("Finding the phrases that matter most")
         wanted = LabelMap.of(types=types).types
         sheet = best_questions(loaded, rows, frozen, questions, sentences, wanted)

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from dat_spark.adaptation.rewriter import LearningInputs
-from dat_spark.adaptation.sentences import Sentences
 from dat_spark.adaptation.settings import methods_with
-from dat_spark.corpus.text.labels import count_labels, entity_spans, marks_spans
+from dat_spark.corpus.text.documents import Documents
+from dat_spark.corpus.text.labels import entity_spans
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import labels_from
-from dat_spark.frozen.crf import Crf
-from dat_spark.frozen.protocol import Tagger
 
 _SENTENCES, _FEWEST_NAMES = 150, 20
 # A model scores this F1 only on what it was trained on.
@@ -22,35 +20,35 @@ _NEW_NAME_RECALL = 0.6
 _LETTERS = ("aeiou", "bcdfghklmnprstvw")
 
 
-def chosen_method(task: LearningInputs) -> tuple[str, str]:
+def chosen_method(inputs: LearningInputs) -> tuple[str, str]:
     """The method's name, and the reason in plain words."""
-    if not task.sources:
+    if not inputs.sources:
         return "repair", "there is no source"
-    for name in sorted(task.settings.model_dump(exclude_defaults=True)):
+    for name in sorted(inputs.settings.model_dump(exclude_defaults=True)):
         if "pooled" in methods_with(name) and "repair" not in methods_with(name):
             return "pooled", f"{name} is one of its settings"
-    if task.tagger is None or isinstance(task.tagger, Crf):
+    if inputs.tagger is None or inputs.tagger.is_pretrained is False:
         return "pooled", "no pretrained tagger is given"
 
-    is_pretrained = isinstance(task.tagger, Adapter) and task.tagger.is_pretrained
-    sample = task.source.sample(_SENTENCES)
-    tokens = Sentences(sample).tokens
-    labels = labels_from(task.tagger, tokens)
-    if not marks_spans(count_labels(labels)):
+    is_pretrained = inputs.tagger.is_pretrained
+    sample = inputs.source.sample(_SENTENCES)
+    tokens = Documents(sample).tokens
+    labels = labels_from(inputs.tagger, tokens)
+    if inputs.tagger.output == "tags":
         return "repair" if is_pretrained else "pooled", "the tagger gives plain tags"
     knows_source = _f1(sample, labels) >= _TRAINING_F1
     if knows_source and not is_pretrained:
         return "pooled", "the tagger seems to know only the source"
     if sum(len(entity_spans(own)) for own in labels) < _FEWEST_NAMES:
         return "repair" if is_pretrained else "pooled", "the source has few of the tagger's names"
-    if new_name_recall(task.tagger, tokens, labels) >= _NEW_NAME_RECALL:
+    if new_name_recall(inputs.tagger, tokens, labels) >= _NEW_NAME_RECALL:
         return "repair", "the tagger can find names that it has never seen"
     if is_pretrained and not knows_source:
         return "repair+pooled", "the tagger misses names that it has never seen"
     return "pooled", "the tagger seems to know only the source"
 
 
-def new_name_recall(tagger: Tagger, tokens: list[list[str]], labels: list[list[str]]) -> float:
+def new_name_recall(tagger: Adapter, tokens: list[list[str]], labels: list[list[str]]) -> float:
     """The share of its own names in which it still marks a word once their letters are changed."""
     choose, sentences, names = random.Random(0).choice, [], []
 

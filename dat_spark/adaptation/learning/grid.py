@@ -10,12 +10,12 @@ from dat_spark._util.progress import quietly, report
 from dat_spark.adaptation.learning.models import learn_model
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.rewriter import Judge, LearningInputs
-from dat_spark.adaptation.sentences import needed_columns
 from dat_spark.adaptation.settings import Settings, methods_with
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.options import Style
+from dat_spark.corpus.text.documents import needed_columns
 from dat_spark.errors import ConfigError
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 from dat_spark.lm.kneser_ney import train_language_model
 
 
@@ -40,17 +40,17 @@ def learn_each(
     sources: Sequence[Dataset],
     target: Dataset,
     judge: Judge,
-    tagger: Tagger | None = None,
+    tagger: Adapter | None = None,
     style: Style | None = None,
 ) -> Iterator[tuple[str, Model]]:
     """The corpora are read and tokenised once, and the language model is trained once."""
     with ExitStack() as held:
         sources = [held.enter_context(source.cached()) for source in sources]
         target = held.enter_context(target.select(*needed_columns(target.schema)).cached())
-        task = LearningInputs(sources, target, Settings.of(), judge, tagger)
-        task = replace(task, language_model=train_language_model(task.source))
+        inputs = LearningInputs(sources, target, Settings.of(), judge, tagger)
+        inputs = replace(inputs, language_model=train_language_model(inputs.source))
         for name, settings in grid.items():
             report(f"Learning {name}")
             with quietly():
-                model = learn_model(replace(task, settings=settings), style)
+                model = learn_model(replace(inputs, settings=settings), style)
             yield name, model

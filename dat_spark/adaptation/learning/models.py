@@ -5,37 +5,61 @@ from dataclasses import replace
 from pkgutil import resolve_name
 
 from dat_spark._util.progress import report
+from dat_spark.adaptation.frozen_model import described
 from dat_spark.adaptation.learning.choice import chosen_method
 from dat_spark.adaptation.learning.styles import warn_if_unlike
 from dat_spark.adaptation.methods import METHODS
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.constants import CURRENT
+from dat_spark.adaptation.prediction.sampled import changed_share, outcomes
+from dat_spark.adaptation.rescorers import RESCORERS
 from dat_spark.adaptation.rewriter import Learned, LearningInputs
-from dat_spark.adaptation.sentences import needed_columns
 from dat_spark.corpus.options import Style
+from dat_spark.corpus.text.documents import needed_columns
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 
+_COMPARED_SENTENCES = 200
 
-def learn_model(task: LearningInputs, tokenisation: Style | None) -> Model:
+
+def learn_model(inputs: LearningInputs, tokenisation: Style | None) -> Model:
     """`tokenisation` is the source's style, in which raw targets must already be."""
-    if not task.sources and task.target is None:
+    if not inputs.sources and inputs.target is None:
         raise ConfigError("there is nothing to learn from; give --target, --source or both")
-    if not all(source.head(1).num_rows for source in task.sources):
+    if not all(source.head(1).num_rows for source in inputs.sources):
         raise InputError("the source corpus is empty")
-    if (target := task.target) is not None:
+    if (target := inputs.target) is not None:
         if not target.head(1).num_rows:
             raise InputError("the target corpus is empty")
         warn_if_unlike(target, tokenisation)
         text = target.select(*needed_columns(target.schema))
-        task = replace(task, target=target.select("tokens"), target_text=text)
-    if "method" not in task.settings.model_fields_set:
-        name, reason = chosen_method(task)
+        inputs = replace(inputs, target=target.select("tokens"), target_text=text)
+    if "method" not in inputs.settings.model_fields_set:
+        name, reason = chosen_method(inputs)
         report(f"The method is {name}, since {reason}")
-        task = replace(task, settings=task.settings.model_copy(update={"method": name}))
-    method = METHODS[task.settings.method]
-    if method.needs_source and not task.sources:
+        inputs = replace(inputs, settings=inputs.settings.model_copy(update={"method": name}))
+    method = METHODS[inputs.settings.method]
+    if method.needs_source and not inputs.sources:
         raise ConfigError(f"the method {method.name} needs --source")
-    for name in task.settings.idle:
-        message = f"{name} has no effect with the method {task.settings.method!r}"
+    for name in inputs.settings.idle:
+        message = f"{name} has no effect with the method {inputs.settings.method!r}"
         warnings.warn(message, DatSparkWarning, stacklevel=2)
-    learned: Learned = resolve_name(method.learner)(task)
-    return Model(learned.rewriter, task.settings, learned.tables, tokenisation, learned.facts)
+    learned: Learned = resolve_name(method.learner)(inputs)
+    tables = learned.tables | {"prediction": CURRENT.to_table()}
+    if inputs.tagger is not None:
+        tables["frozen_model"] = described(inputs.tagger)
+    model = Model(learned.rewriter, inputs.settings, tables, tokenisation, learned.facts)
+    for learner in filter(None, (kind.learner for kind in RESCORERS)):
+        if added := resolve_name(learner)(model, inputs):
+            model = model.with_tables(**added)
+    return replace(model, facts=model.facts | _effects(model, inputs))
+
+
+def _effects(model: Model, inputs: LearningInputs) -> dict[str, float]:
+    if "pool" not in model.tables or inputs.target_text is None or inputs.tagger is None:
+        return {}
+    sample = inputs.target_text.sample(_COMPARED_SENTENCES)
+    sides = outcomes([None, model], inputs.target_text, sample, inputs.tagger)
+    return {
+        "pooled_phrases": len(model.tables["pool"]["phrase"].unique()),
+        "changed_answers_share": changed_share(*sides),
+    }

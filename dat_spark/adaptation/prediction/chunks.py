@@ -9,6 +9,7 @@ import pyarrow as pa
 from dat_spark._util.arrays import Ints, contiguous, hash_rows, hash_strings
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.text.document_bounds import between_documents
 
 # Neighbours are drawn together, since a model with its own tokeniser reads them together.
 _RUN_SENTENCES = 16
@@ -50,13 +51,9 @@ def _drawn(share: float, batch: pa.Table) -> pa.Table:
 
 
 def _bounds(table: pa.Table) -> Ints:
-    """A chunk ends with a document, where one ends soon enough."""
-    bounds = np.arange(0, len(table), _CHUNK_SENTENCES)
-    if "sentence_index" in table.column_names:
-        openings = np.append(np.flatnonzero(table["sentence_index"].to_numpy() == 0), len(table))
-        following = openings[np.searchsorted(openings, bounds)]
-        bounds = np.where(following - bounds < _CHUNK_SENTENCES, following, bounds)
-    return np.unique(np.concatenate([[0], bounds, [len(table)]]))
+    """A chunk ends where a document does."""
+    cuts = np.append(np.arange(0, len(table), _CHUNK_SENTENCES), len(table))
+    return np.unique(between_documents(table, cuts))
 
 
 def _run(

@@ -7,7 +7,7 @@ from dat_spark._util.arrays import contiguous
 
 _PLACE = ("document_id", "sentence_index")
 # Of no use beside an entity, or given under another name.
-_LEFT_OUT = ("text", "text_start", "rewritten", "repaired_text")
+_LEFT_OUT = ("text", "text_start", "space_before", "space_after", "rewritten", "repaired_text")
 
 
 def entity_rows(tagged: pa.Table) -> pa.Table:

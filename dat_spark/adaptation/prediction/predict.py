@@ -1,142 +1,138 @@
 """The one way in which a frozen model is run.
 
-sentences -> views -> frozen model -> project back -> combine -> labels with confidence
+documents -> views -> frozen model -> scores of spans -> rescorers -> entities
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
-from statistics import fmean
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress, pairwise
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.decoding import Decoding, ViewScores, averaged, decoded
-from dat_spark.adaptation.prediction.projection import ViewAnswer, view_answers
-from dat_spark.adaptation.sentences import Sentences
-from dat_spark.adaptation.views import View
-from dat_spark.corpus.text.labels import Span, bio_labels, count_labels, entity_spans, marks_spans
-from dat_spark.frozen.protocol import SpanScores, Tagger
-from dat_spark.frozen.transformer import Transformer
+from dat_spark.adaptation.prediction.decoding import Decoding, best_of
+from dat_spark.adaptation.prediction.evidence import Evidence, gathered
+from dat_spark.adaptation.views import Rewritings, View, covered
+from dat_spark.corpus.text.documents import Documents
+from dat_spark.corpus.text.labels import Span, SpanIndex, SpanScores
+from dat_spark.frozen.adapter import Adapter
 
 # The weight of a view that only fills the gaps of the others.
 _LAST_RESORT = 1e-6
+# Rescorers have spoken against a span, or for it, once they have moved its score by this factor.
+_MOVED = 1.1
 
 
-class Entity(NamedTuple):
-    """`characters` are of the sentence's text, where the frozen model marked them itself."""
+@dataclass(frozen=True)
+class Prediction:
+    """For a batch. `steps` has the spans' scores after each rescorer, the views' average first."""
 
-    span: Span
-    confidence: float | None
-    characters: tuple[int, int] | None = None
-
-
-class Prediction(NamedTuple):
-    """For one sentence. `steps` has the spans' scores after each step, the views' average first."""
-
-    labels: list[str]
-    entities: list[Entity]
-    views: list[ViewScores]
+    evidence: Evidence
+    rewritings: Rewritings
     steps: dict[str, SpanScores]
+    # In order of place. A model that gives plain tags has none.
+    entities: list[Span]
+    # The rows whose labels are not the BIO labels of the entities.
+    given_labels: dict[int, list[str]]
 
     @property
     def scores(self) -> SpanScores:
         return next(reversed(self.steps.values()))
 
+    @cached_property
+    def labels(self) -> list[list[str]]:
+        """For each row."""
+        labels = self.evidence.documents.labels(self.entities)
+        return [self.given_labels.get(row, bio) for row, bio in enumerate(labels)]
 
-def predict(model: Model | None, sentences: Sentences, tagger: Tagger) -> list[Prediction]:
+    @property
+    def confidences(self) -> list[float | None]:
+        """Of each entity. A model that only votes gives none."""
+        if not any(answer.has_probabilities for answer in self.evidence.views):
+            return [None] * len(self.entities)
+        scores = self.scores
+        return [min(scores.get(span, 0.0), 1.0) for span in self.entities]
+
+
+def predict(model: Model | None, documents: Documents, tagger: Adapter) -> Prediction:
     """With no model, the frozen model's answers as its owner would get them."""
-    return predict_each([model], sentences, tagger)[0]
+    return predict_each([model], documents, tagger)[0]
 
 
 def predict_each(
-    models: Sequence[Model | None], sentences: Sentences, tagger: Tagger
-) -> list[list[Prediction]]:
+    models: Sequence[Model | None], documents: Documents, tagger: Adapter
+) -> list[Prediction]:
     """`predict` for several models. The frozen model sees what they have in common once."""
-    batch = sentences.encoded
-    systems = [model.rewriter.views(batch) if model else [View.of(batch)] for model in models]
-    answers = view_answers(sentences, systems, tagger)
-    has_spans = _marks_spans(tagger, answers)
-    predictions = []
-    for model, views, own in zip(models, systems, answers, strict=True):
-        decision = model and model.decision
-        if decision is None and len(views) == 1 and all(a and a[0].view.is_aligned for a in own):
-            predictions.append([_unchanged(answer, has_spans) for (answer,) in own])
-        elif has_spans:
-            predictions.append(list(_entities(decision or Decoding(), sentences, own)))
-        else:
-            predictions.append(list(_tags(sentences, own, tagger)))
-    return predictions
-
-
-def share_that_differs(*sides: Sequence[tuple[list[str], Iterable[Span]]]) -> float:
-    """Of the entities that either of two sides gives, or of plain tags, those on which they differ.
-
-    A side has the labels and the entities of each sentence.
-    """
-    old, new = (
-        {(n, span) for n, (_, spans) in enumerate(side) for span in spans} for side in sides
-    )
-    if old or new:
-        return len(old ^ new) / len(old | new)
-    tags = (chain.from_iterable(labels for labels, _ in side) for side in sides)
-    return fmean([first != second for first, second in zip(*tags, strict=True)] or [0])
-
-
-def _marks_spans(tagger: Tagger, answers: list[list[list[ViewAnswer]]]) -> bool:
-    if isinstance(tagger, Transformer):
-        return bool(tagger.model.labels.marks_spans)
-    each = (own.answer.labels for system in answers for views in system for own in views)
-    return marks_spans(count_labels(each))
-
-
-def _unchanged(own: ViewAnswer, has_spans: bool) -> Prediction:
-    labels, scores = own.answer.labels, own.scores(has_spans)
-    spans = (entity_spans(labels) if own.extents is None else own.extents) if has_spans else ()
-    entities = _located(sorted(spans), scores, [own])
-    return Prediction(labels, entities, [ViewScores(own.view, scores, spans)], {"views": scores})
-
-
-def _entities(
-    decision: Decoding, sentences: Sentences, answers: list[list[ViewAnswer]]
-) -> Iterator[Prediction]:
-    views = [
-        [ViewScores(own.view, own.scores(True), own.spans) for own in each] for each in answers
+    temperatures = {model.prediction.temperature for model in models if model}
+    if len(temperatures) > 1:
+        return [predict(model, documents, tagger) for model in models]
+    tagger = tagger.at_temperature(temperatures.pop()) if temperatures else tagger
+    written = View.of(documents.encoded, documents.spaces)
+    rewritings = [
+        model.rewriter.rewritings(written) if model else Rewritings([written], written.rewrites)
+        for model in models
     ]
-    steps = {"views": (scores := list(map(averaged, views)))}
-    for name, rescore in decision.steps.items():
-        steps[name] = scores = rescore(sentences, views, scores)
-    for number, words in enumerate(sentences.tokens):
-        spans = decoded(scores[number], decision.threshold, decision.rival_share)
-        yield Prediction(
-            bio_labels(spans, len(words)),
-            _located(spans, scores[number], answers[number]),
-            views[number],
-            {name: own[number] for name, own in steps.items()},
+    evidence = gathered(documents, [each.views for each in rewritings], tagger)
+    return [_predicted(*parts, tagger) for parts in zip(models, rewritings, evidence, strict=True)]
+
+
+def _predicted(
+    model: Model | None, rewritings: Rewritings, evidence: Evidence, tagger: Adapter
+) -> Prediction:
+    decoding, (view, *others) = model and model.decision, rewritings.views
+    steps = {"views": evidence.average}
+    is_aligned = len(view.tokens) == len(view.original.ids) and view.is_one_for_one.all()
+    if decoding is None and not others and is_aligned:
+        (answer,) = evidence.views
+        chosen = best_of(
+            answer.chosen | evidence.certain, answer.scores, evidence.documents, evidence.certain
         )
+        return Prediction(evidence, rewritings, steps, chosen, answer.labels)
+    if tagger.output == "tags":
+        return Prediction(evidence, rewritings, steps, [], dict(enumerate(_tags(evidence, tagger))))
+    assert model is not None
+    scores = evidence.average
+    for name, rescore in model.rescorers.items():
+        if (rescored := rescore(evidence, scores)) is not scores:
+            steps[name] = scores = rescored
+    passing = set((decoding or Decoding()).passing(scores))
+    unopposed = _unopposed(evidence, scores, passing, model.prediction.keeps_answers_on_tokens)
+    entities = best_of(passing | unopposed, scores, evidence.documents, unopposed)
+    return Prediction(evidence, rewritings, steps, entities, {})
 
 
-def _tags(
-    sentences: Sentences, answers: list[list[ViewAnswer]], tagger: Tagger
-) -> Iterator[Prediction]:
+def _unopposed(
+    evidence: Evidence, scores: SpanScores, passing: set[Span], on_tokens: bool
+) -> set[Span]:
+    """The frozen model's entities against which neither a view nor a rescorer has spoken."""
+    average, documents, spans = evidence.average, evidence.documents, evidence.unanimous
+    if not on_tokens:
+        spans = list(compress(spans, documents.is_raw[documents.rows_of(spans)].tolist()))
+    raised = SpanIndex(s for s in passing if scores[s] > _MOVED * average.get(s, 0.0))
+    return {
+        span
+        for span in spans
+        if _MOVED * scores.get(span, 0.0) >= average.get(span, 0.0)
+        and set(raised.overlapping(span.start, span.end)) <= {span}
+    }
+
+
+def _tags(evidence: Evidence, tagger: Adapter) -> list[list[str]]:
     """Every token needs a tag, so the original is read too where all views dropped one."""
-    has_gap = [
-        len({span.start for own in each for span in own.scores(False)}) < len(words)
-        for each, words in zip(answers, sentences.tokens, strict=True)
-    ]
-    original = View.of(sentences.encoded).named("original", _LAST_RESORT * np.array(has_gap))
-    for each, more in zip(answers, view_answers(sentences, [[original]], tagger)[0], strict=True):
-        views = [ViewScores(own.view, own.scores(False)) for own in each + more]
-        scores = averaged(views)
-        yield Prediction([span.type for span in decoded(scores, 0)], [], views, {"views": scores})
-
-
-def _located(spans: list[Span], scores: SpanScores, answers: list[ViewAnswer]) -> list[Entity]:
-    has_probabilities = any(own.answer.probabilities is not None for own in answers)
-    entities = []
-    for span in spans:
-        confidence = min(scores.get(span, 0.0), 1.0) if has_probabilities else None
-        known = (own.extents[span] for own in answers if own.extents and span in own.extents)
-        extents: Sequence[tuple[int, int] | None] = next(known, [None])
-        entities += [Entity(span, confidence, characters) for characters in extents]
-    return entities
+    documents, views = evidence.documents, evidence.views
+    is_tagged = covered(*documents.token_ranges(evidence.average), len(documents.starts))
+    if not is_tagged.all():
+        weights = _LAST_RESORT * (documents.encoded.sums(~is_tagged) > 0)
+        original = views[0].text.view.as_written.named("original", weights)
+        views = views + gathered(documents, [[original]], tagger)[0].views
+    scores = replace(evidence, views=views).average
+    # Each of two joined tokens gets the tag of the two.
+    by_token: list[dict[str, float]] = [{} for _ in documents.starts]
+    firsts, stops = (places.tolist() for places in documents.token_ranges(scores))
+    for first, stop, (span, score) in zip(firsts, stops, scores.items(), strict=True):
+        for tags in by_token[first:stop]:
+            tags[span.type] = tags.get(span.type, 0.0) + score
+    flat, offsets = (
+        [min(tags, key=lambda tag: (-tags[tag], tag)) for tags in by_token],
+        documents.encoded.offsets,
+    )
+    return [flat[start:end] for start, end in pairwise(offsets.tolist())]

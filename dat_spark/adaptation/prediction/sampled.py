@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -9,11 +11,11 @@ import pyarrow as pa
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.chunks import map_chunks
 from dat_spark.adaptation.prediction.predict import Prediction, predict_each
-from dat_spark.adaptation.sentences import Sentences, needed_columns
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.schema import WORDS
-from dat_spark.corpus.text.labels import Span
-from dat_spark.frozen.protocol import SpanScores, Tagger
+from dat_spark.corpus.text.documents import Documents, needed_columns
+from dat_spark.corpus.text.labels import Span, SpanScores
+from dat_spark.frozen.adapter import Adapter
 
 _SCORES = pa.list_(
     pa.struct({"start": pa.int32(), "end": pa.int32(), "type": pa.string(), "score": pa.float64()})
@@ -40,7 +42,7 @@ class Outcome(NamedTuple):
 
 
 def outcomes(
-    models: Sequence[Model | None], engine: Dataset, sample: pa.Table, tagger: Tagger
+    models: Sequence[Model | None], engine: Dataset, sample: pa.Table, tagger: Adapter
 ) -> list[list[Outcome]]:
     """For each model, and each sentence of the sample."""
     schema = pa.schema([(f"model_{number}", _OUTCOME) for number in range(len(models))])
@@ -50,29 +52,41 @@ def outcomes(
 
 
 def _predict(
-    models: Shared[list[Model | None]], tagger: Shared[Tagger], schema: pa.Schema, chunk: pa.Table
+    models: Shared[list[Model | None]], tagger: Shared[Adapter], schema: pa.Schema, chunk: pa.Table
 ) -> pa.Table:
-    predictions = predict_each(models(), Sentences(chunk), tagger())
-    return pa.table([list(map(_row, own)) for own in predictions], schema=schema)
+    predictions = predict_each(models(), Documents(chunk), tagger())
+    return pa.table(list(map(_rows, predictions)), schema=schema)
 
 
-def _row(own: Prediction) -> tuple[Any, ...]:
-    view, view_scores, _ = own.views[-1]
-    chosen = {span: own.scores.get(span, 0.0) for span, _, _ in own.entities}
-    view_scores = {span: view_scores.get(span, 0.0) for span in own.views[-1].spans}
-    chosen_rows, rows, view_rows = (
-        [(*span, score) for span, score in scores.items()]
-        for scores in (chosen, own.scores, view_scores)
+def _rows(prediction: Prediction) -> list[tuple[Any, ...]]:
+    documents, last = prediction.evidence.documents, prediction.evidence.views[-1]
+    chosen = {span: prediction.scores.get(span, 0.0) for span in prediction.entities}
+    in_last = {span: last.scores.get(span, 0.0) for span in sorted(last.chosen)}
+    chosen_rows, rows, last_rows = (
+        [[(*span, score) for span, score in row.items()] for row in documents.by_row(scores)]
+        for scores in (chosen, prediction.scores, in_last)
     )
-    return own.labels, chosen_rows, rows, view.tokens, view_rows
+    words = last.text.view.sentences.to_pylist()
+    return list(zip(prediction.labels, chosen_rows, rows, words, last_rows, strict=True))
 
 
 def _outcome(row: dict[str, Any]) -> Outcome:
     chosen, scores, view_scores = (
-        {Span(own["start"], own["end"], own["type"]): own["score"] for own in row[name]}
+        {Span(span["start"], span["end"], span["type"]): span["score"] for span in row[name]}
         for name in ("chosen", "scores", "last_view_spans")
     )
     return Outcome(row["labels"], chosen, scores, row["last_view"], view_scores)
+
+
+def changed_share(before: Sequence[Outcome], after: Sequence[Outcome]) -> float:
+    """Of the entities that either side gives, or of plain tags, those on which the two differ."""
+    old, new = (
+        {(row, s) for row, o in enumerate(side) for s in o.chosen} for side in (before, after)
+    )
+    if old or new:
+        return len(old ^ new) / len(old | new)
+    tags = (chain.from_iterable(outcome.labels for outcome in side) for side in (before, after))
+    return fmean([first != second for first, second in zip(*tags, strict=True)] or [0])
 
 
 def name_likeness(tokens: Sequence[list[str]], found: Sequence[Outcome]) -> dict[str, float]:
@@ -81,11 +95,11 @@ def name_likeness(tokens: Sequence[list[str]], found: Sequence[Outcome]) -> dict
     Users seldom want to spend their time on a general model's dates and amounts.
     """
     counts: dict[str, list[float]] = {}
-    for words, own in zip(tokens, found, strict=True):
-        capitals = {word.lower() for word in [*words, *own.last_view[1:]] if not word.islower()}
-        for start, end, kind in own.chosen:
+    for words, outcome in zip(tokens, found, strict=True):
+        capitals = {word.lower() for word in [*words, *outcome.last_view[1:]] if not word.islower()}
+        for start, end, kind in outcome.chosen:
             letters = [word for word in words[start:end] if any(map(str.isalpha, word))]
             has_capital = bool(letters) and letters[-1].lower() in capitals
             counts.setdefault(kind, []).append(has_capital)
-    shares = {kind: (sum(own) + 0.5) / (len(own) + 1) for kind, own in counts.items()}
+    shares = {kind: (sum(uses) + 0.5) / (len(uses) + 1) for kind, uses in counts.items()}
     return {kind: share / max(shares.values()) for kind, share in shares.items()}

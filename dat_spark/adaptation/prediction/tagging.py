@@ -1,25 +1,22 @@
 """`predict` as a step over rows, which adds the frozen model's answers as columns."""
 
-import warnings
 from functools import partial
-from typing import Any
+from itertools import chain
 
+import numpy as np
 import pyarrow as pa
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.predict import Entity, predict
-from dat_spark.adaptation.prediction.translating import Rows, translated
-from dat_spark.adaptation.sentences import Sentences, TokenOffsets
-from dat_spark.corpus.dataset import Dataset, Shared
+from dat_spark.adaptation.prediction.predict import Prediction, predict
+from dat_spark.adaptation.prediction.preparing import prepared, warn_if_unnamed
+from dat_spark.adaptation.prediction.translating import Rows, translation_fields, with_translation
+from dat_spark.corpus.dataset import Shared
 from dat_spark.corpus.reserved import keep_input_columns
 from dat_spark.corpus.schema import NUMBERS, WORDS, extended, with_columns
-from dat_spark.corpus.text.labels import unnamed
-from dat_spark.errors import DatSparkWarning
+from dat_spark.corpus.text.document_bounds import column_of
+from dat_spark.corpus.text.documents import Documents, edges_of
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.frozen.calling import labels_from, trees_from
-from dat_spark.frozen.onnx import OnnxInt8
-from dat_spark.frozen.protocol import Tagger
-from dat_spark.frozen.transformer import Transformer
+from dat_spark.frozen.calling import trees_from
 
 # `start` and `end` count characters of the document, and are null where the input had no text.
 # `confidence` is null where the frozen model has no probabilities.
@@ -40,70 +37,57 @@ PREDICTED_TREES = [pa.field("predicted_heads", NUMBERS), pa.field("predicted_rel
 _CHECKED_SENTENCES = 100
 
 
-def tagged(sentences: Rows, model: Model, tagger: Tagger) -> Rows:
+def tagged(sentences: Rows, model: Model, tagger: Adapter) -> Rows:
     """The translated rows, with `PREDICTED` and, from a parser, `PREDICTED_TREES`."""
-    check_tagger(tagger, sentences)
-    rows = translated(keep_input_columns(sentences, PREDICTED + PREDICTED_TREES), model)
-    schema = extended(rows.schema, PREDICTED + PREDICTED_TREES * gives_trees(model, tagger))
-    return rows.map(partial(tag_batch, rows.share(model), rows.share(tagger)), schema)
+    tagger, (model,) = prepared(tagger, [model], sentences)
+    rows = keep_input_columns(sentences, translation_fields(model) + PREDICTED + PREDICTED_TREES)
+    added = translation_fields(model) + PREDICTED + PREDICTED_TREES * gives_trees(model, tagger)
+    step = partial(tag_batch, rows.share(model), rows.share(tagger))
+    return rows.map_documents(step, extended(rows.schema, added))
 
 
-def tag_batch(model: Shared[Model], tagger: Shared[Any], batch: pa.Table) -> pa.Table:
-    """The step of `tagged`, on rows that have a `translation`."""
-    sentences = Sentences(batch)
-    predictions = predict(model(), sentences, tagger())
-    labels = [own.labels for own in predictions]
-    _warn_if_unnamed({label for own in labels[:_CHECKED_SENTENCES] for label in own})
-    entities = [
-        [_entity_row(entity, words, layout) for entity in own.entities]
-        for own, words, layout in zip(predictions, sentences.tokens, sentences.layouts, strict=True)
-    ]
+def tag_batch(model: Shared[Model], tagger: Shared[Adapter], batch: pa.Table) -> pa.Table:
+    """The step of `tagged`."""
+    documents = Documents(batch)
+    prediction = predict(model(), documents, tagger())
+    last_view = prediction.evidence.views[-1].text
+    rows = with_translation(documents, model(), prediction.rewritings.translation, last_view)
+    warn_if_unnamed(chain.from_iterable(prediction.labels[:_CHECKED_SENTENCES]))
     columns = {
-        "predicted_labels": pa.array(labels, WORDS),
-        "entities": pa.array(entities, pa.list_(ENTITY)),
+        "predicted_labels": pa.array(prediction.labels, WORDS),
+        "entities": entity_lists(prediction),
     }
     if gives_trees(model(), tagger()):
-        translation = [words or [] for words in batch["translation"].to_pylist()]
-        trees = trees_from(tagger(), translation, sentences.name)
-        columns["predicted_heads"] = pa.array([[t.head for t in own] for own in trees], NUMBERS)
-        columns["predicted_relations"] = pa.array([[t.relation for t in o] for o in trees], WORDS)
-    return with_columns(batch, **columns)
-
-
-def gives_trees(model: Model, tagger: Tagger) -> bool:
-    """Entities from repaired views would pay for the trees with one more reading of the text."""
-    if not (isinstance(tagger, Adapter) and tagger.parses):
-        return False
-    return not (model.rewriter_type.changes_tokens and tagger.reads_text)
-
-
-def check_tagger(tagger: Tagger, sentences: Dataset) -> None:
-    """What can be found wrong with a frozen model before the work starts."""
-    if isinstance(tagger, Transformer):
-        _warn_if_unnamed(set(tagger.model.labels.names))
-    if isinstance(tagger, OnnxInt8):
-        tagger.check(Sentences(sentences.head(_CHECKED_SENTENCES)).tokens)
-
-
-def labels_of(tagger: Tagger, batch: pa.Table) -> pa.Array:
-    """The frozen model's own labels for the tokens."""
-    sentences = Sentences(batch)
-    return pa.array(labels_from(tagger, sentences.tokens, sentences.name), WORDS)
-
-
-def _warn_if_unnamed(labels: set[str]) -> None:
-    if numbers := unnamed(labels):
-        message = (
-            f"the tagger's labels are numbers with no known meaning, such as {numbers[0]}, so they "
-            "give no entities; name them in order after its SPEC, as in NAME#O,B-PER,I-PER"
+        trees = trees_from(tagger(), rows["translation"].to_pylist(), documents.name)
+        columns["predicted_heads"] = pa.array([[t.head for t in tree] for tree in trees], NUMBERS)
+        columns["predicted_relations"] = pa.array(
+            [[t.relation for t in tree] for tree in trees], WORDS
         )
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
+    return with_columns(rows, **columns)
 
 
-def _entity_row(entity: Entity, words: list[str], layout: TokenOffsets | None) -> tuple[Any, ...]:
-    (first, stop, label), confidence, characters = entity
-    if layout is None:
-        return label, " ".join(words[first:stop]), first, stop - 1, None, None, confidence
-    low, high = characters or (layout.starts[first], layout.ends[stop - 1])
-    before = layout.text_start or 0
-    return label, layout.text[low:high], first, stop - 1, before + low, before + high, confidence
+def gives_trees(model: Model, tagger: Adapter) -> bool:
+    """Entities from repaired views would pay for the trees with one more reading of the text."""
+    return tagger.parses and not (model.rewriter_type.changes_tokens and tagger.reads_text)
+
+
+def entity_lists(prediction: Prediction) -> pa.ListArray:
+    """Each entity is in the row in which it starts, and its tokens are those of that row."""
+    documents, spans = prediction.evidence.documents, prediction.entities
+    (firsts, stops), offsets = documents.token_ranges(spans), documents.encoded.offsets
+    rows = documents.encoded.sentences_of(firsts)
+    shifts = column_of(documents.rows, "text_start").fill_null(0).to_numpy() - documents.origins
+    columns = [
+        [span.type for span in spans],
+        [documents.text[start:end] for start, end, _ in spans],
+        firsts - offsets[rows],
+        np.minimum(stops, offsets[rows + 1]) - offsets[rows] - 1,
+        *(
+            pa.array(edges + shifts[rows], mask=~documents.is_raw[rows])
+            for edges in edges_of(spans)
+        ),
+        prediction.confidences,
+    ]
+    arrays = [pa.array(column, field.type) for column, field in zip(columns, ENTITY, strict=True)]
+    bounds = np.searchsorted(rows, np.arange(len(documents) + 1)).astype(np.int32)
+    return pa.ListArray.from_arrays(bounds, pa.StructArray.from_arrays(arrays, fields=list(ENTITY)))

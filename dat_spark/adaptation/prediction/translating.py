@@ -3,17 +3,15 @@
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.raw_text import rendered
-from dat_spark.adaptation.sentences import Sentences
-from dat_spark.adaptation.views import View
+from dat_spark.adaptation.prediction.alignment import ViewText
+from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.reserved import keep_input_columns
 from dat_spark.corpus.schema import WORDS, extended, with_columns
+from dat_spark.corpus.text.documents import Documents
 
 Rows = TypeVar("Rows", bound=Dataset)
 
@@ -26,30 +24,35 @@ TRANSLATION = [
 REPAIRED = [pa.field("repaired_text", pa.string())]
 
 
+def translation_fields(model: Model) -> list[pa.Field]:
+    return TRANSLATION + REPAIRED * model.rewriter_type.changes_tokens
+
+
 def translated(sentences: Rows, model: Model) -> Rows:
-    added = TRANSLATION + REPAIRED * model.rewriter_type.changes_tokens
-    sentences = keep_input_columns(sentences, added)
-    step = partial(translate_batch, sentences.share(model))
-    return sentences.map(step, extended(sentences.schema, added))
+    sentences = keep_input_columns(sentences, added := translation_fields(model))
+    step, schema = (
+        partial(translate_batch, sentences.share(model)),
+        extended(sentences.schema, added),
+    )
+    if model.rewriter_type.changes_tokens:
+        return sentences.map_documents(step, schema)
+    return sentences.map(step, schema)
 
 
 def translate_batch(shared: Shared[Model], batch: pa.Table) -> pa.Table:
-    model = shared()
-    sentences = Sentences(batch)
-    translation, rewritten = model.translate_encoded(sentences.encoded)
-    ids = pa.repeat(model.id, len(batch))
-    columns = {"translation": translation, "rewritten": pa.array(rewritten), "model_id": ids}
-    if model.rewriter_type.changes_tokens:
-        columns["repaired_text"] = _as_text(model.rewriter.views(sentences.encoded)[-1], sentences)
-    return with_columns(batch, **columns)
+    model, documents = shared(), Documents(batch)
+    if not model.rewriter_type.changes_tokens:
+        return with_translation(documents, model, model.rewriter.rewrite(documents.encoded))
+    views, translation = model.rewriter.rewritings(View.of(documents.encoded, documents.spaces))
+    return with_translation(documents, model, translation, ViewText(views[-1], documents))
 
 
-def _as_text(view: View, sentences: Sentences) -> pa.Array:
-    if not any(sentences.layouts):
-        return pc.binary_join(view.sentences, " ")
-    views = view.named(view.name, np.ones(len(sentences))).by_sentence(sentences.tokens)
-    texts = [
-        rendered(own, layout).text if layout else " ".join(own.tokens)
-        for own, layout in zip(filter(None, views), sentences.layouts, strict=True)
-    ]
-    return pa.array(texts, pa.string())
+def with_translation(
+    documents: Documents, model: Model, translation: Rewrites, last_view: ViewText | None = None
+) -> pa.Table:
+    words, rewritten = translation.applied_to(documents.encoded)
+    ids = pa.repeat(model.id, len(documents))
+    columns = {"translation": words, "rewritten": pa.array(rewritten), "model_id": ids}
+    if last_view is not None and model.rewriter_type.changes_tokens:
+        columns["repaired_text"] = last_view.sentence_texts
+    return with_columns(documents.rows, **columns)

@@ -1,1 +1,10 @@
-"""What a model adds to the frozen model's scores."""
+"""The registry of rescorers. Each is a folder here that declares a `RESCORER`."""
+
+from importlib import import_module
+
+from dat_spark.adaptation.rescorer import RescorerKind
+
+# They run in this order: what was learned, and then what the user has stated.
+_FOLDERS = ["edges", "stacking", "pooled", "rules", "review"]
+
+RESCORERS: list[RescorerKind] = [import_module(f"{__name__}.{name}").RESCORER for name in _FOLDERS]

@@ -6,13 +6,12 @@ import pyarrow as pa
 
 from dat_spark.adaptation.model import Model, words_array
 from dat_spark.adaptation.prediction.tagging import ENTITY, tag_batch
-from dat_spark.adaptation.prediction.translating import translate_batch
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.lines import is_encodable
 from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.sentences import split_documents
 from dat_spark.errors import InputError
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 
 # A token's number counts within its sentence, and a character's within the row's text.
 SERVED_ENTITY = pa.struct([*ENTITY, pa.field("sentence_index", pa.int64())])
@@ -23,7 +22,7 @@ TAGGED = pa.schema({"entities": pa.list_(SERVED_ENTITY), "sentences": pa.list_(S
 
 
 def tagged_rows(
-    model: Model, tagger: Tagger, tokens: list[list[str] | None], texts: list[str | None]
+    model: Model, tagger: Adapter, tokens: list[list[str] | None], texts: list[str | None]
 ) -> pa.Table:
     """A row with no tokens has its text split into sentences. With neither, it stays null."""
     rows: list[Any] = [
@@ -35,7 +34,7 @@ def tagged_rows(
     }
     for batch in (_sentences(tokens), _split(documents, model)):
         if batch.num_rows:
-            batch = tag_batch(lambda: model, lambda: tagger, translate_batch(lambda: model, batch))
+            batch = tag_batch(lambda: model, lambda: tagger, batch)
         for sentence in batch.to_pylist():
             row, start = rows[sentence["row"]], sentence.get("text_start")
             place = {"sentence_index": sentence["sentence_index"]}

@@ -1,10 +1,11 @@
 """Label schemes, of gold data and of taggers alike. Nothing else interprets a label."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Literal, NamedTuple
 
 OUTSIDE = "O"
@@ -29,6 +30,10 @@ class Span(NamedTuple):
     start: int
     end: int
     type: str
+
+
+# Spans may overlap. A plain tag, such as a part of speech, is a span of one token.
+SpanScores = dict[Span, float]
 
 
 class Label(NamedTuple):
@@ -87,15 +92,19 @@ def unnamed(labels: Iterable[str]) -> list[str]:
 
 def entity_spans(labels: Sequence[str]) -> set[Span]:
     """The spans that a sentence's labels mark. A span that lacks its B still counts."""
-    spans, start, before = set(), 0, Label("O", "")
-    for place, label in enumerate(map(parse_label, [*labels, OUTSIDE])):
+    spans, before = list[Span](), Label("O", "")
+    for place in [place for place, name in enumerate(labels) if name not in _OUTSIDE_SPELLINGS]:
+        label = parse_label(labels[place])
         goes_on = before.position in "BI" and label.position in "IE" and label.type == before.type
-        if not goes_on:
-            if before.position != "O":
-                spans.add(Span(start, place, before.type))
-            start = place
+        start = spans.pop().start if goes_on and spans[-1].end == place else place
+        spans.append(Span(start, place + 1, label.type))
         before = label
-    return spans
+    return set(spans)
+
+
+def types_of(labels: Iterable[str]) -> list[str]:
+    """The distinct types that these labels name, in order."""
+    return sorted({parse_label(label).type for label in labels if not is_outside(label)})
 
 
 def bio_labels(spans: Iterable[Span], length: int) -> list[str]:
@@ -107,11 +116,24 @@ def bio_labels(spans: Iterable[Span], length: int) -> list[str]:
     return labels
 
 
-def disjoint(spans: Iterable[Span]) -> list[Span]:
+def disjoint(spans: Sequence[Span]) -> list[Span]:
     """In order of place, those that overlap no span that was given before them."""
-    kept, taken = [], set[int]()
+    kept, is_taken = [], bytearray(max((span.end for span in spans), default=0))
     for span in spans:
-        if taken.isdisjoint(places := range(span.start, span.end)):
+        if is_taken.find(1, span.start, span.end) < 0:
             kept.append(span)
-            taken.update(places)
+            is_taken[span.start : span.end] = b"\1" * (span.end - span.start)
     return sorted(kept)
+
+
+class SpanIndex:
+    """Finds the spans that overlap a range, without looking at all the others."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self._spans = sorted(spans)
+        self._starts = [span.start for span in self._spans]
+        self._reaches = list(accumulate((span.end for span in self._spans), max))
+
+    def overlapping(self, start: int, end: int) -> list[Span]:
+        near = self._spans[bisect_right(self._reaches, start) : bisect_left(self._starts, end)]
+        return [span for span in near if span.end > start]

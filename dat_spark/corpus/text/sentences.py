@@ -46,12 +46,15 @@ def split_documents(
     earlier = np.zeros(len(texts), np.int64)
     if "text_start" in documents.column_names:
         earlier = documents["text_start"].fill_null(0).to_numpy()
+    text, space_before, space_after = tokens.sentence_texts(bounds, rows)
     sentences = with_columns(
         _copied(documents.drop_columns("text"), rows),
         sentence_index=pa.array(ranks_in_runs(np.cumsum(earlier == 0)[rows])),
-        text=tokens.text_between(bounds),
+        text=text,
         text_start=pa.array(firsts - tokens.origins[rows] + earlier[rows]),
         **_token_columns(tokens, bounds, firsts),
+        space_before=space_before,
+        space_after=space_after,
     )
     if spans is None:
         return sentences

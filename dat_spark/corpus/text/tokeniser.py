@@ -76,6 +76,7 @@ class Tokens:
     # Where each text starts, and where the last one ends.
     origins: Ints
     _data: Bytes
+    _byte_origins: Ints
     _first_bytes: Ints
 
     def __len__(self) -> int:
@@ -90,11 +91,19 @@ class Tokens:
         """The words of each text."""
         return pa.ListArray.from_arrays(self.bounds, self.words)
 
-    def text_between(self, bounds: Ints) -> pa.StringArray:
-        """The text of each run of tokens, with the spaces inside it."""
+    def sentence_texts(self, bounds: Ints, texts: Ints) -> tuple[pa.Array, pa.Array, pa.Array]:
+        """For runs of tokens in these texts: `text`, `space_before` and `space_after`."""
         lasts = bounds[1:] - 1
+        starts = self._first_bytes[bounds[:-1]]
         ends = self._first_bytes[lasts] + pc.binary_length(self.words.take(lasts)).to_numpy()
-        return _slices(self._data, np.column_stack([self._first_bytes[bounds[:-1]], ends]).ravel())
+        earlier_ends = np.maximum(np.append(0, ends)[:-1], self._byte_origins[texts])
+        is_last = np.diff(texts, append=-1) != 0
+        final_ends = np.where(is_last, self._byte_origins[texts + 1], ends)
+        text, before, after = (
+            _slices(self._data, np.column_stack(edges).ravel())
+            for edges in ((starts, ends), (earlier_ends, starts), (ends, final_ends))
+        )
+        return text, before, pc.if_else(is_last, after, None)
 
 
 def tokenise(texts: pa.Array, style: Style, cuts: Ints | None = None) -> Tokens:
@@ -117,7 +126,7 @@ def tokenise(texts: pa.Array, style: Style, cuts: Ints | None = None) -> Tokens:
     scanning.collect_tokens(data, bounds, flags, joined, columns, origins)
     words = pa.StringArray.from_buffers(count, pa.py_buffer(columns[0]), pa.py_buffer(joined))
     first_bytes, starts, ends, first_characters, gaps = columns[1:, :count]
-    return Tokens(words, starts, ends, first_characters, gaps, origins, data, first_bytes)
+    return Tokens(words, starts, ends, first_characters, gaps, origins, data, bounds, first_bytes)
 
 
 def _token_starts(data: Bytes, edges: Ints, style: Style) -> Ints:

@@ -16,12 +16,13 @@ from dat_spark.adaptation.methods.repair.own_source import own_source
 from dat_spark.adaptation.methods.repair.repairs import Repairer
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.chunks import sample_of
-from dat_spark.adaptation.prediction.predict import share_that_differs
-from dat_spark.adaptation.prediction.sampled import outcomes
-from dat_spark.adaptation.sentences import Sentences, needed_columns
+from dat_spark.adaptation.prediction.constants import CURRENT
+from dat_spark.adaptation.prediction.sampled import changed_share, outcomes
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.views import View
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.schema import WORDS, with_columns
+from dat_spark.corpus.text.documents import Documents, needed_columns
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.consistency import (
     ChangedSentence,
@@ -31,7 +32,7 @@ from dat_spark.evaluation.assess.consistency import (
 )
 from dat_spark.evaluation.assess.labelling import Estimates, Population
 from dat_spark.evaluation.metrics.label_map import LabelMap
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 
 _MOST_GROUPS, _EXAMPLES = 30, 10
 
@@ -90,7 +91,7 @@ class Assessment:
     def of(
         cls,
         rows: Dataset,
-        tagger: Tagger,
+        tagger: Adapter,
         model: Model | None,
         gold: pa.Table | None,
         *,
@@ -105,7 +106,7 @@ class Assessment:
             raise ConfigError(f"--group-by {group_by}: the corpus has only these columns: {names}")
         columns = dict.fromkeys([*needed_columns(rows.schema), *filter(None, [group_by])])
         sample, share = sample_of(rows.select(*columns), sentences)
-        text, repair = Sentences(sample), repair_model(sample, rows, tagger)
+        text, repair = Documents(sample), repair_model(sample, rows, tagger)
         report(f"Running the frozen model on {len(sample):,} sentences, as written and repaired")
         run = partial(outcomes, [None, repair, *filter(None, [model])], rows, tagger=tagger)
         found = run(sample)
@@ -120,33 +121,40 @@ class Assessment:
         population = Population(text.tokens, found, share)
         drawn = population.to_label(to_label, seed)
         labels = pa.array([found[0][row].labels for row in drawn], WORDS)
-        sides = ([(own.labels, own.chosen) for own in side] for side in found[::2])
         return cls(
             Diagnostics.of(counts),
             {} if group_by is None else _by_group(counts, sample[group_by]),
             share,
             changed,
             unsteady,
-            None if model is None else share_that_differs(*sides),
+            None if model is None else changed_share(found[0], found[2]),
             with_columns(sample.take(drawn), labels=labels),
             None if gold is None else population.estimates(gold, label_map, seed, run),
         )
 
 
-def repair_model(sample: pa.Table, engine: Dataset, tagger: Tagger) -> Model:
+def repair_model(sample: pa.Table, engine: Dataset, tagger: Adapter) -> Model:
     """Learned from the sample alone, for a second view of each sentence."""
     tokens = sample.select(["tokens"])
     with quietly():
         source = LocalDataset.of(own_source(engine.distribute(tokens), tagger).collect())
         tables = learn_target(source_tables(source, None), LocalDataset.of(tokens))
-    return Model("repair", Settings.of(method="repair"), tables, None, {})
+    return Model(
+        "repair",
+        Settings.of(method="repair"),
+        tables | {"prediction": CURRENT.to_table()},
+        None,
+        {},
+    )
 
 
-def _faults(text: Sentences, repair: Model, model: Model | None) -> pa.Table:
+def _faults(text: Documents, repair: Model, model: Model | None) -> pa.Table:
     """A model that has a source judges the writing better than the sample alone can."""
     if model is not None and model.rewriter_type.changes_tokens:
-        return findings.faults_of(Repairer(model.tables), text.encoded)
-    faults = findings.faults_of(Repairer(repair.tables), text.encoded, known_count=2)
+        return findings.faults_of(Repairer(model.tables), View.of(text.encoded, text.spaces))
+    faults = findings.faults_of(
+        Repairer(repair.tables), View.of(text.encoded, text.spaces), known_count=2
+    )
     if model is None:
         return faults
     words, known = text.encoded.words, pc.utf8_lower(model.language_model.vocabulary.words)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dat_spark.adaptation.phrases import Phrases
 from dat_spark.adaptation.prediction.sampled import Outcome
-from dat_spark.adaptation.sentences import Sentences
+from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import OUTSIDE, Span
 
 _LONGEST = 8
@@ -52,7 +52,7 @@ def across_views(
 
 
 def across_uses(
-    sentences: Sentences, before: Sequence[Outcome], examples: int
+    sentences: Documents, before: Sequence[Outcome], examples: int
 ) -> tuple[pa.Table, list[UnsteadyName]]:
     """For each sentence, its `repeated_names` and those `unlike_the_usual` answer for that name.
 

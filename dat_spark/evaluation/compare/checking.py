@@ -14,14 +14,14 @@ from dat_spark.evaluation.metrics.bootstrap import paired_bootstrap
 from dat_spark.evaluation.metrics.label_map import LabelMap
 from dat_spark.evaluation.metrics.predictions import UNADAPTED, Predictions
 from dat_spark.evaluation.metrics.scores import Scorer
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 
 # Two-sided. A small sample proves little, so a gain four times as likely as a loss will do.
 _LEVEL = 0.4
 
 
 def checked(
-    task: LearningInputs, model: Model, gold: Dataset, tagger: Tagger, label_map: LabelMap
+    inputs: LearningInputs, model: Model, gold: Dataset, tagger: Adapter, label_map: LabelMap
 ) -> Model:
     """Of `model` and its more careful variants, the one whose gain has the highest lower bound.
 
@@ -30,13 +30,13 @@ def checked(
     if "labels" not in gold.schema.names:
         raise InputError("the corpus of --check has no labels; name them with --label-column")
     own, models = model.settings.model_dump(), {"the given settings": model}
-    task = replace(task, language_model=model.language_model, checkpoint=None)
+    inputs = replace(inputs, language_model=model.language_model, checkpoint=None)
     for change in METHODS[model.settings.method].safer_settings:
-        if task.settings.model_fields_set.isdisjoint(change):
+        if inputs.settings.model_fields_set.isdisjoint(change):
             name = ", ".join(f"{setting}={value}" for setting, value in change.items())
             report(f"Learning with {name}, to check it too")
             with quietly():
-                variant = replace(task, settings=Settings.of(**own | dict(change)))
+                variant = replace(inputs, settings=Settings.of(**own | dict(change)))
                 models[name] = learn_model(variant, model.tokenisation)
     found = Predictions.of(models, gold, tagger)
     scorer = Scorer(found.gold or [], label_map)
@@ -54,7 +54,9 @@ def checked(
     if helpful:
         chosen, verdict = models[best], f"with {best} the gain is {outcome}"
     else:
-        chosen = learn_model(replace(task, settings=Settings.of(method="none")), model.tokenisation)
+        chosen = learn_model(
+            replace(inputs, settings=Settings.of(method="none")), model.tokenisation
+        )
         verdict = (
             f"nothing is likely to help, so the text stays unchanged; the safest gave {outcome}"
         )

@@ -13,14 +13,15 @@ from itertools import chain
 
 import pyarrow as pa
 
-from dat_spark.adaptation.prediction.tagging import labels_of
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.schema import WORDS, with_columns
+from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import is_outside
 from dat_spark.evaluation.metrics.predictions import Predictions
 from dat_spark.evaluation.metrics.scores import Labels, Scorer
+from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.calling import labels_from
 from dat_spark.frozen.crf import Crf
-from dat_spark.frozen.protocol import Tagger
 
 # Of the target and of each source. A CRF is trained for each model.
 SAMPLE_SENTENCES = 2_000
@@ -29,7 +30,7 @@ _SCORES = pa.schema([("score", pa.float64())])
 
 
 def label_free_scores(
-    predictions: Predictions, sources: Sequence[Dataset], tagger: Tagger
+    predictions: Predictions, sources: Sequence[Dataset], tagger: Adapter
 ) -> dict[str, float]:
     """A source with no labels of its own gets the frozen model's."""
     test = pa.concat_tables(_labelled(each.sample(SAMPLE_SENTENCES), tagger) for each in sources)
@@ -49,9 +50,11 @@ def label_free_scores(
     }
 
 
-def _labelled(sample: pa.Table, tagger: Tagger) -> pa.Table:
+def _labelled(sample: pa.Table, tagger: Adapter) -> pa.Table:
     if "labels" not in sample.column_names or sample["labels"].null_count:
-        sample = with_columns(sample, labels=labels_of(tagger, sample))
+        sample = with_columns(
+            sample, labels=pa.array(labels_from(tagger, Documents(sample).tokens), WORDS)
+        )
     return sample.select(["tokens", "labels"])
 
 

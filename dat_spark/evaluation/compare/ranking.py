@@ -15,7 +15,7 @@ from dat_spark.evaluation.metrics.bootstrap import Gain, paired_bootstrap
 from dat_spark.evaluation.metrics.label_map import LabelMap
 from dat_spark.evaluation.metrics.predictions import UNADAPTED, ByToken, Predictions
 from dat_spark.evaluation.metrics.scores import Scorer, f1_of
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 
 Basis = Literal["f1", "accuracy", "label-free"]
 
@@ -51,7 +51,7 @@ class Ranking:
         cls,
         models: Mapping[str, Model],
         rows: Dataset,
-        tagger: Tagger,
+        tagger: Adapter,
         sources: Sequence[Dataset] = (),
         seed: int = 0,
         label_map: LabelMap | None = None,

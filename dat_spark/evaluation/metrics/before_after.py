@@ -13,7 +13,7 @@ from dat_spark.evaluation.metrics.bootstrap import Gain, paired_bootstrap
 from dat_spark.evaluation.metrics.label_map import LabelMap
 from dat_spark.evaluation.metrics.predictions import UNADAPTED, Predictions
 from dat_spark.evaluation.metrics.scores import Score, Scorer
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 
 _CONTEXT_WORDS = 4
 
@@ -51,7 +51,7 @@ class Evaluation:
         cls,
         model: Model | None,
         gold: Dataset,
-        tagger: Tagger,
+        tagger: Adapter,
         label_map: LabelMap,
         seed: int = 0,
         examples: int = 5,

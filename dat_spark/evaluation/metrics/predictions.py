@@ -12,14 +12,13 @@ import pyarrow as pa
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.predict import predict_each
-from dat_spark.adaptation.prediction.tagging import check_tagger
-from dat_spark.adaptation.sentences import Sentences, needed_columns
+from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.schema import WORDS
+from dat_spark.corpus.text.documents import Documents, needed_columns
 from dat_spark.corpus.text.labels import unnamed
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.frozen.protocol import Tagger
-from dat_spark.frozen.transformer import Transformer
+from dat_spark.frozen.adapter import Adapter
 
 UNADAPTED = "no adaptation"
 
@@ -35,15 +34,17 @@ class Predictions:
     gold: ByToken | None
 
     @classmethod
-    def of(cls, models: Mapping[str, Model], rows: Dataset, tagger: Tagger) -> Self:
+    def of(cls, models: Mapping[str, Model], rows: Dataset, tagger: Adapter) -> Self:
         if UNADAPTED in models:
             raise ConfigError(f"{UNADAPTED!r} is always compared; give the model another name")
-        check_tagger(tagger, rows)
+        tagger, fitting = prepared(tagger, list(models.values()), rows)
         names, given = [UNADAPTED, *models], ["labels"] * ("labels" in rows.schema.names)
         made = [f"{kind}_{number}" for kind in ("words", "labels") for number in range(len(names))]
-        step = partial(_predict, list(map(rows.share, models.values())), rows.share(tagger))
+        step = partial(_predict, list(map(rows.share, fitting)), rows.share(tagger))
         schema = pa.schema([(name, WORDS) for name in given + made])
-        table = rows.select(*needed_columns(rows.schema), *given).map(step, schema).collect()
+        table = (
+            rows.select(*needed_columns(rows.schema), *given).map_documents(step, schema).collect()
+        )
         if not table.num_rows:
             raise InputError("the corpus to score on is empty")
         words, labels = (
@@ -61,23 +62,22 @@ class Predictions:
         return sum(map(ne, old, new)) / max(len(old), 1)
 
 
-def _predict(shared: list[Shared[Model]], tagger: Shared[Tagger], batch: pa.Table) -> pa.Table:
-    models, sentences = [model() for model in shared], Sentences(batch)
+def _predict(shared: list[Shared[Model]], tagger: Shared[Adapter], batch: pa.Table) -> pa.Table:
+    models, sentences = [model() for model in shared], Documents(batch)
     if "labels" in batch.column_names and batch["labels"].null_count:
         first = batch["labels"].is_null().index(True).as_py()
         raise InputError(f"{sentences.name(first)}: it has no labels to score against")
-    words = [sentences.tokens, *(model.translate_encoded(sentences.encoded)[0] for model in models)]
-    for number, predictions in enumerate(predict_each([None, *models], sentences, tagger())):
-        labels = pa.array([own.labels for own in predictions], WORDS)
-        batch = batch.append_column(f"words_{number}", pa.array(words[number], WORDS))
-        batch = batch.append_column(f"labels_{number}", labels)
+    for number, prediction in enumerate(predict_each([None, *models], sentences, tagger())):
+        words, _ = prediction.rewritings.translation.applied_to(sentences.encoded)
+        batch = batch.append_column(f"words_{number}", words.cast(WORDS))
+        batch = batch.append_column(f"labels_{number}", pa.array(prediction.labels, WORDS))
     return batch
 
 
-def _named(gold: ByToken, tagger: Tagger) -> ByToken:
+def _named(gold: ByToken, tagger: Adapter) -> ByToken:
     """Numbered gold labels get the names that the model's configuration gives those numbers."""
     numbers = unnamed(chain.from_iterable(gold))
-    names = tagger.model.labels.names if isinstance(tagger, Transformer) else []
+    names = (tagger.labels or []) if tagger.numbers_its_labels else []
     known = {str(number): name for number, name in enumerate(names)}
     if not numbers or not set(numbers) <= set(known):
         return gold

@@ -25,8 +25,8 @@ from dat_spark._util.progress import report
 from dat_spark.errors import ModelError, OutputError
 from dat_spark.io.location import Location, PathLike
 
-# Covers this folder and the columns of the three tables. Version 2 only adds to version 1.
-FORMAT_VERSION = 2
+# Covers this folder and the columns of the three tables. Each version only adds to the last.
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,6 @@ if TYPE_CHECKING:
     from dat_spark.spark.dataset import SparkDataset
 
 OutputFormat = TextFormat | Literal["csv", "parquet", "delta"]
-Stage = Callable[[Iterator[pa.Table]], Iterator[pa.Table]]
 
 _FILE_FORMATS = (*get_args(TextFormat), "csv")
 _RENDERED = pa.schema([("bytes", pa.binary())])
@@ -111,7 +110,7 @@ class Output:
             return self._write_parquet(rows, layout, schema, self.path)
         if isinstance(rows, LocalDataset):
             raise ConfigError(f"{self.path} is written by Spark, so it needs --input and Spark")
-        reported = _then(rows, partial(reporting, layout, schema), reporting_schema(schema))
+        reported = rows.then(partial(reporting, layout, schema), reporting_schema(schema))
         return self._write_with_spark(cast("SparkDataset", reported), schema, self.path)
 
     def _objection(self, schema: pa.Schema | None) -> Objection:
@@ -128,7 +127,7 @@ class Output:
     ) -> Totals:
         is_packed = (self.path or "").lower().endswith(".gz")
         step = partial(_render, self.format, columns, layout, is_packed)
-        parts = _then(rows, partial(reporting, step, _RENDERED), reporting_schema(_RENDERED))
+        parts = rows.then(partial(reporting, step, _RENDERED), reporting_schema(_RENDERED))
 
         def write_to(file: BinaryIO) -> Totals:
             counter = Counter()
@@ -149,7 +148,7 @@ class Output:
         """Each task writes its own file, so that no row passes through the JVM."""
         with staged_folder(path, self.overwrite, self._objection(schema), _SUCCESS) as draft:
             stage = partial(_write_part, draft, layout, schema, not isinstance(rows, LocalDataset))
-            reports = _then(rows, stage, REPORT).collect()
+            reports = rows.then(stage, REPORT).collect()
             parts = [e for e in draft.folder.children() if e.location.name.startswith("part-")]
             if len(parts) != reports.num_rows:
                 raise _unshared(path)
@@ -206,13 +205,6 @@ def _unshared(place: object) -> OutputError:
         f"the driver and the executors don't share {place}; write to a folder that all machines "
         "mount, or to a URI such as s3://"
     )
-
-
-def _then(rows: Dataset, stage: Stage, schema: pa.Schema) -> Dataset:
-    """Apply a function to all the batches of each task."""
-    if isinstance(rows, LocalDataset):
-        return LocalDataset(lambda: stage(rows.batches()), schema)
-    return cast("SparkDataset", rows).then(stage, schema)
 
 
 def _render(

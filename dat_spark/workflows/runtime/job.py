@@ -26,7 +26,7 @@ from dat_spark.corpus.reading.files import File
 from dat_spark.corpus.reading.formats import DetectedFormat
 from dat_spark.corpus.reading.plan import Plan, delta_table, fingerprint, is_delta, look_in_process
 from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import inputs_protected, protect
 from dat_spark.tracking.client import import_mlflow
@@ -218,7 +218,7 @@ class Job:
         self.run.set_tag("model_id", model.id)
         self.summary["model_id"] = model.id
 
-    def tagger(self, tagger: Any) -> Tagger:
+    def tagger(self, tagger: Any) -> Adapter:
         """A frozen model, from a SPEC, a function or a loaded pipeline."""
         from dat_spark.frozen.specs import as_tagger
 

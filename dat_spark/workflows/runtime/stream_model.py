@@ -9,7 +9,7 @@ from dat_spark.adaptation.prediction.tagging import tagged
 from dat_spark.adaptation.prediction.translating import translated
 from dat_spark.corpus.options import Style
 from dat_spark.errors import DatSparkWarning, ModelError, SetupError
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.stream.ledger import Ledger
@@ -28,7 +28,7 @@ class StreamModel:
         self,
         model: Model,
         location: PathLike | None,
-        tagger: Tagger | None,
+        tagger: Adapter | None,
         follows_style: bool,
         pooled_folder: Location | None = None,
     ) -> None:

@@ -15,10 +15,10 @@ from dat_spark.lm.kneser_ney import train_language_model
 _SENTENCES = 30_000
 
 
-def learn_nothing(task: LearningInputs) -> Learned:
+def learn_nothing(inputs: LearningInputs) -> Learned:
     """Every model has a language model, which `divergence` and `inspect` use."""
-    rows = task.source if task.sources or task.target is None else task.target
-    language_model = task.language_model or train_language_model(
+    rows = inputs.source if inputs.sources or inputs.target is None else inputs.target
+    language_model = inputs.language_model or train_language_model(
         LocalDataset.of(rows.head(_SENTENCES))
     )
     return Learned("none", {"table": TABLE.empty_table(), **language_model.to_tables()})

@@ -11,17 +11,19 @@ from dat_spark.errors import DatSparkWarning
 from dat_spark.lm.kneser_ney import train_language_model
 
 
-def learn_paper(task: LearningInputs) -> Learned:
-    if (target := task.target) is None:
-        return learn_online(task)
-    top_k = usable_top_k(task)
-    with task.source.cached() as source:
-        language_model = task.language_model or train_language_model(source)
-        preparation = Preparation.of(source, target, task.settings, is_pruned=top_k != "all")
+def learn_paper(inputs: LearningInputs) -> Learned:
+    if (target := inputs.target) is None:
+        return learn_online(inputs)
+    top_k = usable_top_k(inputs)
+    with inputs.source.cached() as source:
+        language_model = inputs.language_model or train_language_model(source)
+        preparation = Preparation.of(source, target, inputs.settings, is_pruned=top_k != "all")
     if isinstance(top_k, str):
-        share = 1.0 if top_k == "all" else tuned_share(task.sources, task.settings, task.judge)
+        share = (
+            1.0 if top_k == "all" else tuned_share(inputs.sources, inputs.settings, inputs.judge)
+        )
         top_k = ceil(share * len(preparation.snippets))
-    tables, facts = preparation.fit(top_k, task.checkpoint)
+    tables, facts = preparation.fit(top_k, inputs.checkpoint)
     if not tables["table"].num_rows:
         message = f"nothing aligns, so the model changes nothing: {_why_not(preparation)}"
         warnings.warn(message, DatSparkWarning, stacklevel=2)

@@ -32,18 +32,18 @@ from dat_spark.lm.model import LanguageModel
 _SENTENCES = 200
 
 
-def learn_online(task: LearningInputs) -> Learned:
+def learn_online(inputs: LearningInputs) -> Learned:
     """Pivots are the words that at least two of the sources have."""
-    if len(task.sources) < 2:
+    if len(inputs.sources) < 2:
         raise ConfigError(
             "with no target, the paper's method takes its pivots from two sources; "
             "give another, or use the pooled method"
         )
-    settings, top_k = task.settings, usable_top_k(task)
-    with task.source.cached() as source:
-        language_model = task.language_model or train_language_model(source)
+    settings, top_k = inputs.settings, usable_top_k(inputs)
+    with inputs.source.cached() as source:
+        language_model = inputs.language_model or train_language_model(source)
         vocabulary, counts = count_words(source)
-        by_source = np.array([count_known_words(part, vocabulary)[0] for part in task.sources])
+        by_source = np.array([count_known_words(part, vocabulary)[0] for part in inputs.sources])
         is_pivot = (by_source >= (settings.pivot_min_count or 1)).sum(axis=0) >= 2
         cutter = Cutter(vocabulary, is_pivot, settings.snippet_length, settings.context_words)
         if top_k == "all":
@@ -51,7 +51,7 @@ def learn_online(task: LearningInputs) -> Learned:
         else:
             snippets, ranking = ranked_snippets(source, cutter, counts)
             if isinstance(top_k, str):
-                top_k = ceil(tuned_share(task.sources, settings, task.judge) * len(snippets))
+                top_k = ceil(tuned_share(inputs.sources, settings, inputs.judge) * len(snippets))
             groups = snippets.grouped(ranking[:top_k])
     tables = {
         "table": TABLE.empty_table(),

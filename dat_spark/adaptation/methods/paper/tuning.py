@@ -31,9 +31,9 @@ _SCORES = pa.schema([("share", pa.float64()), ("score", pa.float64())])
 Trial = tuple[pa.Table, pa.Table]
 
 
-def usable_top_k(task: LearningInputs) -> int | str:
-    top_k: int | str = task.settings.top_k
-    if top_k != "all" and "labels" not in task.source.schema.names:
+def usable_top_k(inputs: LearningInputs) -> int | str:
+    top_k: int | str = inputs.settings.top_k
+    if top_k != "all" and "labels" not in inputs.source.schema.names:
         if top_k != "auto":
             raise ConfigError("top_k ranks snippets by the source's labels, and it has none")
         warnings.warn("the source has no labels, so top_k is 'all'", DatSparkWarning, stacklevel=2)
@@ -51,9 +51,9 @@ def tuned_share(sources: Sequence[Dataset], settings: Settings, judge: Judge) ->
         return 1.0
     trials: list[Trial] = list(permutations(heads, 2)) or _folds(heads[0])
     report(f"Tuning top-k on {len(trials)} splits of the source")
-    tasks = sources[0].distribute(pa.table({"trial": range(len(trials))}), len(trials))
-    step = partial(_score_shares, tasks.share(trials), settings, judge)
-    totals = tasks.map(step, _SCORES).collect()["score"].to_numpy().reshape(-1, len(SHARES))
+    inputss = sources[0].distribute(pa.table({"trial": range(len(trials))}), len(trials))
+    step = partial(_score_shares, inputss.share(trials), settings, judge)
+    totals = inputss.map(step, _SCORES).collect()["score"].to_numpy().reshape(-1, len(SHARES))
     best = SHARES[int(np.argmax(totals.sum(axis=0)))]
     return best if len(heads) > 1 else min(2 * best, 1.0)
 

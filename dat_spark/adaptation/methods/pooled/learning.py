@@ -38,8 +38,8 @@ _SAMPLE_SENTENCES = 2_000
 _PHRASE_SENTENCES = 10_000
 
 
-def learn_pooled(task: LearningInputs) -> Learned:
-    source, sample = task.source, task.source.head(_SOURCE_SENTENCES + 1)
+def learn_pooled(inputs: LearningInputs) -> Learned:
+    source, sample = inputs.source, inputs.source.head(_SOURCE_SENTENCES + 1)
     if sample.num_rows > _SOURCE_SENTENCES:
         sample = sampled_in_order(source, _SOURCE_SENTENCES)
     else:
@@ -47,32 +47,32 @@ def learn_pooled(task: LearningInputs) -> Learned:
     vocabulary, counts = count_words(source)
     if not len(vocabulary):
         raise InputError("the source corpus has no words")
-    language_model = task.language_model or train_language_model(source)
+    language_model = inputs.language_model or train_language_model(source)
 
     source_cases = casing.shares_of_cases(vocabulary.words, counts)
-    restores_case = casing.is_cased(source_cases) and _lost_its_case(task.target)
+    restores_case = casing.is_cased(source_cases) and _lost_its_case(inputs.target)
     if restores_case:
         examples = casing.case_examples(Encoded.of(sample["tokens"]))
     else:
-        examples = labelled(sample, task.tagger, task.settings.tagger_sentences)
+        examples = labelled(sample, inputs.tagger, inputs.settings.tagger_sentences)
 
     label_statistics = LabelStatistics.of(examples)
     design = Design(
         "capitals" if restores_case else "names" if examples.has_spans else "tags",
         examples.labels,
-        is_online=task.target is None,
+        is_online=inputs.target is None,
         folds_case=restores_case or casing.is_lower_case(source_cases),
         similarity=SourceSimilarity.of(
             examples.text, label_statistics.look_up(examples.forms).counts
         ),
         form_variety=form_variety_of(examples),
     )
-    known = SourceCounts(vocabulary, counts, task.settings)
+    known = SourceCounts(vocabulary, counts, inputs.settings)
     lexicon, odds = empty_lexicon(len(examples.labels)), None
-    if task.target is not None:
+    if inputs.target is not None:
         classifier, odds = ContextClassifier.fit(examples, label_statistics)
         lexicon = lexicon_of(
-            task.target, design, label_statistics, classifier, known, task.settings
+            inputs.target, design, label_statistics, classifier, known, inputs.settings
         )
     # Where the source's names all look alike, the span tagger would rely on their form alone.
     form_noise = 1 - design.form_variety if design.finds == "names" else 0.0
@@ -91,13 +91,13 @@ def learn_pooled(task: LearningInputs) -> Learned:
         tables["spellings"] = casing.spellings(vocabulary.words, counts)
     else:
         tables["stand_ins"] = stand_ins.candidates(examples)
-        if task.tagger is not None:
-            rows = LocalDataset.of(sample) if task.target is None else task.target
-            shown = rows.select("tokens").sample(task.settings.tagger_sentences)
-            tables |= checked_with_tagger(tables, shown, task.tagger, task.settings)
+        if inputs.tagger is not None:
+            rows = LocalDataset.of(sample) if inputs.target is None else inputs.target
+            shown = rows.select("tokens").sample(inputs.settings.tagger_sentences)
+            tables |= checked_with_tagger(tables, shown, inputs.tagger, inputs.settings)
     has_stand_ins = len(tables["stand_ins"]) > 0 and not design.folds_case
-    if design.finds == "names" and has_stand_ins and task.target is not None:
-        tables |= stacking_tables(tables, examples, task.target, task.settings)
+    if design.finds == "names" and has_stand_ins and inputs.target is not None:
+        tables |= stacking_tables(tables, examples, inputs.target, inputs.settings)
     tables["table"] = word_pairs(tables)
     facts = {"finds": design.finds, "pivots": known.pivots.num_rows, "pooled_words": len(lexicon)}
     report(f"Pooled the evidence for {len(lexicon):,} words", pooled_words=len(lexicon))

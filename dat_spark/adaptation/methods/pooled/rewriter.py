@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Floats, column_matrix, contiguous, hash_strings
+from dat_spark._util.arrays import Bools, Floats, Ints, column_matrix, contiguous, hash_strings
 from dat_spark._util.hash_table import Keys, padded
 from dat_spark.adaptation.methods.decoder import Decoder
 from dat_spark.adaptation.methods.pooled import casing
@@ -16,7 +17,6 @@ from dat_spark.adaptation.methods.pooled.recasing import Recaser
 from dat_spark.adaptation.methods.pooled.stand_ins import StandIns
 from dat_spark.adaptation.methods.pooled.thresholds import NEVER, ThresholdRule, log_odds
 from dat_spark.adaptation.prediction.decoding import Decoding
-from dat_spark.adaptation.rescorers.stacking.stacker import Evidence, Stacker
 from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.span_tagger.constants import Constants
@@ -64,21 +64,22 @@ class PooledRewriter(Rewriter):
         self._stand_ins = StandIns(tables["stand_ins"], design.labels, decoder, constants)
         # Models of format version 1 have none, and give the frozen model's answers as they are.
         if "stacking" in tables:
-            self.stacker = Stacker(tables, design.labels, design.form_variety, self.evidence)
-            self.decision = Decoding(self.stacker.threshold, {"span tagger": self.stacker})
+            self.decision = Decoding(tables["stacking"]["threshold"][0].as_py())
+        # The translation and the stacker both ask for a batch's candidates.
+        self._remembered = WeakKeyDictionary[Encoded, Candidates]()
 
     @classmethod
     def types_in(cls, tables: Mapping[str, pa.Table]) -> list[str]:
         design = Design.from_table(tables["design"])
         return design.labels if design.finds == "names" and len(tables["stand_ins"]) else []
 
-    def views(self, batch: Encoded) -> list[View]:
-        return [View.of(batch)] * (self.decision is not None) + super().views(batch)
+    def views(self, written: View) -> list[View]:
+        return [written] * (self.decision is not None) + super().views(written)
 
-    def evidence(self, text: Encoded) -> Evidence:
+    def counts(self, text: Encoded) -> tuple[Ints, Ints]:
+        """Of each word, in the source and in the target."""
         source_counts = self._label_statistics.look_up(forms_of(text.words)).counts
-        target_counts = self._counts[self._lexicon.rows_of(hash_strings(text.words))]
-        return Evidence(self.candidates(text).spans, source_counts, target_counts)
+        return source_counts, self._counts[self._lexicon.rows_of(hash_strings(text.words))]
 
     def rewrite(self, batch: Encoded) -> Rewrites:
         text = casing.lower_cased(batch) if self.design.folds_case else batch
@@ -97,6 +98,11 @@ class PooledRewriter(Rewriter):
         return Rewrites(places[is_new], words.filter(is_new))
 
     def candidates(self, text: Encoded) -> Candidates:
+        if text not in self._remembered:
+            self._remembered[text] = self._candidates(text)
+        return self._remembered[text]
+
+    def _candidates(self, text: Encoded) -> Candidates:
         forms, rows = forms_of(text.words), self._lexicon.rows_of(hash_strings(text.words))
         words = Words(
             forms,

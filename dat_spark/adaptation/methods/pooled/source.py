@@ -11,8 +11,8 @@ from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
 from dat_spark.errors import DatSparkWarning
+from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import labels_from
-from dat_spark.frozen.protocol import Tagger
 
 _HASHED = pa.schema([("hash", pa.int64())])
 # Enough sentences to see which labels a tagger gives.
@@ -26,12 +26,12 @@ def sampled_in_order(corpus: Dataset, sentences: int) -> pa.Table:
     return corpus.map(step, corpus.schema).head(sentences)
 
 
-def tagged(tokens: pa.ChunkedArray, tagger: Tagger) -> Examples:
+def tagged(tokens: pa.ChunkedArray, tagger: Adapter) -> Examples:
     labels = labels_from(tagger, [words or [] for words in tokens.to_pylist()])
     return Examples.of(tokens, pa.chunked_array([labels], WORDS))
 
 
-def labelled(sample: pa.Table, tagger: Tagger | None, tagger_sentences: int) -> Examples:
+def labelled(sample: pa.Table, tagger: Adapter | None, tagger_sentences: int) -> Examples:
     """By the source's labels, unless it has none or the tagger gives quite other ones."""
     examples = None
     if "labels" in sample.column_names and len(rows := sample.drop_null()):

@@ -19,7 +19,7 @@ from dat_spark.adaptation.span_tagger.tagger import Spans
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.corpus.schema import with_columns
 from dat_spark.errors import DatSparkWarning
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 
 # Each stand-in is tried in this many places, with this many words on each side.
 _TRIALS, _WINDOW = 8, 6
@@ -34,7 +34,7 @@ _STABLE_USES = 3
 
 
 def checked_with_tagger(
-    tables: Mapping[str, pa.Table], sample: pa.Table, tagger: Tagger, settings: Settings
+    tables: Mapping[str, pa.Table], sample: pa.Table, tagger: Adapter, settings: Settings
 ) -> dict[str, pa.Table]:
     """The tables to replace, after running the tagger on these sentences."""
     rewriter, text = PooledRewriter(tables, settings), Encoded.of(sample["tokens"])
@@ -75,7 +75,7 @@ def _with_stable_words_kept(lexicon: pa.Table, theirs: Examples) -> pa.Table:
 
 
 def _tried(
-    stand_ins: pa.Table, labels: list[str], text: Encoded, spans: Spans, tagger: Tagger
+    stand_ins: pa.Table, labels: list[str], text: Encoded, spans: Spans, tagger: Adapter
 ) -> pa.Table:
     """Put each stand-in where it would be used, and rank it by how often it is labelled right."""
     words, rows = text.words.take(text.ids).to_pylist(), stand_ins.to_pylist()

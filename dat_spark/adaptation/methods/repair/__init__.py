@@ -18,5 +18,5 @@ METHOD = Method(
     rewriters={"repair": f"{__name__}.rewriter:RepairRewriter"},
     needs_source=False,
     safer_settings=[{"pooled_sentences": 0}],
-    pooler="dat_spark.adaptation.rescorers.pooled.votes:pooled_over",
+    migration=f"{__name__}.migration:migrated",
 )

@@ -33,9 +33,10 @@ class Cleaner:
         self._source, self._boilerplate = source, boilerplate["pattern"].combine_chunks()
         self._cleaned = lru_cache(maxsize=100_000)(self._clean)
 
-    def __call__(self, batch: Encoded) -> tuple[View, Bools]:
+    def __call__(self, written: View) -> tuple[View, Bools]:
         """The view, and the sentences in which more changed than the look of punctuation."""
-        words, view = batch.words, View.of(batch, "repaired")
+        batch, view = written.original, written.named("repaired")
+        words = batch.words
         is_dropped = matching(words, _LINK)
         if len(self._boilerplate):
             is_dropped |= np.array(pc.is_in(patterns_of(words), self._boilerplate), bool)

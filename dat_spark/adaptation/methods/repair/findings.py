@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from dat_spark.adaptation.methods.repair import case_channel
 from dat_spark.adaptation.methods.repair.cases import UNCASED
 from dat_spark.adaptation.methods.repair.repairs import Repairer
-from dat_spark.corpus.encoded import Encoded
+from dat_spark.adaptation.views import View
 
 # Each is true or false of a sentence.
 FAULTS = {
@@ -27,9 +27,9 @@ _STYLES = (
 _WORTH_SAYING = 0.01
 
 
-def faults_of(repairer: Repairer, text: Encoded, known_count: int = 1) -> pa.Table:
+def faults_of(repairer: Repairer, written: View, known_count: int = 1) -> pa.Table:
     """For each sentence: `FAULTS`, its `words`, and the `unknown_words` among them."""
-    repairs = repairer.repairs(text)
+    repairs, text = repairer.repairs(written), written.original
     cased, styles = repairs.cased, repairs.posteriors.styles.argmax(axis=1)
     is_word = cased.cases != UNCASED
     words = cased.text.sums(is_word)

@@ -1,4 +1,4 @@
-"""Learn a repair model: count the source, fit the channels to the target, then pool."""
+"""Learn a repair model: count the source, and fit the channels to the target."""
 
 from functools import partial
 from typing import Any
@@ -17,34 +17,30 @@ from dat_spark.adaptation.methods.repair.letters import CaseClassifier
 from dat_spark.adaptation.methods.repair.own_source import own_source
 from dat_spark.adaptation.methods.repair.repairs import Repairer
 from dat_spark.adaptation.methods.repair.source_counts import counted
-from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.predict import predict_each, share_that_differs
-from dat_spark.adaptation.rescorers.pooled import votes as pooling
 from dat_spark.adaptation.rewriter import Learned, LearningInputs
-from dat_spark.adaptation.sentences import Sentences
+from dat_spark.adaptation.views import View
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.errors import InputError
 from dat_spark.lm.kneser_ney import train_language_model
 from dat_spark.lm.model import LanguageModel
 
-_SAMPLE_SENTENCES, _COMPARED_SENTENCES = 20_000, 200
+_SAMPLE_SENTENCES = 20_000
 _UNVERIFIED = "no gain is verified without labels; measure it with evaluate or assess"
 
 
-def learn_repair(task: LearningInputs) -> Learned:
-    return with_pool(task, "repair", learn_channels(task))
+def learn_repair(inputs: LearningInputs) -> Learned:
+    return with_findings(inputs, "repair", learn_channels(inputs))
 
 
-def learn_channels(task: LearningInputs) -> dict[str, pa.Table]:
-    """All tables but the pool's, which is left empty."""
-    if task.sources:
-        source = task.source.select("tokens")
+def learn_channels(inputs: LearningInputs) -> dict[str, pa.Table]:
+    if inputs.sources:
+        source = inputs.source.select("tokens")
     else:
-        assert task.target is not None
-        source = own_source(task.target, task.tagger)
+        assert inputs.target is not None
+        source = own_source(inputs.target, inputs.tagger)
     with source.cached() as rows:
-        return learn_target(source_tables(rows, task.language_model), task.target)
+        return learn_target(source_tables(rows, inputs.language_model), inputs.target)
 
 
 def source_tables(source: Dataset, language_model: LanguageModel | None) -> dict[str, pa.Table]:
@@ -63,7 +59,6 @@ def source_tables(source: Dataset, language_model: LanguageModel | None) -> dict
         "boilerplate": BOILERPLATE.empty_table(),
         "table": spelling.CORRECTIONS.empty_table(),
         "errors": spelling.ERRORS.empty_table(),
-        "pool": pooling.POOL.empty_table(),
     }
 
 
@@ -86,27 +81,17 @@ def learn_target(tables: dict[str, pa.Table], target: Dataset | None) -> dict[st
         )
 
 
-def with_pool(task: LearningInputs, rewriter: str, tables: dict[str, pa.Table]) -> Learned:
-    """Pool the frozen model's answers, and say what was found."""
-    if task.target_text is None:
-        return Learned(rewriter, tables, {"unverified": _UNVERIFIED})
-    sample = task.target_text.sample(_SAMPLE_SENTENCES)
-    shares = findings.shares_of(findings.faults_of(Repairer(tables), Encoded.of(sample["tokens"])))
-    facts: dict[str, Any] = {"found": findings.described(shares), "faults": shares}
-    if task.tagger is not None:
-        report("Pooling the frozen model's answers over the target")
-        model = Model(rewriter, task.settings, tables, None, {}, id=rewriter)
-        tables = tables | {"pool": pooling.pooled_over(model, task.target_text, task.tagger)}
-        model = Model(rewriter, task.settings, tables, None, {}, id=rewriter)
-        before, after = predict_each(
-            [None, model], Sentences(sample[:_COMPARED_SENTENCES]), task.tagger
-        )
-        facts["pooled_phrases"] = len(tables["pool"]["phrase"].unique())
-        facts["changed_answers_share"] = share_that_differs(
-            *([(o.labels, [e.span for e in o.entities]) for o in side] for side in (before, after))
-        )
+def with_findings(inputs: LearningInputs, rewriter: str, tables: dict[str, pa.Table]) -> Learned:
+    """The tables, and how the target is written."""
+    facts: dict[str, Any] = {}
+    if inputs.target is not None:
+        sample = Encoded.of(inputs.target.sample(_SAMPLE_SENTENCES)["tokens"])
+        shares = findings.shares_of(findings.faults_of(Repairer(tables), View.of(sample)))
+        facts = {"found": findings.described(shares), "faults": shares}
     return Learned(rewriter, tables, facts | {"unverified": _UNVERIFIED})
 
 
 def _cleaned(shared: Shared[tuple[CaseModel, pa.Table]], batch: pa.Table) -> pa.Table:
-    return pa.table({"tokens": Cleaner(*shared())(Encoded.of(batch["tokens"]))[0].sentences})
+    return pa.table(
+        {"tokens": Cleaner(*shared())(View.of(Encoded.of(batch["tokens"])))[0].sentences}
+    )

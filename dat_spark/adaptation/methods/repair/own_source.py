@@ -10,11 +10,11 @@ import pyarrow as pa
 from dat_spark.adaptation.methods.repair.cases import LOWER, CasedText
 from dat_spark.adaptation.prediction.chunks import map_chunks, sample_of
 from dat_spark.adaptation.prediction.predict import predict
-from dat_spark.adaptation.sentences import Sentences
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.corpus.text.documents import Documents
+from dat_spark.frozen.adapter import Adapter
 
 _SENTENCES, _CASED_SENTENCES = 200_000, 3_000
 # Of its words, a well-written sentence has a capital on its first and on at most this share.
@@ -27,7 +27,7 @@ _NAME_PROBABILITY = 0.7
 _NAMES = pa.schema([("tokens", WORDS), ("names", pa.list_(pa.float64()))])
 
 
-def own_source(target: Dataset, tagger: Tagger | None) -> Dataset:
+def own_source(target: Dataset, tagger: Adapter | None) -> Dataset:
     sample, _ = sample_of(target, _SENTENCES)
     cased = CasedText.of(Encoded.of(sample["tokens"]))
     capitals = cased.share(cased.as_true != LOWER)
@@ -44,7 +44,7 @@ def own_source(target: Dataset, tagger: Tagger | None) -> Dataset:
     return target.distribute(pa.concat_tables(part.cast(sample.schema) for part in parts))
 
 
-def _cased_by(tagger: Tagger, engine: Dataset, sentences: list[list[str]]) -> pa.Table:
+def _cased_by(tagger: Adapter, engine: Dataset, sentences: list[list[str]]) -> pa.Table:
     """Each word that is not common is tried with a capital, and keeps it if it is then a name."""
     counts = Counter(word for words in sentences for word in words).most_common()
     shares = np.cumsum([count for _, count in counts]) / max(sum(map(len, sentences)), 1)
@@ -67,10 +67,10 @@ def _cased_by(tagger: Tagger, engine: Dataset, sentences: list[list[str]]) -> pa
     return pa.table({"tokens": pa.array(cased, WORDS)})
 
 
-def _name_probabilities(tagger: Shared[Tagger], chunk: pa.Table) -> pa.Table:
-    sentences, rows = Sentences(chunk), []
-    for words, prediction in zip(sentences.tokens, predict(None, sentences, tagger()), strict=True):
-        rows.append(own := np.zeros(len(words)))
-        for span, confidence, _ in prediction.entities:
-            own[span.start : span.end] = 1 if confidence is None else confidence
-    return pa.table([sentences.tokens, rows], schema=_NAMES)
+def _name_probabilities(tagger: Shared[Adapter], chunk: pa.Table) -> pa.Table:
+    documents = Documents(chunk)
+    prediction, names = predict(None, documents, tagger()), np.zeros(len(documents.starts))
+    ranges = documents.token_ranges(prediction.entities)
+    for first, stop, confidence in zip(*ranges, prediction.confidences, strict=True):
+        names[first:stop] = 1 if confidence is None else confidence
+    return pa.table([documents.tokens, documents.encoded.nested(pa.array(names))], schema=_NAMES)

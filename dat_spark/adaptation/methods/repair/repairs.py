@@ -49,8 +49,8 @@ class Repairer:
         self._misspelled = Keys(hash_strings(contiguous(tables["table"]["target"])))
         self._meant = contiguous(tables["table"]["source"])
 
-    def repairs(self, batch: Encoded) -> Repairs:
-        view, is_cleaned = self.cleaner(batch)
+    def repairs(self, written: View) -> Repairs:
+        view, is_cleaned = self.cleaner(written)
         corrections = self._corrections(text := Encoded.of(view.sentences))
         if len(corrections.places):
             view = view.rewritten(corrections)
@@ -72,7 +72,7 @@ class Repairer:
         sure = spelled.rewritten(self.recased(repairs, constants.sure_capital_probability)[0])
         is_lost &= text.lengths > 0
         return [
-            View.of(spelled.original).named("original", np.where(is_lost, 0, weight)),
+            spelled.as_written.named("original", np.where(is_lost, 0, weight)),
             sure.named("surely repaired", np.where(is_lost, weight, 0)),
             spelled.rewritten(rewrites),
         ]

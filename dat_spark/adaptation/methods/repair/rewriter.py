@@ -9,9 +9,7 @@ import pyarrow.compute as pc
 from dat_spark.adaptation.methods.repair.case_channel import STYLES
 from dat_spark.adaptation.methods.repair.cases import LOWER, UNCASED
 from dat_spark.adaptation.methods.repair.repairs import Repairer
-from dat_spark.adaptation.prediction.decoding import Decoding, Rescorer
-from dat_spark.adaptation.rescorers.edges.trimming import trimmed
-from dat_spark.adaptation.rescorers.pooled import votes as pooling
+from dat_spark.adaptation.prediction.decoding import Decoding
 from dat_spark.adaptation.rewriter import CANDIDATES, Rewriter
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.views import Rewrites, View
@@ -24,23 +22,21 @@ class RepairRewriter(Rewriter):
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None:
         self.repairer, self._corrections = Repairer(tables), tables["table"]
         constants = self.repairer.constants
-        pool = pooling.Pool(tables["pool"], constants)
-        steps: dict[str, Rescorer] = {"trimmed": trimmed, pooling.STEP: pool}
-        self.decision = Decoding(constants.threshold, steps, constants.rival_share)
+        self.decision = Decoding(constants.threshold, constants.rival_share)
 
     @classmethod
     def types_in(cls, tables: Mapping[str, pa.Table]) -> list[str]:
-        return list(tables["pool"]["type"].unique().to_pylist())
+        return list(tables["pool"]["type"].unique().to_pylist()) if "pool" in tables else []
 
-    def views(self, batch: Encoded) -> list[View]:
-        return self.repairer.views(self.repairer.repairs(batch))
+    def views(self, written: View) -> list[View]:
+        return self.repairer.views(self.repairer.repairs(written))
 
     def rewrite(self, batch: Encoded) -> Rewrites:
-        return self.views(batch)[-1].rewrites
+        return self.views(View.of(batch))[-1].rewrites
 
     def explain(self, sentence: Encoded, top: int) -> pa.Table:
         """One row for each word that is rewritten. The score is the probability of that repair."""
-        repairs = self.repairer.repairs(sentence)
+        repairs = self.repairer.repairs(View.of(sentence))
         view, (cases, (styles,), _) = self.repairer.views(repairs)[-1], repairs.posteriors
         rewritten = set(view.rewrites.places.tolist())
         rows = []

@@ -15,5 +15,5 @@ METHOD = Method(
     learner=f"{__name__}.chain:learn_chain",
     rewriters={"repair+pooled": f"{__name__}.chain:ChainRewriter"},
     safer_settings=[{"method": "repair"}],
-    pooler="dat_spark.adaptation.rescorers.pooled.votes:pooled_over",
+    migration="dat_spark.adaptation.methods.repair.migration:migrated",
 )

@@ -1,1 +1,7 @@
-"""A reviewer's answers about phrases: what to ask, how to read the sheet, and what follows."""
+"""Questions about phrases for a reviewer, and the answers at work."""
+
+from dat_spark.adaptation.rescorer import RescorerKind
+
+RESCORER = RescorerKind(
+    "review", ("answers", "answer_weights"), builder=f"{__name__}.applying:ReviewRescorer"
+)

@@ -1,14 +1,13 @@
-"""A word that is refused alone, but ends a confirmed name, is the head of longer names.
+"""If `cells` is refused and `endothelial cells` confirmed, then `tumour cells` is likely a name.
 
-If "cells" is O and "endothelial cells" is a name, then "tumour cells" is likely one too.
+So where the frozen model marks such a word alone, it is offered with the word before it too.
 """
 
 from collections.abc import Mapping
 
 import pyarrow as pa
 
-from dat_spark.corpus.text.labels import OUTSIDE, Span
-from dat_spark.frozen.protocol import SpanScores
+from dat_spark.corpus.text.labels import OUTSIDE, Span, SpanScores
 
 # Stored models rely on these, so changing one needs a new format version.
 # The source's commonest words, which are mostly function words, modify no head.

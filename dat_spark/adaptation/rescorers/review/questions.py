@@ -13,12 +13,12 @@ from dat_spark.adaptation.phrases import Phrases
 from dat_spark.adaptation.prediction.chunks import sample_of
 from dat_spark.adaptation.prediction.sampled import Outcome, name_likeness, outcomes
 from dat_spark.adaptation.rescorers.review.sheet import SHEET, marked
-from dat_spark.adaptation.sentences import Sentences, needed_columns
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.text.documents import Documents, needed_columns
 from dat_spark.corpus.text.labels import OUTSIDE
 from dat_spark.errors import InputError
-from dat_spark.frozen.protocol import Tagger
+from dat_spark.frozen.adapter import Adapter
 from dat_spark.lm.model import LanguageModel
 
 _LONGEST, _EXAMPLES = 8, 3
@@ -61,7 +61,7 @@ class _Uses:
 def best_questions(
     model: Model,
     target: Dataset,
-    tagger: Tagger,
+    tagger: Adapter,
     questions: int,
     sentences: int,
     types: Collection[str] = (),
@@ -69,7 +69,7 @@ def best_questions(
     """A `SHEET`, from the answers on a sample. It has no phrase that is answered already."""
     sample, share = sample_of(target.select(*needed_columns(target.schema)), sentences)
     (found,) = outcomes([model], target, sample, tagger)
-    text = Sentences(sample)
+    text = Documents(sample)
     weights = name_likeness(text.tokens, found)
     if (
         not weights
@@ -93,7 +93,7 @@ def best_questions(
     return pa.table([[row[part] for row in rows] for part in range(len(SHEET))], schema=SHEET)
 
 
-def _uses(text: Sentences, found: list[Outcome]) -> dict[Phrase, _Uses]:
+def _uses(text: Documents, found: list[Outcome]) -> dict[Phrase, _Uses]:
     """A use inside a longer entity is left out, since an answer would not change it."""
     phrases = sorted(
         {

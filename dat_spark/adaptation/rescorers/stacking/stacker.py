@@ -4,22 +4,19 @@ A logistic regression scores every span that any of the three proposes. Its weig
 all corpora, and benchmarks/stacking.py fits them.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from math import log
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-from dat_spark._util.arrays import Ints
-from dat_spark.adaptation.prediction.decoding import ViewScores
+from dat_spark.adaptation.methods.pooled.rewriter import PooledRewriter
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.evidence import Evidence
 from dat_spark.adaptation.rescorers.stacking.shapes import NO_LETTERS, WORD, shapes_of
-from dat_spark.adaptation.sentences import Sentences
-from dat_spark.adaptation.span_tagger.tagger import Spans
-from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.text.labels import Span
-from dat_spark.frozen.protocol import SpanScores
+from dat_spark.corpus.text.labels import Span, SpanScores
 
 
 class Features(NamedTuple):
@@ -77,14 +74,6 @@ def stacking_table(min_confidence: float) -> pa.Table:
     )
 
 
-class Evidence(NamedTuple):
-    """The span tagger's spans in a batch, and each word's count in the source and the target."""
-
-    spans: Spans
-    source_counts: Ints
-    target_counts: Ints
-
-
 class Candidate(NamedTuple):
     sentence: int
     span: Span
@@ -93,16 +82,12 @@ class Candidate(NamedTuple):
 
 
 class Stacker:
-    """A `Rescorer`."""
-
-    def __init__(
-        self,
-        tables: Mapping[str, pa.Table],
-        labels: list[str],
-        form_variety: float,
-        evidence: Callable[[Encoded], Evidence],
-    ) -> None:
-        self._labels, self._form_variety, self._evidence = labels, form_variety, evidence
+    def __init__(self, model: Model) -> None:
+        tables, self._rewriter = model.tables, cast(PooledRewriter, model.learned_rewriter)
+        self._labels, self._form_variety = (
+            self._rewriter.design.labels,
+            self._rewriter.design.form_variety,
+        )
         (self._stored,) = tables["stacking"].to_pylist()
         self.threshold: float = self._stored["threshold"]
         self._shapes = tables["shapes"].to_pylist()
@@ -110,16 +95,16 @@ class Stacker:
         phrases, *columns = (column.to_pylist() for column in tables["phrases"].columns)
         self._phrases = dict(zip(phrases, zip(*columns, strict=True), strict=True))
 
-    def __call__(
-        self, sentences: Sentences, views: Sequence[Sequence[ViewScores]], _: list[SpanScores]
-    ) -> list[SpanScores]:
+    def __call__(self, evidence: Evidence, earlier: SpanScores) -> SpanScores:
         # Of a type that the source lacks, only the frozen model can speak.
-        scores = [
-            {s: p for s, p in own[-1].scores.items() if s.type not in self._labels} for own in views
-        ]
-        candidates = list(self.candidates(sentences, views))
+        scores = evidence.documents.by_row(
+            {s: p for s, p in evidence.views[-1].scores.items() if s.type not in self._labels}
+        )
+        candidates = list(self.candidates(evidence))
         weights = np.array([self._stored[name] for name in Features._fields])
-        matrix = np.array([own.features for own in candidates]).reshape(-1, len(weights))
+        matrix = np.array([candidate.features for candidate in candidates]).reshape(
+            -1, len(weights)
+        )
         power, caution = self._stored["new_kind_power"], min(self._stored["caution"], 1)
         for (number, span, features, known), score in zip(
             candidates, expit(matrix @ weights).tolist(), strict=True
@@ -130,14 +115,16 @@ class Stacker:
                 # The frozen model may know far more than the source, so it is not simply overruled.
                 score = max(score, self.threshold)
             scores[number][span] = score
-        return scores
+        return evidence.documents.in_characters(scores, earlier)
 
-    def candidates(
-        self, sentences: Sentences, views: Sequence[Sequence[ViewScores]]
-    ) -> Iterator[Candidate]:
-        batch = sentences.encoded
-        spans, source_counts, target_counts = self._evidence(batch)
-        ours: list[SpanScores] = [{} for _ in views]
+    def candidates(self, evidence: Evidence) -> Iterator[Candidate]:
+        documents, batch = evidence.documents, evidence.documents.encoded
+        spans, (source_counts, target_counts) = (
+            self._rewriter.candidates(batch).spans,
+            self._rewriter.counts(batch),
+        )
+        originals, translations = (documents.by_row(evidence.views[n].scores) for n in (0, -1))
+        ours: list[SpanScores] = [{} for _ in originals]
         offsets, owners = batch.offsets.tolist(), batch.sentences_of(spans.starts).tolist()
         for owner, start, end, kind, p in zip(owners, *(c.tolist() for c in spans), strict=True):
             first = offsets[owner]
@@ -146,8 +133,8 @@ class Stacker:
         # A span is judged by its rarest word.
         by_word = [source_counts, shapes == NO_LETTERS, shapes, np.maximum(target_counts, 1)]
         by_token = np.column_stack(by_word)[batch.ids]
-        for number, (words, own) in enumerate(zip(sentences.tokens, views, strict=True)):
-            original, translation = own[0].scores, own[-1].scores
+        rows_of_batch = zip(documents.tokens, originals, translations, strict=True)
+        for number, (words, original, translation) in enumerate(rows_of_batch):
             given = {span for span in (*original, *translation) if span.type in self._labels}
             # A frozen model that names its types otherwise must not be given ours.
             if not given:

@@ -1,0 +1,47 @@
+"""What is settled about a frozen model once, before a job's work starts."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import chain
+
+from dat_spark.adaptation.model import Model
+from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.text.documents import Documents
+from dat_spark.corpus.text.labels import types_of, unnamed
+from dat_spark.errors import DatSparkWarning
+from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.calling import labels_from
+
+_SAMPLE_SENTENCES = 200
+
+
+def prepared(
+    tagger: Adapter, models: Sequence[Model], rows: Dataset | None = None
+) -> tuple[Adapter, list[Model]]:
+    """The adapter to run, and the models without what they learned from another frozen model."""
+
+    @cache
+    def sample() -> list[list[str]]:
+        return [] if rows is None else Documents(rows.head(_SAMPLE_SENTENCES)).tokens
+
+    @cache
+    def types() -> list[str] | None:
+        """A tagger that does not state its labels is judged by those that it gives."""
+        if tagger.labels is not None:
+            return types_of(tagger.labels)
+        given = types_of(chain.from_iterable(labels_from(tagger, sample())))
+        return given if given or len(sample()) == _SAMPLE_SENTENCES else None
+
+    warn_if_unnamed(tagger.labels or ())
+    tagger = tagger if rows is None else tagger.checked_on(sample)
+    return tagger, [model.for_tagger(tagger, types) for model in models]
+
+
+def warn_if_unnamed(labels: Iterable[str]) -> None:
+    if numbers := unnamed(labels):
+        message = (
+            f"the tagger's labels are numbers with no known meaning, such as {numbers[0]}, so they "
+            "give no entities; name them in order after its SPEC, as in NAME#O,B-PER,I-PER"
+        )
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
