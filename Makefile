@@ -49,7 +49,7 @@ lint: install-dev
 	$(BIN)/mypy
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 # Fault tests against a Spark cluster, Kafka and S3, and tests that download models.
 test-slow: install-dev

@@ -35,20 +35,27 @@ COLUMNS = [
 # Each idea is taken out by changing one name of the package.
 ABLATIONS = {
     "nothing": None,
-    "pooled contexts": ("context_classifier._scales", lambda counts: np.zeros(len(counts))),
-    "dropout of the source's words": ("span_tagger._STATISTICS_DROPOUT", 0),
-    "names of several tokens": ("stand_ins.CURRENT", replace(CURRENT, longest_stand_in=1)),
+    "pooled contexts": (
+        "methods.pooled.context_classifier._scales",
+        lambda counts: np.zeros(len(counts)),
+    ),
+    "dropout of the source's words": ("span_tagger.tagger._STATISTICS_DROPOUT", 0),
+    "names of several tokens": (
+        "methods.pooled.stand_ins.CURRENT",
+        replace(CURRENT, longest_stand_in=1),
+    ),
     "reliable stand-ins (any name, at random)": (
-        "stand_ins._reliability",
+        "methods.pooled.stand_ins._reliability",
         lambda examples: np.random.default_rng(0).uniform(0.5, 1, len(examples.starts)),
     ),
-    "the language model's choice": ("learning.CURRENT", replace(CURRENT, reliability_share=1)),
-    "lower thresholds for varied forms": ("learning.form_variety_of", lambda examples: 0.0),
+    "lower thresholds for varied forms": (
+        "methods.pooled.learning.form_variety_of",
+        lambda examples: 0.0,
+    ),
     "higher thresholds in unfamiliar text": (
-        "contexts.SourceSimilarity.is_familiar",
+        "methods.pooled.contexts.SourceSimilarity.is_familiar",
         lambda self, common, neighbours, share: np.ones(len(common), bool),
     ),
-    "freeing overused pivots": ("lexicon._MAX_RATIO", np.inf),
 }
 
 
@@ -107,11 +114,7 @@ def baselines() -> None:
 def ablations() -> None:
     groups, rows = [crossed(GENES, "a"), crossed(DISEASES, "a"), [Pair(("music",), "wnut17")]], []
     for name, change in ABLATIONS.items():
-        with (
-            patch(f"dat_spark.adaptation.methods.pooled.{change[0]}", change[1])
-            if change
-            else nullcontext()
-        ):
+        with patch(f"dat_spark.adaptation.{change[0]}", change[1]) if change else nullcontext():
             rows.append([name, *(f"{mean(p.adapted().score for p in g):.1f}" for g in groups)])
     print_table("Ablations, mean F1", ["without", "genes", "diseases", "music to wnut17"], rows)
 

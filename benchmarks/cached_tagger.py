@@ -3,12 +3,17 @@
 import hashlib
 import pickle
 import sqlite3
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.frozen.protocol import Answer
+from dat_spark.frozen.protocol import Answer, TextAnswer
 from dat_spark.frozen.specs import load_tagger
+
+
+def _passed_on(name: str) -> property:
+    return property(lambda self: getattr(self.model, name))
 
 
 class CachedTagger(Adapter):
@@ -18,8 +23,13 @@ class CachedTagger(Adapter):
     # All that it was asked for, cached or not.
     tokens_asked = 0
 
+    identity, output, labels, reads_text = map(
+        _passed_on, ["identity", "output", "labels", "reads_text"]
+    )
+    save_copy, vocabulary = map(_passed_on, ["save_copy", "vocabulary"])
+
     @classmethod
-    def of(cls, spec: str, folder: Path) -> "CachedTagger":
+    def of(cls, spec: str, folder: Path = Path(".cache/answers")) -> "CachedTagger":
         return cls(spec, payload=folder)
 
     def load(self) -> Adapter:
@@ -30,21 +40,27 @@ class CachedTagger(Adapter):
 
     def answers(self, sentences: list[list[str]]) -> list[Answer]:
         CachedTagger.tokens_asked += sum(map(len, sentences))
-        store, known = _opened(self.name, self.payload)
-        keys = ["\n".join(words) for words in sentences]
-        new = {key: words for key, words in zip(keys, sentences, strict=True) if key not in known}
-        if new:
-            known.update(zip(new, self.model.answers(list(new.values())), strict=True))
+        return self._looked_up(sentences, lambda new: self.model.answers(new))
+
+    def text_answers(self, texts: list[str]) -> list[TextAnswer]:
+        return self._looked_up(texts, lambda new: self.model.text_answers(new))
+
+    def _looked_up(self, inputs: list, ask: Callable[[list], list]) -> list:
+        store, keys = _opened(self.name, self.payload), list(map(ascii, inputs))
+        query = "select answer from answers where input = ?"
+        found = {key: row[0] for key in keys if (row := store.execute(query, [key]).fetchone())}
+        if new := {key: given for key, given in zip(keys, inputs, strict=True) if key not in found}:
+            found |= zip(new, map(pickle.dumps, ask(list(new.values()))), strict=True)
             with store:
-                rows = [(key, pickle.dumps(known[key])) for key in new]
-                store.executemany("replace into answers values (?, ?)", rows)
-        return [known[key] for key in keys]
+                store.executemany(
+                    "replace into answers values (?, ?)", [(k, found[k]) for k in new]
+                )
+        return [pickle.loads(found[key]) for key in keys]
 
 
 @cache
-def _opened(spec: str, folder: Path) -> tuple[sqlite3.Connection, dict[str, Answer]]:
+def _opened(spec: str, folder: Path) -> sqlite3.Connection:
     folder.mkdir(parents=True, exist_ok=True)
     store = sqlite3.connect(folder / hashlib.sha256(spec.encode()).hexdigest()[:16], timeout=60)
-    store.execute("create table if not exists answers (sentence text primary key, answer blob)")
-    rows = store.execute("select * from answers")
-    return store, {sentence: pickle.loads(answer) for sentence, answer in rows}
+    store.execute("create table if not exists answers (input text primary key, answer blob)")
+    return store

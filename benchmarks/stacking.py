@@ -18,6 +18,7 @@ from dat_spark.adaptation.rescorers.stacking.stacker import Features
 from dat_spark.corpus.schema import with_columns
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span, bio_labels, entity_spans
+from dat_spark.frozen.specs import as_tagger
 
 
 def across(names: list[str]) -> list[Pair]:
@@ -40,9 +41,9 @@ TASKS = {
 
 
 def examples(pair: Pair, model: dat_spark.Model) -> tuple[np.ndarray, np.ndarray]:
-    sentences = Documents(pa.table({"tokens": pair.words}))
-    views = [own.views for own in predict(model, sentences, pair.tagger)]
-    candidates = list(model.rewriter.stacker.candidates(sentences, views))
+    documents = Documents(pa.table({"tokens": pair.words}))
+    evidence = predict(model, documents, as_tagger(pair.tagger)).evidence
+    candidates = list(model.rescorers["span tagger"].candidates(evidence))
     is_right = [own.span in entity_spans(pair.gold[own.sentence]) for own in candidates]
     return np.array([own.features for own in candidates]), np.array(is_right)
 

@@ -1,6 +1,10 @@
+import gc
 import os
+import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -23,8 +27,26 @@ settings.load_profile("seeded")
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ.update(MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR="0", MLFLOW_HTTP_REQUEST_BACKOFF_JITTER="0")
-# The tests' jobs are too short to repay the JVM's optimising compiler.
-os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+# The tests' jobs are too short to repay an optimising compiler, or the code that Spark generates.
+JAVA_OPTIONS = [
+    *("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"),
+    "-Dspark.sql.codegen.wholeStage=false",
+    "-Dspark.sql.codegen.factoryMode=NO_CODEGEN",
+    "-Dspark.sql.adaptive.enabled=false",
+]
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("JAVA_TOOL_OPTIONS", " ".join(JAVA_OPTIONS))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker runs all that needs the tests' Spark, so that it starts once."""
+    # The libraries that the tests have imported last to the end, so no collection need visit them.
+    gc.freeze()
+    for item in items:
+        needs_spark = "spark" in item.fixturenames or "[spark" in item.name
+        item.add_marker(pytest.mark.xdist_group("spark" if needs_spark else item.module.__name__))
 
 
 @pytest.fixture(scope="session")
@@ -60,18 +82,37 @@ def model(source, target):
 
 
 @pytest.fixture(scope="session")
+def unchanged():
+    """A model that rewrites nothing."""
+    return dat_spark.learn(None, [["Hello"]], method="none")
+
+
+@pytest.fixture(scope="session")
 def model_path(model, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model"
     model.save(path)
     return path
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """MLflow takes seconds to lay out a database, so each test gets a copy of one."""
+    from mlflow import MlflowClient
+
+    path = tmp_path_factory.mktemp("store") / "mlflow.db"
+    MlflowClient(f"sqlite:///{path}").search_registered_models()
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("delete from experiments")  # It names the folder in which it was made.
+    return path
+
+
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capfd):
+def cli(tmp_path, monkeypatch, capfd, empty_store):
     """Runs a command in this process, in `tmp_path`, on the tests' Spark if it needs one."""
     from dat_spark.cli.main import main
 
     monkeypatch.chdir(tmp_path)
+    shutil.copy(empty_store, tmp_path / "mlflow.db")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
 
     def run(*arguments):

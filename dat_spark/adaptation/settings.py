@@ -10,7 +10,11 @@ from dat_spark.errors import ConfigError
 
 _DECLARED = list(dict.fromkeys(method.settings for method in METHODS.values()))
 # One that another extends comes with that one.
-_OF_METHODS = [own for own in _DECLARED if sum(issubclass(other, own) for other in _DECLARED) == 1]
+_OF_METHODS = [
+    declared
+    for declared in _DECLARED
+    if sum(issubclass(other, declared) for other in _DECLARED) == 1
+]
 
 
 def methods_with(setting: str) -> list[str]:

@@ -31,10 +31,10 @@ def job_command(
         name = context.command_path.partition(" ")[2]
         CommandJob(name, flags, reading, values, context.meta).run_to_end(work)
 
-    own = list(inspect.signature(work).parameters.values())[1:]
+    declared = list(inspect.signature(work).parameters.values())[1:]
     parameters = [
         inspect.signature(command).parameters["context"],
-        *(parameter for parameter in own if parameter.kind != parameter.VAR_KEYWORD),
+        *(parameter for parameter in declared if parameter.kind != parameter.VAR_KEYWORD),
         *more_flags,
         *inspect.signature(ReadFlags).parameters.values(),
         *inspect.signature(JobFlags).parameters.values(),

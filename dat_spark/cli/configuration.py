@@ -54,7 +54,7 @@ def _defaults(context: Any, document: yaml.Node) -> dict[str, Any]:
     commands = _commands(context.find_root().command)
     running = next(name for name, command in commands.items() if command is context.command)
     known = {key for command in commands.values() for key in _flags(command)}
-    shared, own = dict[str, Any](), dict[str, Any]()
+    shared, of_command = dict[str, Any](), dict[str, Any]()
     for key, (name, value) in _entries(document).items():
         if key in PROPERTY_SECTIONS and isinstance(value, yaml.MappingNode):
             context.meta[key] = {_text(k): _text(v) for k, v in value.value}
@@ -63,12 +63,12 @@ def _defaults(context: Any, document: yaml.Node) -> dict[str, Any]:
             for inner, (inner_name, inner_value) in _entries(value).items():
                 _require_known(inner_name, inner, set(flags))
                 if key == running:
-                    own |= _checked(context, flags[inner], inner_value)
+                    of_command |= _checked(context, flags[inner], inner_value)
         else:
             _require_known(name, key, known | set(commands))
             if flag := _flags(context.command).get(key):
                 shared |= _checked(context, flag, value)
-    return shared | own
+    return shared | of_command
 
 
 def _commands(group: Any, prefix: str = "") -> dict[str, Any]:

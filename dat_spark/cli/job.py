@@ -43,7 +43,7 @@ class CommandJob(Job):
             reading=reading.options(),
         )
         super().__init__(name, options, arguments)
-        self.flags, self.in_process = flags, flags.in_process
+        self.flags, self.needs.prefers_spark = flags, True
         self._flag_values, self._is_interrupted = arguments, False
 
     @cached_property

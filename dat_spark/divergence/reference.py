@@ -39,7 +39,9 @@ class Reference:
         """Each measure, for targets of these sizes in tokens."""
         steps, step_of = _steps(sizes, self._lengths.sum())
         return {
-            name: np.array([np.median(own) if len(own) else np.nan for own in pieces])[step_of]
+            name: np.array([np.median(values) if len(values) else np.nan for values in pieces])[
+                step_of
+            ]
             for name, pieces in self._measured(steps, MAX_PIECES).items()
         }
 
@@ -49,8 +51,10 @@ class Reference:
 
         steps, step_of = _steps(sizes, max(self._lengths.sum() // _MIN_SPREAD_PIECES, 1))
         pieces = self._measured(steps, _MAX_SPREAD_PIECES)[name]
-        spreads = np.array([own.std(ddof=1) if len(own) > 1 else 0 for own in pieces])[step_of]
-        degrees = np.array([max(len(own) - 1, 1) for own in pieces])[step_of]
+        spreads = np.array([values.std(ddof=1) if len(values) > 1 else 0 for values in pieces])[
+            step_of
+        ]
+        degrees = np.array([max(len(values) - 1, 1) for values in pieces])[step_of]
         # A target may be larger than any piece, and chance shrinks with the root of the size.
         return np.asarray(-stdtrit(degrees, rates) * spreads * np.sqrt(steps[step_of] / sizes))
 

@@ -4,13 +4,18 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from dat_spark.errors import DatSparkError, ModelError, SetupError
+from dat_spark.corpus.text.labels import count_labels, marks_spans
+from dat_spark.errors import ConfigError, DatSparkError, ModelError, SetupError
+from dat_spark.frozen.marginals import LabelSet
 from dat_spark.frozen.protocol import TEMPERATURE, Answer, Output, Parsed, TextAnswer
+
+# An entity recogniser of any language and field leaves most of these tokens outside.
+_PLAIN_SENTENCE = "it was raining , so we stayed at home and waited ."
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,9 @@ class Adapter(ABC):
         """The model that `save_copy` wrote."""
         return cls.open(str(copy), layer)
 
-    @abstractmethod
     def save_copy(self, copy: Path) -> dict[str, Any]:
         """Write the model to this path, and return the JSON details that `open_copy` needs."""
+        raise ConfigError(f"the tagger {self.name} can't be logged with a model")
 
     @abstractmethod
     def load(self) -> Any:
@@ -62,13 +67,20 @@ class Adapter(ABC):
         return _loaded(self)
 
     @property
-    @abstractmethod
     def identity(self) -> str | None:
         """The same for the same weights, wherever they lie and whatever runs them."""
+        return None
 
     @property
-    @abstractmethod
-    def output(self) -> Output: ...
+    def output(self) -> Output:
+        """`Maria Lopez` tagged `PER PER` could be either, so no batch is asked."""
+        return self._settled_output
+
+    @cached_property
+    def _settled_output(self) -> Output:
+        if self.labels is not None:
+            return "spans" if LabelSet(self.labels).marks_spans else "tags"
+        return "spans" if marks_spans(count_labels(self([_PLAIN_SENTENCE.split()]))) else "tags"
 
     @property
     def labels(self) -> Sequence[str] | None:

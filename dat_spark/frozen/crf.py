@@ -12,8 +12,6 @@ import regex
 
 from dat_spark.errors import InputError
 from dat_spark.frozen.adapter import Adapter, digest
-from dat_spark.frozen.marginals import LabelSet
-from dat_spark.frozen.protocol import Output
 from dat_spark.io.atomic import PathLike
 from dat_spark.io.stored import Format
 
@@ -97,10 +95,6 @@ class CrfAdapter(Adapter):
     def labels(self) -> Sequence[str]:
         return list(self.model._tagger.labels())
 
-    @property
-    def output(self) -> Output:
-        return "spans" if LabelSet(self.labels).marks_spans else "tags"
-
     def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
         labels: list[list[str]] = self.model(sentences)
         return labels
@@ -113,10 +107,10 @@ def _described(word: str) -> tuple[list[str], str, str]:
     for pattern, mark in _CLASSES:
         shape = pattern.sub(mark, shape)
     lower, outline = word.lower(), _REPEATS.sub(r"\1", shape)
-    own = ["bias", f"word={word}", f"lower={lower}", f"shape={shape}", f"outline={outline}"]
+    features = ["bias", f"word={word}", f"lower={lower}", f"shape={shape}", f"outline={outline}"]
     for size in range(1, min(5, len(word))):
-        own += [f"prefix={word[:size]}", f"suffix={word[-size:]}"]
-    return own, lower, outline
+        features += [f"prefix={word[:size]}", f"suffix={word[-size:]}"]
+    return features, lower, outline
 
 
 def _features(words: Sequence[str]) -> list[list[str]]:

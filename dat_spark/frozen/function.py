@@ -7,9 +7,8 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import reduce
 from importlib import import_module
 from importlib.metadata import packages_distributions
 from importlib.util import module_from_spec, spec_from_file_location
@@ -19,16 +18,13 @@ from types import CodeType, ModuleType
 from typing import Any, Self
 from uuid import uuid4
 
-from dat_spark.corpus.text.labels import count_labels, has_positions, marks_spans
+from dat_spark.corpus.text.labels import has_positions, marks_spans
 from dat_spark.errors import ConfigError, ModelError
 from dat_spark.frozen.adapter import Adapter, digest
 from dat_spark.frozen.function_answers import checked_labels, checked_probabilities
-from dat_spark.frozen.marginals import LabelSet
 from dat_spark.frozen.protocol import Answer, Output, ProbabilisticTagger, TaggingFunction
 
 _NUMBERED = re.compile(r"(?:LABEL[-_])?(\d+)", re.IGNORECASE)
-# An entity recogniser of any language and field leaves most of these tokens outside.
-_PLAIN_SENTENCE = "it was raining , so we stayed at home and waited ."
 
 
 @dataclass(frozen=True)
@@ -98,13 +94,14 @@ class Function(Adapter):
 
     @property
     def output(self) -> Output:
-        """`Maria Lopez` tagged `PER PER` could be either, so a fixed sentence settles it."""
-        if self.labels is not None:
-            return "spans" if LabelSet(self.labels).marks_spans else "tags"
-        if self._labels_given and has_positions(self._labels_given):
+        """A label such as `B-PER` settles it, and spares the function a call."""
+        given = set(self._labels_given)
+        if self.labels is None and given and has_positions(given):
             return "spans"
-        counts = self._plain_sentence_labels or Counter(self._labels_given)
-        return "spans" if marks_spans(counts) else "tags"
+        try:
+            return super().output
+        except (Exception, SystemExit):  # It may know no other sentences than the job's.
+            return "spans" if marks_spans(Counter(given)) else "tags"
 
     @property
     def requirements(self) -> list[str]:
@@ -128,13 +125,6 @@ class Function(Adapter):
 
     def _unchecked(self, sentences: list[list[str]]) -> Any:
         return self.model(sentences)
-
-    @cached_property
-    def _plain_sentence_labels(self) -> Counter[str]:
-        # A function that looks its answers up may know no other sentence than the job's.
-        with suppress(Exception, SystemExit):
-            return count_labels(checked_labels(self.model, [_PLAIN_SENTENCE.split()]))
-        return Counter()
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,10 @@ class LabelSet:
         )
         self._type_names = sorted({label.type for label in labels if label.position != "O"})
         self._types = np.array(
-            [-1 if own.position == "O" else self._type_names.index(own.type) for own in labels]
+            [
+                -1 if label.position == "O" else self._type_names.index(label.type)
+                for label in labels
+            ]
         )
         positions = np.array([label.position for label in labels])
         can_go_on, can_follow = np.isin(positions, ["B", "I"]), np.isin(positions, ["I", "E"])
@@ -62,7 +65,10 @@ class LabelSet:
             owners.tolist(), spans.tolist(), values.tolist(), strict=True
         ):
             scores[owner][Span(start, end, names[kind])] = min(value, 1.0)
-        return [Answer(labels[offsets[i] : offsets[i + 1]], own) for i, own in enumerate(scores)]
+        return [
+            Answer(labels[offsets[i] : offsets[i + 1]], spans_of)
+            for i, spans_of in enumerate(scores)
+        ]
 
     def _span_marginals(self, emitted: Floats, offsets: Ints) -> tuple[Ints, Floats]:
         """Rows of start, end and type, and the probability of each, for all sentences at once."""

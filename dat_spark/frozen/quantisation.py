@@ -55,7 +55,7 @@ def quantised(serialised: bytes) -> bytes:
             node("Mul", [f"{y}/unit", f"{x}/scale"], [y]),
         ]
 
-    used = {name for own in nodes for name in own.input}
+    used = {name for kept in nodes for name in kept.input}
     tensors = [tensor for name, tensor in stored.items() if name in used]
     tensors += [onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items()]
     result = onnx.helper.make_model(

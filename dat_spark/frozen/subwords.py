@@ -19,6 +19,7 @@ _USUAL_WINDOW, _RESERVED_POSITIONS = 512, 2
 # Only a word's first sub-word is labelled, and a hash or a blob can have thousands.
 _MOST_SUBWORDS = 64
 _GENERIC_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
+_MARKS = regex.compile(r"\pM+")
 _IN_A_WORD = regex.compile(r"[\pL\pN\pM]")
 
 
@@ -87,15 +88,15 @@ class Subwords:
     def _words_of(self, text: str, encoding: Any) -> tuple[list[int], list[int], Words]:
         starts, ends, words, before = list[int](), list[int](), Words(), None
         longest = min(_MOST_SUBWORDS, self.frame.window // 4)
+        is_plain = self._finds_words and text.isascii()
         for piece, word, (start, end) in zip(
             encoding.ids, encoding.word_ids, encoding.offsets, strict=True
         ):
             start = end - len(text[start:end].lstrip())
-            goes_on = word == before and (
-                starts[-1] == ends[-1]
-                or start < ends[-1]
-                or (start < end and self._joins(text, ends[-1], start))
-            )
+            goes_on = word == before and (is_plain or starts[-1] == ends[-1])
+            if not is_plain and start < end:
+                goes_on |= bool(words) and self._joins(text, ends[-1], start, word == before)
+                end = _after_marks(text, end)  # A normaliser may have dropped them.
             if not goes_on:
                 starts.append(start)
                 ends.append(end)
@@ -107,13 +108,17 @@ class Subwords:
             before = word
         return starts, ends, words
 
-    def _joins(self, text: str, end: int, start: int) -> bool:
-        """Whether two sub-words, which the tokeniser takes for parts of one word, really are."""
+    def _joins(self, text: str, end: int, start: int, is_one_word: bool) -> bool:
+        """Whether two sub-words are parts of a word, given whether the tokeniser says so."""
         last, first = text[end - 1], text[start]
+        if start < end:
+            return True
         if UNSPACED.match(first) or UNSPACED.match(last):
             return False
         is_same_kind = bool(_IN_A_WORD.match(last)) == bool(_IN_A_WORD.match(first))
-        return self._finds_words or (end == start and is_same_kind)
+        if start == end and is_same_kind:
+            return is_one_word or _after_marks(last, 0) > 0
+        return is_one_word and self._finds_words
 
     @cached_property
     def _tokeniser(self) -> Any:
@@ -135,3 +140,9 @@ class Subwords:
             return self.space
         alone, together = (self._tokeniser.encode(t, None, False, False).ids for t in ("a", "a a"))
         return "" if together[-len(alone) :] == alone else " "
+
+
+def _after_marks(text: str, place: int) -> int:
+    """Where the combining marks that start at this place end."""
+    marks = _MARKS.match(text, place)
+    return marks.end() if marks else place

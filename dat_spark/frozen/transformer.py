@@ -12,7 +12,7 @@ from dat_spark._util.arrays import Floats, Ints, offsets_of
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.marginals import LabelSet
-from dat_spark.frozen.protocol import Answer, Output, TextAnswer
+from dat_spark.frozen.protocol import Answer, TextAnswer
 from dat_spark.frozen.subwords import Subwords, Words
 
 # From padded ids and their attention mask to logits.
@@ -106,10 +106,6 @@ class Transformer(Adapter):
     @property
     def labels(self) -> Sequence[str]:
         return list(self.model.labels.names)
-
-    @property
-    def output(self) -> Output:
-        return "spans" if self.model.labels.marks_spans else "tags"
 
     def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
         return [answer.labels for answer in self.answers(sentences)]

@@ -96,12 +96,12 @@ class Format:
     def _objection(self, folder: Location, held: list[Entry]) -> str | None:
         try:
             manifest = json.loads((folder / MANIFEST).read_bytes())
-            kind, own = manifest["kind"], {MANIFEST, *manifest["checksums"]}
+            kind, listed = manifest["kind"], {MANIFEST, *manifest["checksums"]}
         except (OSError, ValueError, KeyError, TypeError):
             return f"is not a {self.kind}"
         if kind != self.kind:
             return f"is not a {self.kind}"
-        others = [entry.location.name for entry in held if entry.location.name not in own]
+        others = [entry.location.name for entry in held if entry.location.name not in listed]
         return f"holds {others[0]}, which is no part of a {self.kind}" if others else None
 
 

@@ -26,8 +26,8 @@ def assessment_page(assessment: Assessment) -> str:
 def estimate_rows(assessment: Assessment) -> list[list[str]]:
     """A side's name, then its precision, recall and F1."""
 
-    def cell(own: Estimate, sign: str = "") -> str:
-        return f"{own.value:{sign}.1f} ({own.low:{sign}.1f} to {own.high:{sign}.1f})"
+    def cell(estimate: Estimate, sign: str = "") -> str:
+        return f"{estimate.value:{sign}.1f} ({estimate.low:{sign}.1f} to {estimate.high:{sign}.1f})"
 
     if (estimates := assessment.estimates) is None:
         return []

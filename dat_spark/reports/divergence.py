@@ -113,12 +113,12 @@ def _finding(
     choices: pa.Table | None,
     alerts: Sequence[Alert],
 ) -> Finding:
-    own = comparison.table.filter(pc.field("target") == target)
+    of_target = comparison.table.filter(pc.field("target") == target)
     is_whole, is_divergence = pc.field("group").is_null(), pc.field("measure") == "jensen_shannon"
-    by_distance = own.filter(is_whole & is_divergence).sort_by("value")["source"].to_pylist()
+    by_distance = of_target.filter(is_whole & is_divergence).sort_by("value")["source"].to_pylist()
     crossed = {alert.source for alert in alerts if alert.target == target}
     source = next((name for name in by_distance if name in crossed), by_distance[0])
-    pair = own.filter(pc.field("source") == source)
+    pair = of_target.filter(pc.field("source") == source)
     shares = word_shares(
         comparison.sources, comparison.sources.names.index(source), comparison.measured, target
     )
@@ -136,7 +136,7 @@ def _finding(
         [share for share in shares if share.in_target > share.in_source][:_WORDS],
         [share for share in shares if share.in_target < share.in_source][:_WORDS],
         [(share, found.get(share.word)) for share in unknown],
-        group_maps(own, target, alerts),
+        group_maps(of_target, target, alerts),
         measured_groups.sort_by([("value", "descending")])[:_WORDS].to_pylist(),
         len(groups),
         len(groups) - len(measured_groups),

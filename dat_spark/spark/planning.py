@@ -27,5 +27,5 @@ def look_on_executors(
 
 
 def _look(files: Shared[list[File]], options: ReadOptions, tasks: int, task: int) -> Tables:
-    own = files()[len(files()) * task // tasks : len(files()) * (task + 1) // tasks]
-    yield pa.table([[pickle.dumps([look_at(file, options) for file in own])]], schema=_LOOKS)
+    assigned = files()[len(files()) * task // tasks : len(files()) * (task + 1) // tasks]
+    yield pa.table([[pickle.dumps([look_at(file, options) for file in assigned])]], schema=_LOOKS)

@@ -4,7 +4,9 @@ Between Python stages, batches travel as serialised blobs. The JVM then moves a 
 instead of converting every row, and Arrow's types come back exactly.
 """
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -22,10 +24,18 @@ def run(
     stages: Sequence[Stage], schema: pa.Schema, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """The function of `mapInArrow`."""
+    _freeze_imports()
     tables = (pa.table(batch) for batch in batches)
     with errors_sent():
         for table in _chained(stages, tables):
             yield from table.cast(schema).to_batches()
+
+
+@cache
+def _freeze_imports() -> None:
+    """A worker collects garbage after every task, and would visit all its libraries each time."""
+    gc.collect()
+    gc.freeze()
 
 
 def task_number() -> int:

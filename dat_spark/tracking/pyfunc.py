@@ -61,8 +61,8 @@ def save_pyfunc(model: Model, path: Path, tagger: str | None = None) -> None:
             from dat_spark.tracking.logged_tagger import save_tagger
 
             artifacts["tagger"] = str(Path(folder, "tagger"))
-            own = save_tagger(tagger, Path(folder, "tagger"))
-            requirements = [*REQUIREMENTS, *TAGGING_REQUIREMENTS, *own]
+            of_tagger = save_tagger(tagger, Path(folder, "tagger"))
+            requirements = [*REQUIREMENTS, *TAGGING_REQUIREMENTS, *of_tagger]
         mlflow.pyfunc.save_model(
             str(path),
             python_model=str(Path(__file__).with_name("served.py")),

@@ -14,7 +14,8 @@ from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.reports.assessment import assessment_page, label_studio_tasks
 from dat_spark.workflows.runtime.corpora import Corpus
-from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, Summary, running
+from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
+from dat_spark.workflows.runtime.job import Summary, running
 
 _REPORT, _CONLL, _TASKS = "report.html", "to_label.conll", "to_label.json"
 
@@ -60,10 +61,9 @@ def assess(
         if min(sentences, to_label) < 1:
             raise ConfigError("--sentences and --to-label must be at least 1")
         scored, loaded = LabelMap.of(label_map, types), None if model is None else job.model(model)
-        job.expect([corpus, gold])
+        job.expect([corpus, gold], small_bytes=SMALL_BYTES_TO_TAG)
         if output is not None:
             require_free(f"{output}/{_REPORT}", overwrite)
-        job.prefer_process_if_small(SMALL_BYTES_TO_TAG)
         style = loaded.tokenisation if loaded else None
         frozen, rows = job.tagger(tagger), job.read(corpus, "input", style)
         frozen, fitting = prepared(frozen, [loaded] if loaded else [], rows)
@@ -112,7 +112,9 @@ def _written(path: str, content: bytes, overwrite: bool) -> str:
 def _summary(assessment: Assessment) -> Summary:
     summary = {"found": assessment.found} | asdict(assessment.overall)
     summary["changed_by_model"] = assessment.changed_by_model
-    summary["groups"] = {name: asdict(own) for name, own in assessment.by_group.items()}
+    summary["groups"] = {
+        name: asdict(diagnostics) for name, diagnostics in assessment.by_group.items()
+    }
     if (estimates := assessment.estimates) is None:
         return summary | {"unverified": "no score is known until sentences are labelled"}
     summary |= {"f1_before": estimates.before.f1.value, "estimates": asdict(estimates)}

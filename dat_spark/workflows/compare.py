@@ -21,7 +21,8 @@ from dat_spark.reports.models import models_page
 from dat_spark.tracking.rankings import Challenge, log_ranking
 from dat_spark.workflows.evaluate import train_crf
 from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, paths_of
-from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, running
+from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
+from dat_spark.workflows.runtime.job import running
 from dat_spark.workflows.runtime.named import Named, named_paths
 
 
@@ -91,8 +92,7 @@ def compare(
         control = read_control(never, force, ban, job.read_options().encoding)
         protect([never, force, ban])
         page, folders = _free_places(output, to_learn, overwrite)
-        job.expect([corpus, *each_corpus(source), target])
-        job.prefer_process_if_small(SMALL_BYTES_TO_TAG)
+        job.expect([corpus, *each_corpus(source), target], small_bytes=SMALL_BYTES_TO_TAG)
         challenge = None if promote is None else Challenge.of(promote, tagger)
         given = named_paths(models, "--model")
         if challenge and challenge.incumbent:

@@ -27,6 +27,7 @@ from dat_spark.mixture.predictor.choice import choose_for_profiles
 from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, load_predictor
 from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
 from dat_spark.reports.spreadsheet import write_csv
+from dat_spark.workflows.runtime.engine import SMALL_BYTES
 from dat_spark.workflows.runtime.job import Job, running
 from dat_spark.workflows.runtime.named import Named, folder_of, named_paths
 
@@ -105,9 +106,8 @@ def measure_divergence(
         for path in stored.values() if group_by else []:
             store.require_grouping(path, group_by)
         tables = [] if history is None else [os.fspath(history)]
-        job.expect([*sources.values(), *texts.values()], delta=tables or False)
-        if not (stored or cumulative or tagger):
-            job.prefer_process_if_small()
+        small_bytes = 0 if stored or cumulative or tagger else SMALL_BYTES
+        job.expect([*sources.values(), *texts.values()], tables or False, small_bytes=small_bytes)
         translator = None if model is None else job.model(model)
         if predictor is not None and not isinstance(predictor, AnyPredictor):
             predictor = load_predictor(predictor)

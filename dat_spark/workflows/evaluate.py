@@ -16,7 +16,8 @@ from dat_spark.frozen.crf import FORMAT as CRF_FORMAT
 from dat_spark.frozen.crf import Crf, CrfAdapter
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.runtime.corpora import Corpus, each_corpus
-from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, Summary, running
+from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
+from dat_spark.workflows.runtime.job import Summary, running
 
 
 def evaluate(
@@ -53,8 +54,7 @@ def evaluate(
     """
     with running("evaluate", options, locals()) as job:
         loaded, scored = None if model is None else job.model(model), LabelMap.of(label_map, types)
-        job.expect([gold, *each_corpus(source)])
-        job.prefer_process_if_small(SMALL_BYTES_TO_TAG)
+        job.expect([gold, *each_corpus(source)], small_bytes=SMALL_BYTES_TO_TAG)
         if tagger is not None:
             frozen = job.tagger(tagger)
         else:

@@ -12,6 +12,7 @@ from dat_spark.frozen.crf import Crf
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.evaluate import evaluate, summary_of
 from dat_spark.workflows.learn import learn
+from dat_spark.workflows.runtime.engine import ANY_SIZE
 from dat_spark.workflows.runtime.job import Job, Summary, running
 
 
@@ -44,7 +45,7 @@ def fetch(
             folders = genes.fetch_genes(output, mirror or genes.ORIGIN)
             report(genes.credits())
             if score:
-                job.prefer_process()
+                job.expect(small_bytes=ANY_SIZE)
                 job.summary["pairs"] = pairs = _scored_pairs(job, folders)
                 job.summary |= {s: fmean(p[s] for p in pairs) for s in ("f1_before", "f1_after")}
         else:

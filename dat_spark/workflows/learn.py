@@ -26,6 +26,7 @@ from dat_spark.lm.arpa import read_arpa
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.workflows.evaluate import train_crf
 from dat_spark.workflows.runtime.corpora import Corpus, each_corpus
+from dat_spark.workflows.runtime.engine import ANY_SIZE, SMALL_BYTES
 from dat_spark.workflows.runtime.job import running
 
 
@@ -79,10 +80,10 @@ def learn(
         if model is not None:
             FORMAT.require_free(model, overwrite)
         scored, earlier = LabelMap.of(label_map), _earlier_answers(answers, model)
-        job.expect([*each_corpus(source), target, check])
-        if target is None:
-            job.prefer_process()
-        job.prefer_process_if_small()
+        job.expect(
+            [*each_corpus(source), target, check],
+            small_bytes=ANY_SIZE if target is None else SMALL_BYTES,
+        )
         frozen = None if tagger is None else job.tagger(tagger)
         imported = None if language_model is None else read_arpa(language_model)
 

@@ -17,7 +17,8 @@ from dat_spark.io.protection import protect
 from dat_spark.reports.review_sheet import write_csv_sheet, write_xlsx_sheet
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.workflows.runtime.corpora import Corpus
-from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, running
+from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
+from dat_spark.workflows.runtime.job import running
 from dat_spark.workflows.runtime.models import load
 
 _WRITERS = {"csv": write_csv_sheet, "xlsx": write_xlsx_sheet}
@@ -62,8 +63,7 @@ def review(
                 raise ConfigError(f"the sheet {output} must end in .xlsx or .csv")
             require_free(output, overwrite)
         loaded = job.model(model)
-        job.expect([target])
-        job.prefer_process_if_small(SMALL_BYTES_TO_TAG)
+        job.expect([target], small_bytes=SMALL_BYTES_TO_TAG)
         frozen, rows = job.tagger(tagger), job.read(target, "input", loaded.tokenisation)
         frozen, (loaded,) = prepared(frozen, [loaded], rows)
         report("Finding the phrases that matter most")

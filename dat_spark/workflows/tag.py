@@ -17,7 +17,8 @@ from dat_spark.workflows.output.rows import (
     token_columns,
 )
 from dat_spark.workflows.runtime.corpora import Corpus
-from dat_spark.workflows.runtime.job import SMALL_BYTES_TO_TAG, running
+from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
+from dat_spark.workflows.runtime.job import running
 
 # A few minutes' work for a transformer on one core.
 _TASK_BYTES = 1 << 20

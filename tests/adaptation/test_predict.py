@@ -3,7 +3,8 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.adaptation.prediction.decoding import decoded
+from dat_spark.adaptation.prediction.decoding import Decoding, best_of
+from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span
 from dat_spark.errors import ModelError
 
@@ -48,6 +49,11 @@ def test_a_repeated_sentence_is_tagged_once_and_an_empty_token_is_filled(model):
     rows = dat_spark.tag(model, pa.table({"tokens": [["a", ""], ["b"]] * 3}), tagger)
     assert len(seen) == 2
     assert rows["predicted_labels"].to_pylist() == [["O", "O"], ["O"]] * 3
+
+
+def decoded(scores, threshold, rival_share=0.0):
+    documents = Documents(pa.table({"tokens": [["abcde"]]}))
+    return best_of(Decoding(threshold, rival_share).passing(scores), scores, documents)
 
 
 def test_decoding_keeps_the_best_of_overlapping_spans():

@@ -11,6 +11,7 @@ from dat_spark.evaluation.compare.disagreement import Disagreement, disagreement
 from dat_spark.evaluation.compare.label_free import consistency
 from dat_spark.evaluation.metrics.predictions import UNADAPTED, Predictions
 from dat_spark.frozen.crf import Crf
+from dat_spark.frozen.specs import as_tagger
 
 
 def tag_genes(sentences):
@@ -88,7 +89,9 @@ def test_the_words_on_which_two_models_disagree(ranking):
 
 def test_a_sentence_is_tagged_once_however_many_models_make_it(models, gold):
     seen = []
-    Predictions.of(models, LocalDataset.of(gold), lambda s: seen.extend(s) or tag_genes(s))
+    Predictions.of(
+        models, LocalDataset.of(gold), as_tagger(lambda s: seen.extend(s) or tag_genes(s))
+    )
     assert sorted(words[1] for words in seen) == ["cell", "gene", "myc", "p53", "ras"]
 
 

@@ -6,8 +6,7 @@ import pytest
 import dat_spark
 from dat_spark.errors import ConfigError, DatSparkWarning, ModelError, SetupError
 from dat_spark.frozen.specs import load_tagger
-
-TREE = "1\tdogs\tdog\tNOUN\tNNS\t_\t2\tnsubj\t_\t_\n2\tbark\tbark\tVERB\tVBP\t_\t0\troot\t_\t_\n\n"
+from tests.frozen.small_models import save_udpipe
 
 
 @pytest.mark.parametrize("spec", ["by_module:tag", "by_file.py:tag", "python:by_prefix:tag"])
@@ -47,14 +46,7 @@ def test_a_missing_library_gets_the_install_command(spec, module, extra, monkeyp
 
 
 def test_udpipe_gives_trees(model, tmp_path):
-    udpipe = pytest.importorskip("ufal.udpipe")
-    reader, sentences = udpipe.InputFormat.newConlluInputFormat(), []
-    reader.setText(TREE * 100)
-    while reader.nextSentence(sentence := udpipe.Sentence()):
-        sentences.append(sentence)
-    options = "none", "iterations=2", "iterations=5;hidden_layer=20"
-    path = tmp_path / "tiny.udpipe"
-    path.write_bytes(udpipe.Trainer.train("morphodita_parsito", sentences, [], *options))
+    path, _ = save_udpipe(tmp_path)
     [row] = dat_spark.tag(model, [["dogs", "bark"]], f"{path}#xpos").to_pylist()
     assert row["predicted_labels"] == ["NNS", "VBP"]
     assert (row["predicted_heads"], row["predicted_relations"]) == ([2, 0], ["nsubj", "root"])

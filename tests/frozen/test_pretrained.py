@@ -10,12 +10,7 @@ import pytest
 import dat_spark
 from dat_spark.errors import ModelError
 from dat_spark.frozen.specs import as_tagger, load_tagger
-
-WORDS = ["Wolfgang", "Schimmelpfennig", "\u200b", "lives", "in", "Berlin", "."]
-TEXTS = [
-    "omg!!! Barack Obama's in New York/Paris 2day. He doesn't like the U.S. Senate 😀 #NYC",
-    "Dr. Ann Holt (Boeing) paid $3.5m on Jan. 5... See http://example.org/Oslo, says Reuters.",
-]
+from tests.frozen.small_models import TEXTS, WORDS, save_transformer
 
 
 def entities_of(model, tagger):
@@ -65,32 +60,7 @@ def test_a_transformer_reads_sub_words_long_sentences_and_text(distilbert, keeps
 
 @pytest.fixture(scope="module", params=["GPT2", "XLNet", "Bertweet", "Bert"])
 def small_transformer(request, tmp_path_factory):
-    """Random weights, and a tokeniser of the family's kind."""
-    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
-    folder, family = tmp_path_factory.mktemp(request.param), request.param
-    letters = sorted(set("".join(TEXTS + WORDS)) - {" "})
-    sizes = {
-        "vocab_size": 400,
-        "hidden_size": 128,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-    }
-    if family == "Bertweet":
-        pieces = (f"{letter}{end} 1\n" for letter in letters for end in ("", "@@"))
-        (folder / "vocab.txt").write_text("".join(pieces), encoding="utf-8")
-        (folder / "bpe.codes").write_text("")
-        tokeniser = transformers.BertweetTokenizer(f"{folder}/vocab.txt", f"{folder}/bpe.codes")
-        family, sizes["max_position_embeddings"] = "Roberta", 40
-    else:
-        blank = getattr(transformers, f"{family}Tokenizer")()
-        tokeniser = blank.train_new_from_iterator(TEXTS + WORDS, 300, show_progress=False)
-    if family == "XLNet":
-        sizes = {"vocab_size": 400, "d_model": 128, "n_layer": 1, "n_head": 2, "d_inner": 128}
-    labels = dict(enumerate(["O", "B-X", "I-X"]))
-    torch.manual_seed(0)
-    config = getattr(transformers, f"{family}Config")(**sizes, id2label=labels)
-    getattr(transformers, f"{family}ForTokenClassification")(config).save_pretrained(folder)
-    tokeniser.save_pretrained(folder)
+    save_transformer(request.param, folder := tmp_path_factory.mktemp(request.param))
     return folder
 
 
@@ -124,7 +94,7 @@ def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monk
     assert exported(sentences) == original(sentences)
     [alone], [together, *_] = int8.answers([WORDS]), int8.answers(sentences)
     assert alone.probabilities == pytest.approx(together.probabilities, abs=1e-3)
-    int8.check(sentences)
+    assert int8.checked_on(lambda: sentences) is int8
 
     worker = (
         "import pickle, sys; sys.modules.update(torch=None, transformers=None);"
@@ -140,4 +110,4 @@ def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monk
     next(tmp_path.rglob("int8.onnx")).unlink()
     dat_spark.frozen.adapter._loaded.cache_clear()
     with pytest.raises(ModelError, match=r"in int8, .* use onnx:"):
-        load_tagger(f"onnx-int8:{small_transformer}").check(sentences * 20)
+        load_tagger(f"onnx-int8:{small_transformer}").checked_on(lambda: sentences * 20)

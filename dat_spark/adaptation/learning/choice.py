@@ -39,7 +39,7 @@ def chosen_method(inputs: LearningInputs) -> tuple[str, str]:
     knows_source = _f1(sample, labels) >= _TRAINING_F1
     if knows_source and not is_pretrained:
         return "pooled", "the tagger seems to know only the source"
-    if sum(len(entity_spans(own)) for own in labels) < _FEWEST_NAMES:
+    if sum(len(entity_spans(tags)) for tags in labels) < _FEWEST_NAMES:
         return "repair" if is_pretrained else "pooled", "the source has few of the tagger's names"
     if new_name_recall(inputs.tagger, tokens, labels) >= _NEW_NAME_RECALL:
         return "repair", "the tagger can find names that it has never seen"
@@ -56,10 +56,10 @@ def new_name_recall(tagger: Adapter, tokens: list[list[str]], labels: list[list[
         new = next((choose(kind) for kind in _LETTERS if letter.lower() in kind), letter)
         return new.upper() if letter.isupper() else new
 
-    for words, own in zip(tokens, labels, strict=True):
+    for words, tags in zip(tokens, labels, strict=True):
         # Dates and amounts are not names, and are lost once respelled.
         spans = [
-            span for span in sorted(entity_spans(own)) if _is_name(words[span.start : span.end])
+            span for span in sorted(entity_spans(tags)) if _is_name(words[span.start : span.end])
         ]
         inside = {place for span in spans for place in range(span.start, span.end)}
         sentences.append(
@@ -83,8 +83,8 @@ def _f1(sample: pa.Table, predicted: list[list[str]]) -> float:
     if "labels" not in sample.column_names:
         return 0.0
     pairs = [
-        (entity_spans(gold), entity_spans(own))
-        for gold, own in zip(sample["labels"].to_pylist(), predicted, strict=True)
+        (entity_spans(gold), entity_spans(tags))
+        for gold, tags in zip(sample["labels"].to_pylist(), predicted, strict=True)
         if gold is not None
     ]
     return 2 * sum(len(a & b) for a, b in pairs) / max(sum(len(a) + len(b) for a, b in pairs), 1)

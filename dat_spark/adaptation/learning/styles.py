@@ -30,9 +30,9 @@ def in_style(corpus: Rows, style: Style | None) -> Rows:
 
 def warn_if_unlike(corpus: Dataset, style: Style | None) -> None:
     is_tokenised = "starts" not in corpus.schema.names
-    if style is not None and is_tokenised and (own := style_of(corpus)) not in (None, style):
+    if style is not None and is_tokenised and (found := style_of(corpus)) not in (None, style):
         message = (
-            f"this text is tokenised in the {own!r} style and the source in the {style!r} style; "
+            f"this text is tokenised in the {found!r} style and the source in the {style!r} style; "
             "give raw text to have it tokenised like the source"
         )
         warnings.warn(message, DatSparkWarning, stacklevel=2)

@@ -96,7 +96,9 @@ class ViewText:
         )
         is_as_long = (firsts == lasts) & (new_ends - new_starts == old_ends - old_starts)
         result = np.where(is_raw & is_as_long, old_starts + places - new_starts, whole)
-        is_inside = is_raw & ~is_as_long & (new_starts < places) & (places < new_ends)
+        # The parts of one token, such as a hashtag, each stand for all of it.
+        is_split = (view.stops[lasts] - view.starts[firsts] == 1) & (firsts < lasts)
+        is_inside = is_raw & ~is_split & ~is_as_long & (new_starts < places) & (places < new_ends)
         for at in np.flatnonzero(is_inside & (old_ends - old_starts <= _LONGEST_COMPARED)).tolist():
             old, new = (
                 documents.text[old_starts[at] : old_ends[at]],

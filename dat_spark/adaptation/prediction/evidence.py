@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress, islice
 
 import numpy as np
 
-from dat_spark._util.arrays import Floats
+from dat_spark._util.arrays import Floats, offsets_of
 from dat_spark.adaptation.prediction.alignment import ViewText
 from dat_spark.adaptation.prediction.projection import Request, ViewAnswer, view_answers
 from dat_spark.adaptation.views import View
@@ -63,29 +63,26 @@ def gathered(
     documents: Documents, systems: Sequence[Sequence[View]], tagger: Adapter
 ) -> list[Evidence]:
     """For each list of views. A row that a view shares with the last one is not read again."""
-    requests, shared_rows = list[Request](), []
-    for views in systems:
-        # A rule must be given the text as written, even where that has no other say.
-        texts = [
-            ViewText(view, documents)
-            for view in [*[views[0].as_written] * tagger.has_rules, *views]
-        ]
-        is_read = texts[-1].view.weights > 0
-        for text in texts:
-            is_shared = (
-                is_read & ~text.differs_from(texts[-1])
-                if text is not texts[-1]
-                else ~np.ones_like(is_read)
-            )
-            requests.append(Request(text, (text.view.weights > 0) & ~is_shared))
-            shared_rows.append(is_shared)
-    found, evidence = iter(zip(view_answers(requests, tagger), shared_rows, strict=True)), []
-    for views in systems:
-        answers, shared = zip(
-            *(next(found) for _ in range(len(views) + tagger.has_rules)), strict=True
-        )
-        for answer, rows in zip(answers[:-1], shared, strict=False):
-            answer.add(answers[-1], rows & (answer.text.view.weights > 0))
+    requests = [_requests(documents, views, tagger.has_rules) for views in systems]
+    found, evidence = iter(view_answers(list(chain(*requests)), tagger)), []
+    for views, asked in zip(systems, requests, strict=True):
+        answers = list(islice(found, len(asked)))
+        for answer, (text, rows) in zip(answers[:-1], asked, strict=False):
+            answer.add(answers[-1], (text.view.weights > 0) & ~rows)
         certain = answers[0].certain if tagger.has_rules else set()
-        evidence.append(Evidence(documents, list(answers[tagger.has_rules :]), certain))
+        evidence.append(Evidence(documents, answers[-len(views) :], certain))
     return evidence
+
+
+def _requests(documents: Documents, views: Sequence[View], has_rules: bool) -> list[Request]:
+    *others, last = (ViewText(view, documents) for view in views)
+    is_read = last.view.weights > 0
+    requests = [
+        Request(t, (t.view.weights > 0) & (t.differs_from(last) | ~is_read)) for t in others
+    ]
+    if has_rules:
+        # A rule must see each whole document as it is written, even where that has no other say.
+        written = ViewText(last.view.as_written, documents)
+        differing = np.diff(offsets_of(written.differs_from(last) | ~is_read)[documents.openings])
+        requests.insert(0, Request(written, np.repeat(differing > 0, np.diff(documents.openings))))
+    return [*requests, Request(last, is_read)]

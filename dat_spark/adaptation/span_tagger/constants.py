@@ -1,6 +1,6 @@
 """The constants that decide a translation. Each model stores its own, so it never changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dat_spark.adaptation.stored_constants import StoredConstants
 
@@ -69,5 +69,5 @@ VERSION_1 = Constants(
     longest_stand_in=8,
     reliability_share=0.95,
 )
-# What new models get. To tune one, use `dataclasses.replace` here.
-CURRENT = VERSION_1
+# What new models get.
+CURRENT = replace(VERSION_1, reliability_share=1.0)

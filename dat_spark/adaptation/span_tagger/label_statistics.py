@@ -57,10 +57,10 @@ class LabelStatistics:
         return cls(pa.table({"key": keys, **columns}))
 
     def look_up(self, forms: Ints) -> WordStatistics:
-        own, variant = (self._keys.rows_of(forms[:, column]) for column in (LOWER, SKELETON))
-        counts = self._counts[own]
+        exact, variant = (self._keys.rows_of(forms[:, column]) for column in (LOWER, SKELETON))
+        counts = self._counts[exact]
         variants = self._summaries[variant] * (counts == 0)
-        return WordStatistics(counts, self._is_plain[own], self._summaries[own], variants)
+        return WordStatistics(counts, self._is_plain[exact], self._summaries[exact], variants)
 
 
 def out_of_fold_statistics(examples: Examples, folds: Ints, words: Ints) -> WordStatistics:

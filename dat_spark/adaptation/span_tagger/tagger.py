@@ -179,7 +179,7 @@ def _keys(words: Words, is_online: bool, constants: Constants) -> tuple[Ints, In
     name = forms[:, LOWER] * (statistics.counts >= constants.known_count)
     nothing = np.zeros(len(forms), np.int64)
     # The first columns carry the pooled odds as their values.
-    own = [nothing] * words.odds.shape[1] + [
+    of_word = [nothing] * words.odds.shape[1] + [
         nothing,
         name,
         statistics.summaries,
@@ -191,6 +191,6 @@ def _keys(words: Words, is_online: bool, constants: Constants) -> tuple[Ints, In
     ]
     beside, beyond = [name, forms[:, OUTLINE], statistics.summaries], [name, forms[:, OUTLINE]]
     window = constants.online_window if is_online else constants.window
-    groups = [own, beside, beside, beyond, beyond][: 1 + 2 * window]
+    groups = [of_word, beside, beside, beyond, beyond][: 1 + 2 * window]
     positions = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     return features([column for group in groups for column in group], edge=_EDGE), positions

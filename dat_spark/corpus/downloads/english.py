@@ -39,8 +39,8 @@ def fetch_english(folder: PathLike, origin: str = ORIGIN, files: Mapping[str, st
         name = "gap.txt" if path.startswith(_GAP) else "wikisplit.txt"
         # Both have their text in the second column, and only GAP has a header.
         lines.setdefault(name, []).extend(_texts(rows[name == "gap.txt" :]))
-    for name, own in lines.items():
-        write_text(root / "text" / name, "\n\n".join(own) + "\n")
+    for name, texts in lines.items():
+        write_text(root / "text" / name, "\n\n".join(texts) + "\n")
     write_text(root / "LICENSE.txt", CREDITS + "\n")
     return root / "text"
 

@@ -27,6 +27,7 @@ _BY_SUFFIX: dict[str, FormatName] = {
     **dict.fromkeys(("conllu", "conllup", "cupt"), "conllu"),
     **dict.fromkeys(("jsonl", "ndjson", "json"), "jsonl"),
     **dict.fromkeys(("warc", "wet", "wat"), "warc"),
+    **dict.fromkeys(("md", "markdown", "srt", "vtt"), "text"),
     **dict.fromkeys(("xlsx", "xlsm"), "xlsx"),
     "csv": "csv",
     "parquet": "parquet",
@@ -41,8 +42,10 @@ _RECORDS_WITH_LABELS = 20
 _ATTACHED_MARK = regex.compile(
     r"[,;.!?\u0964\u0965\u061f\u06d4\u3002\uff0c]"
     r"(?:(?<=[\p{L}\p{M}]{3}[^\u3002\uff0c])[\"'\p{Pf}]?(?!\S)|(?<=[\u3002\uff0c])\S)"
+    # Chats and lists have no stops, but they have `Karen Holt: hello`, `(Oslo)` and `**Karen`.
+    r"|(?<=[\p{L}\p{M}]{2})[:)](?!\S)|(?<!\S)(?:[(\[]|\*\*)(?=\p{L}{2})"
 )
-_LONE_MARK = re.compile(r" [,;.!?\u0964\u0965\u061f\u06d4](?!\S)")
+_LONE_MARK = re.compile(r" [,;:()\[.!?\u0964\u0965\u061f\u06d4](?!\S)")
 _TAG = regex.compile(r"[^\p{Ll}]+|(?i:[BIMESLU][-_].+|.+-[BI])|o")
 
 
@@ -60,7 +63,11 @@ def look_at(file: File, options: ReadOptions) -> DetectedFormat:
                 members = archive_members(stored)
             if members:
                 looks = [look_at(replace(file, member=member), options) for member in members]
-                piece = Piece(file, looks[0][0].format, members=tuple(own for own, _ in looks))
+                piece = Piece(
+                    file,
+                    looks[0][0].format,
+                    members=tuple(member_piece for member_piece, _ in looks),
+                )
                 return piece, [layout for _, layouts in looks for layout in layouts]
         head = b"" if name in (*_FIXED_COLUMNS, "parquet") else read_head(file, options)
         name = detect_format(file, head, options)

@@ -61,15 +61,15 @@ class Piece:
     ) -> Iterator[pa.Table]:
         """A bad record goes into the tally. With no tally, it is an error."""
         for piece in self.members or (self,):
-            own = Tally(stops_at_a_reject=tally is None)
-            for table in piece._tables(schema, options, own):
-                if own.has_stopped:
+            counted = Tally(stops_at_a_reject=tally is None)
+            for table in piece._tables(schema, options, counted):
+                if counted.has_stopped:
                     break
                 yield table
             if tally is not None:
-                tally.add(own, piece.file.member)
-            elif own.rejected:
-                raise piece.error(own.rejected[0])
+                tally.add(counted, piece.file.member)
+            elif counted.rejected:
+                raise piece.error(counted.rejected[0])
 
     def outcomes(self, options: ReadOptions) -> Iterator[Outcome]:
         earlier = 0
@@ -103,9 +103,9 @@ class Piece:
                 if isinstance(rows, Rejected):
                     tally.count(rows)
                     continue
-                own = Tally()
-                table = fitted(sentences_of(rows, str(self.file), first, options, own), schema)
-                tally.add(own)
+                counted = Tally()
+                table = fitted(sentences_of(rows, str(self.file), first, options, counted), schema)
+                tally.add(counted)
                 yield table
         except CONTENT_FAULTS as error:
             tally.count(Rejected.because_of(error))

@@ -75,7 +75,9 @@ def sentences_of(
         limit = options.max_document_bytes
         faults.add(Rejected.too_large(0, limit).reason, _is_over(rows["text"], limit))
         if columns.span_column:
-            spans = [own.spans if own else None for own in _records(given, columns, faults)]
+            spans = [
+                record.spans if record else None for record in _records(given, columns, faults)
+            ]
     else:
         rows = with_columns(rows, **_token_columns(given, rows, table, faults))
         if "sentence_index" not in rows.column_names:
@@ -215,8 +217,10 @@ def _token_columns(
         }
     if "labels" in found and table.label_names:
         labels = faults.each(
-            lambda own: (
-                own if None in (own or [None]) else label_names.named(own, table.label_names)
+            lambda numbers: (
+                numbers
+                if None in (numbers or [None])
+                else label_names.named(numbers, table.label_names)
             ),
             found["labels"].to_pylist(),
         )

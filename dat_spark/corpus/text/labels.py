@@ -65,13 +65,13 @@ def count_labels(sentences: Iterable[Sequence[str]]) -> Counter[str]:
 def has_positions(labels: Iterable[str]) -> bool:
     """Whether these distinct labels are of a scheme such as BIO."""
     parsed = {label: parse_label(label) for label in labels}
-    inside = {label: own for label, own in parsed.items() if own.position != "O"}
-    if all(not own.is_bare and not own.type for own in inside.values()):
+    inside = {label: found for label, found in parsed.items() if found.position != "O"}
+    if all(not found.is_bare and not found.type for found in inside.values()):
         # Single letters may be plain tags, such as E for an emoticon.
         return not inside or any(label in "BIbi" for label in inside)
     return any(
-        not own.is_bare and own.type and (own.position in "BI" or re.match("[ESLU]-", label))
-        for label, own in inside.items()
+        not found.is_bare and found.type and (found.position in "BI" or re.match("[ESLU]-", label))
+        for label, found in inside.items()
     )
 
 

@@ -58,7 +58,7 @@ def split_documents(
     )
     if spans is None:
         return sentences
-    is_unlabelled = pa.array(np.array([own is None for own in spans], bool)[rows])
+    is_unlabelled = pa.array(np.array([marked is None for marked in spans], bool)[rows])
     nested = pa.ListArray.from_arrays(bounds, labels, mask=is_unlabelled)
     return with_columns(sentences, labels=nested)
 
@@ -94,8 +94,8 @@ def _end_to_end(spans: DocumentSpans, texts: pa.Array) -> list[Span]:
     origins = offsets_of(pc.utf8_length(texts).to_numpy())[:-1].tolist()
     return [
         Span(origin + start, origin + end, kind)
-        for origin, own in zip(origins, spans, strict=True)
-        for start, end, kind in own or ()
+        for origin, marked in zip(origins, spans, strict=True)
+        for start, end, kind in marked or ()
     ]
 
 

@@ -115,8 +115,8 @@ class Assessment:
         uses, unsteady = across_uses(text, found[0], _EXAMPLES)
         counts = with_columns(
             _faults(text, repair, model),
-            marked=pa.array([len(own.chosen) for own in found[0]]),
-            **{name: own[name] for own in (views, uses) for name in own.column_names},
+            marked=pa.array([len(outcome.chosen) for outcome in found[0]]),
+            **{name: table[name] for table in (views, uses) for name in table.column_names},
         )
         population = Population(text.tokens, found, share)
         drawn = population.to_label(to_label, seed)
@@ -165,6 +165,8 @@ def _faults(text: Documents, repair: Model, model: Model | None) -> pa.Table:
 
 def _by_group(counts: pa.Table, column: pa.ChunkedArray) -> dict[str, Diagnostics]:
     """The largest groups, largest first."""
-    names = np.array(["(none)" if own is None else str(own) for own in column.to_pylist()], object)
+    names = np.array(
+        ["(none)" if value is None else str(value) for value in column.to_pylist()], object
+    )
     largest = Counter(names).most_common(_MOST_GROUPS)
     return {name: Diagnostics.of(counts.filter(names == name)) for name, _ in largest}

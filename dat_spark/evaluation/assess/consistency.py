@@ -44,7 +44,7 @@ def across_views(
         np.flatnonzero(differing), key=lambda row: -(differing[row] ** 2) / (len(tokens[row]) + 10)
     )
     changed = (
-        ChangedSentence(*(_bracketed(tokens[row], own) for own in sides[row]))
+        ChangedSentence(*(_bracketed(tokens[row], spans) for spans in sides[row]))
         for row in worst[: 3 * examples]
     )
     counts = {"entities": [len(old | new) for old, new in sides], "in_one_view": differing}
@@ -61,8 +61,8 @@ def across_uses(
     tokens = sentences.tokens
     marked = (
         "\0".join(words[a:b])
-        for words, own in zip(tokens, before, strict=True)
-        for a, b, _ in own.chosen
+        for words, outcome in zip(tokens, before, strict=True)
+        for a, b, _ in outcome.chosen
     )
     phrases = sorted(set(marked))
     finder = Phrases(pa.array(phrases, pa.string()), _LONGEST, "\0")
@@ -74,13 +74,17 @@ def across_uses(
         if not around or around[0][:2] == (start, end):
             uses[phrase].append((row, around[0].type if around else OUTSIDE))
     counts, names = np.zeros((2, len(tokens)), np.int64), []
-    for phrase, own in uses.items():
-        types = Counter(kind for _, kind in own).most_common()
+    for phrase, answers in uses.items():
+        types = Counter(kind for _, kind in answers).most_common()
         # A common word that was marked once by mistake is no name.
-        if len(own) > 1 and (types[0][0] != OUTSIDE or types[0][1] <= 4 * (len(own) - types[0][1])):
-            for row, kind in own:
+        if len(answers) > 1 and (
+            types[0][0] != OUTSIDE or types[0][1] <= 4 * (len(answers) - types[0][1])
+        ):
+            for row, kind in answers:
                 counts[:, row] += 1, kind != types[0][0]
-            names.append((types[0][1] - len(own), phrases[phrase].replace("\0", " "), dict(types)))
+            names.append(
+                (types[0][1] - len(answers), phrases[phrase].replace("\0", " "), dict(types))
+            )
     worst = [
         UnsteadyName(name, types) for unlike, name, types in sorted(names)[:examples] if unlike
     ]

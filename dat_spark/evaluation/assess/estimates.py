@@ -63,7 +63,7 @@ class Estimator:
     def __init__(self, probabilities: Floats, covariates: Floats, totals: Floats) -> None:
         usable = len(probabilities) // _SENTENCES_A_COVARIATE
         self._x, totals, first = covariates[:, :usable], totals[:usable], 1 / probabilities
-        # The regression weighs each unit by the variance that it brings, so a sure one not at all.
+        # A sentence that is always drawn adds no variance, so it has no weight in the regression.
         self._importance = first * (first - 1)
         self._inverse = np.linalg.pinv(self._x.T @ (self._x * self._importance[:, None]), 1e-10)
         missing = self._inverse @ (totals - first @ self._x)
@@ -82,7 +82,7 @@ class Estimator:
     def gain(self, before: Ints | Floats, after: Ints | Floats) -> Estimate:
         """In F1. Both sides are scored on the same sentences, which narrows the interval."""
         (old, first), (new, second) = (
-            self._ratio(2 * own[:, 0], own[:, 1] + own[:, 2]) for own in (before, after)
+            self._ratio(2 * counts[:, 0], counts[:, 1] + counts[:, 2]) for counts in (before, after)
         )
         return self._estimate(new - old, second - first, -100)
 

@@ -52,8 +52,8 @@ class Population:
             [
                 sum(
                     p * likeness.get(s.type, 0.5)
-                    for own in outcomes[:2]
-                    for s, p in own[row].scores.items()
+                    for side in outcomes[:2]
+                    for s, p in side[row].scores.items()
                 )
                 / 2
                 + _UNSEEN_A_TOKEN * len(tokens[row])
@@ -79,20 +79,20 @@ class Population:
         if "labels" not in gold.column_names or gold["labels"].null_count:
             raise InputError("every sentence of --gold needs labels")
         words = gold["tokens"].to_pylist()
-        units = np.array([self._units.get("".join(own), -1) for own in words], np.int64)
+        units = np.array([self._units.get("".join(tokens), -1) for tokens in words], np.int64)
         used, probabilities = self._design(units, seed)
         is_our_draw = probabilities is not None
         gold, units = gold.take(used), units[used]
         found = self._outcomes_for(gold, units, predict)
         scorer = Scorer(gold["labels"].to_pylist(), label_map)
-        sides = [[own.labels for own in side] for side in (found[0], *found[2:])]
+        sides = [[outcome.labels for outcome in side] for side in (found[0], *found[2:])]
         scorer.check(*sides)
         if probabilities is None:
             chance = min(len(used) * self._share / len(self._tokens), 1)
             estimator = Estimator(np.full(len(used), chance), np.empty((len(used), 0)), np.empty(0))
             copies: Ints = np.ones(len(used), np.int64)
         else:
-            types = {span.type.lower() for own in scorer.gold for span in own}
+            types = {span.type.lower() for spans in scorer.gold for span in spans}
             covariates = self._covariates(types, label_map) * self._copies[:, None]
             totals = covariates.sum(axis=0) / self._share
             estimator = Estimator(probabilities * self._share, covariates[units], totals)
@@ -163,6 +163,6 @@ class Population:
             agreed = sum(p * others.get(span, 0) for span, p in marked.items())
             rows.append(
                 [len(marked), agreed, sum(others.values()), len(self._tokens[row])]
-                + [len(scored(own.chosen)) for own in after]
+                + [len(scored(outcome.chosen)) for outcome in after]
             )
         return np.array(rows, float)

@@ -29,14 +29,14 @@ def checked(
     """
     if "labels" not in gold.schema.names:
         raise InputError("the corpus of --check has no labels; name them with --label-column")
-    own, models = model.settings.model_dump(), {"the given settings": model}
+    given, models = model.settings.model_dump(), {"the given settings": model}
     inputs = replace(inputs, language_model=model.language_model, checkpoint=None)
     for change in METHODS[model.settings.method].safer_settings:
         if inputs.settings.model_fields_set.isdisjoint(change):
             name = ", ".join(f"{setting}={value}" for setting, value in change.items())
             report(f"Learning with {name}, to check it too")
             with quietly():
-                variant = replace(inputs, settings=Settings.of(**own | dict(change)))
+                variant = replace(inputs, settings=Settings.of(**given | dict(change)))
                 models[name] = learn_model(variant, model.tokenisation)
     found = Predictions.of(models, gold, tagger)
     scorer = Scorer(found.gold or [], label_map)

@@ -40,15 +40,15 @@ def disagreements(predictions: Predictions, first: str, second: str) -> list[Dis
         if ours[place] != theirs[place]:
             places[word].append(place)
 
-    def right(labels: list[str], own: list[int]) -> int:
-        return sum(labels[place] == gold[place] for place in own)
+    def right(labels: list[str], where: list[int]) -> int:
+        return sum(labels[place] == gold[place] for place in where)
 
     return [
         Disagreement(
             word,
-            len(own),
-            Counter((ours[place], theirs[place]) for place in own).most_common(1)[0][0],
-            (right(our_labels, own), right(their_labels, own)) if gold else None,
+            len(where),
+            Counter((ours[place], theirs[place]) for place in where).most_common(1)[0][0],
+            (right(our_labels, where), right(their_labels, where)) if gold else None,
         )
-        for word, own in sorted(places.items(), key=lambda entry: (-len(entry[1]), entry[0]))
+        for word, where in sorted(places.items(), key=lambda entry: (-len(entry[1]), entry[0]))
     ]

@@ -66,7 +66,7 @@ class Ranking:
             statistics = {
                 name: scorer.statistics(found) for name, found in predictions.labels.items()
             }
-            scores = {name: float(f1_of(own.sum(axis=0))) for name, own in statistics.items()}
+            scores = {name: float(f1_of(counts.sum(axis=0))) for name, counts in statistics.items()}
             basis = "f1" if scorer.has_spans else "accuracy"
         elif sources:
             predictions = Predictions.of(

@@ -71,7 +71,7 @@ class Evaluation:
             each = (
                 Example(
                     span.type,
-                    *(marked(own, *span[:2], _CONTEXT_WORDS) for own in (words, rewritten)),
+                    *(marked(side, *span[:2], _CONTEXT_WORDS) for side in (words, rewritten)),
                 )
                 for words, rewritten, right, had, has in zip(
                     tokens, translation, scorer.gold, first, second, strict=True

@@ -54,10 +54,10 @@ class Scorer:
         return [
             {
                 s._replace(type=self._scored[key])
-                for s in own
+                for s in spans
                 if (key := s.type.lower()) in self._scored
             }
-            for own in found
+            for spans in found
         ]
 
     def check(self, *predicted: Labels) -> None:
@@ -71,7 +71,7 @@ class Scorer:
         return {kind: n for kind, n in counts.most_common() if kind.lower() not in self._scored}
 
     def _type_counts(self, sentences: Labels) -> Counter[str]:
-        return Counter(span.type for own in self._all_spans(sentences) for span in own)
+        return Counter(span.type for spans in self._all_spans(sentences) for span in spans)
 
     def _all_spans(self, sentences: Labels) -> list[set[Span]]:
         if [len(labels) for labels in sentences] != self._lengths:
@@ -79,15 +79,15 @@ class Scorer:
         sentences, renamed = self._map.labels(sentences), self._map.renamed
         if not self.has_spans:
             return [
-                {Span(i, i + 1, renamed(tag)) for i, tag in enumerate(own)} for own in sentences
+                {Span(i, i + 1, renamed(tag)) for i, tag in enumerate(tags)} for tags in sentences
             ]
         return [
             {
                 s._replace(type=kind)
-                for s in entity_spans(own)
+                for s in entity_spans(labels)
                 if (kind := renamed(s.type)) != OUTSIDE
             }
-            for own in sentences
+            for labels in sentences
         ]
 
     def statistics(self, predicted: Labels) -> Ints:
@@ -101,8 +101,8 @@ class Scorer:
 
     def by_type(self, predicted: Labels) -> dict[str, Score]:
         correct, found, gold = Counter[str](), Counter[str](), Counter[str]()
-        for own, right in zip(self.spans(predicted), self.gold, strict=True):
-            for counter, spans in ((correct, own & right), (found, own), (gold, right)):
+        for given, right in zip(self.spans(predicted), self.gold, strict=True):
+            for counter, spans in ((correct, given & right), (found, given), (gold, right)):
                 counter.update(span.type for span in spans)
         return {
             kind: Score.of(correct[kind], found[kind], gold[kind]) for kind in sorted(found | gold)

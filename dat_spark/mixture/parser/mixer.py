@@ -84,7 +84,9 @@ class Mixer:
         shares = self._shares(weights)[0]
         used = [(shares[i], self._matrices(i)) for i in np.flatnonzero(shares).tolist()]
         labels = used[0][1].labels
-        totals = {part: sum(share * own.weights[part] for share, own in used) for part in labels}
+        totals = {
+            part: sum(share * model.weights[part] for share, model in used) for part in labels
+        }
         return Matrices(labels, totals)
 
     def analyse(

@@ -80,10 +80,10 @@ def choose_for_profiles(
     """
     measured = measure(predictor.sources, profiles, grouped)
     units = [unit for unit in measured.units if unit.translator == ORIGINAL]
-    own = np.array([measured.units[unit] for unit in units])
+    of_units = np.array([measured.units[unit] for unit in units])
     small = np.array([unit.group != WHOLE for unit in units])
-    small &= measured.tokens[own] < max(min_group_tokens, 1)
-    rows = np.where(small, [measured.units[Unit(unit.target)] for unit in units], own)
+    small &= measured.tokens[of_units] < max(min_group_tokens, 1)
+    rows = np.where(small, [measured.units[Unit(unit.target)] for unit in units], of_units)
 
     sources = np.arange(len(predictor.sources.names))
     evidence = Evidence(sources, ~predictor.self_trained, measured.values)
@@ -110,8 +110,8 @@ def choose_for_profiles(
         "predicted": scores,
         "low": np.maximum(scores - margins, 0),
         "high": np.minimum(scores + margins, predictor.full_marks),
-        "sentences": measured.sentences[own],
-        "tokens": measured.tokens[own],
+        "sentences": measured.sentences[of_units],
+        "tokens": measured.tokens[of_units],
         "note": pa.array(notes).take(pa.array(np.where(small, 0, 1), mask=~small & ~far)),
     }
     return Choices(pa.table(columns, schema=CHOICES), weights, predictor)

@@ -78,7 +78,9 @@ class Predictor:
         intercept, coefficients = regression.fit(best)
 
         each = zip(*map(regression.held_out, best), strict=True)
-        losses = Losses.of(regression.scenarios, [np.mean(own, axis=0) for own in each])
+        losses = Losses.of(
+            regression.scenarios, [np.mean(target_scores, axis=0) for target_scores in each]
+        )
         of_mean = Losses.of(regression.scenarios, regression.held_out(()))
         error, targets = scores.full_marks * losses.squared_error**0.5, len(scores.targets)
         # Student's interval for one more target, from the errors on those that were held out.

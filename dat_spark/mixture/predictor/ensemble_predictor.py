@@ -127,7 +127,9 @@ class EnsemblePredictor:
             ensemble,
             with_models,
             _Regressions.fit(plain, len(models))[0],
-            max(float(each.shares @ own) for each, own in zip(results, nearest, strict=True)),
+            max(
+                float(each.shares @ closest) for each, closest in zip(results, nearest, strict=True)
+            ),
             tokenisation,
             facts,
         )

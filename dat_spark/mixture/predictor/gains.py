@@ -88,10 +88,10 @@ def _moments(results: Results, sources: int) -> Floats:
     """The weighted products of the regression's columns, the last being the gain."""
     evidence, gains = results.evidence, results.scores - results.scores[:, :1]
     linear, squares = (results.mixtures**power - evidence.uniform**power for power in (1, 2))
-    own = linear @ np.eye(sources)[evidence.sources]
+    by_source = linear @ np.eye(sources)[evidence.sources]
     columns = [
         linear @ _benefit_terms(evidence),
-        np.broadcast_to(own, (len(evidence), *own.shape)),
+        np.broadcast_to(by_source, (len(evidence), *by_source.shape)),
         np.broadcast_to(-squares.sum(axis=1, keepdims=True), (*gains.shape, 1)),
         gains[..., None],
     ]

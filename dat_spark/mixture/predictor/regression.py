@@ -62,8 +62,8 @@ class Regression:
 
         self.scenarios = []
         for target, rows in _cases(scores, teachers):
-            own = np.ascontiguousarray(columns[:, rows])
-            self.scenarios.append(Scenario(target, own, values[rows], _weights(values[rows])))
+            selected = np.ascontiguousarray(columns[:, rows])
+            self.scenarios.append(Scenario(target, selected, values[rows], _weights(values[rows])))
         moments = [(scenario.target, scenario.moments) for scenario in self.scenarios]
         self._all = np.sum([sums for _, sums in moments], axis=0)
         self._without = {
@@ -105,8 +105,8 @@ def _cases(scores: Scores, teachers: Teachers) -> Iterator[tuple[int, Bools]]:
     for target in np.unique(scores.target_of):
         rows = scores.target_of == target
         yield int(target), rows
-        own = ~foreign_sources(scores.sources, teachers, scores.targets[target])
-        foreign = rows & ~scores.weights[:, own].any(axis=1)
+        is_native = ~foreign_sources(scores.sources, teachers, scores.targets[target])
+        foreign = rows & ~scores.weights[:, is_native].any(axis=1)
         if 0 < foreign.sum() < rows.sum():
             yield int(target), foreign
 

@@ -90,8 +90,8 @@ def cross_validation_trials(
     """
     trials, labelled = run_trials(engine, models, treebanks, metric), labelled_sources(models)
     # Dealt out by size, so that every fold leaves about as much to train on.
-    own = sorted(labelled.keys() & treebanks, key=lambda n: (len(labelled[n].sentences), n))
-    for fold in (own[start::FOLDS] for start in range(FOLDS)):
+    candidates = sorted(labelled.keys() & treebanks, key=lambda n: (len(labelled[n].sentences), n))
+    for fold in (candidates[start::FOLDS] for start in range(FOLDS)):
         if 0 < len(fold) < len(labelled):
             report(f"Training without {', '.join(fold)}")
             others = retrained_without(engine, models, fold)

@@ -62,14 +62,14 @@ def self_train(
         if not (sample := training_sample(text, sentences)).num_rows:
             raise InputError(f"{name} has no sentence of 1 to {MAX_TOKENS} tokens")
         chosen = tuple(sorted(named or _nearest(labelled, sample)))
-        own = [labelled[teacher] for teacher in chosen]
-        weights = np.full(len(own), 1 / len(own))
-        treebank, correction = self_trained(Mixer(own), weights, sample, labelled)
-        shared = common_shared(own)
-        inherited = [model.parameters for model in own]
+        taught = [labelled[teacher] for teacher in chosen]
+        weights = np.full(len(taught), 1 / len(taught))
+        treebank, correction = self_trained(Mixer(taught), weights, sample, labelled)
+        shared = common_shared(taught)
+        inherited = [model.parameters for model in taught]
         if shared is None:
-            inherited += [model.shared.parameters for model in own if model.shared]
-        parameters = added([correction, *(scaled(table, 1 / len(own)) for table in inherited)])
+            inherited += [model.shared.parameters for model in taught if model.shared]
+        parameters = added([correction, *(scaled(table, 1 / len(taught)) for table in inherited)])
         trained[name] = SourceModel(name, conformed(treebank, TREEBANK), parameters, chosen, shared)
     return trained
 

@@ -54,15 +54,15 @@ def train_models(
     corpora = {name: conformed(treebanks[name], TREEBANK) for name in sorted(treebanks)}
     tasks = [_Task(corpus) for corpus in corpora.values()]
     if separate:
-        shared, own = None, _trained(engine, tasks, None, WHOLE_MODEL, seed)
+        shared, corrections = None, _trained(engine, tasks, None, WHOLE_MODEL, seed)
     else:
         shared = shared or _shared_model(engine, corpora, seed)
         if shared.sources == tuple(corpora) and len(corpora) == 1:
-            own = [PARAMETERS.empty_table()]
+            corrections = [PARAMETERS.empty_table()]
         else:
             learned = _trained(engine, tasks, shared, CORRECTION, seed)
-            own = [scaled(correction, CORRECTION_SCALE) for correction in learned]
-    parameters = dict(zip(corpora, own, strict=True))
+            corrections = [scaled(correction, CORRECTION_SCALE) for correction in learned]
+    parameters = dict(zip(corpora, corrections, strict=True))
     return {
         name: SourceModel(
             name, corpora[name], parameters[name], (teachers or {}).get(name, ()), shared

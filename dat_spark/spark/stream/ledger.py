@@ -55,8 +55,8 @@ class Delivery:
     def row(self, tally: Tally, records: pa.Schema) -> pa.Table:
         """Its own row of `with_deliveries`."""
         values = self.id, self.status, self.replaces, self.file.size, self.file.modified_ns
-        own = {field.name: [value] for field, value in zip(DELIVERY, values, strict=True)}
-        row = pa.table(audit.audit_row(self.file.path, tally).to_pydict() | own, DELIVERIES)
+        columns = {field.name: [value] for field, value in zip(DELIVERY, values, strict=True)}
+        row = pa.table(audit.audit_row(self.file.path, tally).to_pydict() | columns, DELIVERIES)
         nested = pa.table({"delivery": row.to_struct_array()})
         return schema.conformed(nested, with_deliveries(records))
 

@@ -72,8 +72,8 @@ class Stream:
         self.once, self.interval_seconds = once, interval_seconds
         self._annotator, self._checkpoint = annotator, checkpoint
         self._max_rejected_share = max_rejected_share
-        own = dict.fromkeys(["batches", "sentences", "duplicate_files", "failed_files"], 0)
-        self.totals = Counter(own | record_counts(DELIVERIES.empty_table()))
+        zeros = dict.fromkeys(["batches", "sentences", "duplicate_files", "failed_files"], 0)
+        self.totals = Counter(zeros | record_counts(DELIVERIES.empty_table()))
         self._deliveries_with_rejects = 0
         self._unavailable: dict[str, str] = {}
 

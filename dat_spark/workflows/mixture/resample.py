@@ -47,7 +47,7 @@ def resample(
     with running("mixture resample", options, locals()) as job:
         if sentences is not None and sentences < 1:
             raise ConfigError("--sentences must be at least 1")
-        job.in_process = True
+        job.needs.one_process = True
         corpora, loaded = read_sources(job, models, source)
         place = open_output(job, output, None, overwrite)
         shares = as_weights(weights, list(corpora))

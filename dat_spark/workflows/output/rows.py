@@ -14,7 +14,8 @@ from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.output.destination import Output, OutputFormat
 from dat_spark.workflows.runtime.corpora import Corpus, returned, session_of
-from dat_spark.workflows.runtime.job import SMALL_BYTES, Job
+from dat_spark.workflows.runtime.engine import SMALL_BYTES
+from dat_spark.workflows.runtime.job import Job
 
 
 class Standard(Enum):
@@ -42,12 +43,11 @@ def open_input(
 ) -> tuple[Dataset, OutputFormat | None]:
     """The sentences, and the format of standard input if standard output should keep it."""
     if corpus is Standard.INPUT:
-        job.in_process, job.is_tracked = True, False
+        job.needs.one_process, job.is_tracked = True, False
         piped = StandardInput.open(job.read_options(style))
         kept: dict[str, OutputFormat] = {"conll": "conll", "jsonl": "jsonl"}
         return LocalDataset(piped.batches, piped.schema), kept.get(piped.format)
-    job.expect([corpus])
-    job.prefer_process_if_small(small_bytes)
+    job.expect([corpus], small_bytes=small_bytes)
     sentences = job.read(corpus, "input", style)
     if session_of(corpus) is None:  # A look at a DataFrame's first rows would run a Spark job.
         warn_if_unlike(sentences, style)

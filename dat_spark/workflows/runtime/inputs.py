@@ -37,7 +37,7 @@ class Inputs:
                 self.files[path] = find(path)
                 protect(file.path for file in self.files[path])
 
-    def are_small(self, most_bytes: int) -> bool:
+    def are_small(self, most_bytes: float) -> bool:
         """Whether they are known to hold about this much text at most."""
         files = [file for found in self.files.values() for file in found]
         size = sum(f.size * (_PACKED_RATIO if _PACKED & set(f.suffixes) else 1) for f in files)

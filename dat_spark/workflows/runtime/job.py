@@ -9,7 +9,6 @@ A workflow is a function that takes its command's options as keywords:
 """
 
 import os
-import sys
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -35,6 +34,7 @@ from dat_spark.workflows.output.counting import note_piece
 from dat_spark.workflows.output.destination import Output, OutputFormat
 from dat_spark.workflows.output.rejects import Rejects
 from dat_spark.workflows.runtime.corpora import Corpus, paths_of, table_dataset
+from dat_spark.workflows.runtime.engine import Needs, runs_in_process
 from dat_spark.workflows.runtime.inputs import Inputs
 from dat_spark.workflows.runtime.models import as_model
 from dat_spark.workflows.runtime.options import JobOptions
@@ -45,8 +45,6 @@ from dat_spark.workflows.runtime.summary import as_json
 if TYPE_CHECKING:
     from dat_spark.spark.session import Connector, Session
 
-# One process gets through this much text in about the time that Spark takes to start.
-SMALL_BYTES, SMALL_BYTES_TO_TAG = 32 << 20, 1 << 20
 # With more files than this to open, a Spark job is quicker than the driver.
 _MOST_LOOKS_ON_DRIVER = 200
 
@@ -73,7 +71,7 @@ class Job:
     def __init__(self, name: str, options: JobOptions, arguments: Mapping[str, Any]) -> None:
         self.name, self.options, self.summary = name, options, Summary()
         # A workflow may set these before it reads anything.
-        self.in_process = not options.master if options.in_process is None else options.in_process
+        self.needs = Needs()
         self.is_tracked = options.tracking
         # For slow work on each sentence: about how much of the input a Spark task gets.
         self.task_bytes: int | None = None
@@ -119,33 +117,24 @@ class Job:
         corpora: Iterable[Corpus] = (),
         delta: bool | Sequence[str] = False,
         kafka: bool = False,
+        small_bytes: float = 0,
     ) -> None:
         """Check and protect all inputs before the first is read. None is passed over.
 
         `delta` and `kafka` say that the job needs Spark, with those jars. Give `delta` the tables'
-        paths, to get the jars of their stores too.
+        paths, to get the jars of their stores too. `small_bytes` is as in `Needs`.
         """
         for corpus in corpora:
             self._inputs.add(corpus, self.read_options())
         self._connectors |= {"delta"} if delta else set()
         self._delta_tables += [] if isinstance(delta, bool) else delta
         self._connectors |= {"kafka"} if kafka else set()
-        if (delta or kafka) and self.options.in_process is None:
-            self.in_process = False
+        self.needs.spark |= bool(delta or kafka)
+        self.needs.small_bytes = self.needs.small_bytes or small_bytes
 
-    def prefer_process(self) -> None:
-        """For light work: use Spark only if the user has asked for it."""
-        self.in_process = self.in_process or not self._is_spark_asked_for()
-
-    def prefer_process_if_small(self, most_bytes: int = SMALL_BYTES) -> None:
-        """Call it after `expect`. A running Spark session costs no start, so it is used."""
-        if self.in_process or self._is_spark_asked_for() or self._connectors or _has_spark():
-            return
-        if self._inputs.are_small(most_bytes):
-            report(
-                "The input is small, so this runs in one process; --master 'local[*]' uses Spark"
-            )
-            self.in_process = True
+    @cached_property
+    def in_process(self) -> bool:
+        return runs_in_process(self.options, self.needs, self._inputs)
 
     @cached_property
     def spark(self) -> "Session":
@@ -239,11 +228,11 @@ class Job:
             raise ConfigError(f"--rejected {rejected} and --output {path} must lie apart")
         output, self._has_output = Output.of(path, format, overwrite), True
         if path is None:
-            self.in_process, self.is_tracked, self.prints_data = True, False, True
+            self.needs.one_process, self.is_tracked, self.prints_data = True, False, True
         elif output.needs_spark and self.options.in_process:
             raise ConfigError(f"{path} is written by Spark, so it can't go with --in-process")
         elif output.needs_spark:
-            self.options, self.in_process = replace(self.options, in_process=False), False
+            self.needs.spark = True
             self.expect(delta=[path] if output.format == "delta" else False)
         return replace(output, check_audit=self._rejects.settle if self._rejects else None)
 
@@ -251,13 +240,6 @@ class Job:
         new = {n: v for n, v in values.items() if v not in (None, ()) and n not in self._logged}
         self._logged.update(new)
         run.log_parameters(new)
-
-    def _is_spark_asked_for(self) -> bool:
-        options = self.options
-        # spark-submit sets the first variable, and a Spark Connect user the second.
-        is_given = {"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE"} & set(os.environ)
-        is_named = options.master or "spark.master" in options.spark_properties
-        return bool(is_given or is_named or options.in_process is False)
 
     def _read_paths(self, paths: list[str], role: str, options: ReadOptions) -> Dataset:
         name = ", ".join(paths)
@@ -309,14 +291,6 @@ def _is_parameter(value: Any) -> bool:
     """Whether an argument is worth recording: not a table, a model or a function."""
     entries = value if isinstance(value, list | tuple) else [value]
     return all(isinstance(entry, str | int | float | os.PathLike) for entry in entries)
-
-
-def _has_spark() -> bool:
-    if "pyspark" not in sys.modules:
-        return False
-    from dat_spark.spark.session import running_session
-
-    return running_session() is not None
 
 
 @contextmanager

@@ -31,10 +31,10 @@ class JobOptions:
     @classmethod
     def of(cls, keywords: Mapping[str, Any], others: Collection[str] = ()) -> Self:
         """`others` are the job's own keywords, which a misspelt one may have meant."""
-        own = {option.name for option in fields(cls)} - {"reading"}
+        of_job = {option.name for option in fields(cls)} - {"reading"}
         of_reading = {option.name for option in fields(ReadOptions)}
-        for name in keywords.keys() - own - of_reading:
-            close = get_close_matches(name, [*own, *of_reading, *others], 1)
+        for name in keywords.keys() - of_job - of_reading:
+            close = get_close_matches(name, [*of_job, *of_reading, *others], 1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
             raise ConfigError(f"{name!r} is not a setting or an option of this job{hint}")
         given = {
@@ -43,4 +43,4 @@ class JobOptions:
             if value is not None
         }
         reading = ReadOptions(**{name: given[name] for name in given.keys() & of_reading})
-        return cls(reading=reading, **{name: given[name] for name in given.keys() & own})
+        return cls(reading=reading, **{name: given[name] for name in given.keys() & of_job})

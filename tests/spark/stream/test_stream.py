@@ -102,7 +102,7 @@ def test_what_would_spoil_the_output_is_refused(drain):
     assert "inside the landing folder" in drain("--output=in/out")["error"]
     with State("out/crawl").locked():
         assert "in use by another stream" in drain()["error"]
-    Path("out/crawl/_stream/stream.json").write_text('{"format_version": 3, "id": "a"}')
+    Path("out/crawl/_stream/stream.json").write_text('{"format_version": 99, "id": "a"}')
     assert "upgrade dat_spark" in drain()["error"]
 
 
@@ -139,6 +139,29 @@ def test_a_stream_of_release_1_goes_on(drain):
         assert all(new[name] == value for name, value in old.items() if name != "entities")
     assert len(after["d"]["entities"]) == 5
     assert len(dat_spark.read("out/crawl/sentences")) == 4
+
+
+def test_a_stream_of_release_2_goes_on(drain):
+    """It was pooling, and its files have moved since."""
+    shutil.copytree(FIXTURES / "v2/stream", "out/crawl")
+    (before,), (pooled,) = rows("sentences"), Path("out/crawl/_stream/models").iterdir()
+    known = dat_spark.load(pooled).tables["pool"]["phrase"].to_pylist()
+    Path("in/first.jsonl").write_text('{"id": "a", "text": "We met Zorblat in Quito."}\n')
+    Path("in/second.jsonl").write_text('{"id": "b", "text": "we flew to oslo "}\n')
+    flags = (
+        "--tagger=tests.english:capitals",
+        f"--model={FIXTURES}/v2/repair-model",
+        "--keep-pooling",
+    )
+    summary = drain(*flags)
+    assert ids() == ["a", "b"], summary
+    old, new = sorted(rows("sentences"), key=lambda row: row["document_id"])
+    assert old == before | {"space_before": None, "space_after": None}
+    assert ([entity["text"] for entity in new["entities"]], new["space_after"]) == (["oslo"], " ")
+    latest = max(Path("out/crawl/_stream/models").iterdir(), key=lambda path: path != pooled)
+    assert "zorblat" in set(known) & set(
+        dat_spark.load(latest).tables["pool"]["phrase"].to_pylist()
+    )
 
 
 def test_a_repair_model_pools_and_widens_release_1s_table(drain):

@@ -109,8 +109,8 @@ class OnlineRewriter(Rewriter):
         lists, owners, words, probabilities = self._table(sentence)
         rows = []
         for position in np.flatnonzero(lists != KEEP):
-            own = np.flatnonzero(owners == lists[position])
-            for entry in own[np.argsort(-probabilities[own], kind="stable")[:top]]:
+            listed = np.flatnonzero(owners == lists[position])
+            for entry in listed[np.argsort(-probabilities[listed], kind="stable")[:top]]:
                 word = self._vocabulary.words[words[entry]].as_py()
                 values = position, word, probabilities[entry], ["the source has it in this frame"]
                 rows.append(dict(zip(CANDIDATES.names, values, strict=True)))

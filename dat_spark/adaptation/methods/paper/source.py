@@ -81,8 +81,8 @@ def _near_labels(
 ) -> pa.Table:
     """For each class of labels and word, the occurrences that have the class in their window."""
     vocabulary, encoded = shared().vocabulary, Encoded.of(batch["tokens"])
-    own = classes[_label_ids(batch, labels)]
-    near = np.sort([encoded.neighbours(own, step, -1) for step in _WINDOW], axis=0)
+    token_classes = classes[_label_ids(batch, labels)]
+    near = np.sort([encoded.neighbours(token_classes, step, -1) for step in _WINDOW], axis=0)
     is_first = np.diff(near, axis=0, prepend=-1) > 0
     pairs = near * len(vocabulary) + vocabulary.ids_of(encoded.words)[encoded.ids]
     return pa.table(list(np.unique(pairs[is_first], return_counts=True)), _NEAR.names)

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import optimize, sparse, special
+from scipy import sparse
 
 from dat_spark._util.arrays import Floats, Ints
 from dat_spark._util.hash_table import Keys, mix, padded
+from dat_spark._util.regression import fitted_to_shares
 from dat_spark.adaptation.methods.pooled.contexts import context_keys
 from dat_spark.adaptation.span_tagger.constants import CURRENT
 from dat_spark.adaptation.span_tagger.examples import FOLDS, Examples, tally
@@ -154,20 +155,7 @@ def _matrix(
 
 
 def _regression(matrix: sparse.csr_matrix, shares: Floats, importance: Floats) -> Floats:
-    """Multinomial logistic regression, with shares in place of hard labels."""
-    shape = matrix.shape[1], shares.shape[1]
-
-    def loss(flat: Floats) -> tuple[float, Floats]:
-        odds = matrix @ flat.reshape(shape).astype(np.float32)
-        totals = np.logaddexp(0, special.logsumexp(odds, axis=1))
-        errors = (np.exp(odds - totals[:, None]) - shares) * importance[:, None]
-        value = importance @ (totals - (odds * shares).sum(axis=1)) + _PENALTY / 2 * flat @ flat
-        return value, (matrix.T @ errors.astype(np.float32)).ravel() + _PENALTY * flat
-
-    if not all(matrix.shape):
-        return np.zeros(shape)
-    options = {"maxiter": _ITERATIONS, "maxcor": 5}
-    result = optimize.minimize(
-        loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=options
-    )
-    return np.asarray(result.x.reshape(shape))
+    """The log odds of each type against no type."""
+    with_outside = np.column_stack([1 - shares.sum(axis=1), shares])
+    weights = fitted_to_shares(matrix, with_outside, importance, _PENALTY, _ITERATIONS)
+    return weights[:, 1:] - weights[:, :1]

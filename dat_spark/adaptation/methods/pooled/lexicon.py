@@ -19,7 +19,7 @@ from dat_spark.adaptation.span_tagger.label_statistics import LabelStatistics
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Vocabulary
 
-_MAX_RATIO, _NAME_RATIO = 20.0, 2.0
+_NAME_RATIO = 2.0
 
 
 class SourceCounts:
@@ -61,10 +61,9 @@ def lexicon_of(
     odds = classifier.odds(words.words, forms, counts, words.context_sums)
     source_counts = source.of(forms)
     is_new = source_counts == 0
-    # A word that the target uses far more than the source may have another sense there. The test
-    # is one-sided: more text of another kind must not set all the source's words free.
+    # A word that the target uses far more than the source may have another sense there.
     ratios = counts / max(counts.sum(), 1) * source.total / np.maximum(source_counts, 1)
-    is_overused = ratios > (settings.pivot_max_ratio or _MAX_RATIO)
+    is_overused = ratios > (settings.pivot_max_ratio or np.inf)
     is_pivot = (source_counts >= source.min_count) & ~is_overused
 
     # "CAT" and "His" are proteins, but "cat" is not, nor is "His" at the rate of a novel.

@@ -20,7 +20,7 @@ from dat_spark.adaptation.methods.repair.cases import (
 from dat_spark.adaptation.methods.repair.constants import Constants
 from dat_spark.adaptation.methods.repair.letters import CaseClassifier
 
-# The target's words as its well-written sentences case them.
+# The target's words as its well-written sentences case them. Only format version 2 has any.
 TARGET_WORDS = pa.schema(
     [("word", pa.string()), ("cases", pa.list_(pa.float32(), CASES)), ("title", pa.string())]
 )
@@ -42,7 +42,8 @@ class Potentials(NamedTuple):
 
 class CaseModel:
     def __init__(self, tables: Mapping[str, pa.Table], constants: Constants) -> None:
-        words, target, self._constants = tables["words"], tables["target_words"], constants
+        words, self._constants = tables["words"], constants
+        target = tables.get("target_words", TARGET_WORDS.empty_table())
         self._words, self._target = (
             Keys(hash_strings(contiguous(t["word"]))) for t in (words, target)
         )
@@ -89,7 +90,9 @@ class CaseModel:
             smoothed = cells + constants.neighbour_count * overall / overall.sum(1, keepdims=True)
             return np.asarray(smoothed / smoothed.sum(axis=2, keepdims=True) / overall.sum(axis=0))
 
-        first, second = (own[rows].reshape(-1, CASES, CASES) for own in (self._first, self._second))
+        first, second = (
+            cells[rows].reshape(-1, CASES, CASES) for cells in (self._first, self._second)
+        )
         # Both words' terms hold what the two cases say of each other, which must count once.
         shared = joint / np.outer(joint.sum(axis=1), joint.sum(axis=0))
         keys = hashes[cased.text.ids]

@@ -47,7 +47,7 @@ class Cleaner:
         ]
         rows = np.full(len(words), -1)
         rows[odd] = np.where(
-            [own != (w,) for own, w in zip(new, old, strict=True)], range(len(odd)), -1
+            [parts != (w,) for parts, w in zip(new, old, strict=True)], range(len(odd)), -1
         )
         places = np.flatnonzero(rows[batch.ids] >= 0)
         view = view.edited(
@@ -56,8 +56,8 @@ class Cleaner:
 
         is_slight = np.ones(len(words), bool)
         is_slight[odd] = [
-            len(own) == 1 and _letters(own[0]) == _letters(word) and word[0] != "#"
-            for own, word in zip(new, old, strict=True)
+            len(parts) == 1 and _letters(parts[0]) == _letters(word) and word[0] != "#"
+            for parts, word in zip(new, old, strict=True)
         ]
         is_changed = batch.sums(~is_slight[batch.ids]) > 0
         joins = self._broken_words(text := Encoded.of(view.sentences))
@@ -114,7 +114,7 @@ class Cleaner:
         left = pc.replace_substring_regex(text.tokens.take(starts), rf"[-{_BREAKS}]$", "")
         right = text.tokens.take(marks + 1)
         joined = pc.binary_join_element_wise(left, right, "")
-        whole, *parts = (self._source.counts(pc.utf8_lower(own)) for own in (joined, left, right))
+        whole, *parts = (self._source.counts(pc.utf8_lower(form)) for form in (joined, left, right))
         is_broken = is_sure[marks] | (whole > np.minimum(*parts)) & matching(right, r"^\p{Ll}")
         return _joins(starts[is_broken], stops[is_broken], joined.filter(is_broken))
 
@@ -126,7 +126,7 @@ class Cleaner:
         marks = np.flatnonzero(is_apostrophe & is_between)
         short = pc.binary_join_element_wise("'", text.tokens.take(marks + 1), "")
         long = pc.binary_join_element_wise(text.tokens.take(marks - 1), short, "")
-        shorts, longs = (self._source.counts(pc.utf8_lower(own)) for own in (short, long))
+        shorts, longs = (self._source.counts(pc.utf8_lower(form)) for form in (short, long))
         is_known, joined = (
             np.maximum(shorts, longs) >= _COMMON_COUNT,
             pc.if_else(longs > shorts, long, short),

@@ -9,8 +9,8 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.methods.repair import findings, spelling
 from dat_spark.adaptation.methods.repair.boilerplate import BOILERPLATE, boilerplate_of
 from dat_spark.adaptation.methods.repair.case_channel import CaseChannel
-from dat_spark.adaptation.methods.repair.case_learning import learn_cases
-from dat_spark.adaptation.methods.repair.case_model import TARGET_WORDS, CaseModel
+from dat_spark.adaptation.methods.repair.case_learning import fitted_channel
+from dat_spark.adaptation.methods.repair.case_model import CaseModel
 from dat_spark.adaptation.methods.repair.cleaning import Cleaner
 from dat_spark.adaptation.methods.repair.constants import CURRENT
 from dat_spark.adaptation.methods.repair.letters import CaseClassifier
@@ -55,7 +55,6 @@ def source_tables(source: Dataset, language_model: LanguageModel | None) -> dict
         "letters": CaseClassifier.fit(tables["words"]),
         "constants": CURRENT.to_table(),
         "styles": CaseChannel.first().to_table(),
-        "target_words": TARGET_WORDS.empty_table(),
         "boilerplate": BOILERPLATE.empty_table(),
         "table": spelling.CORRECTIONS.empty_table(),
         "errors": spelling.ERRORS.empty_table(),
@@ -76,9 +75,8 @@ def learn_target(tables: dict[str, pa.Table], target: Dataset | None) -> dict[st
             rows, tables["words"], source, LanguageModel.from_tables(tables)
         )
         report(f"Learned {len(corrections['table']):,} corrections of spelling")
-        return (
-            tables | corrections | learn_cases(rows, tables, CURRENT) | {"boilerplate": boilerplate}
-        )
+        channel = fitted_channel(Encoded.of(rows.sample(_SAMPLE_SENTENCES)["tokens"]), source)
+    return tables | corrections | {"styles": channel.to_table(), "boilerplate": boilerplate}
 
 
 def with_findings(inputs: LearningInputs, rewriter: str, tables: dict[str, pa.Table]) -> Learned:

@@ -7,13 +7,14 @@ from scipy import sparse, special
 
 from dat_spark._util.arrays import Floats, Ints, column_matrix, matrix_column, utf8_of
 from dat_spark._util.hash_table import mix
-from dat_spark.adaptation.methods.repair.cases import CASES, UNCASED, cases_of
+from dat_spark._util.regression import fitted_to_shares
+from dat_spark.adaptation.methods.repair.cases import UNCASED, cases_of
 
 # Stored models hold a row for each bucket, so the hashing never changes.
 _BUCKETS, _ORDER = 1 << 16, 4
 # New words are most like those that the source has this seldom.
 _RARE_COUNT = 5
-_ROUNDS, _RATE, _PENALTY = 40, 0.25, 1.0
+_ITERATIONS, _PENALTY = 30, 3.0
 # How many uses the estimate from a shorter history is worth.
 _BACKOFF_COUNT = 3.0
 _ALPHABET = 40
@@ -47,21 +48,15 @@ class CaseClassifier:
 
     @staticmethod
     def fit(words: pa.Table) -> pa.Table:
-        """By AdaGrad on the whole table, which takes no random order."""
         counts = column_matrix(words["cases"])
         totals = counts.sum(axis=1)
         is_word = cases_of(words["word"].combine_chunks()) != UNCASED
         is_rare = is_word & (totals > 0) & (totals <= _RARE_COUNT)
         matrix = _matrix(words["word"].filter(is_rare).combine_chunks())
         shares = (counts[is_rare] / totals[is_rare, None]).astype(np.float32)
-        weights, squares = np.zeros((2, _BUCKETS, CASES), np.float32)
-        for _ in range(_ROUNDS if len(shares) else 0):
-            errors = special.softmax(matrix @ weights, axis=1) - shares
-            gradient = matrix.T @ errors + _PENALTY * weights
-            squares += gradient**2
-            weights -= _RATE * gradient / np.sqrt(squares + 4)
+        weights = fitted_to_shares(matrix, shares, np.ones(len(shares)), _PENALTY, _ITERATIONS)
         # Rounded, so that a model's id does not depend on the processor's last digits.
-        return pa.table({"weights": matrix_column(np.round(weights, 3))})
+        return pa.table({"weights": matrix_column(np.round(weights, 3).astype(np.float32))})
 
     def __call__(self, words: pa.Array) -> Floats:
         return np.asarray(special.softmax(_matrix(words) @ self._weights, axis=1), np.float64)
@@ -75,8 +70,8 @@ def spelling_log_probabilities(words: pa.Array, known: pa.Array) -> Floats:
     counts = [np.bincount(seen[:, length], minlength=_BUCKETS) for length in range(_ORDER)]
     is_first = np.diff(owners, prepend=-1) != 0
     histories = np.full(len(owners), len(seen))
-    for length, own in enumerate(counts):
-        uses = own[buckets[:, length]]
+    for length, by_bucket in enumerate(counts):
+        uses = by_bucket[buckets[:, length]]
         total = np.maximum(histories, uses) + _BACKOFF_COUNT
         probabilities = (uses + _BACKOFF_COUNT * probabilities) / total
         histories = np.where(is_first, len(known), np.roll(uses, 1))

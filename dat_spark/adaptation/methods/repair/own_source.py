@@ -56,11 +56,11 @@ def _cased_by(tagger: Adapter, engine: Dataset, sentences: list[list[str]]) -> p
     for row in (rows := found.to_pylist()):
         for word, probability in zip(row["tokens"], row["names"], strict=True):
             by_word[word].append(probability)
-    usual = {word: fmean(own) for word, own in by_word.items()}
+    usual = {word: fmean(uses) for word, uses in by_word.items()}
     cased = [
         [
-            word if (own + usual[word]) / 2 >= _NAME_PROBABILITY else word.lower()
-            for word, own in zip(row["tokens"], row["names"], strict=True)
+            word if (probability + usual[word]) / 2 >= _NAME_PROBABILITY else word.lower()
+            for word, probability in zip(row["tokens"], row["names"], strict=True)
         ]
         for row in rows
     ]

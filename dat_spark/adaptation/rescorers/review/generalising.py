@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import regex
 
-from dat_spark._util.arrays import Floats
+from dat_spark._util.regression import fitted_with_offsets
 from dat_spark.corpus.text.labels import OUTSIDE
 
 # A model's table named `answer_weights`. Stored models hold these features, so they never change.
@@ -33,17 +33,17 @@ def features_of(phrase: tuple[str, ...], kind: str) -> dict[str, float]:
     for pattern, mark in _CLASSES:
         shape = regex.sub(pattern, mark, shape)
     words = lower.split() or [""]
-    own = [f"shape={shape}", f"phrase={lower}", f"first={words[0]}", f"last={words[-1]}"]
-    own += [f"prefix={lower[:3]}", f"suffix={lower[-3:]}", f"suffix={lower[-5:]}"]
-    own += [f"word={word}" for word in words if word.isalpha()]
+    names = [f"shape={shape}", f"phrase={lower}", f"first={words[0]}", f"last={words[-1]}"]
+    names += [f"prefix={lower[:3]}", f"suffix={lower[-3:]}", f"suffix={lower[-5:]}"]
+    names += [f"word={word}" for word in words if word.isalpha()]
     shared = {kind: _SHARED_SCALE, f"{kind}/length={min(len(phrase), 4)}": _SHARED_SCALE}
-    return shared | {f"{kind}/{name}": 1.0 for name in own}
+    return shared | {f"{kind}/{name}": 1.0 for name in names}
 
 
 def fitted_weights(answers: Sequence[dict[str, Any]]) -> pa.Table:
     """From rows of `ANSWERS`. Each is a case for the type suggested and for the type answered."""
-    # Every job imports this module, and SciPy's optimisers are slow to import.
-    from scipy import optimize, sparse, special
+    # Every job imports this module, and SciPy is slow to import.
+    from scipy import sparse, special
 
     cases = []
     types = sorted(
@@ -59,22 +59,15 @@ def fitted_weights(answers: Sequence[dict[str, Any]]) -> pa.Table:
     if not cases:
         return WEIGHTS.empty_table()
     names = {
-        name: n for n, name in enumerate(sorted({name for own, _, _ in cases for name in own}))
+        name: n
+        for n, name in enumerate(sorted({name for features, _, _ in cases for name in features}))
     }
     matrix = sparse.dok_matrix((len(cases), len(names)))
     for number, (features, _, _) in enumerate(cases):
         for name, value in features.items():
             matrix[number, names[name]] = value
-    matrix = matrix.tocsr()
-    offsets, is_right = (
-        special.logit([own[1] for own in cases]),
-        np.array([own[2] for own in cases]),
+    _, shares, is_right = zip(*cases, strict=True)
+    weights = fitted_with_offsets(
+        matrix.tocsr(), special.logit(shares), np.array(is_right), _PENALTY
     )
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        odds = offsets + matrix @ weights
-        value = (np.logaddexp(0, odds) - is_right * odds).sum() + _PENALTY / 2 * weights @ weights
-        return value, matrix.T @ (special.expit(odds) - is_right) + _PENALTY * weights
-
-    weights = optimize.minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B").x
     return pa.table([list(names), weights.round(3)], schema=WEIGHTS)

@@ -73,17 +73,23 @@ def best_questions(
     weights = name_likeness(text.tokens, found)
     if (
         not weights
-        and any(own.scores for own in found)
+        and any(outcome.scores for outcome in found)
         and not any(OUTSIDE in o.labels for o in found)
     ):
         raise InputError("review asks about names, and this tagger gives plain tags")
     if types:
         wanted = {kind.lower() for kind in types}
-        weights = {s.type: float(s.type.lower() in wanted) for own in found for s in own.scores}
+        weights = {
+            s.type: float(s.type.lower() in wanted) for outcome in found for s in outcome.scores
+        }
     answered = set(map(tuple, model.answers["phrase"].to_pylist()))
-    uses = {phrase: own for phrase, own in _uses(text, found).items() if phrase not in answered}
+    uses = {
+        phrase: counts for phrase, counts in _uses(text, found).items() if phrase not in answered
+    }
     common = _common_words(model.language_model)
-    values = {p: own.expected_errors(weights, common.issuperset(p)) for p, own in uses.items()}
+    values = {
+        p: counts.expected_errors(weights, common.issuperset(p)) for p, counts in uses.items()
+    }
     best = sorted(filter(values.get, uses), key=lambda p: (-values[p], p))[:questions]
     counts = _counted(target if share < 1 else target.distribute(sample), best)
     rows = [
@@ -98,24 +104,24 @@ def _uses(text: Documents, found: list[Outcome]) -> dict[Phrase, _Uses]:
     phrases = sorted(
         {
             tuple(words[span.start : span.end])
-            for words, own in zip(text.tokens, found, strict=True)
-            for span, score in own.scores.items()
+            for words, outcome in zip(text.tokens, found, strict=True)
+            for span, score in outcome.scores.items()
             if score >= _LEAST_SCORE
             and any(map(str.isalpha, "".join(words[span.start : span.end])))
         }
     )
     uses: dict[Phrase, _Uses] = defaultdict(_Uses)
     for number, start, end, row in _matches(phrases, text.encoded):
-        own = found[number]
-        if any(a <= start and end <= b and b - a > end - start for a, b, _ in own.chosen):
+        outcome = found[number]
+        if any(a <= start and end <= b and b - a > end - start for a, b, _ in outcome.chosen):
             continue
         counts = uses[phrases[row]]
         counts.places.append((number, start, end))
-        for span, score in own.scores.items():
+        for span, score in outcome.scores.items():
             if span[:2] == (start, end):
                 counts.scores[span.type] += score
-                counts.chosen[span.type] += span in own.chosen
-    return {phrase: own for phrase, own in uses.items() if own.scores}
+                counts.chosen[span.type] += span in outcome.chosen
+    return {phrase: counts for phrase, counts in uses.items() if counts.scores}
 
 
 def _common_words(model: LanguageModel) -> set[str]:

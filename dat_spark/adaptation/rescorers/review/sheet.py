@@ -62,7 +62,9 @@ def read_answers(sheet: Any, types: Collection[str], encoding: str = "utf-8") ->
                 f"{first.place}"
             )
     suggestions = [row.suggested or None for row, _ in found.values()]
-    return pa.table([list(found), suggestions, [own for _, own in found.values()]], schema=ANSWERS)
+    return pa.table(
+        [list(found), suggestions, [answer for _, answer in found.values()]], schema=ANSWERS
+    )
 
 
 def _file_rows(path: Any, encoding: str) -> Iterator[_Row]:

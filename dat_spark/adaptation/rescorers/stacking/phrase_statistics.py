@@ -35,10 +35,10 @@ def phrase_table(examples: Examples, sample: Encoded, spans: Spans) -> pa.Table:
     for phrase, uses in zip(
         phrases, np.bincount(matches.rows, minlength=len(phrases)), strict=True
     ):
-        own = found.get(phrase, [])
-        sides = _sameness([use[1] for use in own]), _sameness([use[2] for use in own])
-        mass = round(sum(use[0] for use in own), 3)
-        rows.append((phrase, phrase in names, max(uses, len(own)), mass, *sides))
+        places = found.get(phrase, [])
+        sides = _sameness([use[1] for use in places]), _sameness([use[2] for use in places])
+        mass = round(sum(use[0] for use in places), 3)
+        rows.append((phrase, phrase in names, max(uses, len(places)), mass, *sides))
     return pa.table([[row[part] for row in rows] for part in range(len(PHRASES))], schema=PHRASES)
 
 

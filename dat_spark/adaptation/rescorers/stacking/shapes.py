@@ -29,7 +29,9 @@ _LIKELY, _ABSENT_SHARE = 0.3, 0.01
 
 
 def shapes_of(words: pa.Array) -> Ints:
-    matches = [np.array(pc.match_substring_regex(words, own), bool) for own in _PATTERNS.values()]
+    matches = [
+        np.array(pc.match_substring_regex(words, pattern), bool) for pattern in _PATTERNS.values()
+    ]
     return np.select(matches, list(_PATTERNS), WORD)
 
 

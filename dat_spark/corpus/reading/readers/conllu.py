@@ -166,7 +166,9 @@ def _sentence(block: Block, columns: _Columns, documents: Documents) -> Outcome 
     table = list(zip(*rows, strict=True))
     values: dict[str, Any] = {name: table[index] for name, index in columns.others.items()}
     values["tokens"] = table[word]
-    values["multiword_tokens"] = [own for own in ranges if 0 <= own[0] < own[1] < len(rows)] or None
+    values["multiword_tokens"] = [
+        pair for pair in ranges if 0 <= pair[0] < pair[1] < len(rows)
+    ] or None
     if columns.label in NAMES[:-1]:
         labels = table[names.index(columns.label)]
         values["labels"] = labels if set(labels) != {"_"} else None

@@ -61,9 +61,9 @@ def layout(head: io.BufferedReader, options: ReadOptions) -> FileLayout:
         key = *types.items(), columns.span_column, "labels" in record.columns
         if key not in seen:
             seen.add(key)
-            own = columns.layout(types, "labels" in record.columns)
-            chosen[own.chosen] = None
-            for field in own.fields:
+            record_layout = columns.layout(types, "labels" in record.columns)
+            chosen[record_layout.chosen] = None
+            for field in record_layout.fields:
                 is_new = field.name not in found and len(found) < _MOST_COLUMNS
                 is_wider = field.name in found and field.type == pa.float64()
                 if is_new or is_wider or field.name in OWN_NAMES:
