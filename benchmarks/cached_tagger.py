@@ -26,7 +26,7 @@ class CachedTagger(Adapter):
     identity, output, labels, reads_text = map(
         _passed_on, ["identity", "output", "labels", "reads_text"]
     )
-    save_copy, vocabulary = map(_passed_on, ["save_copy", "vocabulary"])
+    word_counts, reads_subwords = map(_passed_on, ["word_counts", "reads_subwords"])
 
     @classmethod
     def of(cls, spec: str, folder: Path = Path(".cache/answers")) -> "CachedTagger":

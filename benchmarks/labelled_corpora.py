@@ -13,6 +13,11 @@ from harness import CORPORA, SHARED
 
 import dat_spark
 from dat_spark.adaptation.methods.repair import learning
+from dat_spark.corpus.dataset import LocalDataset
+from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.reading.plan import table_sentences
+from dat_spark.corpus.text.documents import Documents
+from dat_spark.corpus.text.labels import bio_labels
 from dat_spark.errors import DatSparkWarning
 
 sys.path.append(str(SHARED / "yardstick"))
@@ -72,7 +77,7 @@ class Corpus:
         """By `learn`, except that a source is counted only once for all corpora."""
         if not with_source or self.source is None:
             return dat_spark.learn(None, self.text, tagger=tagger, **options)
-        source, tables = _counted(self.source)
+        source, tables = _counted(self.source, tagger)
         with patch.object(learning, "source_tables", return_value=tables):
             return dat_spark.learn(source, self.text, tagger=tagger, method="repair", **options)
 
@@ -107,6 +112,28 @@ class Corpus:
         types = {entity[-1] for entity in (self.entities() if answers else entities)}
         return {entity for entity in entities if entity[-1] in types}
 
+    def documents(self, model: dat_spark.Model) -> Documents:
+        style = model.tokenisation or ReadOptions.tokenisation
+        return Documents(table_sentences(self.text, str(self), ReadOptions(tokenisation=style)))
+
+    def as_scored(self, documents: Documents, spans) -> list[tuple | None]:
+        """Each span of `documents` as one of `entities`, or None if the yardstick ignores it."""
+        keys, rows = [], documents.rows.to_pydict()
+        for span, (row, (first, stop, kind)) in zip(spans, documents.on_tokens(spans), strict=True):
+            if self.is_raw:
+                shift, row = (
+                    rows["text_start"][row] - documents.origins[row],
+                    int(rows["document_id"][row]),
+                )
+                found = raw_documents.entities(
+                    self.gold[row].text, [(span.start + shift, span.end + shift, kind)]
+                )
+            else:
+                words = rows["tokens"][row]
+                found = frozen_models.entities(words, bio_labels([(first, stop, kind)], len(words)))
+            keys.append((row, *found.pop()) if found else None)
+        return keys
+
     def leaks(self, answers: list) -> tuple[float, float]:
         """With the persons found hidden: the share that shows, and of other words hidden."""
         persons = [[s for s in spans if s[2] in ("PER", "PERSON")] for spans in answers]
@@ -120,14 +147,9 @@ CHINESE = [Corpus(CORPORA / "languages/zh/posts.jsonl", "zh")]
 
 
 @cache
-def _counted(path: Path) -> tuple[pa.Table, dict[str, pa.Table]]:
-    source, kept = dat_spark.read(path).select(["tokens"]), []
-    count = learning.source_tables
-    with patch.object(
-        learning, "source_tables", lambda *given: kept.append(count(*given)) or kept[0]
-    ):
-        dat_spark.learn(source, method="repair")
-    return source[:3_000], kept[0]
+def _counted(path: Path, tagger) -> tuple[pa.Table, dict[str, pa.Table]]:
+    source = dat_spark.read(path).select(["tokens"])
+    return source[:3_000], learning.source_tables(LocalDataset.of(source), None, tagger.word_counts)
 
 
 @cache

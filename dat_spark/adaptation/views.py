@@ -150,6 +150,14 @@ class Rewritings(NamedTuple):
     translation: Rewrites
 
 
+def joins(starts: Ints, stops: Ints, words: pa.Array) -> Edits:
+    """Edits that each give one word. Of two that overlap, the first is made."""
+    is_apart = starts >= np.concatenate([[0], stops])[:-1]
+    words = words.filter(is_apart)
+    lists = pa.ListArray.from_arrays(np.arange(len(words) + 1, dtype=np.int32), words)
+    return Edits(starts[is_apart], stops[is_apart], lists)
+
+
 def covered(starts: Ints, stops: Ints, length: int) -> Bools:
     """Which of `length` places lie in any of the ranges."""
     owners = np.repeat(np.arange(len(starts)), stops - starts)

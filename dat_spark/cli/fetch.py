@@ -1,10 +1,11 @@
 """`dat-spark fetch`"""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dat_spark.cli.command import job_command
+from dat_spark.corpus.downloads import CorpusName
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
 def fetch(
     job: "CommandJob",
     corpus: Annotated[
-        Literal["genes", "english"],
-        typer.Option(help="Three gene corpora, or edited English to use as a source."),
+        CorpusName,
+        typer.Option(help="Three gene corpora, or edited text in a language, to use as a source."),
     ] = "genes",
     output: Annotated[
         str | None, typer.Option(metavar="DIR", help="Where it goes.", show_default="its name")
@@ -25,7 +26,7 @@ def fetch(
     ] = None,
     score: Annotated[bool, typer.Option(help="Adapt and score all six pairs of genes.")] = True,
 ) -> None:
-    """Download public gene corpora and reproduce the results on them, or download clean English."""
+    """Download public gene corpora and reproduce the results on them, or download clean text."""
     from dat_spark.cli.terminal import show_table
     from dat_spark.workflows.fetch import fetch
 

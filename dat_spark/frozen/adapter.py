@@ -40,6 +40,7 @@ class Adapter(ABC):
     is_pretrained: ClassVar[bool | None] = None
     # Whether `labels` are in the order by which its training data numbered them.
     numbers_its_labels: ClassVar[bool] = False
+    reads_subwords: ClassVar[bool] = False
 
     @classmethod
     def open(cls, name: str, layer: str | None) -> Self:
@@ -91,6 +92,11 @@ class Adapter(ABC):
     def requirements(self) -> list[str]:
         """The distributions that a saved copy needs in order to run."""
         return []
+
+    @property
+    def word_counts(self) -> Mapping[str, int]:
+        """Roughly how often it has seen each word so written, inside a sentence."""
+        return {}
 
     @property
     def reads_text(self) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate, product
@@ -17,6 +17,7 @@ from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import Adapter, digest, library
 from dat_spark.frozen.protocol import SUPPORTED, Answer, Output, Parsed, TextAnswer
 from dat_spark.frozen.spacy_marginals import has_marginals, recognised
+from dat_spark.frozen.spacy_words import word_counts_of
 
 # What a component must assign to give each layer. The first that a pipeline has is its default.
 _ASSIGNED = {"entities": "doc.ents", "tag": "token.tag", "pos": "token.pos", "dep": "token.dep"}
@@ -84,6 +85,10 @@ class Spacy(Adapter):
     @property
     def requirements(self) -> list[str]:
         return ["spacy", *(Requirement(r).name for r in self.model.meta.get("requirements", []))]
+
+    @property
+    def word_counts(self) -> Mapping[str, int]:
+        return word_counts_of(self.model)
 
     @property
     def reads_text(self) -> bool:

@@ -1,8 +1,9 @@
 """A transformer token classifier, on any runtime. A word has the label of its first sub-word."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.marginals import LabelSet
 from dat_spark.frozen.protocol import Answer, TextAnswer
 from dat_spark.frozen.subwords import Subwords, Words
+from dat_spark.frozen.word_counts import counts_by_rank
 
 # From padded ids and their attention mask to logits.
 Network = Callable[[Ints, Ints], Floats]
@@ -81,7 +83,7 @@ class Transformer(Adapter):
     # In place of those in its configuration.
     label_names: tuple[str, ...] = field(default=(), kw_only=True)
 
-    is_pretrained = numbers_its_labels = True
+    is_pretrained = numbers_its_labels = reads_subwords = True
 
     @abstractmethod
     def classifier(self) -> Classifier: ...
@@ -113,6 +115,10 @@ class Transformer(Adapter):
     def answers(self, sentences: list[list[str]]) -> list[Answer]:
         classifier: Classifier = self.model
         return classifier.answers(classifier.subwords.of_words(sentences), self.temperature)
+
+    @cached_property
+    def word_counts(self) -> Mapping[str, int]:
+        return counts_by_rank(self.model.subwords.whole_words())
 
     @property
     def reads_text(self) -> bool:

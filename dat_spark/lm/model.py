@@ -74,14 +74,6 @@ class LanguageModel:
         batch = sentences if isinstance(sentences, Encoded) else Encoded.of(sentences)
         return _score(self.lookup, self.ids_of(batch.words)[batch.ids], batch.offsets)
 
-    def association(self, firsts: Ints, seconds: Ints) -> Floats:
-        """How much likelier each second word is after its first than anywhere, as a logarithm."""
-        model = self.lookup
-        slots = find_all(model.bigram_keys, firsts, seconds)
-        seen = model.bigram_scores[slots] - model.unigram_scores[seconds]
-        scores = np.where(slots == ABSENT, model.unigram_backoffs[firsts], seen)
-        return np.where((firsts == UNKNOWN) | (seconds == UNKNOWN), 0, scores)
-
     @cached_property
     def lookup(self) -> Lookup:
         def column(table: pa.Table, name: str) -> Ints:

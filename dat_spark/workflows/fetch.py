@@ -3,10 +3,10 @@
 from itertools import permutations
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, get_args
 
 from dat_spark._util.progress import quietly, report
-from dat_spark.corpus.downloads import english, genes
+from dat_spark.corpus.downloads import CorpusName, english, genes, treebanks
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.crf import Crf
 from dat_spark.io.location import PathLike
@@ -17,17 +17,17 @@ from dat_spark.workflows.runtime.job import Job, Summary, running
 
 
 def fetch(
-    corpus: Literal["genes", "english"] = "genes",
+    corpus: CorpusName = "genes",
     *,
     output: PathLike | None = None,
     mirror: str | None = None,
     score: bool = True,
     **options: Any,
 ) -> Summary:
-    """Download public corpora, and check them against their hashes.
+    """Download public corpora.
 
     Args:
-        corpus: Three corpora of gene names, or edited English to use as a source.
+        corpus: Three corpora of gene names, or a language, for edited text to use as a source.
         output: A folder for them. By default it has the name in `corpus`.
         mirror: The address of a copy of the place that publishes them.
         score: Adapt and score all six pairs of the gene corpora.
@@ -41,6 +41,10 @@ def fetch(
         if corpus == "english":
             job.summary["source"] = str(english.fetch_english(output, mirror or english.ORIGIN))
             report(english.CREDITS)
+        elif corpus in treebanks.TREEBANKS:
+            folder = treebanks.fetch_treebank_text(corpus, output, mirror or treebanks.ORIGIN)
+            job.summary["source"] = str(folder)
+            report(treebanks.credits(corpus))
         elif corpus == "genes":
             folders = genes.fetch_genes(output, mirror or genes.ORIGIN)
             report(genes.credits())
@@ -49,7 +53,9 @@ def fetch(
                 job.summary["pairs"] = pairs = _scored_pairs(job, folders)
                 job.summary |= {s: fmean(p[s] for p in pairs) for s in ("f1_before", "f1_after")}
         else:
-            raise ConfigError(f"--corpus is {corpus!r}; it must be genes or english")
+            raise ConfigError(
+                f"--corpus is {corpus!r}; it must be one of {', '.join(get_args(CorpusName))}"
+            )
     return job.summary
 
 

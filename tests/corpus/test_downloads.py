@@ -103,6 +103,18 @@ def test_clean_english_is_the_text_column_alone(mirror, tmp_path):
     assert "CC BY-SA" in (tmp_path / "english/LICENSE.txt").read_text()
 
 
+def test_another_language_s_text_comes_from_its_treebank(cli, mirror, tmp_path):
+    (folder := tmp_path / "mirror/UD_Dutch-Alpino/r2.14").mkdir(parents=True)
+    for part in ("train", "dev", "test"):
+        (folder / f"nl_alpino-ud-{part}.conllu").write_text(
+            f"# sent_id = 1\n# text = Een {part}.\n1\tEen\n\n"
+        )
+    result = cli("fetch", "--corpus=dutch", "--mirror", mirror, "--no-tracking", "--json")
+    rows = dat_spark.read(json.loads(result.stdout)["source"])
+    assert rows["text"].to_pylist() == ["Een train.", "Een dev.", "Een test."]
+    assert "CC BY-SA" in result.stderr
+
+
 def test_the_hashes_of_clean_english_are_the_published_ones(shared):
     listed = (shared / "corpora/text/upstream.sha256").read_text()
     assert all(f"{sha256}  " in listed for sha256 in english.FILES.values())

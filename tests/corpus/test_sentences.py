@@ -35,7 +35,7 @@ def words_of(text, style="clitics"):
 )
 def test_sentence_boundaries(marked):
     rows = split_documents(pa.table({"text": [marked.replace("|", "")]}), "clitics")
-    assert rows["text"].to_pylist() == [sentence.strip() for sentence in marked.split("|")]
+    assert rows["text"].to_pylist() == [sentence.strip("\u200b ") for sentence in marked.split("|")]
 
 
 @pytest.mark.parametrize("style", get_args(Style))

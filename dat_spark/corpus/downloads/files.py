@@ -1,4 +1,4 @@
-"""Download a published file once, and check it against its hash."""
+"""Download a published file once, and check it against its hash if that is known."""
 
 import logging
 from pathlib import Path
@@ -10,13 +10,15 @@ from dat_spark.errors import ConfigError, InputError, SetupError
 from dat_spark.io.atomic import staged
 
 
-def fetched(origin: str, path: str, sha256: str, downloads: Path) -> Path:
+def fetched(origin: str, path: str, sha256: str | None, downloads: Path) -> Path:
     url = f"{origin.rstrip('/')}/{path}"
     if not url.startswith(("https://", "http://")):
         raise ConfigError(redacted(f"{origin} is not an http:// or https:// address"))
     pooch.get_logger().setLevel(logging.WARNING)
     try:
-        return Path(pooch.retrieve(url, f"sha256:{sha256}", path.replace("/", "-"), downloads))
+        return Path(
+            pooch.retrieve(url, sha256 and f"sha256:{sha256}", path.replace("/", "-"), downloads)
+        )
     except ValueError as error:
         raise InputError.at(redacted(url), None, "its hash is not the published one") from error
     except OSError as error:

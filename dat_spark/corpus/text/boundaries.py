@@ -9,7 +9,7 @@ import regex
 
 from dat_spark._util.arrays import Bools, Ints
 from dat_spark.corpus.text.scanning import CRLF, LINE_END, PARAGRAPH_END, Bytes
-from dat_spark.corpus.text.tokeniser import ABBREVIATION, Tokens
+from dat_spark.corpus.text.tokeniser import ABBREVIATION, HYPHENS, Tokens
 
 # A quote that opens in English closes in German. After a wide stop there is no space.
 _STOP, _WIDE_STOP, _CLOSER, _EITHER_QUOTE = 1, 2, 3, 4
@@ -22,6 +22,7 @@ _CHARACTERS = {
 _MOST_CLOSERS, _MATCHED_CHARACTERS = 3, 40
 # The lengths, in characters, of the full lines of hard-wrapped prose.
 _WRAPPED_LINE = (50, 100)
+_RUNNING_SHARE, _FEWEST_RUNNING = 0.4, 3
 
 # Short forms that stand before what they belong to, so that their stop ends no sentence.
 _NEVER_LAST = (
@@ -53,7 +54,7 @@ def sentence_starts(tokens: Tokens, is_cased: Bools, wrapped: bool) -> Bools:
     A line end also ends the sentence unless the sentence plainly goes on, or the text may be
     `wrapped` and the line is full.
     """
-    places = np.concatenate([_after_stops(tokens), _line_starts(tokens, wrapped)])
+    places = np.concatenate([_after_stops(tokens), _line_starts(tokens, is_cased, wrapped)])
     texts = np.searchsorted(tokens.bounds, places, side="right") - 1
     goes_on = is_cased[texts] & _are(tokens, places, r"\p{Ll}+|[,;]")
     starts = tokens.gaps & PARAGRAPH_END != 0
@@ -132,9 +133,23 @@ def _starts_a_clause(tokens: Tokens, places: Ints) -> Bools:
     return np.asarray(is_first | _are(tokens, places - 1, "[.:!?]"))
 
 
-def _line_starts(tokens: Tokens, wrapped: bool) -> Ints:
+def _line_starts(tokens: Tokens, is_cased: Bools, wrapped: bool) -> Ints:
+    """Those at which a sentence may start."""
     places = np.flatnonzero(tokens.gaps & LINE_END != 0)
-    if not wrapped:
-        return places
-    widths = np.diff(tokens.starts[places], prepend=0) - (tokens.gaps[places] & CRLF != 0)
-    return np.asarray(places[(widths < _WRAPPED_LINE[0]) | (widths > _WRAPPED_LINE[1])])
+    texts = np.searchsorted(tokens.bounds, places, side="right") - 1
+    is_inner = tokens.gaps[places] & PARAGRAPH_END == 0
+    # A text is hard-wrapped, at whatever width, if many of its lines go on in small letters.
+    goes_on = is_inner & _are(tokens, places, r"\p{Ll}.*") & ~_are(tokens, places - 1, r"[.!?:]+")
+    running, lines = (
+        np.bincount(texts, flags, len(tokens.bounds)) for flags in (goes_on, is_inner)
+    )
+    is_joined = (
+        (running >= np.maximum(_RUNNING_SHARE * lines, _FEWEST_RUNNING))
+        & np.append(is_cased, False)
+    )[texts]
+    ends_in_hyphen = _are(tokens, places - 1, f"[{HYPHENS}]") & _are(tokens, places - 2, r".*\pL")
+    is_joined |= ends_in_hyphen & (tokens.gaps[places - 1] == 0) & _are(tokens, places, r"\pL.*")
+    if wrapped:
+        widths = np.diff(tokens.starts[places], prepend=0) - (tokens.gaps[places] & CRLF != 0)
+        is_joined |= (widths >= _WRAPPED_LINE[0]) & (widths <= _WRAPPED_LINE[1])
+    return np.asarray(places[~is_joined])

@@ -12,7 +12,7 @@ from dat_spark._util.jit import jit, jit_leaf
 Bytes = NDArray[np.uint8]
 
 # What a byte is to the token around it. Any other byte continues a token.
-TOKEN_START, _WHITE_SPACE = 1, 2
+TOKEN_START, WHITE_SPACE = 1, 2
 # The bits that describe the gap before a token.
 SPACE, LINE_END, CRLF, PARAGRAPH_END = 1, 2, 4, 8
 
@@ -69,7 +69,7 @@ def mark_plain_runs(data: Bytes, bounds: Ints, classes: Bytes, flags: Bytes, oth
                     others[count], others[count + 1] = run, place
                     count += 2
                 if place < end:
-                    flags[place] = _WHITE_SPACE
+                    flags[place] = WHITE_SPACE
                 run, is_plain, has_stop = place + size, True, False
             elif kind == _LETTER:
                 if before != _LETTER:
@@ -106,7 +106,7 @@ def collect_tokens(
         line_feeds = returns = 0
         while place < bounds[text + 1]:
             code, size = _decoded(data, place)
-            if flags[place] == _WHITE_SPACE:
+            if flags[place] == WHITE_SPACE:
                 line_feeds += code == 10
                 returns += code == 13
                 gap |= SPACE | (LINE_END if code == 0x2028 else 0)

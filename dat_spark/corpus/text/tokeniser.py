@@ -1,7 +1,7 @@
 """Tokenisation styles. A frozen model needs text split the way its training data was."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
@@ -9,13 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from dat_spark._util.arrays import Ints, offsets_of, ranks_in_runs, utf8_of
+from dat_spark._util.arrays import Bools, Ints, offsets_of, ranks_in_runs, utf8_of
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.text import scanning
 from dat_spark.corpus.text.scanning import Bytes
+from dat_spark.corpus.text.scripts import SYLLABIC
 
 # These keep their stop. `scanning.py` expects two letters, or a capital and at most six.
 ABBREVIATION = r"(?:Mrs?|Ms|Mme|Messrs|Dr|Prof|St|Jr|Sr|Capt|Col|Gen|Rev|Figs?|Inc|Ltd|Co|vs|al|cf)"
+# A line's end may break a word at any of these. Scanners and typesetters use the last three.
+HYPHENS = "\\-\u2010\u2011\xac\xad\u2e17"
 
 _CLITIC = r"(?i:n['\u2019]t|['\u2019](?:s|d|m|ll|re|ve))\b"
 # French, Italian and Catalan words that lose their last vowel before another word.
@@ -39,6 +42,9 @@ _INVISIBLE_JOIN = (
 )
 # \X keeps an emoji whole, but at each flag it would count all the flags before.
 _CHARACTER = r"\p{Regional_Indicator}{1,2}[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}]*|\X"
+_SYLLABLE = regex.compile(rf"({SYLLABIC}\pM*)")
+# Outside a word, these count as white space.
+_NO_WIDTH = frozenset("\u200b\u200e\u200f\u2060\ufeff")
 
 
 def _word(joins: str, letters: str) -> str:
@@ -114,7 +120,8 @@ def tokenise(texts: pa.Array, style: Style, cuts: Ints | None = None) -> Tokens:
     others = np.empty(len(data) + len(bounds), np.int32)
     classes = scanning.character_classes(marks_join=style != "punctuation")
     count = scanning.mark_plain_runs(data, bounds, classes, flags, others)
-    flags[_token_starts(data, others[:count], style)] = scanning.TOKEN_START
+    starts, is_invisible = _token_starts(data, others[:count], style)
+    flags[starts] = np.where(is_invisible, scanning.WHITE_SPACE, scanning.TOKEN_START)
     if cuts is not None:
         first_bytes = np.flatnonzero(data & 0xC0 != 0x80)
         places = first_bytes[cuts[cuts < len(first_bytes)]]
@@ -129,18 +136,30 @@ def tokenise(texts: pa.Array, style: Style, cuts: Ints | None = None) -> Tokens:
     return Tokens(words, starts, ends, first_characters, gaps, origins, data, bounds, first_bytes)
 
 
-def _token_starts(data: Bytes, edges: Ints, style: Style) -> Ints:
-    """The first byte of each token of some runs. The pattern splits each distinct run once."""
+def _token_starts(data: Bytes, edges: Ints, style: Style) -> tuple[Ints, Bools]:
+    """The first byte of each piece of some runs, and whether it is a character with no width.
+
+    Each distinct run is split once.
+    """
     runs = _slices(data, edges).dictionary_encode()
-    split = list(map(_token_pattern(style).findall, runs.dictionary.to_pylist()))
+    split = list(map(partial(_pieces, _token_pattern(style)), runs.dictionary.to_pylist()))
     sizes = np.fromiter(map(len, split), np.int64, len(split))
     lengths = np.fromiter(map(len, map(str.encode, chain.from_iterable(split))), np.int64)
     passed, firsts = offsets_of(lengths), offsets_of(sizes)
     ids = runs.indices.to_numpy()
     owners = np.repeat(np.arange(len(ids)), sizes[ids])
     first_tokens = firsts[ids[owners]]
-    within = passed[first_tokens + ranks_in_runs(owners)] - passed[first_tokens]
-    return np.asarray(edges[::2][owners] + within)
+    pieces = first_tokens + ranks_in_runs(owners)
+    is_invisible = np.fromiter(map(_NO_WIDTH.__contains__, chain.from_iterable(split)), bool)
+    return edges[::2][owners] + passed[pieces] - passed[first_tokens], is_invisible[pieces]
+
+
+def _pieces(pattern: regex.Pattern[str], run: str) -> list[str]:
+    if run.isascii():
+        return pattern.findall(run)
+    # The odd parts are the characters of scripts in which each is a token.
+    parts = _SYLLABLE.split(run)
+    return [p for n, part in enumerate(parts) for p in ([part] if n % 2 else pattern.findall(part))]
 
 
 def _slices(data: Bytes, edges: Ints) -> pa.StringArray:

@@ -138,7 +138,9 @@ def repair_model(sample: pa.Table, engine: Dataset, tagger: Adapter) -> Model:
     tokens = sample.select(["tokens"])
     with quietly():
         source = LocalDataset.of(own_source(engine.distribute(tokens), tagger).collect())
-        tables = learn_target(source_tables(source, None), LocalDataset.of(tokens))
+        tables = learn_target(
+            source_tables(source, None, tagger.word_counts), LocalDataset.of(tokens)
+        )
     return Model(
         "repair",
         Settings.of(method="repair"),

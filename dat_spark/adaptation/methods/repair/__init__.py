@@ -1,4 +1,4 @@
-"""Undo how text was written (case, spelling, broken words), and pool the frozen model's answers."""
+"""Undo how text was written (case, escapes, broken words), and pool the frozen model's answers."""
 
 from pydantic import Field, NonNegativeInt
 

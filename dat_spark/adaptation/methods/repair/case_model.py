@@ -16,6 +16,7 @@ from dat_spark.adaptation.methods.repair.cases import (
     TITLE,
     UNCASED,
     CasedText,
+    matching,
 )
 from dat_spark.adaptation.methods.repair.constants import Constants
 from dat_spark.adaptation.methods.repair.letters import CaseClassifier
@@ -67,12 +68,24 @@ class CaseModel:
     def total(self) -> int:
         return int(self._counts.sum())
 
+    def capital_shares(self, lower: pa.Array) -> Floats:
+        """How likely each word is to have a capital inside a sentence."""
+        counts = self._cases[self._words.rows_of(hash_strings(lower))]
+        counts = counts + self._constants.letters_count * self._letters(lower)
+        return np.asarray(1 - counts[:, LOWER] / counts.sum(axis=1))
+
     def titles(self, lower: pa.Array) -> pa.Array:
         hashes, known = hash_strings(lower), []
         for keys, titles in zip((self._words, self._target), self._titles, strict=True):
             rows = keys.rows_of(hashes)
             known.append(titles.take(pa.array(rows, mask=rows == len(keys))))
-        return pc.coalesce(*known, pc.utf8_capitalize(lower))
+        if self._constants.revision == 2:
+            return pc.coalesce(*known, pc.utf8_capitalize(lower))
+        # `jean-luc` and `o'neill` have two capitals, and `john's` has one.
+        is_possessive = matching(lower, r"'\pL{1,2}$")
+        return pc.coalesce(
+            *known, pc.if_else(is_possessive, pc.utf8_capitalize(lower), pc.utf8_title(lower))
+        )
 
     def potentials(self, cased: CasedText) -> Potentials:
         hashes, constants = hash_strings(cased.lower), self._constants

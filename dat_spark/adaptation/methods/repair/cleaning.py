@@ -9,49 +9,49 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from dat_spark._util.arrays import Bools, Ints, offsets_of
+from dat_spark._util.arrays import Bools, offsets_of
 from dat_spark.adaptation.methods.repair.boilerplate import patterns_of
+from dat_spark.adaptation.methods.repair.broken_words import rejoined, unwrapped
 from dat_spark.adaptation.methods.repair.case_model import CaseModel
 from dat_spark.adaptation.methods.repair.cases import matching
-from dat_spark.adaptation.views import Edits, View, covered
+from dat_spark.adaptation.views import Edits, View, covered, joins
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
+from dat_spark.corpus.text.units import ADDRESS, HANDLE, LINK
 
-_LINK = r"(?i)^(https?://|www\.)"
+# A number is no name, as in `@347555` and `@USER12`.
+_NUMBERED_HANDLE = r"^@(\pN|[\pL_]*\pN{3}|\p{Lu}+\pN)"
 _EMOJI = regex.compile(r"[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]")
 _INVISIBLE = regex.compile(r"[\p{Cf}\ufe0f]")
 _PARTS = regex.compile(r"\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{M}]+|\p{N}+")
-# Scanners and typesetters put these only where a line's end broke a word.
-_BREAKS = r"\x{ac}\x{ad}\x{2e17}"
 _LONGEST_HASHTAG = 40
+# No longer token is a word, and normalising one can take the square of its length.
+_LONGEST_TOKEN = 280
 # A piece of a hashtag, or a clitic such as "'s", must be this common in the source.
 _COMMON_COUNT = 10
 
 
 class Cleaner:
-    def __init__(self, source: CaseModel, boilerplate: pa.Table) -> None:
+    def __init__(self, source: CaseModel, boilerplate: pa.Table, revision: int) -> None:
         self._source, self._boilerplate = source, boilerplate["pattern"].combine_chunks()
-        self._cleaned = lru_cache(maxsize=100_000)(self._clean)
+        self._cleaned, self._revision = lru_cache(maxsize=100_000)(self._clean), revision
 
-    def __call__(self, written: View) -> tuple[View, Bools]:
+    def __call__(self, mended: View) -> tuple[View, Bools]:
         """The view, and the sentences in which more changed than the look of punctuation."""
-        batch, view = written.original, written.named("repaired")
-        words = batch.words
-        is_dropped = matching(words, _LINK)
-        if len(self._boilerplate):
-            is_dropped |= np.array(pc.is_in(patterns_of(words), self._boilerplate), bool)
-        odd = np.flatnonzero(matching(words, r"^#\pL|[^ -~]|&#?\w+;") | is_dropped)
+        batch, view = Encoded.of(mended.sentences), mended.named("repaired")
+        words, is_dropped = batch.words, self._clutter(batch)
+        odd = np.flatnonzero(matching(words, r"^#\pL|[^ -~]|&#?\w+;"))
         old = words.take(odd).to_pylist()
-        new = [
-            () if is_dropped[i] else self._cleaned(word) for i, word in zip(odd, old, strict=True)
-        ]
+        new = list(map(self._cleaned, old))
+        # The last row is empty, for what is dropped.
         rows = np.full(len(words), -1)
         rows[odd] = np.where(
             [parts != (w,) for parts, w in zip(new, old, strict=True)], range(len(odd)), -1
         )
-        places = np.flatnonzero(rows[batch.ids] >= 0)
+        rows = np.where(is_dropped, len(odd), rows[batch.ids])
+        places = np.flatnonzero(rows >= 0)
         view = view.edited(
-            Edits(places, places + 1, pa.array(new, WORDS).take(rows[batch.ids[places]]))
+            Edits(places, places + 1, pa.array([*new, ()], WORDS).take(rows[places]))
         )
 
         is_slight = np.ones(len(words), bool)
@@ -59,19 +59,35 @@ class Cleaner:
             len(parts) == 1 and _letters(parts[0]) == _letters(word) and word[0] != "#"
             for parts, word in zip(new, old, strict=True)
         ]
-        is_changed = batch.sums(~is_slight[batch.ids]) > 0
-        joins = self._broken_words(text := Encoded.of(view.sentences))
-        is_changed[text.sentences_of(joins.starts)] = True
-        view = view.edited(joins)
-        for rejoined in (self._clitics, self._abbreviations):
-            if len(joins.starts):
+        is_changed = batch.sums(~is_slight[batch.ids] | is_dropped) > 0
+        view, is_unwrapped = unwrapped(view, text := Encoded.of(view.sentences))
+        edits = rejoined(view, text, self._source)
+        is_changed[text.sentences_of(edits.starts)] = True
+        view = view.edited(edits)
+        for join in (self._clitics, self._abbreviations):
+            if len(edits.starts):
                 text = Encoded.of(view.sentences)
-            joins = rejoined(text)
-            view = view.edited(joins)
-        return view, is_changed
+            view = view.edited(edits := join(text))
+        return view, is_changed | is_unwrapped
+
+    def _clutter(self, batch: Encoded) -> Bools:
+        """Links and addresses, and the markers and handles that stand around a message."""
+        is_marker = np.array(pc.is_in(patterns_of(batch.words), self._boilerplate), bool)
+        if self._revision == 2:
+            return np.asarray((is_marker | matching(batch.words, LINK))[batch.ids])
+        is_dropped = matching(batch.words, f"{LINK}|{ADDRESS}|{_NUMBERED_HANDLE}")
+        is_around = (is_marker | matching(batch.words, HANDLE))[batch.ids]
+        is_word = (matching(batch.words, r"\pL") & ~is_dropped)[batch.ids] & ~is_around
+        earlier = offsets_of(is_word)
+        opens = earlier[:-1] == np.repeat(earlier[batch.offsets[:-1]], batch.lengths)
+        closes = earlier[1:] == np.repeat(earlier[batch.offsets[1:]], batch.lengths)
+        is_numbered = matching(batch.words, r"\d")
+        return np.asarray(
+            (is_dropped | is_marker & is_numbered)[batch.ids] | is_around & (opens | closes)
+        )
 
     def _clean(self, word: str) -> tuple[str, ...]:
-        if word[-1] in "\u00ac\u00ad":
+        if word[-1] in "\u00ac\u00ad" or len(word) > _LONGEST_TOKEN:
             return (word,)
         fixed = _INVISIBLE.sub("", ftfy.fix_text(word))
         if _EMOJI.search(fixed) and not _letters(fixed):
@@ -97,27 +113,6 @@ class Cleaner:
         # Any name can be spelled with enough short words.
         return words if size >= 3.5 * len(words) else [letters]
 
-    def _broken_words(self, text: Encoded) -> Edits:
-        """After a plain hyphen, only if the whole is a commoner word than one of its parts."""
-        is_mark, ends_in_mark, starts_word, is_sure = (
-            matching(text.words, pattern)[text.ids]
-            for pattern in (
-                rf"^[-{_BREAKS}]$",
-                rf"\pL[-{_BREAKS}]$",
-                r"^\pL",
-                rf"[{_BREAKS}]$",
-            )
-        )
-        before, after = (text.neighbours(starts_word.astype(np.int64), s, 0) > 0 for s in (-1, 1))
-        marks = np.flatnonzero(after & (ends_in_mark | is_mark & before))
-        starts, stops = marks - is_mark[marks], marks + 2
-        left = pc.replace_substring_regex(text.tokens.take(starts), rf"[-{_BREAKS}]$", "")
-        right = text.tokens.take(marks + 1)
-        joined = pc.binary_join_element_wise(left, right, "")
-        whole, *parts = (self._source.counts(pc.utf8_lower(form)) for form in (joined, left, right))
-        is_broken = is_sure[marks] | (whole > np.minimum(*parts)) & matching(right, r"^\p{Ll}")
-        return _joins(starts[is_broken], stops[is_broken], joined.filter(is_broken))
-
     def _clitics(self, text: Encoded) -> Edits:
         """Put back together what was split at an apostrophe, where the source has it whole."""
         is_word = matching(text.words, r"^\pL+$")[text.ids].astype(np.int64)
@@ -131,7 +126,7 @@ class Cleaner:
             np.maximum(shorts, longs) >= _COMMON_COUNT,
             pc.if_else(longs > shorts, long, short),
         )
-        return _joins(
+        return joins(
             (marks - (longs > shorts))[is_known], marks[is_known] + 2, joined.filter(is_known)
         )
 
@@ -159,15 +154,7 @@ class Cleaner:
         stops = np.flatnonzero(is_inside & ~ahead(is_inside, 1)) + 1
         runs = text.tokens.filter(covered(starts, stops, len(text.ids)))
         parts = pa.ListArray.from_arrays(offsets_of(stops - starts).astype(np.int32), runs)
-        return _joins(starts, stops, pc.binary_join(parts, ""))
-
-
-def _joins(starts: Ints, stops: Ints, words: pa.Array) -> Edits:
-    """Of two that overlap, the first is made."""
-    is_apart = starts >= np.concatenate([[0], stops])[:-1]
-    words = words.filter(is_apart)
-    lists = pa.ListArray.from_arrays(np.arange(len(words) + 1, dtype=np.int32), words)
-    return Edits(starts[is_apart], stops[is_apart], lists)
+        return joins(starts, stops, pc.binary_join(parts, ""))
 
 
 def _letters(word: str) -> str:

@@ -7,6 +7,9 @@ from dat_spark.adaptation.stored_constants import StoredConstants
 
 @dataclass(frozen=True, kw_only=True)
 class Constants(StoredConstants):
+    # The format version whose rules clean the tokens and restore their case.
+    revision: int = 2
+
     # How many uses each estimate of a word's case is worth to the next, more specific one.
     letters_count: float
     neighbour_count: float
@@ -35,6 +38,7 @@ class Constants(StoredConstants):
 
 
 CURRENT = Constants(
+    revision=3,
     letters_count=0.7,
     neighbour_count=6.0,
     pair_count=2.0,

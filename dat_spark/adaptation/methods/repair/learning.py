@@ -1,12 +1,12 @@
 """Learn a repair model: count the source, and fit the channels to the target."""
 
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import pyarrow as pa
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.methods.repair import findings, spelling
+from dat_spark.adaptation.methods.repair import findings
 from dat_spark.adaptation.methods.repair.boilerplate import BOILERPLATE, boilerplate_of
 from dat_spark.adaptation.methods.repair.case_channel import CaseChannel
 from dat_spark.adaptation.methods.repair.case_learning import fitted_channel
@@ -17,10 +17,12 @@ from dat_spark.adaptation.methods.repair.letters import CaseClassifier
 from dat_spark.adaptation.methods.repair.own_source import own_source
 from dat_spark.adaptation.methods.repair.repairs import Repairer
 from dat_spark.adaptation.methods.repair.source_counts import counted
-from dat_spark.adaptation.rewriter import Learned, LearningInputs
+from dat_spark.adaptation.rewriter import TABLE, Learned, LearningInputs
 from dat_spark.adaptation.views import View
-from dat_spark.corpus.dataset import Dataset, Shared
+from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.text.documents import Documents
+from dat_spark.corpus.text.units import UNIT
 from dat_spark.errors import InputError
 from dat_spark.lm.kneser_ney import train_language_model
 from dat_spark.lm.model import LanguageModel
@@ -39,13 +41,16 @@ def learn_channels(inputs: LearningInputs) -> dict[str, pa.Table]:
     else:
         assert inputs.target is not None
         source = own_source(inputs.target, inputs.tagger)
+    known = {} if inputs.tagger is None else inputs.tagger.word_counts
     with source.cached() as rows:
-        return learn_target(source_tables(rows, inputs.language_model), inputs.target)
+        return learn_target(source_tables(rows, inputs.language_model, known), inputs.target)
 
 
-def source_tables(source: Dataset, language_model: LanguageModel | None) -> dict[str, pa.Table]:
+def source_tables(
+    source: Dataset, language_model: LanguageModel | None, known: Mapping[str, int]
+) -> dict[str, pa.Table]:
     """A model that has seen no target."""
-    tables = counted(source)
+    tables = counted(source, known)
     if not len(tables["words"]):
         raise InputError("the source corpus has no words")
     report(f"Counted how the source cases {len(tables['words']):,} words")
@@ -54,14 +59,15 @@ def source_tables(source: Dataset, language_model: LanguageModel | None) -> dict
         **(language_model or train_language_model(source)).to_tables(),
         "letters": CaseClassifier.fit(tables["words"]),
         "constants": CURRENT.to_table(),
+        "units": pa.table({"pattern": [UNIT]}),
         "styles": CaseChannel.first().to_table(),
         "boilerplate": BOILERPLATE.empty_table(),
-        "table": spelling.CORRECTIONS.empty_table(),
-        "errors": spelling.ERRORS.empty_table(),
+        "table": TABLE.empty_table(),
     }
 
 
 def learn_target(tables: dict[str, pa.Table], target: Dataset | None) -> dict[str, pa.Table]:
+    """The channels have few parameters, so a sample fixes them."""
     if target is None:
         return tables
     source, sample = (
@@ -69,27 +75,20 @@ def learn_target(tables: dict[str, pa.Table], target: Dataset | None) -> dict[st
         Encoded.of(target.sample(_SAMPLE_SENTENCES)["tokens"]),
     )
     boilerplate = boilerplate_of(sample, source)
-    cleaned = target.map(partial(_cleaned, target.share((source, boilerplate))), target.schema)
-    with cleaned.cached() as rows:
-        corrections = spelling.learn_spelling(
-            rows, tables["words"], source, LanguageModel.from_tables(tables)
-        )
-        report(f"Learned {len(corrections['table']):,} corrections of spelling")
-        channel = fitted_channel(Encoded.of(rows.sample(_SAMPLE_SENTENCES)["tokens"]), source)
-    return tables | corrections | {"styles": channel.to_table(), "boilerplate": boilerplate}
+    cleaned, _ = Cleaner(source, boilerplate, CURRENT.revision)(View.of(sample))
+    channel = fitted_channel(Encoded.of(cleaned.sentences), source)
+    return tables | {"styles": channel.to_table(), "boilerplate": boilerplate}
 
 
 def with_findings(inputs: LearningInputs, rewriter: str, tables: dict[str, pa.Table]) -> Learned:
     """The tables, and how the target is written."""
     facts: dict[str, Any] = {}
-    if inputs.target is not None:
-        sample = Encoded.of(inputs.target.sample(_SAMPLE_SENTENCES)["tokens"])
-        shares = findings.shares_of(findings.faults_of(Repairer(tables), View.of(sample)))
+    if inputs.target_text is not None:
+        sample = Documents(inputs.target_text.sample(_SAMPLE_SENTENCES))
+        shares = findings.shares_of(
+            findings.faults_of(Repairer(tables), View.of(sample.encoded, sample.spaces))
+        )
         facts = {"found": findings.described(shares), "faults": shares}
+        if not inputs.sources and (advice := findings.source_advice(shares)):
+            facts["advice"] = advice
     return Learned(rewriter, tables, facts | {"unverified": _UNVERIFIED})
-
-
-def _cleaned(shared: Shared[tuple[CaseModel, pa.Table]], batch: pa.Table) -> pa.Table:
-    return pa.table(
-        {"tokens": Cleaner(*shared())(View.of(Encoded.of(batch["tokens"])))[0].sentences}
-    )

@@ -1,4 +1,4 @@
-"""What a word's letters say: its likely case, and how likely it is to be a word at all."""
+"""What a word's letters say of its likely case."""
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +15,6 @@ _BUCKETS, _ORDER = 1 << 16, 4
 # New words are most like those that the source has this seldom.
 _RARE_COUNT = 5
 _ITERATIONS, _PENALTY = 30, 3.0
-# How many uses the estimate from a shorter history is worth.
-_BACKOFF_COUNT = 3.0
-_ALPHABET = 40
 
 
 def _ngrams(words: pa.Array) -> tuple[Ints, Ints]:
@@ -60,19 +57,3 @@ class CaseClassifier:
 
     def __call__(self, words: pa.Array) -> Floats:
         return np.asarray(special.softmax(_matrix(words) @ self._weights, axis=1), np.float64)
-
-
-def spelling_log_probabilities(words: pa.Array, known: pa.Array) -> Floats:
-    """Of each word, under an interpolated character n-gram model of the known words."""
-    _, seen = _ngrams(known)
-    owners, buckets = _ngrams(words)
-    probabilities = np.full(len(owners), 1 / _ALPHABET)
-    counts = [np.bincount(seen[:, length], minlength=_BUCKETS) for length in range(_ORDER)]
-    is_first = np.diff(owners, prepend=-1) != 0
-    histories = np.full(len(owners), len(seen))
-    for length, by_bucket in enumerate(counts):
-        uses = by_bucket[buckets[:, length]]
-        total = np.maximum(histories, uses) + _BACKOFF_COUNT
-        probabilities = (uses + _BACKOFF_COUNT * probabilities) / total
-        histories = np.where(is_first, len(known), np.roll(uses, 1))
-    return np.asarray(np.bincount(owners, np.log(probabilities), len(words)), float)

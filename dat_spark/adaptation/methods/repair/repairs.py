@@ -1,4 +1,4 @@
-"""Apply what was learned to a batch: clean its tokens, correct its spelling, then restore case."""
+"""Apply what was learned to a batch: mend its text, clean its tokens, then restore case."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -26,13 +26,17 @@ from dat_spark.adaptation.methods.repair.cases import (
 )
 from dat_spark.adaptation.methods.repair.cleaning import Cleaner
 from dat_spark.adaptation.methods.repair.constants import Constants
+from dat_spark.adaptation.methods.repair.mending import mended
 from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.encoded import Encoded
+
+_RARELY_CAPITAL = 0.5
 
 
 class Repairs(NamedTuple):
     """`spelled` is the view before its case is restored, and `corrected` are places in it."""
 
+    mended: View
     spelled: View
     is_cleaned: Bools
     corrected: Ints
@@ -44,20 +48,23 @@ class Repairer:
     def __init__(self, tables: Mapping[str, pa.Table]) -> None:
         self.constants = Constants.from_table(tables["constants"])
         self.source = CaseModel(tables, self.constants)
-        self.cleaner = Cleaner(self.source, tables["boilerplate"])
+        self.cleaner = Cleaner(self.source, tables["boilerplate"], self.constants.revision)
         self._channel = CaseChannel.from_table(tables["styles"])
+        self.words = tables["words"]
+        # Only models of format version 2 have corrections of spelling.
         self._misspelled = Keys(hash_strings(contiguous(tables["table"]["target"])))
         self._meant = contiguous(tables["table"]["source"])
 
     def repairs(self, written: View) -> Repairs:
-        view, is_cleaned = self.cleaner(written)
+        base = mended(written, self.constants.revision > 2)
+        view, is_cleaned = self.cleaner(base)
         corrections = self._corrections(text := Encoded.of(view.sentences))
         if len(corrections.places):
             view = view.rewritten(corrections)
             text = Encoded.of(view.sentences)
         cased = CasedText.of(text)
         posteriors = self._channel.posteriors(cased, self.source.potentials(cased))
-        return Repairs(view, is_cleaned, corrections.places, cased, posteriors)
+        return Repairs(base, view, is_cleaned, corrections.places, cased, posteriors)
 
     def views(self, repairs: Repairs) -> list[View]:
         """No sentence has weight in more than two."""
@@ -72,7 +79,7 @@ class Repairer:
         sure = spelled.rewritten(self.recased(repairs, constants.sure_capital_probability)[0])
         is_lost &= text.lengths > 0
         return [
-            spelled.as_written.named("original", np.where(is_lost, 0, weight)),
+            repairs.mended.named("original", np.where(is_lost, 0, weight)),
             sure.named("surely repaired", np.where(is_lost, weight, 0)),
             spelled.rewritten(rewrites),
         ]
@@ -87,6 +94,10 @@ class Repairer:
             posteriors[:, LOWER] > 1 - capital_probability,
             posteriors[:, LOWER] > self.constants.small_probability,
         )
+        if self.constants.revision > 2:
+            # Where the source has few capitals, an acronym's would spread to the words beside it.
+            is_rare = self.source.capital_shares(cased.lower) < _RARELY_CAPITAL
+            is_small |= (written == LOWER) & (capital == UPPER) & is_rare[text.ids]
         # A title that is mixed, as in "iPhone", is the writer's own spelling.
         true = np.where(is_small, LOWER, np.where(written == TITLE, TITLE, capital))
         is_opening = cased.positions == OPENING
@@ -101,6 +112,8 @@ class Repairer:
         return Rewrites(places, words), text.sums(matters) > 0
 
     def _corrections(self, text: Encoded) -> Rewrites:
+        if not len(self._meant):
+            return Rewrites(np.empty(0, np.int64), self._meant)
         rows = self._misspelled.rows_of(hash_strings(pc.utf8_lower(text.words)))[text.ids]
         places = np.flatnonzero(rows < len(self._misspelled))
         meant, old = self._meant.take(rows[places]), text.tokens.take(places)

@@ -1,12 +1,14 @@
 """How well-written text cases each word and each pair of neighbours: the counts behind P(S)."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Ints, contiguous, hash_strings, matrix_column
 from dat_spark._util.hash_table import mix
-from dat_spark.adaptation.methods.repair.cases import CASES, LOWER, TITLE, CasedText
+from dat_spark.adaptation.methods.repair.cases import CASES, LOWER, TITLE, CasedText, cases_of
 from dat_spark.corpus.dataset import Dataset, summed
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 
@@ -18,7 +20,7 @@ _HIDDEN = CASES
 _CELLS = CASES * CASES
 
 
-def counted(source: Dataset) -> dict[str, pa.Table]:
+def counted(source: Dataset, known: Mapping[str, int]) -> dict[str, pa.Table]:
     """The tables `words` and `pairs`. A pair's cell is its first case * `CASES` + its second.
 
     words: word (in lower case), count, cases, title (its usual spelling as one), and the cells of
@@ -26,6 +28,9 @@ def counted(source: Dataset) -> dict[str, pa.Table]:
     pairs: key, cells
     """
     table = source.select("tokens").map(_count, _COUNTS).sum_by(*_COUNTS.names[:3]).collect()
+    # The frozen model's counts are only estimates, so they serve where they know more words.
+    if len(known) > table["second"].null_count:
+        table = summed(pa.concat_tables([table, _as_counts(known)]), *_COUNTS.names[:3])
     is_pair = table["second"].is_valid()
     singles, pairs = table.filter(pc.invert(is_pair)), table.filter(is_pair)
     lower = pc.utf8_lower(contiguous(singles["first"]))
@@ -67,6 +72,17 @@ def _count(batch: pa.Table) -> pa.Table:
     return pa.table(
         [first_words, names.take(pa.array(second, mask=second < 0)), cells, totals], schema=_COUNTS
     )
+
+
+def _as_counts(known: Mapping[str, int]) -> pa.Table:
+    words = pa.array(list(known), pa.string())
+    columns = [
+        words,
+        pa.nulls(len(words), pa.string()),
+        cases := cases_of(words),
+        list(known.values()),
+    ]
+    return pa.table(columns, schema=_COUNTS).filter(cases < CASES)
 
 
 def _tally(rows: Ints, counts: pa.Table, size: int, width: int) -> Ints:

@@ -1,5 +1,3 @@
-import random
-
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -54,13 +52,22 @@ def test_a_name_is_found_through_clutter(repair, text, name):
     assert entities(repair, text) == [(name, "LOC")]
 
 
-def test_a_scanner_s_errors_are_learned_and_a_new_name_is_kept():
-    draw = random.Random(0)
-    scanned = english(600, 3, lambda w: w.replace("e", "c", 1) if draw.random() < 0.1 else w)
-    target = [*scanned["tokens"].to_pylist(), *[["We", "met", "Zorblat", "."]] * 3]
-    model = dat_spark.learn(CLEAN, target, method="repair")
-    written = "It was Zorblat who asked about the govcrnment .".split()
-    assert model.translate([written]) == ["It was Zorblat who asked about the government .".split()]
+def test_real_words_and_new_names_keep_their_spelling(repair):
+    written = "It was Zorblat who asked about the lettter and the weathers .".split()
+    assert repair.translate([written]) == [written]
+
+
+def test_lost_case_with_no_source_gets_the_command_for_one():
+    lower, edited = (
+        dat_spark.learn(None, english(50, 0, style)).facts for style in (str.lower, str)
+    )
+    assert "dat-spark fetch --corpus english" in lower["advice"]
+    assert "advice" not in edited
+
+
+def test_the_frozen_model_s_vocabulary_stands_in_for_a_source(distilbert):
+    model = dat_spark.learn(None, english(30, 0, str.lower), tagger=distilbert, pooled_sentences=0)
+    assert model.translate([["we", "flew", "to", "denver"]]) == [["We", "flew", "to", "Denver"]]
 
 
 def test_a_name_seen_clearly_is_found_where_it_is_seen_badly():
@@ -126,8 +133,10 @@ def test_offsets_slice_the_untouched_text_under_splits_and_joins(repair, texts):
             for entity in row["entities"]:
                 piece = texts[int(row["document_id"])][entity["start"] : entity["end"]]
                 assert piece == entity["text"]
-                assert piece.startswith(row["tokens"][entity["first_token"]])
-                assert piece.endswith(row["tokens"][entity["last_token"]])
+                start, first = entity["start"] - row["text_start"], entity["first_token"]
+                assert row["starts"][first] <= start < row["ends"][first]
+                end, last = entity["end"] - row["text_start"], entity["last_token"]
+                assert row["starts"][last] < end <= row["ends"][last]
                 assert entity["start"] >= ends[-1]
                 ends.append(entity["end"])
 
