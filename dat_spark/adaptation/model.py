@@ -18,8 +18,11 @@ from dat_spark.adaptation.prediction.constants import VERSION_2, PredictionConst
 from dat_spark.adaptation.prediction.decoding import Decoding
 from dat_spark.adaptation.rescorer import Rescorer
 from dat_spark.adaptation.rescorers import RESCORERS
-from dat_spark.adaptation.rescorers.review.generalising import fitted_weights
-from dat_spark.adaptation.rescorers.review.sheet import ANSWERS, read_answers
+from dat_spark.adaptation.rescorers.labelled.design import Design
+from dat_spark.adaptation.rescorers.patterns.lists import Patterns, pattern_tables, read_patterns
+from dat_spark.adaptation.rescorers.patterns.matching import PATTERNS, Matcher
+from dat_spark.adaptation.rescorers.review.sheet import ANSWERS
+from dat_spark.adaptation.rescorers.review.storing import with_answers
 from dat_spark.adaptation.rewriter import Rewriter
 from dat_spark.adaptation.settings import Settings, methods_with
 from dat_spark.corpus.dataset import Dataset
@@ -27,6 +30,7 @@ from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.documents import needed_columns
+from dat_spark.corpus.text.labels import Span
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.atomic import PathLike
@@ -70,11 +74,35 @@ class Model:
         """The user's rules: `rule` (never, force or ban), `word` and `replacement`."""
         return self.tables.get("control", CONTROL.empty_table())
 
+    @property
+    def patterns(self) -> pa.Table:
+        """The user's `pattern`, whether it `is_phrase`, and its `type`, O or hide."""
+        return self.tables.get("patterns", PATTERNS.empty_table())
+
     def controlled(
-        self, never: Words | None = None, force: Pairs | None = None, ban: Pairs | None = None
+        self,
+        never: Words | None = None,
+        force: Pairs | None = None,
+        ban: Pairs | None = None,
+        patterns: Patterns | None = None,
+        encoding: str = "utf-8",
     ) -> Self:
-        """A copy with these lists in place of its own. Each is a CSV file, or its entries."""
-        return self.with_control(read_control(never, force, ban))
+        """A copy with these lists in place of its own. Each is a CSV file, or its entries.
+
+        The first three are replaced together, and stay if only `patterns` are given.
+
+        Example:
+            >>> model = model.controlled(patterns=[("@[0-9]+", "hide")])  # doctest: +SKIP
+        """
+        model = self if patterns is None else self.with_patterns(read_patterns(patterns, encoding))
+        if patterns is not None and all(given is None for given in (never, force, ban)):
+            return model
+        return model.with_control(read_control(never, force, ban, encoding))
+
+    def with_patterns(self, patterns: pa.Table) -> Self:
+        return (
+            self if patterns.equals(self.patterns) else self.with_tables(**pattern_tables(patterns))
+        )
 
     def with_control(self, control: pa.Table) -> Self:
         """`controlled`, for a table such as another model's `control`."""
@@ -100,19 +128,27 @@ class Model:
         Example:
             >>> model = model.reviewed("questions.xlsx")  # doctest: +SKIP
         """
-        known = {
-            *types,
-            *self.rewriter_type.types_in(self.tables),
-            *self.answers["answer"].to_pylist(),
-        }
-        rows = [*self.answers.to_pylist(), *read_answers(sheet, known, encoding).to_pylist()]
-        latest = {tuple(row["phrase"]): row for row in rows}
-        rows = [latest[phrase] for phrase in sorted(latest)]
-        if not rows:
-            warnings.warn("the sheet has no answers", DatSparkWarning, stacklevel=2)
+        return with_answers(self, sheet, types, encoding)
+
+    def held_out(self) -> Self:
+        """To be scored. It answers each sentence of its labels as if it had not learned from it."""
+        if "label_folds" not in self.tables:
             return self
-        answers = pa.Table.from_pylist(rows, ANSWERS)
-        return self.with_tables(answers=answers, answer_weights=fitted_weights(rows))
+        return replace(self, tables=self.tables | {"held_out": pa.table({"is_on": [True]})})
+
+    def as_labelled(self, span: Span) -> Span:
+        """With its type named as in the labelled sentences."""
+        return span if self.label_design is None else self.label_design.as_labelled(span)
+
+    @cached_property
+    def label_design(self) -> Design | None:
+        table = self.tables.get("label_design")
+        return None if table is None else Design.from_table(table)
+
+    @cached_property
+    def hiding(self) -> Matcher | None:
+        """What finds the text that the frozen model must not see."""
+        return Matcher(self.tables["hidden"]) if "hidden" in self.tables else None
 
     def with_tables(self, **tables: pa.Table | None) -> Self:
         """A copy with these tables in place of its own. None takes one away."""
@@ -197,6 +233,8 @@ class Model:
     @cached_property
     def decision(self) -> Decoding | None:
         """How `predict` chooses entities, or None if it takes the frozen model's as they are."""
+        if "decoding" in self.tables:
+            return Decoding.from_table(self.tables["decoding"])
         return self.rewriter.decision or (Decoding() if self._stored_rescorers else None)
 
     @cached_property

@@ -48,6 +48,8 @@ class LearningInputs:
     checkpoint: Path | None = None
     # The target with its raw text too, for `predict`.
     target_text: Dataset | None = None
+    # Tables of what the user has stated, which the model keeps and its rescorers learn from.
+    stated: Mapping[str, pa.Table] = field(default_factory=dict)
 
     @property
     def source(self) -> Dataset:

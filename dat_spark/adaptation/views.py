@@ -56,6 +56,8 @@ class View:
     starts: Ints
     stops: Ints
     weights: Floats
+    # The original tokens that the user keeps from the frozen model.
+    is_hidden: Bools | None = None
 
     @classmethod
     def of(cls, batch: Encoded, spaces: pa.StringArray | None = None) -> Self:
@@ -66,7 +68,8 @@ class View:
 
     @property
     def as_written(self) -> Self:
-        return self.of(self.original, self.original_spaces)
+        written = self.of(self.original, self.original_spaces)
+        return written if self.is_hidden is None else written.hiding(self.is_hidden)
 
     @property
     def offsets(self) -> Ints:
@@ -128,6 +131,13 @@ class View:
         return self._merged(
             ~is_undone, words, self.original_spaces.take(places), places, places + 1
         )
+
+    def hiding(self, is_hidden: Bools) -> Self:
+        """Without any token that stands for one of these original ones."""
+        before, none = offsets_of(is_hidden), self.starts[:0]
+        is_kept = before[self.stops] == before[self.starts]
+        kept = self._merged(is_kept, self.tokens[:0], self.spaces[:0], none, none)
+        return replace(kept, is_hidden=is_hidden)
 
     def _merged(
         self, is_kept: Bools, tokens: pa.Array, spaces: pa.Array, starts: Ints, stops: Ints

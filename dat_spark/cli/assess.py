@@ -21,7 +21,7 @@ def assess(
     ] = "assessment",
     model: OptionalModel = None,
     gold: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Those sentences, with corrected labels.")
+        list[str] | None, typer.Option(metavar="FILE", help="Those sentences, corrected. Repeats.")
     ] = None,
     group_by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Also give the figures by this column.")
@@ -31,10 +31,13 @@ def assess(
     seed: Annotated[int, typer.Option(min=0, help="Of that draw.")] = 0,
     label_map: LabelMapFlag = None,
     types: TypesFlag = None,
+    more: Annotated[
+        bool, typer.Option("--more", help="With --gold, draw further sentences.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Find out how a frozen model fares on a corpus, with no labels or with a few."""
-    from dat_spark.cli.terminal import show_table
+    from dat_spark.cli.terminal import say, show_table
     from dat_spark.reports.assessment import estimate_rows
     from dat_spark.workflows.assess import assess
 
@@ -42,7 +45,7 @@ def assess(
         input,
         tagger,
         model,
-        gold,
+        gold or None,
         output=output,
         overwrite=overwrite,
         group_by=group_by,
@@ -51,7 +54,11 @@ def assess(
         seed=seed,
         label_map=label_map,
         types=types,
+        more=more,
         job=job,
     )
     if not job.flags.json and (rows := estimate_rows(assessment)):
         show_table(["", "precision", "recall", "F1"], rows, "Estimates, with 95% intervals")
+    if not job.flags.json and assessment.verdict:
+        action, command = assessment.verdict.steps[0]
+        say(f"{assessment.verdict.finding} {action}{command and ':'} {command}")

@@ -19,6 +19,7 @@ def _list(help: str) -> Any:
 Never = Annotated[Path | None, _list("Words never to rewrite, under the header `word`.")]
 Force = Annotated[Path | None, _list("Rewrites always to make: `word` and `replacement`.")]
 Ban = Annotated[Path | None, _list("Rewrites never to make: `word` and `replacement`.")]
+PatternList = Annotated[Path | None, _list("A `pattern` or `phrase`, and its `type`, O or hide.")]
 
 
 @job_command
@@ -29,9 +30,19 @@ def control(
     never: Never = None,
     force: Force = None,
     ban: Ban = None,
+    patterns: PatternList = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Give a model these control lists in place of its own, without learning it again."""
     from dat_spark.workflows.control import control
 
-    control(model, output=output, never=never, force=force, ban=ban, overwrite=overwrite, job=job)
+    control(
+        model,
+        output=output,
+        never=never,
+        force=force,
+        ban=ban,
+        patterns=patterns,
+        overwrite=overwrite,
+        job=job,
+    )

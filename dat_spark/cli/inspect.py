@@ -60,7 +60,14 @@ def _show(found: dict[str, Any]) -> None:
             scores = [[s["text"], s["type"], *s["scores"].values(), s["outcome"]] for s in spans]
             show_table(["span", "type", *spans[0]["scores"], "outcome"], scores)
     else:
-        about = found["model"].items()
+        from dat_spark.adaptation.settings import Settings, methods_with
+
+        idle = {
+            name
+            for name in Settings.model_fields
+            if found["model"]["method"] not in methods_with(name)
+        }
+        about = [(name, value) for name, value in found["model"].items() if name not in idle]
         single = [(k, v) for k, v in about if v is not None and not isinstance(v, list | dict)]
         show_table(["model", ""], single)
     if "stands_in_for" in found:
@@ -69,6 +76,10 @@ def _show(found: dict[str, Any]) -> None:
             for source, targets in found["stands_in_for"].items()
         ]
         show_table(["source word", "target words, with P(target | source)"], pairs)
+    if found.get("patterns"):
+        show_table(
+            ["pattern", "type"], [(row["pattern"], row["type"]) for row in found["patterns"]]
+        )
     if found.get("control"):
         rules = [list(rule.values()) for rule in found["control"]]
         show_table(["rule", "word", "replacement"], rules, "Control lists")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dat_spark.cli.command import job_command
-from dat_spark.cli.control import Ban, Force, Never
+from dat_spark.cli.control import Ban, Force, Never, PatternList
 from dat_spark.cli.flags import LabelMapFlag, Overwrite
 from dat_spark.cli.settings import setting_flags
 
@@ -47,6 +47,11 @@ def learn(
         str | None, typer.Option(metavar="GOLD", help="Choose the safest settings on these labels.")
     ] = None,
     label_map: LabelMapFlag = None,
+    labelled: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Correct labels to learn from. Repeats."),
+    ] = None,
+    patterns: PatternList = None,
     **settings: Any,
 ) -> None:
     """Learn how to rewrite a target domain so that a frozen model understands it."""
@@ -66,6 +71,8 @@ def learn(
         answers=answers,
         check=check,
         label_map=label_map,
+        labelled=labelled or None,
+        patterns=patterns,
         job=job,
         **settings,
     )

@@ -16,6 +16,12 @@ from dat_spark.errors import DatSparkWarning
 
 # Crawled text must not steer the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# These keys of `--json` all hold the same figure.
+_NAMES = dict.fromkeys(
+    ("changed_by_repair", "changed_by_model", "changed_answers_share"),
+    "share of entities that the adaptation changes",
+)
+_LEFT_OUT_IF_0 = ("word_pairs", "rules")
 
 
 def console(stderr: bool = False) -> Console:
@@ -52,9 +58,13 @@ def show_summary(summary: Mapping[str, Any]) -> None:
     """Its single values. Lists and mappings are for `--json`, but for the chosen columns."""
     for name, lines in summary.get("columns", {}).items():
         say(f"  columns of {name}: {'; '.join(lines)}")
-    for name, value in summary.items():
-        if not isinstance(value, list | dict) and value is not None:
-            say(f"  {name.replace('_', ' ')}: {plain(value)}")
+    shown = {
+        _NAMES.get(name, name.replace("_", " ")): value
+        for name, value in summary.items()
+        if not isinstance(value, list | dict | None) and (value or name not in _LEFT_OUT_IF_0)
+    }
+    for name, value in shown.items():
+        say(f"  {name}: {plain(value)}")
 
 
 class _Progress(logging.Handler):

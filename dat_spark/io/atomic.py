@@ -5,6 +5,7 @@ can't rename a folder, so there the new files get names of their own, the manife
 is written last, and only then are the old files removed.
 """
 
+import glob
 import re
 import shutil
 import tempfile
@@ -27,6 +28,7 @@ Objection = Callable[[Location, list[Entry]], str | None]
 _SUFFIX = re.compile(r"\.dat-[0-9a-f]{16}(?=\.parquet$|$)")
 _THUMBNAILS = (".DS_Store", "Thumbs.db")
 _COPIES_AT_ONCE = 16
+_NAME_IN_SCRATCH = 50
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ def require_free(path: PathLike, overwrite: bool, objection: Objection | None = 
 def require_replaceable(path: PathLike, overwrite: bool, objection: Objection | None) -> None:
     place = Location.of(path)
     with _writing(path):
+        if objection and place.is_local:
+            _restore(local_path(path))
         entry = place.entry()
         held = [e for e in place.children() if e.location.name not in _THUMBNAILS]
     # A killed job's draft was never a result.
@@ -118,7 +122,9 @@ def _renamed(path: PathLike) -> Iterator[Path]:
     place = local_path(path)
     with _writing(path):
         place.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f".{place.name[:50]}.", dir=place.parent))
+        scratch = Path(
+            tempfile.mkdtemp(prefix=f".{place.name[:_NAME_IN_SCRATCH]}.", dir=place.parent)
+        )
         # Executors of another user must be able to write where they could write `path` itself.
         shutil.copymode(place.parent, scratch)
     new, old = scratch / "new", scratch / "old"
@@ -132,6 +138,17 @@ def _renamed(path: PathLike) -> Iterator[Path]:
         if old.exists() and not place.exists():
             old.rename(place)
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _restore(place: Path) -> None:
+    """A job that was killed between the two renames left the earlier result in its scratch."""
+    if place.exists() or len(place.name) > _NAME_IN_SCRATCH:
+        return
+    for scratch in place.parent.glob(f".{glob.escape(place.name)}.{'?' * 8}"):
+        if (scratch / "old").is_dir() and (scratch / "new").is_dir():
+            (scratch / "old").rename(place)
+            shutil.rmtree(scratch, ignore_errors=True)
+            return
 
 
 @contextmanager

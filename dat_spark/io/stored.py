@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -81,17 +81,16 @@ class Format:
 
     def load(self, path: PathLike) -> Stored:
         manifest = self.manifest(path)
-        tables = {}
-        for name, checksum in manifest["checksums"].items():
-            try:
-                content = (Location.of(path) / Path(name).name).read_bytes()
-            except (FileNotFoundError, IsADirectoryError):
-                raise ModelError(f"{path} is damaged: {name} is missing") from None
-            if hashlib.sha256(content).hexdigest() != checksum:
-                raise ModelError(f"{path} is damaged: the checksum of {name} does not match")
-            table = pq.ParquetFile(pa.BufferReader(content)).read()
-            tables[Path(plain_name(name)).stem] = table.combine_chunks()
+        tables = _tables(path, manifest["checksums"])
         return Stored(manifest["format_version"], manifest["details"], tables)
+
+    def some_tables(self, path: PathLike, names: Collection[str]) -> dict[str, pa.Table]:
+        """Those of these that the folder has, even if the rest of it is damaged."""
+        try:
+            checksums = dict(json.loads((Location.of(path) / MANIFEST).read_bytes())["checksums"])
+        except (OSError, ValueError, KeyError, TypeError):
+            return {}
+        return _tables(path, {file: c for file, c in checksums.items() if _stem(file) in names})
 
     def _objection(self, folder: Location, held: list[Entry]) -> str | None:
         try:
@@ -112,6 +111,23 @@ def content_id(details: Mapping[str, Any], tables: Mapping[str, pa.Table]) -> st
         for batch in tables[name].combine_chunks().to_batches():
             digest.update(batch.serialize())
     return digest.hexdigest()[:16]
+
+
+def _tables(path: PathLike, checksums: Mapping[str, str]) -> dict[str, pa.Table]:
+    tables = {}
+    for name, checksum in checksums.items():
+        try:
+            content = (Location.of(path) / Path(name).name).read_bytes()
+        except (FileNotFoundError, IsADirectoryError):
+            raise ModelError(f"{path} is damaged: {name} is missing") from None
+        if hashlib.sha256(content).hexdigest() != checksum:
+            raise ModelError(f"{path} is damaged: the checksum of {name} does not match")
+        tables[_stem(name)] = pq.ParquetFile(pa.BufferReader(content)).read().combine_chunks()
+    return tables
+
+
+def _stem(file: str) -> str:
+    return Path(plain_name(file)).stem
 
 
 def _parquet_bytes(table: pa.Table) -> bytes:

@@ -64,6 +64,10 @@ class LanguageModel:
                 digest.update(np.rint(column.to_numpy() * 1e4).astype("<i8").tobytes())
         return digest.hexdigest()[:16]
 
+    def words_above(self, probability: float) -> set[str]:
+        is_above = 10 ** self.unigrams["log_probability"].to_numpy() > probability
+        return set(self.unigrams["word"].filter(is_above).to_pylist())
+
     def ids_of(self, words: pa.Array | pa.ChunkedArray) -> Ints:
         """A marker that occurs as a word of the text is an unknown word like any other."""
         ids = self.vocabulary.ids_of(words, UNKNOWN)

@@ -31,7 +31,7 @@ def estimate_rows(assessment: Assessment) -> list[list[str]]:
 
     if (estimates := assessment.estimates) is None:
         return []
-    sides = {"as it is": estimates.before, "adapted": estimates.after}
+    sides = {"frozen model": estimates.before, "with the adaptation": estimates.after}
     rows = [[name, *map(cell, (s.precision, s.recall, s.f1))] for name, s in sides.items() if s]
     return rows + ([["gain", "", "", cell(estimates.gain, "+")]] if estimates.gain else [])
 

@@ -22,7 +22,18 @@ RUN_FOLDER = "model"
 MODEL_FOLDER = "artifacts/translation"
 
 # All that translating imports. Our own code travels with the model.
-REQUIREMENTS = ["mlflow", "numba", "numpy", "pandas", "pyarrow", "pydantic", "regex", "scipy"]
+REQUIREMENTS = [
+    "ftfy",
+    "google-re2",
+    "mlflow",
+    "numba",
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "pydantic",
+    "regex",
+    "scipy",
+]
 if sys.version_info < (3, 14):
     REQUIREMENTS.append("backports.zstd")
 TAGGING_REQUIREMENTS = ["pooch", "python-crfsuite"]

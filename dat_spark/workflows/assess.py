@@ -1,23 +1,28 @@
 """`assess`"""
 
+import os
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import count
 from typing import Any
 
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.corpus.writing.writers import rendered
 from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.evaluation.assess import stored_draw
 from dat_spark.evaluation.assess.assessment import Assessment
+from dat_spark.evaluation.assess.stored_draw import StoredDraw
+from dat_spark.evaluation.assess.verdict import Given, verdict_on
 from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.reports.assessment import assessment_page, label_studio_tasks
-from dat_spark.workflows.runtime.corpora import Corpus
+from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, paths_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
 from dat_spark.workflows.runtime.job import Summary, running
 
-_REPORT, _CONLL, _TASKS = "report.html", "to_label.conll", "to_label.json"
+_REPORT, _TO_LABEL = "report.html", "to_label"
 
 
 def assess(
@@ -34,6 +39,7 @@ def assess(
     seed: int = 0,
     label_map: Renames = None,
     types: Types = None,
+    more: bool = False,
     **options: Any,
 ) -> Assessment:
     """Find out how a frozen model fares on a corpus, and which sentences to label to be sure.
@@ -42,15 +48,17 @@ def assess(
         corpus: The text that the model runs on. Its own labels, if any, are not read.
         tagger: The frozen model: a SPEC, a function or a loaded pipeline.
         model: An adaptation model, or where one is saved, to estimate its scores too.
-        gold: The sentences of `to_label`, or the first of them, with corrected labels.
+        gold: The sentences of `to_label`, or the first of them, with corrected labels. A model
+            that has learned from them is scored by cross-validation.
         output: A folder for the report and, unless `gold` is given, the sentences to label.
         overwrite: Replace the report there. Sentences to label are never replaced.
         group_by: A column of the corpus, for the figures of each of its values.
         sentences: The frozen model reads a sample of about this size.
         to_label: How many sentences to draw for labelling.
-        seed: Of that draw. Give the same one with `gold`.
+        seed: Of that draw, which is stored beside the sentences as draw.json.
         label_map: Names that mean the same, for the gold and the tagger: `{"PERSON": "PER"}`.
         types: The types to score. By default, all that the gold has.
+        more: With `gold`, draw further sentences, into files of their own.
         **options: The options of every job, which docs/library.md lists.
 
     Example:
@@ -60,8 +68,10 @@ def assess(
     with running("assess", options, locals()) as job:
         if min(sentences, to_label) < 1:
             raise ConfigError("--sentences and --to-label must be at least 1")
+        if more and gold is None:
+            raise ConfigError("--more adds to the labels of --gold; give those")
         scored, loaded = LabelMap.of(label_map, types), None if model is None else job.model(model)
-        job.expect([corpus, gold], small_bytes=SMALL_BYTES_TO_TAG)
+        job.expect([corpus, *each_corpus(gold)], small_bytes=SMALL_BYTES_TO_TAG)
         if output is not None:
             require_free(f"{output}/{_REPORT}", overwrite)
         style = loaded.tokenisation if loaded else None
@@ -71,36 +81,56 @@ def assess(
             rows,
             frozen,
             next(iter(fitting), None),
-            None if gold is None else job.read(gold, "gold", style).collect(),
+            [job.read(each, "gold", style).collect() for each in each_corpus(gold)],
             label_map=scored,
             group_by=group_by,
             sentences=sentences,
             to_label=to_label,
             seed=seed,
+            draw=None if gold is None else StoredDraw.beside(paths_of(gold), output),
+            more=more,
         )
+        given = Given(
+            paths_of(corpus) or ["TEXT"],
+            tagger if isinstance(tagger, str) else "SPEC",
+            None if model is None else "MODEL" if isinstance(model, Model) else os.fspath(model),
+            [] if gold is None else paths_of(gold) or ["LABELS"],
+            os.fspath(output or "assessment"),
+            [f"{old}={new}" for old, new in scored.renames.items()],
+        )
+        assessment = replace(assessment, verdict=verdict_on(assessment.estimates, loaded, given))
         page = assessment_page(assessment)
         job.run.log_text(page, _REPORT)
         job.summary |= _summary(assessment)
         if output is not None:
             job.summary["report"] = _written(f"{output}/{_REPORT}", page.encode(), overwrite)
-            if gold is None:
-                job.summary["to_label"] = _write_to_label(assessment, output)
+            if gold is None or more:
+                name = _TO_LABEL if gold is None else _next_name(output)
+                job.summary["to_label"] = _write_to_label(assessment, output, name)
     return assessment
 
 
-def _write_to_label(assessment: Assessment, folder: PathLike) -> str:
-    """A file that is there may hold the user's corrections, so it is left alone."""
+def _next_name(folder: PathLike) -> str:
+    names = (f"{_TO_LABEL}-{number}" for number in count(2))
+    return next(name for name in names if Location.of(f"{folder}/{name}.conll").entry() is None)
+
+
+def _write_to_label(assessment: Assessment, folder: PathLike, name: str) -> str:
+    """A file that is there may hold the user's corrections, so it is left alone, with its draw."""
     files = {
-        f"{folder}/{_CONLL}": rendered(assessment.to_label, "conll", ["tokens", "labels"]),
-        f"{folder}/{_TASKS}": label_studio_tasks(assessment.to_label).encode(),
+        f"{folder}/{name}.conll": rendered(assessment.to_label, "conll", ["tokens", "labels"]),
+        f"{folder}/{name}.json": label_studio_tasks(assessment.to_label).encode(),
     }
+    kept = [path for path in files if Location.of(path).entry() is not None]
     for path, content in files.items():
-        if (place := Location.of(path)).entry() is None:
+        if path not in kept:
             _written(path, content, overwrite=False)
-        elif place.read_bytes() != content:
+        elif Location.of(path).read_bytes() != content:
             message = f"{path} is kept, as it may hold corrections; move it away to get a new draw"
             warnings.warn(message, DatSparkWarning, stacklevel=2)
-    return f"{folder}/{_CONLL}"
+    if not kept and assessment.draw is not None:
+        _written(f"{folder}/{stored_draw.FILE}", assessment.draw.to_json().encode(), overwrite=True)
+    return next(iter(files))
 
 
 def _written(path: str, content: bytes, overwrite: bool) -> str:
@@ -112,6 +142,7 @@ def _written(path: str, content: bytes, overwrite: bool) -> str:
 def _summary(assessment: Assessment) -> Summary:
     summary = {"found": assessment.found} | asdict(assessment.overall)
     summary["changed_by_model"] = assessment.changed_by_model
+    summary["verdict"] = asdict(assessment.verdict) if assessment.verdict else None
     summary["groups"] = {
         name: asdict(diagnostics) for name, diagnostics in assessment.by_group.items()
     }

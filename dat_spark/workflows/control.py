@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from dat_spark.adaptation.control_lists import Pairs, Words, read_control
+from dat_spark.adaptation.control_lists import Pairs, Words
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.rescorers.patterns.lists import Patterns
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import protect
 from dat_spark.tracking.pyfunc import log_model
@@ -18,6 +19,7 @@ def control(
     never: Words | None = None,
     force: Pairs | None = None,
     ban: Pairs | None = None,
+    patterns: Patterns | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Model:
@@ -29,6 +31,8 @@ def control(
         never: Words never to rewrite, or a CSV file of them.
         force: Pairs of a word and its replacement, always to apply.
         ban: Such pairs, never to apply.
+        patterns: Pairs of a regular expression and a type, O or hide, or a CSV file of them. Given
+            alone, they leave the other lists as they are.
         overwrite: Replace a model that is at `output`.
         **options: The options of every job, which docs/library.md lists.
 
@@ -36,12 +40,17 @@ def control(
         >>> control("model", never=["BRCA1"], output="model-2")  # doctest: +SKIP
     """
     with running("control", options, locals()) as job:
-        rules = read_control(never, force, ban, job.read_options().encoding)
-        protect([never, force, ban])
+        protect([never, force, ban, patterns])
         # Not protected as an input: this job edits a model, and all else in it is kept.
-        controlled = (model if isinstance(model, Model) else load(model)).with_control(rules)
+        loaded = model if isinstance(model, Model) else load(model)
+        controlled = loaded.controlled(never, force, ban, patterns, job.read_options().encoding)
         if output is not None:
             controlled.save(output, overwrite)
         log_model(job.run, controlled)
-        job.summary |= {"model": output, "model_id": controlled.id, "rules": len(rules)}
+        job.summary |= {
+            "model": output,
+            "model_id": controlled.id,
+            "rules": len(controlled.control),
+        }
+        job.summary |= {"patterns": len(controlled.patterns)} if len(controlled.patterns) else {}
     return controlled

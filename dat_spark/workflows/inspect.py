@@ -65,4 +65,5 @@ def inspect(
         found["stands_in_for"] = likeliest_targets(loaded, rows, top)
         found["control"] = loaded.control.to_pylist()
         found["answers"] = loaded.answers.to_pylist()
+        found["patterns"] = loaded.patterns.to_pylist()
     return found

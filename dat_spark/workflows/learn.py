@@ -1,6 +1,5 @@
 """`learn`: the one assembly that the library, the command and the Spark ML stage share."""
 
-import os
 import shutil
 from pathlib import Path
 from typing import Any
@@ -12,22 +11,27 @@ from dat_spark.adaptation.control_lists import Pairs, Words, read_control
 from dat_spark.adaptation.learning.models import learn_model
 from dat_spark.adaptation.learning.styles import style_of
 from dat_spark.adaptation.model import FORMAT, Model
-from dat_spark.adaptation.rescorers.review.sheet import ANSWERS
+from dat_spark.adaptation.rescorers.labelled.stored import label_tables, renames_in
+from dat_spark.adaptation.rescorers.patterns.lists import Patterns, pattern_tables, read_patterns
+from dat_spark.adaptation.rescorers.patterns.matching import PATTERNS
 from dat_spark.adaptation.rewriter import LearningInputs
 from dat_spark.adaptation.settings import Settings
-from dat_spark.errors import ModelError
+from dat_spark.corpus.options import Style
+from dat_spark.errors import ConfigError
+from dat_spark.evaluation.assess.corrections import corrected, with_types_renamed
+from dat_spark.evaluation.assess.stored_draw import StoredDraw
 from dat_spark.evaluation.compare.checking import checked
 from dat_spark.evaluation.crf import judge
 from dat_spark.evaluation.metrics.label_map import LabelMap, Renames
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
-from dat_spark.io.stored import MANIFEST
 from dat_spark.lm.arpa import read_arpa
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.workflows.evaluate import train_crf
-from dat_spark.workflows.runtime.corpora import Corpus, each_corpus
+from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, paths_of
 from dat_spark.workflows.runtime.engine import ANY_SIZE, SMALL_BYTES
-from dat_spark.workflows.runtime.job import running
+from dat_spark.workflows.runtime.job import Job, running
+from dat_spark.workflows.runtime.stated import answered, is_model, stated_in
 
 
 def learn(
@@ -45,6 +49,8 @@ def learn(
     answers: Any = None,
     check: Corpus | None = None,
     label_map: Renames = None,
+    labelled: Corpus | None = None,
+    patterns: Patterns | None = None,
     **options: Any,
 ) -> Model:
     """Learn to rewrite a target domain so that a frozen model understands it.
@@ -56,15 +62,16 @@ def learn(
         language_model: An ARPA file to use in place of the source's own language model.
         checkpoint: A folder from which EM resumes. By default it lies beside `model`.
         model: A folder to save the model in.
-        overwrite: Replace a model that is there.
+        overwrite: Replace a model that is there. Its answers, labels and patterns are kept.
         never: Words never to rewrite, or a CSV file of them.
         force: Pairs of a word and its replacement, always to apply.
         ban: Such pairs, never to apply.
-        answers: A filled review sheet, or an earlier model, whose answers the new model gets. By
-            default they are those of the model that `overwrite` replaces.
+        answers: A filled review sheet, or an earlier model, whose answers the new model gets.
         check: A small labelled sample of the target. The safest settings on it are chosen, and if
             none helps, the model rewrites nothing.
-        label_map: For `check`, the names of types that mean the same: `{"PERSON": "PER"}`.
+        label_map: The names of types that mean the same: `{"PERSON": "PER"}`.
+        labelled: Sentences or documents of the target with correct labels, to learn from.
+        patterns: Pairs of a regular expression and a type, O or hide, or a CSV file of them.
         **options: The settings in docs/configuration.md, and the options of every job.
 
     Example:
@@ -75,13 +82,29 @@ def learn(
     given = {name: value for name, value in given.items() if value is not None}
     with running("learn", options, locals(), Settings.model_fields) as job:
         settings = Settings.of(**given)
-        control = read_control(never, force, ban, job.read_options().encoding)
-        protect([language_model, never, force, ban, None if _is_model(answers) else answers])
+        encoding = job.read_options().encoding
+        control = read_control(never, force, ban, encoding)
+        protect(
+            [language_model, never, force, ban, patterns, None if is_model(answers) else answers]
+        )
         if model is not None:
             FORMAT.require_free(model, overwrite)
-        scored, earlier = LabelMap.of(label_map), _earlier_answers(answers, model)
+        if labelled is not None and tagger is None:
+            raise ConfigError(
+                "--labelled teaches how to correct a frozen model; name it with --tagger"
+            )
+        scored, earlier = LabelMap.of(label_map), stated_in(model)
+        sheets = [
+            earlier.get("answers"),
+            stated_in(answers).get("answers") if is_model(answers) else answers,
+        ]
+        listed = (
+            earlier.get("patterns", PATTERNS.empty_table())
+            if patterns is None
+            else read_patterns(patterns, encoding)
+        )
         job.expect(
-            [*each_corpus(source), target, check],
+            [*each_corpus(source), target, check, *each_corpus(labelled)],
             small_bytes=ANY_SIZE if target is None else SMALL_BYTES,
         )
         frozen = None if tagger is None else job.tagger(tagger)
@@ -92,16 +115,25 @@ def learn(
         rows = None if target is None else job.read(target, "target", style)
         own_checkpoint = _beside(model)
         resumes_from = own_checkpoint if checkpoint is None else Path(checkpoint)
+        stated = {
+            name: table for name, table in pattern_tables(listed).items() if table is not None
+        }
+        stated |= _label_tables(job, labelled, earlier, scored, style)
         report("Learning")
-        inputs = LearningInputs(sources, rows, settings, judge, frozen, imported, resumes_from)
+        inputs = LearningInputs(
+            sources, rows, settings, judge, frozen, imported, resumes_from, stated=stated
+        )
         learned = learn_model(inputs, style)
         if check is not None:
             judged = train_crf(sources) if frozen is None else frozen
             learned = checked(inputs, learned, job.read(check, "gold", style), judged, scored)
         learned = learned.with_control(control)
-        if earlier is not None:
-            learned = learned.reviewed(earlier, _types_in(earlier), job.read_options().encoding)
-            job.summary["answers"] = len(learned.answers)
+        for sheet in sheets:
+            learned = answered(learned, sheet, encoding)
+        names = {"answers": "answers", "patterns": "patterns", "labels": "labelled_sentences"}
+        job.summary |= {
+            key: len(learned.tables[n]) for n, key in names.items() if n in learned.tables
+        }
 
         if model is not None:
             learned.save(model, overwrite)
@@ -114,31 +146,23 @@ def learn(
     return learned
 
 
-def _earlier_answers(answers: Any, replaced: PathLike | None) -> Any:
-    """A sheet, or None. A reviewer's work is not lost by learning again into the same folder."""
-    given: Any = replaced if answers is None else answers
-    if not _is_model(given):
-        return answers
-    if isinstance(given, Model):
-        return given.answers if len(given.answers) else None
-    try:
-        return FORMAT.load(given).tables.get("answers")
-    except ModelError:
-        if answers is not None:
-            raise
-        return None  # A damaged model may be replaced.
-
-
-def _is_model(given: Any) -> bool:
-    if isinstance(given, str | os.PathLike):
-        return (Location.of(given) / MANIFEST).entry() is not None
-    return isinstance(given, Model)
-
-
-def _types_in(sheet: Any) -> list[str]:
-    """A model's answers were checked when it got them."""
-    is_stored = isinstance(sheet, pa.Table) and sheet.column_names == ANSWERS.names
-    return sheet["answer"].drop_null().to_pylist() if is_stored else []
+def _label_tables(
+    job: Job,
+    labelled: Corpus | None,
+    earlier: dict[str, pa.Table],
+    label_map: LabelMap,
+    style: Style | None,
+) -> dict[str, pa.Table]:
+    """New labels are added to the earlier ones."""
+    parts, renames = (
+        [earlier["labels"]] if "labels" in earlier else [],
+        renames_in(earlier) | dict(label_map.renames),
+    )
+    if labelled is not None:
+        files = [job.read(each, "gold", style).collect() for each in each_corpus(labelled)]
+        new = corrected(files, StoredDraw.beside(paths_of(labelled)), LabelMap(renames))
+        parts.append(with_types_renamed(new.rows, LabelMap(renames)))
+    return label_tables(parts, renames) if parts else {}
 
 
 def _beside(model: PathLike | None) -> Path | None:

@@ -6,13 +6,14 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.model import FORMAT, Model
 from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.rescorers.review.questions import best_questions
-from dat_spark.errors import ConfigError
+from dat_spark.adaptation.rescorers.review.sheet import PATTERN_MARK, answered_phrases
+from dat_spark.errors import ConfigError, OutputError
 from dat_spark.evaluation.metrics.label_map import LabelMap, Types
 from dat_spark.io.atomic import require_free, staged
-from dat_spark.io.location import PathLike
+from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
 from dat_spark.reports.review_sheet import write_csv_sheet, write_xlsx_sheet
 from dat_spark.tracking.pyfunc import log_model
@@ -20,6 +21,7 @@ from dat_spark.workflows.runtime.corpora import Corpus
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
 from dat_spark.workflows.runtime.job import running
 from dat_spark.workflows.runtime.models import load
+from dat_spark.workflows.runtime.stated import answered, stated_in
 
 _WRITERS = {"csv": write_csv_sheet, "xlsx": write_xlsx_sheet}
 
@@ -44,7 +46,7 @@ def review(
         tagger: The frozen model: a SPEC, a function or a loaded pipeline.
         questions: How many to ask.
         output: A file for the sheet, which ends in `.xlsx` or `.csv`.
-        overwrite: Replace that file.
+        overwrite: Replace that file, unless it has answers that the model lacks.
         types: The frozen model's types that matter. By default, those that are names.
         sentences: The frozen model reads a sample of about this size.
         **options: The options of every job, which docs/library.md lists.
@@ -63,6 +65,8 @@ def review(
                 raise ConfigError(f"the sheet {output} must end in .xlsx or .csv")
             require_free(output, overwrite)
         loaded = job.model(model)
+        if output is not None:
+            _require_no_new_answers(output, loaded, job.read_options().encoding)
         job.expect([target], small_bytes=SMALL_BYTES_TO_TAG)
         frozen, rows = job.tagger(tagger), job.read(target, "input", loaded.tokenisation)
         frozen, (loaded,) = prepared(frozen, [loaded], rows)
@@ -78,6 +82,18 @@ def review(
     return sheet
 
 
+def _require_no_new_answers(sheet: PathLike, model: Model, encoding: str) -> None:
+    if Location.of(sheet).entry() is None:
+        return
+    stored = {" ".join(phrase) for phrase in model.answers["phrase"].to_pylist()}
+    stored |= {f"{PATTERN_MARK} {pattern}" for pattern in model.patterns["pattern"].to_pylist()}
+    if new := answered_phrases(sheet, encoding) - stored:
+        raise OutputError(
+            f"{sheet} has {len(new)} answers that the model lacks, so it is not replaced; store "
+            "them with --answers, or choose another name"
+        )
+
+
 def store_answers(
     model: Model | PathLike,
     answers: Any,
@@ -87,12 +103,18 @@ def store_answers(
     types: Types = None,
     **options: Any,
 ) -> Model:
-    """`Model.reviewed` as a job, which saves the new model to `output` and logs it."""
+    """`Model.reviewed` as a job, which saves the new model to `output` and logs it.
+
+    The answers of a model that it replaces there are kept.
+    """
     with running("review", options, locals()) as job:
         protect([answers])
         # Not protected as an input: this job edits a model, and all else in it is kept.
         loaded = model if isinstance(model, Model) else load(model)
         further = LabelMap.of(types=types).types
+        if output is not None:
+            FORMAT.require_free(output, overwrite)
+            loaded = answered(loaded, stated_in(output).get("answers"))
         reviewed = loaded.reviewed(answers, further, job.read_options().encoding)
         if output is not None:
             reviewed.save(output, overwrite)

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from pkgutil import resolve_name
+from typing import Any
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.frozen_model import described
@@ -18,7 +19,7 @@ from dat_spark.corpus.options import Style
 from dat_spark.corpus.text.documents import needed_columns
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 
-_COMPARED_SENTENCES = 200
+_COMPARED_SENTENCES, _FEWEST_ENTITIES = 200, 10
 
 
 def learn_model(inputs: LearningInputs, tokenisation: Style | None) -> Model:
@@ -44,7 +45,7 @@ def learn_model(inputs: LearningInputs, tokenisation: Style | None) -> Model:
         message = f"{name} has no effect with the method {inputs.settings.method!r}"
         warnings.warn(message, DatSparkWarning, stacklevel=2)
     learned: Learned = resolve_name(method.learner)(inputs)
-    tables = learned.tables | {"prediction": CURRENT.to_table()}
+    tables = learned.tables | {"prediction": CURRENT.to_table(), **inputs.stated}
     if inputs.tagger is not None:
         tables["frozen_model"] = described(inputs.tagger)
     model = Model(learned.rewriter, inputs.settings, tables, tokenisation, learned.facts)
@@ -54,12 +55,27 @@ def learn_model(inputs: LearningInputs, tokenisation: Style | None) -> Model:
     return replace(model, facts=model.facts | _effects(model, inputs))
 
 
-def _effects(model: Model, inputs: LearningInputs) -> dict[str, float]:
-    if "pool" not in model.tables or inputs.target_text is None or inputs.tagger is None:
+def _effects(model: Model, inputs: LearningInputs) -> dict[str, Any]:
+    """What the model does to the frozen model's answers on a sample."""
+    if "label_design" in model.tables:
+        return {
+            "unverified": "assess --model with --gold scores it on its labels by cross-validation"
+        }
+    if inputs.target_text is None or inputs.tagger is None:
         return {}
     sample = inputs.target_text.sample(_COMPARED_SENTENCES)
-    sides = outcomes([None, model], inputs.target_text, sample, inputs.tagger)
-    return {
-        "pooled_phrases": len(model.tables["pool"]["phrase"].unique()),
-        "changed_answers_share": changed_share(*sides),
-    }
+    before, after = outcomes([None, model], inputs.target_text, sample, inputs.tagger)
+    facts: dict[str, Any] = {"changed_answers_share": changed_share(before, after)}
+    if "pool" in model.tables:
+        facts["pooled_phrases"] = len(model.tables["pool"]["phrase"].unique())
+    is_ours = [
+        not any(old.start < span.end and span.start < old.end for old in alone.chosen)
+        for alone, adapted in zip(before, after, strict=True)
+        for span in adapted.chosen
+    ]
+    if len(is_ours) >= _FEWEST_ENTITIES and 2 * sum(is_ours) > len(is_ours):
+        facts["needs_review"] = (
+            f"{sum(is_ours) / len(is_ours):.0%} of the entities come from the adaptation, and not "
+            "from the frozen model; check them with dat-spark review before you rely on them"
+        )
+    return facts

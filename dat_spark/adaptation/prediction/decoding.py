@@ -4,12 +4,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from math import fsum
 
+from dat_spark.adaptation.stored_constants import StoredConstants
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span, SpanIndex, SpanScores, disjoint
 
 
 @dataclass(frozen=True)
-class Decoding:
+class Decoding(StoredConstants):
     """The score that a span needs.
 
     A model that is sure of a name may doubt its type or its edges. So `rival_share` of the scores

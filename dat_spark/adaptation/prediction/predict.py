@@ -46,8 +46,10 @@ class Prediction:
 
     @property
     def confidences(self) -> list[float | None]:
-        """Of each entity. A model that only votes gives none."""
-        if not any(answer.has_probabilities for answer in self.evidence.views):
+        """Of each entity. A model that only votes gives none, unless labels were learned."""
+        if "labelled" not in self.steps and not any(
+            answer.has_probabilities for answer in self.evidence.views
+        ):
             return [None] * len(self.entities)
         scores = self.scores
         return [min(scores.get(span, 0.0), 1.0) for span in self.entities]
@@ -68,11 +70,18 @@ def predict_each(
     tagger = tagger.at_temperature(temperatures.pop()) if temperatures else tagger
     written = View.of(documents.encoded, documents.spaces)
     rewritings = [
-        model.rewriter.rewritings(written) if model else Rewritings([written], written.rewrites)
+        _rewritings(model, written, documents) if model else Rewritings([written], written.rewrites)
         for model in models
     ]
     evidence = gathered(documents, [each.views for each in rewritings], tagger)
     return [_predicted(*parts, tagger) for parts in zip(models, rewritings, evidence, strict=True)]
+
+
+def _rewritings(model: Model, written: View, documents: Documents) -> Rewritings:
+    rewritings = model.rewriter.rewritings(written)
+    if model.hiding is None or not (is_hidden := model.hiding.hidden_tokens(documents)).any():
+        return rewritings
+    return rewritings._replace(views=[view.hiding(is_hidden) for view in rewritings.views])
 
 
 def _predicted(

@@ -9,7 +9,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import types_of, unnamed
-from dat_spark.errors import DatSparkWarning
+from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import labels_from
 
@@ -35,6 +35,8 @@ def prepared(
 
     warn_if_unnamed(tagger.labels or ())
     tagger = tagger if rows is None else tagger.checked_on(sample)
+    if tagger.output == "tags" and any("patterns" in model.tables for model in models):
+        raise ConfigError("the model's patterns mark names, and this tagger gives plain tags")
     return tagger, [model.for_tagger(tagger, types) for model in models]
 
 

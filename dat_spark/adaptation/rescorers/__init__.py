@@ -5,6 +5,16 @@ from importlib import import_module
 from dat_spark.adaptation.rescorer import RescorerKind
 
 # They run in this order: what was learned, and then what the user has stated.
-_FOLDERS = ["edges", "units", "stacking", "pooled", "plausibility", "rules", "review"]
+_FOLDERS = [
+    "edges",
+    "units",
+    "stacking",
+    "pooled",
+    "plausibility",
+    "labelled",
+    "rules",
+    "patterns",
+    "review",
+]
 
 RESCORERS: list[RescorerKind] = [import_module(f"{__name__}.{name}").RESCORER for name in _FOLDERS]

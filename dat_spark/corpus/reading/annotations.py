@@ -6,8 +6,11 @@ These are the layouts of doccano, Prodigy, Label Studio and spaCy.
 import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
+
+from dat_spark._util.arrays import offsets_of
 from dat_spark.corpus.reading.records import BadRecordError
 from dat_spark.corpus.text.labels import Span, bio_labels
 
@@ -18,6 +21,11 @@ _WORD_KEYS = ("text", "form", "word", "token", "orth")
 _TOKEN_LABEL_KEYS = ("label", "ner", "tag")
 # Tools in a browser count an emoji as two characters, and some count CRLF as one.
 _COUNTED_OTHERWISE = re.compile("[\U00010000-\U0010ffff]|\r\n")
+# How many characters an emoji and a CRLF may count as.
+_WIDTHS = ((1, 2), (2, 2), (1, 1), (2, 1))
+_TASK_KEYS = {"annotations", "completions", "predictions"}
+_BETWEEN_LABELS = " and also "
+_Stated = tuple[Span, str | None]
 _WITHOUT_LABELS = "--label-column none reads the text alone"
 
 
@@ -26,9 +34,15 @@ def flattened(value: Any) -> Any:
     match value:
         case [str(text), {"entities": _} as annotations]:  # spaCy's training examples
             return {"text": text, **annotations}
-        case {"data": dict(data), "annotations": list(annotations)}:  # Label Studio
-            rest = {name: entry for name, entry in value.items() if name != "data"}
-            return rest | data | {"spans": _first_result(annotations)}
+        case {"data": dict(data)} if value.keys() & _TASK_KEYS:  # Label Studio
+            spans = _best_result(value.get("annotations") or value.get("completions"))
+            # An empty list would be taken for a text with nothing marked.
+            rest = {n: entry for n, entry in value.items() if n != "data" and entry != []}
+            if spans is None:
+                rest.pop("annotations", None)
+            return rest | data | {"spans": spans}
+        case {"annotation_id": int(), "annotator": _}:  # Its JSON-MIN leaves out an empty list.
+            return value if any(map(are_spans, value.values())) else value | {"label": []}
         case {"_task_hash": _, "answer": answer, "text": _}:  # Prodigy
             if answer == "accept":  # It leaves out an empty list.
                 return {"spans": []} | value
@@ -36,8 +50,12 @@ def flattened(value: Any) -> Any:
     return value
 
 
-def _first_result(annotations: list[Any]) -> list[Any] | None:
-    for annotation in annotations:
+def _best_result(annotations: Any) -> list[Any] | None:
+    """Of the one marked as the ground truth, or else the first that was not skipped."""
+    listed = (
+        [a for a in annotations if isinstance(a, dict)] if isinstance(annotations, list) else []
+    )
+    for annotation in sorted(listed, key=lambda annotation: not annotation.get("ground_truth")):
         match annotation:
             case {"result": list(results)} if not annotation.get("was_cancelled"):
                 values = (result.get("value") for result in results if isinstance(result, dict))
@@ -56,11 +74,14 @@ def spans_of(items: Sequence[Any], text: str) -> list[Span]:
     for item in items:
         if (span := _span(item)) is None:
             raise BadRecordError(f"{str(item)[:60]} is not a span with a start, an end and a label")
+        if _BETWEEN_LABELS in span.type:
+            raise _bad_span(span, f"has several labels, {span.type}, and may have only one")
+    given = [(cast(Span, _span(item)), _stated_text(item)) for item in items]
+    for span, stated in _recounted(given, text) if counted_otherwise else given:
         marked = text[span.start : span.end]
         if not 0 <= span.start < span.end <= len(text) or marked.isspace():
             raise _bad_span(span, f"marks no word of the text's {len(text)} characters")
-        stated = item.get("text") if isinstance(item, dict) else None
-        if isinstance(stated, str) and stated.replace("\\n", "\n").split() != marked.split():
+        if stated is not None and stated.split() != marked.split():
             raise _bad_span(span, f"marks {marked[:40]!r} and not its own text {stated[:40]!r}")
         if counted_otherwise and counted_otherwise.start() < span.end and _cuts_a_word(span, text):
             raise _bad_span(
@@ -72,6 +93,41 @@ def spans_of(items: Sequence[Any], text: str) -> list[Span]:
         if span.start < before.end:
             raise _bad_span(span, "overlaps another, but a token has only one label")
     return sorted(spans)
+
+
+def _stated_text(item: Any) -> str | None:
+    stated = item.get("text") if isinstance(item, dict) else None
+    return stated.replace("\\n", "\n") if isinstance(stated, str) else None
+
+
+def _recounted(given: list[_Stated], text: str) -> list[_Stated]:
+    """By the first way of counting under which each span is its stated text, or whole words."""
+    for emoji, line_end in _WIDTHS:
+        widths = np.ones(len(text), np.int64)
+        for found in _COUNTED_OTHERWISE.finditer(text):
+            widths[found.start()] = line_end - 1 if found[0] == "\r\n" else emoji
+        counted = offsets_of(widths)
+        places = np.searchsorted(counted, [span[:2] for span, _ in given]).tolist()
+        moved = [
+            (Span(a, b, s.type), stated) for (a, b), (s, stated) in zip(places, given, strict=True)
+        ]
+        if all(_fits(span, stated, text) for span, stated in moved):
+            return moved
+    return given
+
+
+def _fits(span: Span, stated: str | None, text: str) -> bool:
+    marked = text[span.start : span.end]
+    if stated is not None:
+        return stated.replace("\r", "") == marked.replace("\r", "")
+    around = (text[max(edge - 1, 0) : edge + 1] for edge in (span.start, span.end))
+    is_cut = any(len(pair) == 2 and pair.isalnum() for pair in around)
+    return (
+        span.end <= len(text)
+        and marked[:1].strip() != ""
+        and marked == marked.strip()
+        and not is_cut
+    )
 
 
 def _cuts_a_word(span: Span, text: str) -> bool:
@@ -116,6 +172,8 @@ def _span(item: object) -> Span | None:
     match item:
         case [int(start), int(end), str(kind) | int(kind) | [str(kind)]]:
             return Span(start, end, str(kind).strip())
+        case [int(start), int(end), [str(), str(), *_] as kinds]:
+            return Span(start, end, _BETWEEN_LABELS.join(map(str, kinds)))
     return None
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from dat_spark.corpus.reading.streams import ZIP_MAGIC, open_bytes, require_know
 from dat_spark.corpus.tabular import delimited
 from dat_spark.corpus.tabular.delimited import Row
 from dat_spark.corpus.tabular.workbooks import worksheets
-from dat_spark.errors import InputError
+from dat_spark.errors import DatSparkWarning, InputError
 
 # Given a row's cells, it raises `BadRecordError` with the reason why they are not the header.
 HeaderCheck = Callable[[list[str]], object]
@@ -57,7 +58,8 @@ def named_rows(
 
     The header is the first row with every name in `required` and at least `min_columns` cells.
     Cells are keyed by their names in lower case. Text is stripped, and an empty cell is `""`. Cells
-    of a workbook keep their types: number, bool, datetime. Its first sheet with the header is read.
+    of a workbook keep their types: number, bool, datetime. Of several sheets with the header, a
+    filled one is read, the active one before the others.
 
     >>> [row.cells["word"] for row in named_rows("never.csv", ["word"])]  # doctest: +SKIP
     """
@@ -67,7 +69,7 @@ def named_rows(
         with open_bytes(path, options) as stream:
             require_known_content(stream)
             if stream.peek(4).startswith(ZIP_MAGIC):
-                sheet = next(iter(workbook_sheets(stream, options, check).values()))
+                sheet = _filled_sheet(workbook_sheets(stream, options, check), required, path)
             else:
                 sheet = csv_sheet(numbered_lines(stream, options), options, check)
             names = [name.lower() for name in sheet.header.names]
@@ -78,6 +80,23 @@ def named_rows(
                 yield NamedRow(number, dict(zip(names, stripped, strict=True)))
     except UnreadableError as error:
         raise InputError.at(path, error.place, str(error)) from error
+
+
+def _filled_sheet(sheets: dict[str, Sheet], required: Sequence[str], path: str) -> Sheet:
+    listed, filled = {name: list(sheet.rows) for name, sheet in sheets.items()}, []
+    for name, rows in listed.items():
+        places = [
+            list(map(str.lower, sheets[name].header.names)).index(n.lower()) for n in required
+        ]
+        if any(
+            isinstance(cells, list) and all(cells[p] != "" for p in places) for _, cells, _ in rows
+        ):
+            filled.append(name)
+    if len(filled) > 1:
+        message = f"{path}: the sheets {quoted_names(filled)} are all filled; the first is read"
+        warnings.warn(message, DatSparkWarning, stacklevel=3)
+    name = next(iter(filled or sheets))
+    return Sheet(sheets[name].header, iter(listed[name]))
 
 
 def _require_names(required: Sequence[str], min_columns: int, names: list[str]) -> None:

@@ -10,6 +10,16 @@ from typing import Literal, NamedTuple
 
 OUTSIDE = "O"
 
+_USUAL_TYPES = {
+    "person": "per",
+    "pers": "per",
+    "location": "loc",
+    "gpe": "loc",
+    "fac": "loc",
+    "organization": "org",
+    "organisation": "org",
+}
+
 # Outside, begin, inside, end, and single: a span of one token.
 Position = Literal["O", "B", "I", "E", "S"]
 
@@ -137,3 +147,8 @@ class SpanIndex:
     def overlapping(self, start: int, end: int) -> list[Span]:
         near = self._spans[bisect_right(self._reaches, start) : bisect_left(self._starts, end)]
         return [span for span in near if span.end > start]
+
+
+def usual_type(kind: str) -> str:
+    """In lower case, and as CoNLL abbreviates it if OntoNotes or a tool spells it otherwise."""
+    return _USUAL_TYPES.get(kind.lower(), kind.lower())

@@ -1,7 +1,7 @@
 """How a frozen model fares on a corpus, with no labels or with a few."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -17,20 +17,25 @@ from dat_spark.adaptation.methods.repair.repairs import Repairer
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.chunks import sample_of
 from dat_spark.adaptation.prediction.constants import CURRENT
-from dat_spark.adaptation.prediction.sampled import changed_share, outcomes
+from dat_spark.adaptation.prediction.sampled import Outcome, changed_share, outcomes
+from dat_spark.adaptation.rescorers.labelled.stored import renames_in
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.views import View
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.schema import WORDS, with_columns
 from dat_spark.corpus.text.documents import Documents, needed_columns
+from dat_spark.corpus.text.labels import OUTSIDE
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.consistency import (
     ChangedSentence,
     UnsteadyName,
+    across_systems,
     across_uses,
-    across_views,
 )
+from dat_spark.evaluation.assess.corrections import corrected
 from dat_spark.evaluation.assess.labelling import Estimates, Population
+from dat_spark.evaluation.assess.stored_draw import StoredDraw
+from dat_spark.evaluation.assess.verdict import Verdict
 from dat_spark.evaluation.metrics.label_map import LabelMap
 from dat_spark.frozen.adapter import Adapter
 
@@ -42,9 +47,9 @@ class Diagnostics:
     """What can be seen without labels. All but the first two are shares, from 0 to 1.
 
     `faults` are of sentences. `unknown_words` are words that the source lacks or, with no model,
-    that no well-written sentence has twice. `changed_by_repair` are entities that only the original
-    or only the repaired text gets. `inconsistent_names` are uses of a repeated name that get
-    another answer than its usual one.
+    that no well-written sentence has twice. `changed_by_repair` are entities that the adaptation
+    adds or takes away; with no model, one that is learned from the sample. `inconsistent_names` are
+    uses of a repeated name that get another answer than its usual one.
     """
 
     sentences: int
@@ -64,7 +69,7 @@ class Diagnostics:
             total("marked"),
             findings.shares_of(counts),
             total("unknown_words") / max(total("words"), 1),
-            total("in_one_view") / max(total("entities"), 1),
+            total("changed") / max(total("entities"), 1),
             total("unlike_the_usual") / max(total("repeated_names"), 1),
         )
 
@@ -82,6 +87,8 @@ class Assessment:
     changed_by_model: float | None
     to_label: pa.Table
     estimates: Estimates | None
+    draw: StoredDraw | None = field(default=None, repr=False, compare=False)
+    verdict: Verdict | None = None
 
     @property
     def found(self) -> str:
@@ -93,14 +100,17 @@ class Assessment:
         rows: Dataset,
         tagger: Adapter,
         model: Model | None,
-        gold: pa.Table | None,
+        gold: list[pa.Table],
         *,
         label_map: LabelMap,
         group_by: str | None,
         sentences: int,
         to_label: int,
         seed: int,
+        draw: StoredDraw | None = None,
+        more: bool = False,
     ) -> Self:
+        """`gold` has a table for each file. With `more`, `to_label` has none of its sentences."""
         if group_by is not None and group_by not in rows.schema.names:
             names = ", ".join(rows.schema.names)
             raise ConfigError(f"--group-by {group_by}: the corpus has only these columns: {names}")
@@ -108,10 +118,27 @@ class Assessment:
         sample, share = sample_of(rows.select(*columns), sentences)
         text, repair = Documents(sample), repair_model(sample, rows, tagger)
         report(f"Running the frozen model on {len(sample):,} sentences, as written and repaired")
-        run = partial(outcomes, [None, repair, *filter(None, [model])], rows, tagger=tagger)
+        run = partial(
+            outcomes,
+            [None, repair, *filter(None, [model and model.held_out()])],
+            rows,
+            tagger=tagger,
+        )
+        if model is not None and model.label_design is not None:
+            label_map = replace(
+                label_map,
+                renames={
+                    **model.label_design.renames,
+                    **renames_in(model.tables),
+                    **label_map.renames,
+                },
+            )
         found = run(sample)
+        renamed = [
+            [_renamed(outcome, label_map) for outcome in side] for side in (found[0], found[-1])
+        ]
 
-        views, changed = across_views(text.tokens, found[0], found[1], _EXAMPLES)
+        views, changed = across_systems(text.tokens, renamed[0], renamed[1], _EXAMPLES)
         uses, unsteady = across_uses(text, found[0], _EXAMPLES)
         counts = with_columns(
             _faults(text, repair, model),
@@ -119,7 +146,9 @@ class Assessment:
             **{name: table[name] for table in (views, uses) for name in table.column_names},
         )
         population = Population(text.tokens, found, share)
-        drawn = population.to_label(to_label, seed)
+        draw = draw or population.drawn(seed)
+        done = corrected(gold, draw, label_map) if gold else None
+        drawn = population.to_label(draw, to_label, done.units.tolist() if done and more else ())
         labels = pa.array([found[0][row].labels for row in drawn], WORDS)
         return cls(
             Diagnostics.of(counts),
@@ -127,9 +156,10 @@ class Assessment:
             share,
             changed,
             unsteady,
-            None if model is None else changed_share(found[0], found[2]),
+            None if model is None else changed_share(*renamed),
             with_columns(sample.take(drawn), labels=labels),
-            None if gold is None else population.estimates(gold, label_map, seed, run),
+            None if done is None else population.estimates(done, draw, label_map, run),
+            draw,
         )
 
 
@@ -148,6 +178,12 @@ def repair_model(sample: pa.Table, engine: Dataset, tagger: Adapter) -> Model:
         None,
         {},
     )
+
+
+def _renamed(outcome: Outcome, label_map: LabelMap) -> Outcome:
+    """Another name for the same type is no change."""
+    chosen = {s._replace(type=label_map.renamed(s.type)): p for s, p in outcome.chosen.items()}
+    return outcome._replace(chosen={s: p for s, p in chosen.items() if s.type != OUTSIDE})
 
 
 def _faults(text: Documents, repair: Model, model: Model | None) -> pa.Table:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,9 @@ from dat_spark.corpus.text.labels import OUTSIDE, Span
 
 _LONGEST = 8
 
+# A sentence as runs of words, each with its type or with none.
+Parts = tuple[tuple[str, str], ...]
+
 
 @dataclass(frozen=True)
 class ChangedSentence:
@@ -21,6 +25,12 @@ class ChangedSentence:
 
     original: str
     repaired: str
+    sides: tuple[Parts, ...] = ()
+
+    @classmethod
+    def of(cls, words: list[str], before: set[Span], after: set[Span]) -> Self:
+        old, new = _parts(words, before), _parts(words, after)
+        return cls(_bracketed(old), _bracketed(new), (old, new))
 
 
 @dataclass(frozen=True)
@@ -31,23 +41,17 @@ class UnsteadyName:
     types: dict[str, int]
 
 
-def across_views(
-    tokens: list[list[str]], before: Sequence[Outcome], repaired: Sequence[Outcome], examples: int
+def across_systems(
+    tokens: list[list[str]], before: Sequence[Outcome], after: Sequence[Outcome], examples: int
 ) -> tuple[pa.Table, list[ChangedSentence]]:
-    """For each sentence, its `entities` in either view, and those `in_one_view` only."""
-    sides = [
-        (set(old.chosen), set(new.last_view_spans if new.last_view != words else old.chosen))
-        for words, old, new in zip(tokens, before, repaired, strict=True)
-    ]
+    """For each sentence, its `entities` with or without adaptation, and those `changed` by it."""
+    sides = [(set(old.chosen), set(new.chosen)) for old, new in zip(before, after, strict=True)]
     differing = [len(old ^ new) for old, new in sides]
     worst = sorted(
         np.flatnonzero(differing), key=lambda row: -(differing[row] ** 2) / (len(tokens[row]) + 10)
     )
-    changed = (
-        ChangedSentence(*(_bracketed(tokens[row], spans) for spans in sides[row]))
-        for row in worst[: 3 * examples]
-    )
-    counts = {"entities": [len(old | new) for old, new in sides], "in_one_view": differing}
+    changed = (ChangedSentence.of(tokens[row], *sides[row]) for row in worst[: 3 * examples])
+    counts = {"entities": [len(old | new) for old, new in sides], "changed": differing}
     return pa.table(counts), list(dict.fromkeys(changed))[:examples]
 
 
@@ -91,9 +95,16 @@ def across_uses(
     return pa.table({"repeated_names": counts[0], "unlike_the_usual": counts[1]}), worst
 
 
-def _bracketed(words: list[str], spans: set[Span]) -> str:
-    shown = list(words)
-    for start, end, kind in spans:
-        shown[start] = f"[{shown[start]}"
-        shown[end - 1] += f"]{kind}"
-    return " ".join(shown)
+def _parts(words: list[str], spans: set[Span]) -> Parts:
+    parts, place = [], 0
+    for start, end, kind in [*sorted(spans), Span(len(words), len(words), "")]:
+        parts += [
+            (" ".join(words[place:start]), ""),
+            (" ".join(words[max(start, place) : end]), kind),
+        ]
+        place = end
+    return tuple(part for part in parts if part[0])
+
+
+def _bracketed(parts: Parts) -> str:
+    return " ".join(f"[{text}]{kind}" if kind else text for text, kind in parts)

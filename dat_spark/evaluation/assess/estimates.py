@@ -47,7 +47,10 @@ class Draw:
 
     @classmethod
     def of(cls, sizes: Floats, seed: int) -> Self:
-        priorities = sizes / (1 - np.random.default_rng(seed).random(len(sizes)))
+        return cls.ranked(sizes, sizes / (1 - np.random.default_rng(seed).random(len(sizes))))
+
+    @classmethod
+    def ranked(cls, sizes: Floats, priorities: Floats) -> Self:
         return cls(sizes, priorities, np.argsort(-priorities, kind="stable"))
 
     def probabilities(self, drawn: int) -> Floats:

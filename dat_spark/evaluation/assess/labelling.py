@@ -9,9 +9,13 @@ import pyarrow as pa
 
 from dat_spark._util.arrays import Floats, Ints
 from dat_spark.adaptation.prediction.sampled import Outcome, name_likeness
+from dat_spark.adaptation.rescorers.labelled.stored import sentence_keys
+from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.labels import Span
-from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.errors import DatSparkWarning
+from dat_spark.evaluation.assess.corrections import Corrected
 from dat_spark.evaluation.assess.estimates import Draw, Estimate, EstimatedScore, Estimator
+from dat_spark.evaluation.assess.stored_draw import StoredDraw, label_hashes
 from dat_spark.evaluation.metrics.label_map import LabelMap
 from dat_spark.evaluation.metrics.scores import Scorer
 
@@ -19,6 +23,8 @@ from dat_spark.evaluation.metrics.scores import Scorer
 _UNSEEN_A_TOKEN, _UNSEEN_A_SENTENCE = 0.006, 0.02
 # Labelled sentences count as our draw if they hold this share of its first ones.
 _RETURNED_SHARE = 0.8
+
+Outcomes = Sequence[Sequence[Outcome]]
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,8 @@ class Estimates:
     after: EstimatedScore | None
     gain: Estimate | None
     unscored: dict[str, int]
+    # Every label is still the frozen model's own.
+    is_untouched: bool = False
 
 
 class Population:
@@ -45,8 +53,9 @@ class Population:
         """`outcomes`: with no model, on a repaired view, and then any with a model."""
         self._tokens, self._outcomes, self._share = tokens, outcomes, share
         keys = np.array(["".join(words) for words in tokens], object)
-        distinct, self.rows, self._copies = np.unique(keys, return_index=True, return_counts=True)
-        self._units = {key: unit for unit, key in enumerate(distinct.tolist())}
+        _, self.rows, self._copies = np.unique(keys, return_index=True, return_counts=True)
+        self._keys = sentence_keys(pa.table({"tokens": pa.array(tokens, WORDS)}))[self.rows]
+        self._row_of = dict(zip(self._keys.tolist(), self.rows.tolist(), strict=True))
         likeness = name_likeness(tokens, outcomes[1])
         expected = np.array(
             [
@@ -64,26 +73,30 @@ class Population:
         # A sentence's share in the error of F1 grows a little faster than the root of its entities.
         self._sizes = self._copies * expected**0.6
 
-    def to_label(self, sentences: int, seed: int) -> Ints:
-        """Rows of the sample, the first to label first."""
-        return np.asarray(self.rows[Draw.of(self._sizes, seed).order[:sentences]])
+    def drawn(self, seed: int) -> StoredDraw:
+        filled_in = label_hashes([self._outcomes[0][row].labels for row in self.rows.tolist()])
+        return StoredDraw(
+            Draw.of(self._sizes, seed), self._keys, self._copies, filled_in, self._share
+        )
+
+    def to_label(self, draw: StoredDraw, sentences: int, done: Collection[int] = ()) -> Ints:
+        """Rows of the sample, the first to label first. The units that are `done` are left out."""
+        keys = draw.keys[draw.draw.order[~np.isin(draw.draw.order, list(done))]].tolist()
+        return np.array(
+            [self._row_of[key] for key in keys if key in self._row_of][:sentences], np.int64
+        )
 
     def estimates(
         self,
-        gold: pa.Table,
+        labels: Corrected,
+        draw: StoredDraw,
         label_map: LabelMap,
-        seed: int,
-        predict: Callable[[pa.Table], Sequence[Sequence[Outcome]]],
+        predict: Callable[[pa.Table], Outcomes],
     ) -> Estimates:
         """`predict` gives the outcomes for labelled sentences that the sample lacks."""
-        if "labels" not in gold.column_names or gold["labels"].null_count:
-            raise InputError("every sentence of --gold needs labels")
-        words = gold["tokens"].to_pylist()
-        units = np.array([self._units.get("".join(tokens), -1) for tokens in words], np.int64)
-        used, probabilities = self._design(units, seed)
-        is_our_draw = probabilities is not None
-        gold, units = gold.take(used), units[used]
-        found = self._outcomes_for(gold, units, predict)
+        used, probabilities = _design(labels.units, draw)
+        gold, units = labels.rows.take(used), labels.units[used]
+        found = self._outcomes_for(gold, [draw.keys[u] if u >= 0 else 0 for u in units], predict)
         scorer = Scorer(gold["labels"].to_pylist(), label_map)
         sides = [[outcome.labels for outcome in side] for side in (found[0], *found[2:])]
         scorer.check(*sides)
@@ -92,52 +105,33 @@ class Population:
             estimator = Estimator(np.full(len(used), chance), np.empty((len(used), 0)), np.empty(0))
             copies: Ints = np.ones(len(used), np.int64)
         else:
-            types = {span.type.lower() for spans in scorer.gold for span in spans}
-            covariates = self._covariates(types, label_map) * self._copies[:, None]
-            totals = covariates.sum(axis=0) / self._share
-            estimator = Estimator(probabilities * self._share, covariates[units], totals)
-            copies = self._copies[units]
+            types, copies = (
+                {span.type.lower() for spans in scorer.gold for span in spans},
+                draw.copies[units],
+            )
+            totals = _covariates(self._outcomes, types, label_map).sum(axis=0) / self._share
+            covariates = _covariates(found, types, label_map) * copies[:, None]
+            estimator = Estimator(probabilities * draw.share, covariates, totals)
         before, *after = (scorer.statistics(side) * copies[:, None] for side in sides)
         return Estimates(
             len(used),
-            is_our_draw,
+            probabilities is not None,
             estimator.score(before),
             estimator.score(after[0]) if after else None,
             estimator.gain(before, after[0]) if after else None,
             scorer.unscored(sides[-1]),
+            labels.is_untouched,
         )
 
-    def _design(self, units: Ints, seed: int) -> tuple[Ints, Floats | None]:
-        """The labelled sentences to use, and their probabilities if they begin our draw."""
-        draw, given = Draw.of(self._sizes, seed), np.unique(units, return_index=True)[1]
-        given = given[units[given] >= 0]
-        ranks = np.argsort(draw.order)[units[given]]
-        drawn = int(len(given) / _RETURNED_SHARE)
-        given, ranks = given[ranks < drawn], ranks[ranks < drawn]
-        is_scattered = len(given) < _RETURNED_SHARE * len(np.unique(units[units >= 0]))
-        if is_scattered or 2 * (units < 0).sum() > len(units):
-            message = (
-                "the labelled sentences are not those that assess wrote for this corpus, "
-                "tagger and seed, so they are taken for a uniform sample; if they were picked in "
-                "another way, the estimates are biased"
-            )
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
-            return np.arange(len(units)), None
-        # Sentences that were skipped are taken to be skipped at random.
-        drawn = ranks.max() + 1
-        return given, draw.probabilities(drawn)[units[given]] * len(given) / drawn
-
     def _outcomes_for(
-        self,
-        gold: pa.Table,
-        units: Ints,
-        predict: Callable[[pa.Table], Sequence[Sequence[Outcome]]],
-    ) -> list[list[Outcome]]:
-        rows = self.rows[units].tolist()
-        is_known = [
-            unit >= 0 and self._tokens[row] == words
-            for unit, row, words in zip(units, rows, gold["tokens"].to_pylist(), strict=True)
-        ]
+        self, gold: pa.Table, keys: list[int], predict: Callable[[pa.Table], Outcomes]
+    ) -> Outcomes:
+        """A sentence whose words were edited is scored as it was, if its labels still fit."""
+        rows, is_known = [self._row_of.get(key, -1) for key in keys], []
+        for row, words in zip(rows, gold["tokens"].to_pylist(), strict=True):
+            own = self._tokens[row] if row >= 0 else []
+            is_recut = own != words and "".join(own) == "".join(words)
+            is_known.append(len(own) == len(words) and not is_recut)
         others = [] if all(is_known) else predict(gold.filter(~np.array(is_known)))
         found = []
         for number, side in enumerate(self._outcomes):
@@ -150,19 +144,42 @@ class Population:
             )
         return found
 
-    def _covariates(self, types: Collection[str], label_map: LabelMap) -> Floats:
-        """For each unit, what foretells its counts, the most telling first."""
 
-        def scored(scores: dict[Span, float]) -> dict[Span, float]:
-            return {s: p for s, p in scores.items() if label_map.renamed(s.type).lower() in types}
+def _design(units: Ints, draw: StoredDraw) -> tuple[Ints, Floats | None]:
+    """The labelled sentences to use, and their probabilities if they begin our draw."""
+    given = np.unique(units, return_index=True)[1]
+    given = given[units[given] >= 0]
+    ranks, known = draw.ranks[units[given]], len(given)
+    drawn = int(len(given) / _RETURNED_SHARE)
+    given, ranks = given[ranks < drawn], ranks[ranks < drawn]
+    if len(given) < _RETURNED_SHARE * known or 2 * (units < 0).sum() > len(units):
+        message = (
+            "the labelled sentences are not those that assess wrote for this corpus, "
+            "tagger and seed, so they are taken for a uniform sample; if they were picked in "
+            "another way, the estimates are biased"
+        )
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        return np.arange(len(units)), None
+    if others := int((units < 0).sum()):
+        message = f"{others:,} labelled sentences were not drawn as they now read, and are left out"
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
+    # Sentences that were skipped are taken to be skipped at random.
+    drawn = ranks.max() + 1
+    return given, draw.draw.probabilities(drawn)[units[given]] * len(given) / drawn
 
-        rows = []
-        for row in self.rows.tolist():
-            before, repaired, *after = (side[row] for side in self._outcomes)
-            marked, others = scored(before.chosen), scored(repaired.scores)
-            agreed = sum(p * others.get(span, 0) for span, p in marked.items())
-            rows.append(
-                [len(marked), agreed, sum(others.values()), len(self._tokens[row])]
-                + [len(scored(outcome.chosen)) for outcome in after]
-            )
-        return np.array(rows, float)
+
+def _covariates(outcomes: Outcomes, types: Collection[str], label_map: LabelMap) -> Floats:
+    """For each sentence, what foretells its counts, the most telling first."""
+
+    def scored(scores: dict[Span, float]) -> dict[Span, float]:
+        return {s: p for s, p in scores.items() if label_map.renamed(s.type).lower() in types}
+
+    rows = []
+    for before, repaired, *after in zip(*outcomes, strict=True):
+        marked, others = scored(before.chosen), scored(repaired.scores)
+        agreed = sum(p * others.get(span, 0) for span, p in marked.items())
+        rows.append(
+            [len(marked), agreed, sum(others.values()), len(before.labels)]
+            + [len(scored(outcome.chosen)) for outcome in after]
+        )
+    return np.array(rows, float)

@@ -37,7 +37,7 @@ class Predictions:
     def of(cls, models: Mapping[str, Model], rows: Dataset, tagger: Adapter) -> Self:
         if UNADAPTED in models:
             raise ConfigError(f"{UNADAPTED!r} is always compared; give the model another name")
-        tagger, fitting = prepared(tagger, list(models.values()), rows)
+        tagger, fitting = prepared(tagger, [model.held_out() for model in models.values()], rows)
         names, given = [UNADAPTED, *models], ["labels"] * ("labels" in rows.schema.names)
         made = [f"{kind}_{number}" for kind in ("words", "labels") for number in range(len(names))]
         step = partial(_predict, list(map(rows.share, fitting)), rows.share(tagger))

@@ -1,6 +1,7 @@
 """A logistic regression over the features of a name.
 
-It leaves alone the types that are not names, such as dates, and a frozen model that only votes.
+It leaves alone the types that are not names, such as dates, a script with no capitals, and a
+frozen model that only votes.
 """
 
 from collections import Counter
@@ -27,7 +28,7 @@ from dat_spark.corpus.dataset import summed
 from dat_spark.corpus.text.labels import OUTSIDE, SpanScores
 
 _WEIGHTS = pa.schema([("feature", pa.string()), ("weight", pa.float64())])
-# A type is one of names if this share of its uses has a capital, or has no letters with a case.
+# A type is one of names if this share of its uses has a capital.
 _NAME_SHARE, _FEWEST_USES = 0.6, 3
 _MUCH_TOKENS = 600_000
 
@@ -39,12 +40,9 @@ def learn_name_types(model: Model, inputs: LearningInputs) -> dict[str, pa.Table
     ):
         return {}
     uses, as_name = Counter[str](), Counter[str]()
-    for phrase, has_capital, kind, count in zip(
-        *model.tables["pool"].to_pydict().values(), strict=True
-    ):
-        is_caseless = phrase.isalpha() and phrase == phrase.upper()
+    for _, has_capital, kind, count in zip(*model.tables["pool"].to_pydict().values(), strict=True):
         uses[kind] += count
-        as_name[kind] += count * (has_capital or is_caseless)
+        as_name[kind] += count * has_capital
     types = [
         k
         for k in sorted(uses.keys() - {OUTSIDE})

@@ -3,5 +3,7 @@
 from dat_spark.adaptation.rescorer import RescorerKind
 
 RESCORER = RescorerKind(
-    "review", ("answers", "answer_weights"), builder=f"{__name__}.applying:ReviewRescorer"
+    "review",
+    ("answers", "answer_weights", "doubted_answers"),
+    builder=f"{__name__}.applying:ReviewRescorer",
 )

@@ -7,28 +7,31 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.phrases import Phrases
 from dat_spark.adaptation.prediction.chunks import sample_of
 from dat_spark.adaptation.prediction.sampled import Outcome, name_likeness, outcomes
-from dat_spark.adaptation.rescorers.review.sheet import SHEET, marked
+from dat_spark.adaptation.rescorers.review.shapes import pattern_for
+from dat_spark.adaptation.rescorers.review.sheet import PATTERN_MARK, SHEET, marked
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.text.documents import Documents, needed_columns
 from dat_spark.corpus.text.labels import OUTSIDE
 from dat_spark.errors import InputError
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.lm.model import LanguageModel
 
 _LONGEST, _EXAMPLES = 8, 3
 # A span this unlikely is still a reason to consider its phrase.
 _LEAST_SCORE = 0.02
 # However sure the model is, this share of what it marks is wrong, and of what it doubts is right.
 _WRONG_SHARE, _MISSED_SHARE = 0.25, 0.1
-# A phrase of the source's common words is in doubt only from this mean score, or `the` would be
+# A phrase of the source's common words is in doubt only from this mean score, or `Please` would be
 # asked for being marked once.
-_DOUBTED_SCORE, _COMMON_PROBABILITY = 0.1, 1e-4
+_DOUBTED_SCORE, _COMMON_PROBABILITY = 0.3, 2e-5
+# A pattern is offered for this many phrases. One with more uses than this keeps its own question.
+_FEWEST_SETTLED, _OWN_QUESTION_USES = 4, 10
 _COUNTS = pa.schema([("row", pa.int64()), ("count", pa.int64())])
 
 Phrase = tuple[str, ...]
@@ -42,6 +45,11 @@ class _Uses:
     scores: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     chosen: Counter[str] = field(default_factory=Counter)
 
+    @classmethod
+    def of_all(cls, parts: list["_Uses"]) -> "_Uses":
+        places = [place for part in parts for place in part.places]
+        return cls(places, chosen=sum((part.chosen for part in parts), Counter[str]()))
+
     @property
     def suggested(self) -> str:
         best = self.chosen.most_common(1)
@@ -51,8 +59,9 @@ class _Uses:
         """How many of its uses an answer is likely to put right."""
         kind = max(self.scores, key=lambda kind: self.scores[kind])
         share = min(self.scores[kind] / len(self.places), 1)
-        missed = _MISSED_SHARE * (min(share / _DOUBTED_SCORE, 1) if is_common else 1)
-        likely = missed + share * (1 - _WRONG_SHARE - _MISSED_SHARE)
+        if is_common and self.suggested == OUTSIDE and share < _DOUBTED_SCORE:
+            return 0
+        likely = _MISSED_SHARE + share * (1 - _WRONG_SHARE - _MISSED_SHARE)
         unmarked = len(self.places) - self.chosen[kind]
         errors = likely * unmarked + (1 - likely) * self.chosen.total()
         return errors * weights.get(kind, 0.5)
@@ -86,10 +95,15 @@ def best_questions(
     uses = {
         phrase: counts for phrase, counts in _uses(text, found).items() if phrase not in answered
     }
-    common = _common_words(model.language_model)
+    common = model.language_model.words_above(_COMMON_PROBABILITY)
     values = {
-        p: counts.expected_errors(weights, common.issuperset(p)) for p, counts in uses.items()
+        p: counts.expected_errors(weights, common.issuperset(map(str.lower, p)))
+        for p, counts in uses.items()
     }
+    for question, phrases in _pattern_questions(model, uses, values).items():
+        values[question] = sum(map(values.__getitem__, phrases))
+        uses[question] = _Uses.of_all([uses[phrase] for phrase in phrases])
+        values |= {p: 0 for p in phrases if len(uses[p].places) < _OWN_QUESTION_USES}
     best = sorted(filter(values.get, uses), key=lambda p: (-values[p], p))[:questions]
     counts = _counted(target if share < 1 else target.distribute(sample), best)
     rows = [
@@ -99,6 +113,21 @@ def best_questions(
     return pa.table([[row[part] for row in rows] for part in range(len(SHEET))], schema=SHEET)
 
 
+def _pattern_questions(
+    model: Model, uses: dict[Phrase, _Uses], values: dict[Phrase, float]
+) -> dict[Phrase, list[Phrase]]:
+    """The phrases that each would settle."""
+    groups, stated = defaultdict(list), set(model.patterns["pattern"].to_pylist())
+    for phrase, counts in uses.items():
+        if values[phrase] and (pattern := pattern_for(phrase, counts.suggested)):
+            groups[pattern].append(phrase)
+    return {
+        (PATTERN_MARK, pattern): phrases
+        for pattern, phrases in groups.items()
+        if len(phrases) >= _FEWEST_SETTLED and pattern not in stated
+    }
+
+
 def _uses(text: Documents, found: list[Outcome]) -> dict[Phrase, _Uses]:
     """A use inside a longer entity is left out, since an answer would not change it."""
     phrases = sorted(
@@ -106,8 +135,7 @@ def _uses(text: Documents, found: list[Outcome]) -> dict[Phrase, _Uses]:
             tuple(words[span.start : span.end])
             for words, outcome in zip(text.tokens, found, strict=True)
             for span, score in outcome.scores.items()
-            if score >= _LEAST_SCORE
-            and any(map(str.isalpha, "".join(words[span.start : span.end])))
+            if score >= _LEAST_SCORE and _is_askable(tuple(words[span.start : span.end]))
         }
     )
     uses: dict[Phrase, _Uses] = defaultdict(_Uses)
@@ -124,9 +152,8 @@ def _uses(text: Documents, found: list[Outcome]) -> dict[Phrase, _Uses]:
     return {phrase: counts for phrase, counts in uses.items() if counts.scores}
 
 
-def _common_words(model: LanguageModel) -> set[str]:
-    is_common = 10 ** model.unigrams["log_probability"].to_numpy() > _COMMON_PROBABILITY
-    return set(model.unigrams["word"].filter(is_common).to_pylist())
+def _is_askable(phrase: Phrase) -> bool:
+    return any(map(str.isalpha, "".join(phrase))) or pattern_for(phrase, OUTSIDE) is not None
 
 
 def _matches(phrases: list[Phrase], text: Encoded) -> Iterator[tuple[int, int, int, int]]:
@@ -143,7 +170,12 @@ def _counted(target: Dataset, phrases: list[Phrase]) -> list[int]:
 
 
 def _count(phrases: Shared[list[Phrase]], batch: pa.Table) -> pa.Table:
-    counts = Counter(row for *_, row in _matches(phrases(), Encoded.of(batch["tokens"])))
+    text = Encoded.of(batch["tokens"])
+    counts = Counter(row for *_, row in _matches(phrases(), text))
+    for row, (mark, *pattern) in enumerate(phrases()):
+        if mark == PATTERN_MARK:
+            is_match = pc.match_substring_regex(text.words, f"^(?:{pattern[0]})$")
+            counts[row] = int(np.array(is_match, bool)[text.ids].sum())
     return pa.table([list(counts), list(counts.values())], schema=_COUNTS)
 
 

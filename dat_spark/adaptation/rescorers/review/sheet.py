@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from dat_spark.adaptation.rescorers.patterns.matching import HIDE
 from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.tabular.sheets import named_rows
 from dat_spark.corpus.text.labels import OUTSIDE, is_outside, parse_label
 from dat_spark.errors import InputError
+from dat_spark.io.location import Location, PathLike
 
 SHEET = pa.schema(
     {
@@ -23,6 +25,9 @@ SHEET = pa.schema(
 )
 # A model's table named `answers`. It is a sheet too, so another model can be given it.
 ANSWERS = pa.schema([SHEET.field(name) for name in ("phrase", "suggested", "answer")])
+
+# The first word of a question's phrase, if the rest is a regular expression.
+PATTERN_MARK = "pattern:"
 
 _CONTEXT_WORDS = 6
 _SHORTEST_ABBREVIATION = 3
@@ -65,6 +70,17 @@ def read_answers(sheet: Any, types: Collection[str], encoding: str = "utf-8") ->
     return pa.table(
         [list(found), suggestions, [answer for _, answer in found.values()]], schema=ANSWERS
     )
+
+
+def answered_phrases(path: PathLike, encoding: str) -> set[str]:
+    """Whatever the answers are. A file that is no sheet has none, unless it can't be decoded."""
+    try:
+        rows = list(_file_rows(path, encoding))
+    except InputError:
+        if b"answer" in Location.of(path).read_bytes()[:1000].lower().replace(b"\0", b""):
+            raise
+        return set()
+    return {" ".join(str(row.phrase).split()) for row in rows if row.answer}
 
 
 def _file_rows(path: Any, encoding: str) -> Iterator[_Row]:
@@ -112,6 +128,8 @@ def _type(row: _Row, known: list[str]) -> str:
     """In any letter case, with or without its B-, or by its first letters."""
     if is_outside(row.answer):
         return OUTSIDE
+    if row.answer.lower() == HIDE and _phrase(row)[0] == PATTERN_MARK:
+        return HIDE
     for typed in dict.fromkeys([row.answer.lower(), parse_label(row.answer).type.lower()]):
         equal = [kind for kind in known if kind.lower() == typed]
         longer = [kind for kind in known if kind.lower().startswith(typed)]

@@ -8,7 +8,8 @@ from dat_spark.corpus.text.labels import SpanScores
 
 class RuleHits:
     def __init__(self, model: Model) -> None:
-        """It has no tables."""
+        self._model = model
 
     def __call__(self, evidence: Evidence, scores: SpanScores) -> SpanScores:
-        return scores | dict.fromkeys(evidence.certain, CERTAIN) if evidence.certain else scores
+        hits = dict.fromkeys(map(self._model.as_labelled, evidence.certain), CERTAIN)
+        return scores | hits if hits else scores

@@ -1,0 +1,135 @@
+"""Labels as they come back from a person: some missing, some never looked at, some words edited."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import chain, combinations
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dat_spark._util.arrays import Bools, Ints
+from dat_spark.adaptation.rescorers.labelled.stored import sentence_keys
+from dat_spark.corpus.schema import WORDS, with_columns
+from dat_spark.corpus.text.documents import needed_columns
+from dat_spark.corpus.text.labels import OUTSIDE, bio_labels, entity_spans, types_of, usual_type
+from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.evaluation.assess.stored_draw import StoredDraw, label_hashes
+from dat_spark.evaluation.metrics.label_map import LabelMap
+
+# The end of a file was not looked at if so long a run of right answers is less likely than this.
+_UNLIKELY = 0.001
+_FEWEST_UNCHANGED, _NAMES_SHOWN = 20, 3
+
+
+class Corrected(NamedTuple):
+    """`units` are the rows' places in the draw, or -1. If `is_untouched`, no label is new."""
+
+    rows: pa.Table
+    units: Ints
+    is_untouched: bool = False
+
+
+def corrected(files: Sequence[pa.Table], draw: StoredDraw | None, label_map: LabelMap) -> Corrected:
+    """The sentences of these files that a person has labelled."""
+    files = [labelled for file in files if len(labelled := _labelled(file))]
+    if not files:
+        raise InputError(
+            "no sentence has labels; correct those that assess wrote, or export the annotations"
+        )
+    rows = pa.concat_tables(files, promote_options="permissive")
+    _require_one_name_a_type(rows, label_map)
+    if draw is None:
+        return Corrected(rows, np.full(len(rows), -1))
+    units = np.concatenate([_units(file, draw) for file in files])
+    is_changed = (units < 0) | (label_hashes(rows["labels"].to_pylist()) != draw.filled_in[units])
+    if not is_changed.any() and len(rows) >= _FEWEST_UNCHANGED:
+        _warn("every label is still the frozen model's own, so the labels seem not to be corrected")
+        return Corrected(rows, units, is_untouched=True)
+    is_read = _looked_at(np.split(is_changed, np.cumsum([len(file) for file in files])[:-1]))
+    if not is_read.all():
+        _warn(
+            f"the last {(~is_read).sum():,} sentences are just as the frozen model filled them in, "
+            "so they are taken not to be corrected yet, and are left out"
+        )
+    return Corrected(rows.filter(is_read), units[is_read])
+
+
+def with_types_renamed(rows: pa.Table, label_map: LabelMap) -> pa.Table:
+    """With BIO labels, and one spelling of each type."""
+    marked = [entity_spans(own) for own in label_map.labels(rows["labels"].to_pylist())]
+    kinds = {span.type: label_map.renamed(span.type) for spans in marked for span in spans}
+    spellings = {name.lower(): name for name in sorted(kinds.values(), reverse=True)}
+    labels = [
+        bio_labels(
+            [
+                s._replace(type=spellings[kinds[s.type].lower()])
+                for s in sorted(spans)
+                if kinds[s.type] != OUTSIDE
+            ],
+            length,
+        )
+        for spans, length in zip(
+            marked, pc.list_value_length(rows["labels"]).to_pylist(), strict=True
+        )
+    ]
+    return with_columns(rows, labels=pa.array(labels, WORDS))
+
+
+def _labelled(file: pa.Table) -> pa.Table:
+    if "labels" not in file.column_names:
+        file = with_columns(file, labels=pa.nulls(len(file), WORDS))
+    is_missing = file["labels"].is_null()
+    if (count := file["labels"].null_count) > 0 and "document_id" in file.column_names:
+        names = file["document_id"].filter(is_missing).unique()[:_NAMES_SHOWN].to_pylist()
+        _warn(
+            f"{count:,} sentences were skipped or never annotated, and are left out, "
+            f"such as those of {', '.join(map(str, names))}"
+        )
+    return file.select([*needed_columns(file.schema), "labels"]).filter(pc.invert(is_missing))
+
+
+def _require_one_name_a_type(rows: pa.Table, label_map: LabelMap) -> None:
+    kinds = {label_map.renamed(kind) for kind in types_of(chain(*rows["labels"].to_pylist()))}
+    for short, long in combinations(sorted(kinds, key=lambda kind: (len(kind), kind)), 2):
+        is_abbreviation = len(short) < len(long) and long.lower().startswith(short.lower())
+        if is_abbreviation and usual_type(short) == usual_type(long):
+            raise InputError(
+                f"the labels have both {short} and {long}; if they mean the same, "
+                f"give --label-map {long}={short}"
+            )
+
+
+def _units(file: pa.Table, draw: StoredDraw) -> Ints:
+    """Sentences whose words were edited are known by their place between two that were not."""
+    units = draw.units_of(sentence_keys(file))
+    known = np.flatnonzero(units >= 0)
+    if 2 * len(known) <= len(units):
+        return units
+    # A sentence's rank less its place is the same throughout a stretch that is as it was drawn.
+    shifts = draw.ranks[units[known]] - known
+    edited = np.flatnonzero(units < 0)
+    before, after = (
+        shifts[np.clip(np.searchsorted(known, edited) - step, 0, len(known) - 1)] for step in (1, 0)
+    )
+    ranks = edited + before
+    is_placed = (before == after) & (ranks >= 0) & (ranks < len(draw.keys))
+    units[edited[is_placed]] = draw.draw.order[ranks[is_placed]]
+    return units
+
+
+def _looked_at(files: list[Bools]) -> Bools:
+    """From whether each sentence of each file was changed."""
+    lasts = [int(np.flatnonzero(is_changed).max(initial=-1)) + 1 for is_changed in files]
+    unchanged_share = 1 - sum(int(own.sum()) for own in files) / (sum(lasts) + 2)
+    return np.concatenate(
+        [
+            (np.arange(len(own)) < last) | (unchanged_share ** (len(own) - last) >= _UNLIKELY)
+            for own, last in zip(files, lasts, strict=True)
+        ]
+    )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, DatSparkWarning, stacklevel=3)

@@ -1,0 +1,136 @@
+"""What to do next, from the estimates and from what the adaptation has been given so far."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dat_spark.adaptation.model import Model
+from dat_spark.evaluation.assess.labelling import Estimates
+
+# A frozen model that surely scores this needs no help, and below the other it is the weak part.
+_GOOD_F1, _WEAK_F1 = 85, 70
+# A gain's interval that is wider than this hides a gain worth having.
+_WIDE = 8
+
+
+class Step(NamedTuple):
+    action: str
+    command: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the figures show, and the steps that follow from it, the best first."""
+
+    finding: str
+    steps: list[Step]
+
+
+@dataclass(frozen=True)
+class Given:
+    """The job's arguments, as they are typed in a command."""
+
+    inputs: Sequence[str]
+    tagger: str
+    model: str | None
+    gold: Sequence[str]
+    folder: str
+    renames: Sequence[str] = ()
+
+    def command(self, job: str, **flags: str | Sequence[str] | bool) -> str:
+        words = ["dat-spark", job]
+        for name, given in flags.items():
+            flag = f"--{name.replace('_', '-')}"
+            if isinstance(given, bool):
+                words += [flag] * given
+            else:
+                words += [
+                    w
+                    for value in ([given] if isinstance(given, str) else given)
+                    for w in (flag, value)
+                ]
+        return shlex.join(words)
+
+
+def verdict_on(estimates: Estimates | None, model: Model | None, given: Given) -> Verdict:
+    steps = _steps(given)
+    if estimates is None or estimates.is_untouched:
+        finding = (
+            "The labels are all still the frozen model's own, so the scores mean nothing."
+            if estimates
+            else "No score is known until sentences are labelled."
+        )
+        return Verdict(finding, [steps["label"]])
+    before, after, gain = estimates.before.f1, estimates.after, estimates.gain
+    tables, facts = (model.tables, model.facts) if model else ({}, {})
+    learn = ["learn"] * ("labels" not in tables)
+    further = ["source"] * ("advice" in facts) + ["review"] * (
+        bool(model) and "answers" not in tables
+    )
+    larger = ["larger"] * ((after.f1 if after else before).value < _WEAK_F1)
+    if gain is not None and gain.low > 0:
+        finding = (
+            f"The adaptation gains {gain.value:.1f} in F1 ({gain.low:+.1f} to {gain.high:+.1f})."
+        )
+        names = [*learn, "tag", *further, *larger]
+    elif before.low >= _GOOD_F1:
+        finding, names = f"The frozen model already scores about {before.value:.0f}.", ["keep"]
+    elif gain is None:
+        finding, names = f"The frozen model scores about {before.value:.0f}.", ["learn", *larger]
+    else:
+        shown = "The adaptation does harm" if gain.high < 0 else "No gain is shown"
+        finding = f"{shown}: F1 changes by {gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f})."
+        more = ["more"] * (gain.high - gain.low > _WIDE and gain.high > 0)
+        names = [*learn, *more, *further, *larger, "keep"]
+    return Verdict(finding, [steps[name] for name in names])
+
+
+def _steps(given: Given) -> dict[str, Step]:
+    text, tagger, model, command = given.inputs, given.tagger, given.model or "model", given.command
+    gold, larger = given.gold or [f"{given.folder}/to_label.conll"], "LARGER_MODEL"
+
+    def learn(**more: str) -> str:
+        return command(
+            "learn",
+            **more,
+            target=text,
+            tagger=tagger,
+            labelled=gold,
+            label_map=given.renames,
+            model=model,
+            overwrite=given.model is not None,
+        )
+
+    def assess(spec: str, **more: str | bool) -> str:
+        return command(
+            "assess",
+            input=text,
+            tagger=spec,
+            gold=gold,
+            label_map=given.renames,
+            output=given.folder,
+            overwrite=True,
+            **more,
+        )
+
+    return {
+        "label": Step(
+            f"Correct the labels in {gold[0]}, from the top, and learn from them", learn()
+        ),
+        "learn": Step("Learn from the labels that you have", learn()),
+        "tag": Step(
+            "Use the adaptation",
+            command("tag", model=model, input=text, tagger=tagger, output="tagged"),
+        ),
+        "keep": Step("Use the frozen model as it is", ""),
+        "more": Step("Label more sentences", assess(tagger, model=model, more=True)),
+        "source": Step(
+            "Add clean text as a source; `dat-spark fetch` has some", learn(source="CLEAN_TEXT")
+        ),
+        "review": Step(
+            "Review the phrases that matter most",
+            command("review", model=model, input=text, tagger=tagger, output="questions.xlsx"),
+        ),
+        "larger": Step("Try a larger frozen model on the same labels", assess(larger)),
+    }

@@ -1,0 +1,42 @@
+"""What a person has put into a model: answers, labels and patterns. No job may lose them."""
+
+import os
+from typing import Any
+
+import pyarrow as pa
+
+from dat_spark.adaptation.model import FORMAT, Model
+from dat_spark.adaptation.rescorers.review.sheet import ANSWERS
+from dat_spark.errors import ModelError
+from dat_spark.io.location import Location, PathLike
+from dat_spark.io.stored import MANIFEST
+
+_STATED = ("answers", "labels", "label_map", "patterns")
+
+
+def stated_in(model: Model | PathLike | None) -> dict[str, pa.Table]:
+    """By table. A folder is read even if its other tables are damaged."""
+    if isinstance(model, Model):
+        return {name: model.tables[name] for name in _STATED if name in model.tables}
+    try:
+        return {} if model is None else FORMAT.some_tables(model, _STATED)
+    except ModelError as error:
+        raise ModelError(
+            f"{error}; it holds a person's work, so move the folder away to go on"
+        ) from error
+
+
+def is_model(given: Any) -> bool:
+    if isinstance(given, str | os.PathLike):
+        return (Location.of(given) / MANIFEST).entry() is not None
+    return isinstance(given, Model)
+
+
+def answered(model: Model, sheet: Any, encoding: str = "utf-8") -> Model:
+    """`Model.reviewed`, for no sheet too. Another model's answers were checked when it got them."""
+    if sheet is None:
+        return model
+    is_stored = isinstance(sheet, pa.Table) and sheet.column_names == ANSWERS.names
+    return model.reviewed(
+        sheet, sheet["answer"].drop_null().to_pylist() if is_stored else [], encoding
+    )
