@@ -46,7 +46,7 @@ class Ranges:
         return places_in(self.starts << 32 | self.ends, starts << 32 | ends)
 
     def scores(self, scores: SpanScores, types: dict[str, int]) -> Floats:
-        """A column for each type. Spans of other types are left out."""
+        """A column for each type. Of types that share one, the best counts, and others not at all."""
         columns = np.array([types.get(span.type, -1) for span in scores], np.int64)
         rows, matrix = (
             self.rows_of(*edges_of(scores)),
@@ -54,7 +54,7 @@ class Ranges:
         )
         is_known = (rows >= 0) & (columns >= 0)
         values = np.minimum(np.fromiter(scores.values(), float, len(scores)), 1)
-        np.add.at(matrix, (rows[is_known], columns[is_known]), values[is_known])
+        np.maximum.at(matrix, (rows[is_known], columns[is_known]), values[is_known])
         return matrix
 
 
