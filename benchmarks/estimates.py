@@ -10,11 +10,12 @@ from statistics import fmean
 import numpy as np
 from cached_tagger import CachedTagger
 from harness import print_table
-from messy_corpora import GOLD, TEXT, WORDS, pooled, unpooled
+from labelled_corpora import MESSY, Corpus
 
 from dat_spark.adaptation.prediction.sampled import outcomes
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.evaluation.assess.assessment import repair_model
+from dat_spark.evaluation.assess.corrections import Corrected
 from dat_spark.evaluation.assess.labelling import Population
 from dat_spark.evaluation.metrics.label_map import LabelMap
 from dat_spark.evaluation.metrics.scores import Scorer, f1_of
@@ -23,19 +24,22 @@ DRAWS, SENTENCES = 200, 200
 TYPES = LabelMap.of("PERSON=PER,GPE=LOC,FAC=LOC,MISC=O")
 
 
-def measured(name: str, tagger: CachedTagger) -> list[object]:
-    text, rows = TEXT[name], LocalDataset.of(TEXT[name])
-    labels = [[label for _, label in sentence] for sentence in GOLD[name]]
+def measured(corpus: Corpus, tagger: CachedTagger) -> list[object]:
+    text, rows = corpus.text, LocalDataset.of(corpus.text)
+    labels = [[label for _, label in sentence] for sentence in corpus.gold]
     gold = text.append_column("labels", [labels])
-    models = [None, repair_model(text, rows, tagger), pooled(unpooled(text), text, tagger)]
+    models = [None, repair_model(text, rows, tagger), corpus.learned(tagger)]
     found = outcomes(models, rows, text, tagger)
-    population, scorer = Population(WORDS[name], found, 1.0), Scorer(labels, TYPES)
+    population, scorer = Population(text["tokens"].to_pylist(), found, 1.0), Scorer(labels, TYPES)
     statistics = [scorer.statistics([own.labels for own in found[side]]) for side in (0, 2)]
     truths = [f1_of(own.sum(axis=0)) for own in statistics]
     covers, errors, uniform_errors = [], [], []
     for seed in range(DRAWS):
-        sample = gold.take(population.to_label(SENTENCES, seed))
-        estimates = population.estimates(sample, TYPES, seed, None)
+        draw = population.drawn(seed)
+        sample = Corrected(
+            gold.take(population.to_label(draw, SENTENCES)), draw.draw.order[:SENTENCES]
+        )
+        estimates = population.estimates(sample, draw, TYPES, None)
         pairs = list(zip((estimates.before.f1, estimates.after.f1), truths, strict=True))
         covers.append([own.low <= truth <= own.high for own, truth in pairs])
         errors.append([abs(own.value - truth) for own, truth in pairs])
@@ -45,7 +49,7 @@ def measured(name: str, tagger: CachedTagger) -> list[object]:
         )
     cover, error, usual = (np.mean(own, axis=0) for own in (covers, errors, uniform_errors))
     return [
-        name,
+        corpus,
         *(
             x
             for side in (0, 1)
@@ -56,7 +60,7 @@ def measured(name: str, tagger: CachedTagger) -> list[object]:
 
 if __name__ == "__main__":
     frozen = CachedTagger.of(sys.argv[1], Path((*sys.argv[2:], ".cache/answers")[0]))
-    table = [measured(name, frozen) for name in GOLD]
+    table = [measured(corpus, frozen) for corpus in MESSY]
     table.append(["mean", *map(fmean, list(zip(*table, strict=True))[1:])])
     header = [
         f"{side}: {n}" for side in ("before", "after") for n in ("covered %", "error", "to uniform")

@@ -1,8 +1,8 @@
 """`repair` on raw documents, on tokenised messy text and in other languages, beside its rivals.
 
-    python benchmarks/repair.py [raw] [messy] [languages] [rivals]
+    python benchmarks/repair.py [raw] [messy] [languages] [rivals] [ablation] [peers]
 
-The frozen models' answers are kept in .cache/answers.
+The frozen models' answers are kept in .cache/answers. `peers` needs truecase and symspellpy.
 """
 
 import sys
@@ -12,7 +12,7 @@ from statistics import fmean
 import numpy as np
 from cached_tagger import CachedTagger
 from harness import print_table
-from labelled_corpora import CHINESE, DISTILBERT, LANGUAGES, LARGE_SPACY, MESSY, RAW, Corpus
+from labelled_corpora import CHINESE, DISTILBERT, LANGUAGES, LARGE_SPACY, MESSY, RAW, SPACY, Corpus
 
 HEADER = ["mean", "development", "held out", "precision", "recall", "changes right %"]
 
@@ -52,6 +52,26 @@ def row(title: str, corpora: list[Corpus], answers: list, alone: list) -> list:
     )
 
 
+def ablation(spec: str) -> Iterator[list]:
+    tagger = CachedTagger.of(spec)
+    alone, models = zip(*((c.answers(None, tagger), c.learned(tagger)) for c in MESSY), strict=True)
+    for title, rescorer in (("without plausibility", "plausibility"), ("nor pooling", "pooled")):
+        answers = [
+            c.answers(m.before(rescorer), tagger) for c, m in zip(MESSY, models, strict=True)
+        ]
+        yield row(f"{spec}, {title}", MESSY, answers, alone)
+
+
+def peers(spec: str) -> Iterator[list]:
+    from messy_peers import PEERS
+
+    tagger = CachedTagger.of(spec)
+    alone = [corpus.answers(None, tagger) for corpus in MESSY]
+    for title, peer in PEERS.items():
+        answers = [tagger(list(map(peer, corpus.text["tokens"].to_pylist()))) for corpus in MESSY]
+        yield row(f"{spec}, {title}", MESSY, answers, alone)
+
+
 def show(title: str, corpora: list[Corpus], *groups: Iterator[list]) -> None:
     header = ["", *map(str, corpora), *HEADER, *["persons missed %"] * (corpora is RAW)]
     print_table(title, header, (line for group in groups for line in group))
@@ -62,6 +82,10 @@ if __name__ == "__main__":
         if part == "languages":
             show(part, LANGUAGES, rows("spaCy", LANGUAGES, None))
             show("Chinese", CHINESE, rows("spaCy", CHINESE, None, [False]))
+        elif part in ("ablation", "peers"):
+            show(
+                part, MESSY, *map({"ablation": ablation, "peers": peers}[part], (SPACY, DISTILBERT))
+            )
         elif part == "rivals":
             for corpora in (RAW, MESSY):
                 show(part, corpora, rows(LARGE_SPACY, corpora, LARGE_SPACY, [True]))

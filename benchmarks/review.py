@@ -41,6 +41,8 @@ class Thinned(Pair):
 
 
 def filled(sheet: pa.Table, gold, error_rate: float = 0.0, names=None) -> pa.Table:
+    """The reviewer knows only phrases, so a question about a pattern is passed over."""
+    sheet = sheet.filter([phrase[0] != "pattern:" for phrase in sheet["phrase"].to_pylist()])
     answers = reviewer.answers(gold, sheet["phrase"].to_pylist())
     choices, draw = sorted({*answers, "O"}), random.Random(0)
     for row, answer in enumerate(answers):
@@ -86,16 +88,21 @@ def harm(pairs: list[Pair]) -> None:
 
 def messy(spec: str, cache: str = ".cache/answers") -> None:
     from cached_tagger import CachedTagger
-    from messy_corpora import GOLD, TEXT, f1, pooled, tagged, unpooled
+    from labelled_corpora import MESSY
 
     tagger, rows = CachedTagger.of(spec, Path(cache)), []
-    for name, gold in GOLD.items():
-        model = pooled(unpooled(TEXT[name]), TEXT[name], tagger)
+    for corpus in MESSY:
+        model, gold = corpus.learned(tagger), corpus.gold
         names = _SPACY_TYPES if "PERSON" in model.tables["pool"]["type"].to_pylist() else None
-        sheet = dat_spark.review(model, TEXT[name], tagger, 400)
+        sheet = dat_spark.review(model, corpus.text, tagger, 400)
         models = [model.reviewed(filled(sheet[:n], gold, names=names)) for n in (25, 100, 400)]
         models.append(model.reviewed(filled(sheet[:100], gold, 0.1, names)))
-        rows.append([name, *(f1(name, tagged(own, name, tagger)) for own in [model, *models])])
+        rows.append(
+            [
+                str(corpus),
+                *(corpus.score(corpus.answers(own, tagger))[2] for own in [model, *models]),
+            ]
+        )
     others = [row for row in rows if row[0] != "loans"]
     rows.append(["mean without loans", *map(fmean, list(zip(*others, strict=True))[1:])])
     print_table(spec, ["corpus", "no answers", "25", "100", "400", "100, a tenth wrong"], rows)

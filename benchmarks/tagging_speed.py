@@ -4,7 +4,7 @@ OMP_NUM_THREADS=1 python benchmarks/tagging_speed.py [STEP]
 
 Both sides get every STEP-th sentence (by default every fourth) as text, after a warm-up. The
 pipeline runs at the best of several batch sizes. Times are the processor's, and ours include the
-check of int8 against the original. messy.py gives the F1 of either.
+check of int8 against the original. repair.py gives the F1 of either.
 """
 
 import sys
@@ -13,7 +13,7 @@ from functools import partial
 
 import pyarrow as pa
 from harness import best_time, print_table
-from messy_corpora import TEXT, WORDS, pooled, unpooled
+from labelled_corpora import MESSY
 from transformers import pipeline
 
 import dat_spark
@@ -30,7 +30,7 @@ def seconds(work) -> float:
 
 
 def main(step: int) -> None:
-    sentences = [words for own in WORDS.values() for words in own[::step]]
+    sentences = [words for corpus in MESSY for words in corpus.text["tokens"].to_pylist()[::step]]
     texts, tokens = list(map(" ".join, sentences)), sum(map(len, sentences))
     ner = pipeline("token-classification", NAME, aggregation_strategy="first")
     trial = partial(ner, texts[:: len(texts) // TRIAL_SENTENCES])
@@ -38,9 +38,7 @@ def main(step: int) -> None:
         BATCH_SIZES, key=lambda n: best_time(partial(trial, batch_size=n), 1, time.process_time)
     )
     tagger, rows = load_tagger(f"onnx-int8:{NAME}"), pa.table({"text": texts})
-    repair = pooled(
-        unpooled(pa.concat_tables(TEXT.values())), pa.table({"tokens": sentences}), tagger
-    )
+    repair = dat_spark.learn(MESSY[0].source, rows, tagger=tagger, method="repair")
     models = {"rewriting nothing": dat_spark.learn(None, rows, method="none"), "`repair`": repair}
     times = {f"pipeline, in batches of {size}": seconds(partial(ner, texts, batch_size=size))}
     for title, model in models.items():

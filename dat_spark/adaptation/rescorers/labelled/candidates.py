@@ -46,7 +46,7 @@ class Ranges:
         return places_in(self.starts << 32 | self.ends, starts << 32 | ends)
 
     def scores(self, scores: SpanScores, types: dict[str, int]) -> Floats:
-        """A column for each type. Of types that share one, the best counts, and others not at all."""
+        """A column for each type. Of types that share one, the best counts."""
         columns = np.array([types.get(span.type, -1) for span in scores], np.int64)
         rows, matrix = (
             self.rows_of(*edges_of(scores)),
