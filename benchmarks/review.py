@@ -91,16 +91,16 @@ def messy(spec: str, cache: str = ".cache/answers") -> None:
     from labelled_corpora import MESSY
 
     tagger, rows = CachedTagger.of(spec, Path(cache)), []
-    for corpus in MESSY:
-        model, gold = corpus.learned(tagger), corpus.gold
+    for target in MESSY:
+        model, gold = target.learned(tagger), target.gold
         names = _SPACY_TYPES if "PERSON" in model.tables["pool"]["type"].to_pylist() else None
-        sheet = dat_spark.review(model, corpus.text, tagger, 400)
+        sheet = dat_spark.review(model, target.text, tagger, 400)
         models = [model.reviewed(filled(sheet[:n], gold, names=names)) for n in (25, 100, 400)]
         models.append(model.reviewed(filled(sheet[:100], gold, 0.1, names)))
         rows.append(
             [
-                str(corpus),
-                *(corpus.score(corpus.answers(own, tagger))[2] for own in [model, *models]),
+                str(target),
+                *(target.score(target.answers(own, tagger))[2] for own in [model, *models]),
             ]
         )
     others = [row for row in rows if row[0] != "loans"]

@@ -3,7 +3,8 @@
 OMP_NUM_THREADS=1 python benchmarks/tagging_speed.py [STEP]
 
 Both sides get every STEP-th sentence (by default every fourth) as text, after a warm-up. The
-pipeline runs at the best of several batch sizes. Times are the processor's, and ours include the
+pipeline has them sorted by length, and runs at the best of several batch sizes.
+Times are the processor's, and ours include the
 check of int8 against the original. repair.py gives the F1 of either.
 """
 
@@ -20,7 +21,7 @@ import dat_spark
 from dat_spark.frozen.specs import load_tagger
 
 NAME = "dslim/distilbert-NER"
-BATCH_SIZES, TRIAL_SENTENCES = (1, 4, 16, 64), 128
+BATCH_SIZES, TRIAL_SENTENCES = (4, 16, 64), 64
 
 
 def seconds(work) -> float:
@@ -31,16 +32,21 @@ def seconds(work) -> float:
 
 def main(step: int) -> None:
     sentences = [words for corpus in MESSY for words in corpus.text["tokens"].to_pylist()[::step]]
-    texts, tokens = list(map(" ".join, sentences)), sum(map(len, sentences))
+    texts, tokens = sorted(map(" ".join, sentences), key=len), sum(map(len, sentences))
     ner = pipeline("token-classification", NAME, aggregation_strategy="first")
-    trial = partial(ner, texts[:: len(texts) // TRIAL_SENTENCES])
+    trial = partial(ner, texts[len(texts) // 2 :][:TRIAL_SENTENCES])
     size = min(
         BATCH_SIZES, key=lambda n: best_time(partial(trial, batch_size=n), 1, time.process_time)
     )
-    tagger, rows = load_tagger(f"onnx-int8:{NAME}"), pa.table({"text": texts})
+    tagger, rows = (
+        load_tagger(f"onnx-int8:{NAME}"),
+        pa.table({"text": list(map(" ".join, sentences))}),
+    )
     repair = dat_spark.learn(MESSY[0].source, rows, tagger=tagger, method="repair")
     models = {"rewriting nothing": dat_spark.learn(None, rows, method="none"), "`repair`": repair}
-    times = {f"pipeline, in batches of {size}": seconds(partial(ner, texts, batch_size=size))}
+    times = {
+        f"pipeline, sorted, in batches of {size}": seconds(partial(ner, texts, batch_size=size))
+    }
     for title, model in models.items():
         dat_spark.tag(model, rows[:5], tagger)
         times[f"`tag`, {title}"] = seconds(partial(dat_spark.tag, model, rows, tagger))

@@ -1,34 +1,69 @@
-"""The guide's first page, run as it is written."""
+"""The guide's first pages and the README's quick start, run as they are written."""
 
 import csv
+import json
 import re
 import shlex
 from pathlib import Path
 
 import openpyxl
+import pyarrow as pa
 
+import dat_spark
+from dat_spark.corpus.writing.writers import rendered
 from tests.english import mixed
 
-GUIDE = (Path(__file__).parents[1] / "docs/guide.md").read_text()
+ROOT = Path(__file__).parents[1]
 
 
-def test_assess_learn_review_tag(cli, english):
-    texts = [" ".join(words).replace(" .", ".") for words in mixed(90)["tokens"].to_pylist()]
+def commands_in(page, sections):
+    text = "".join((ROOT / page).read_text().split("\n## ")[sections])
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", "")
+    return [shlex.split(line)[1:] for line in lines.splitlines() if line.startswith("dat-spark")]
+
+
+def write_tickets(texts):
     with Path("tickets.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("id", "text"), *enumerate(texts)])
-    commands = re.findall(r"```sh\n(.*?)```", GUIDE.split("\n## ")[1], re.DOTALL)
-    for command in commands:
+
+
+def entities():
+    return list(csv.DictReader(Path("entities.csv").read_text("utf-8-sig").splitlines()))
+
+
+def test_assess_label_learn_tag_and_review(cli, english):
+    gold = {tuple(row["tokens"]): row["labels"] for row in mixed(90).to_pylist()}
+    write_tickets(texts := [" ".join(words).replace(" .", ".") for words in gold])
+    for command in commands_in("docs/guide.md", slice(1, 3)):
+        if "--labelled" in command:
+            tokens = dat_spark.read("assessment/to_label.conll")["tokens"].to_pylist()
+            done = pa.table({"tokens": tokens, "labels": [gold[tuple(words)] for words in tokens]})
+            Path("assessment/to_label.conll").write_bytes(
+                rendered(done, "conll", done.column_names)
+            )
         if "--answers" in command:
             workbook = openpyxl.load_workbook("questions.xlsx")
-            phrase, _, _, answer, _ = workbook.active[2]
-            answer.value = "O"
+            workbook.active["D2"] = "O"
             workbook.save("questions.xlsx")
-        result = cli(*shlex.split(command.replace("\\\n", ""))[1:])
-        assert result.returncode == 0, result.stderr
+        assert (result := cli(*command)).returncode == 0, result.stderr
 
-    entities = list(csv.DictReader(Path("entities.csv").read_text("utf-8-sig").splitlines()))
-    for row in entities:
+    for row in entities():
         assert texts[int(row["id"])][int(row["start"]) : int(row["end"])] == row["text"]
-    assert {"new york", "NEW YORK", "New York"} - {phrase.value} <= {e["text"] for e in entities}
-    assert phrase.value not in {row["text"] for row in entities}
-    assert "95%" in Path("measured/report.html").read_text()
+    assert {("new york", "LOC"), ("ANNA", "PER")} <= {(e["text"], e["label"]) for e in entities()}
+    assert "The adaptation gains" in Path("assessment/report.html").read_text()
+    assert len(dat_spark.load("model").answers) == 1
+
+
+def test_the_readme_s_example_is_what_its_quick_start_gives(cli, english, shared):
+    written, adapted = re.findall(
+        r"^(?:spaCy alone|with dat_spark) +(.*)", (ROOT / "README.md").read_text(), re.MULTILINE
+    )
+    text = " ".join(re.sub(r"[][]", "", written).split())
+    lines = (shared / "corpora/raw/tweets.jsonl").read_text().splitlines()
+    write_tickets([text, *(json.loads(line)["text"] for line in lines[:300])])
+    for command in commands_in("README.md", slice(1, 2)):
+        assert (result := cli(*command, "--no-tracking")).returncode == 0, result.stderr
+    assert [row["text"] for row in entities() if row["id"] == "0"] == re.findall(
+        r"\[(.*?)]", adapted
+    )
+    assert [entity.text for entity in english(text).ents] == re.findall(r"\[(.*?)]", written)

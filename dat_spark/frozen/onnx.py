@@ -1,6 +1,7 @@
 """A Hugging Face token classifier, exported once and run by ONNX Runtime, with no PyTorch."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.text.labels import Span, entity_spans
-from dat_spark.errors import ModelError
+from dat_spark.errors import DatSparkWarning
 from dat_spark.frozen.adapter import Adapter, library
 from dat_spark.frozen.hugging_face import pinned
 from dat_spark.frozen.marginals import LabelSet
@@ -51,6 +52,7 @@ class Onnx(Transformer):
     def classifier(self) -> Classifier:
         export: Export = self.payload
         runtime = library("onnxruntime", "onnx")
+        runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
         # Spark sets this to the task's cores. 0 means all of the machine's.
         options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0").split(",")[0])
@@ -68,16 +70,18 @@ class OnnxInt8(Onnx):
     is_int8 = True
 
     def checked_on(self, sample: Callable[[], list[list[str]]]) -> Adapter:
-        """Refuse to run if the answers on the user's own text differ too much from float's."""
+        """The float model, if the answers on the user's own text differ too much from its."""
         original = Onnx(self.name, None, self.revision, exported(self.name, str(self.revision)))
         original, sentences = replace(original, label_names=self.label_names), sample()
         theirs, ours = (set(self._found(tagger(sentences))) for tagger in (original, self))
         differing, total = len(theirs ^ ours), len(theirs) + len(ours)
         if differing > _MOST_DIFFERING_SHARE * total + _DIFFERING_BY_CHANCE:
-            raise ModelError(
+            message = (
                 f"in int8, {differing / total:.0%} of the answers of {self.name} change on "
-                f"{len(sentences)} sentences of this text; use onnx:{self.name}"
+                f"{len(sentences)} sentences of this text, so it runs in float, which is slower"
             )
+            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            return original
         return self
 
     def _found(self, sentences: list[list[str]]) -> Iterator[tuple[int, Span]]:

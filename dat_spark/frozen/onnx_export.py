@@ -7,15 +7,15 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any, Self
 
 import numpy as np
 import pooch
+from filelock import FileLock
 from numpy.typing import NDArray
 
 from dat_spark._util.progress import report
-from dat_spark.errors import DatSparkError, ModelError
+from dat_spark.errors import DatSparkError, ModelError, SetupError
 from dat_spark.frozen.adapter import library, not_loaded
 from dat_spark.frozen.hugging_face import downloaded, identity_of, label_names
 from dat_spark.frozen.quantisation import quantised
@@ -31,7 +31,7 @@ _TOLERANCE = 1e-2
 
 @dataclass(frozen=True)
 class Export:
-    # An array, so that the workers of one executor share its memory.
+    # An array, which is shipped with no copy. Each worker's session still makes its own.
     graph: NDArray[np.uint8]
     subwords: Subwords
     label_names: list[str]
@@ -54,11 +54,11 @@ def exported(name: str, revision: str, is_int8: bool = False) -> Export:
     folder = Path(pooch.os_cache("dat_spark"), "onnx", key)
     details, graph, int8 = (folder / file for file in ("details.json", "float.onnx", "int8.onnx"))
     try:
-        if not (details.exists() and graph.exists()):
+        if not (_is_whole(details) and _is_whole(graph)):
             report(f"Exporting {name} to ONNX, once, into {folder}")
             for file, content in zip((graph, details), _export(name, revision), strict=True):
                 _write(file, content)
-        if is_int8 and not int8.exists():
+        if is_int8 and not _is_whole(int8):
             _write(int8, quantised(graph.read_bytes()))
     except DatSparkError:
         raise
@@ -110,9 +110,26 @@ def _export(name: str, revision: str) -> tuple[bytes, bytes]:
     return graph.getvalue(), json.dumps(details).encode()
 
 
+def _is_whole(file: Path) -> bool:
+    """A copied or restored cache may be cut short, so each file's size is noted beside it."""
+    try:
+        return file.with_suffix(".size").read_text() == str(file.stat().st_size)
+    except OSError:
+        return False
+
+
 def _write(file: Path, content: bytes) -> None:
     """Two jobs may export at once, and neither must see half a file."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with NamedTemporaryFile(dir=file.parent, delete=False) as draft:
-        draft.write(content)
-    Path(draft.name).replace(file)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):
+            # The draft has one name, so the next export replaces what a killed one left.
+            draft = file.with_suffix(".draft")
+            draft.write_bytes(content)
+            draft.replace(file)
+            file.with_suffix(".size").write_text(str(len(content)))
+    except OSError as error:
+        raise SetupError(
+            f"the cache of ONNX models, {file.parent}, can't be written ({error.strerror}); "
+            "set XDG_CACHE_HOME to a folder with room"
+        ) from error

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.errors import ModelError
+from dat_spark.errors import DatSparkWarning, SetupError
 from dat_spark.frozen.specs import as_tagger, load_tagger
 from tests.frozen.small_models import TEXTS, WORDS, save_transformer
 
@@ -107,7 +107,12 @@ def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monk
 
     # As coarse as two bits.
     monkeypatch.setattr("dat_spark.frozen.quantisation._LARGEST_WEIGHT", 1)
-    next(tmp_path.rglob("int8.onnx")).unlink()
+    next(tmp_path.rglob("int8.onnx")).write_bytes(b"A file that was cut short is made again.")
     dat_spark.frozen.adapter._loaded.cache_clear()
-    with pytest.raises(ModelError, match=r"in int8, .* use onnx:"):
-        load_tagger(f"onnx-int8:{small_transformer}").checked_on(lambda: sentences * 20)
+    with pytest.warns(DatSparkWarning, match="in int8, .* runs in float"):
+        checked = load_tagger(f"onnx-int8:{small_transformer}").checked_on(lambda: sentences * 20)
+    assert checked(sentences) == original(sentences)
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(next(tmp_path.rglob("details.json"))))
+    with pytest.raises(SetupError, match="XDG_CACHE_HOME"):
+        load_tagger(f"onnx:{small_transformer}")

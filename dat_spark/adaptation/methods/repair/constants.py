@@ -33,7 +33,7 @@ class Constants(StoredConstants):
     own_share: float
     # A span adds to the expected F1 if its probability is above about half that F1.
     threshold: float
-    # What a rival's score counts towards that, as `decoded` explains.
+    # What a rival's score counts towards that, as `Decoding` explains.
     rival_share: float
 
 
