@@ -72,6 +72,7 @@ def test_command(name, old, today):
         # This default now follows --corpus, and test_downloads.py shows that it is still `genes`.
         is_derived = (name, spelling) == ("fetch", "--output")
         assert flag["required"] or is_derived or now["default"] == flag["default"], spelling
-        for fact in ("key", "repeats", "is_switch"):
+        assert now["repeats"] >= flag["repeats"], spelling
+        for fact in ("key", "is_switch"):
             assert now[fact] == flag[fact], spelling
     assert [s for s, flag in new.items() if flag["required"] and s not in old] == []

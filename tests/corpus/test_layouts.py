@@ -98,7 +98,7 @@ def spanned(*spans):
         ("a.jsonl", spanned([0, 99, "A"]), "marks no word of the text's 23 characters"),
         ("a.jsonl", spanned({"start": 1, "end": 4, "text": "Ada", "label": "A"}), "its own text"),
         ("a.json", '[\n{"text": "a"},\n{"text": "b', "line 3: the JSON is cut off"),
-        ("a.jsonl", lines({"text": "\U0001f600 Ada went", "label": [[3, 6, "A"]]}), "an emoji"),
+        ("a.jsonl", lines({"text": "\U0001f600 Ada went", "label": [[3, 9, "A"]]}), "an emoji"),
         ("a.csv", "body,words\nA cat.,2\n", "'words' holds numbers"),
         ("a.csv", 'text,n\n"Wait,1\nTwo,2\nA 9",3\n', "line 2: a quote opens a cell"),
         ("a.xlsx", workbook(A=[["name", "age"]]), "row 1: no column of words or text"),

@@ -35,7 +35,7 @@ def prepared(
 
     warn_if_unnamed(tagger.labels or ())
     tagger = tagger if rows is None else tagger.checked_on(sample)
-    if tagger.output == "tags" and any("patterns" in model.tables for model in models):
+    if any("patterns" in model.tables for model in models) and tagger.output == "tags":
         raise ConfigError("the model's patterns mark names, and this tagger gives plain tags")
     return tagger, [model.for_tagger(tagger, types) for model in models]
 

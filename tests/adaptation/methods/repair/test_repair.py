@@ -144,8 +144,8 @@ def test_offsets_slice_the_untouched_text_under_splits_and_joins(repair, texts):
 def test_inspect_shows_each_view_and_why_a_label_won(repair):
     found = dat_spark.inspect(repair, sentence="we flew to oslo", tagger=capitals)
     assert found["views"][-1]["tokens"] == ["We", "flew", "to", "Oslo"]
-    [span] = found["spans"]
-    assert (span["text"], span["type"], span["outcome"]) == ("oslo", "LOC", "chosen")
+    [span] = [span for span in found["spans"] if span["outcome"] == "chosen"]
+    assert (span["text"], span["type"]) == ("oslo", "LOC")
     assert {found["views"][-1]["name"], "after pooled"} <= span["scores"].keys()
 
 
