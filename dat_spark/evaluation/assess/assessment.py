@@ -24,7 +24,7 @@ from dat_spark.adaptation.views import View
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.schema import WORDS, with_columns
 from dat_spark.corpus.text.documents import Documents, needed_columns
-from dat_spark.corpus.text.labels import OUTSIDE
+from dat_spark.corpus.text.labels import OUTSIDE, types_of
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.consistency import (
     ChangedSentence,
@@ -124,15 +124,7 @@ class Assessment:
             rows,
             tagger=tagger,
         )
-        if model is not None and model.label_design is not None:
-            label_map = replace(
-                label_map,
-                renames={
-                    **model.label_design.renames,
-                    **renames_in(model.tables),
-                    **label_map.renames,
-                },
-            )
+        label_map = _with_learned_names(label_map, model, gold)
         found = run(sample)
         renamed = [
             [_renamed(outcome, label_map) for outcome in side] for side in (found[0], found[-1])
@@ -178,6 +170,18 @@ def repair_model(sample: pa.Table, engine: Dataset, tagger: Adapter) -> Model:
         None,
         {},
     )
+
+
+def _with_learned_names(label_map: LabelMap, model: Model | None, gold: list[pa.Table]) -> LabelMap:
+    """The frozen model alone is scored under the names that the model's labels gave its types."""
+    if model is None or model.label_design is None:
+        return label_map
+    labelled = (file["labels"] for file in gold if "labels" in file.column_names)
+    given = {
+        kind.lower() for own in labelled for kind in types_of(pc.list_flatten(own).to_pylist())
+    }
+    learned = {old: new for old, new in model.label_design.renames.items() if old not in given}
+    return replace(label_map, renames={**learned, **renames_in(model.tables), **label_map.renames})
 
 
 def _renamed(outcome: Outcome, label_map: LabelMap) -> Outcome:
