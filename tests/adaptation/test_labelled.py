@@ -144,3 +144,15 @@ def test_labels_that_teach_nothing_are_refused():
         learned(TARGET, tagger=None)
     with pytest.raises(InputError, match="mark no name"):
         learned(pa.table({"tokens": [["Hello"]], "labels": [["O"]]}), method="none")
+
+
+def test_a_name_inside_a_hashtag_is_learned_as_the_tokeniser_will_cut_it():
+    texts = [
+        f"{' '.join(words)} #zork{n}" for n, words in enumerate(TARGET["tokens"][:80].to_pylist())
+    ]
+    spans = [[{"start": text.index("#") + 1, "end": len(text), "label": "TAG"}] for text in texts]
+    model = learned(pa.table({"text": texts, "spans": spans}), method="none")
+    rows = dat_spark.tag(
+        model, pa.table({"text": ["We flew home . #zork999"]}), capitals, entities=True
+    )
+    assert rows["text"].to_pylist() == ["#zork999"]

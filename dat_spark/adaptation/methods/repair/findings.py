@@ -81,4 +81,4 @@ def described(shares: dict[str, float]) -> str:
     parts = [
         f"{shares[n]:.0%} of sentences {FAULTS[n]}" for n in ranked if shares[n] >= _WORTH_SAYING
     ]
-    return "; ".join(parts) or "no fault of writing is in 1% of the sentences"
+    return "; ".join(parts) or "no fault is in as many as 1% of the sentences"

@@ -18,7 +18,7 @@ from dat_spark._util.regression import fitted_with_offsets
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.decoding import Decoding, best_of
 from dat_spark.adaptation.prediction.predict import predict
-from dat_spark.adaptation.rescorers.labelled.candidates import phrase_uses
+from dat_spark.adaptation.rescorers.labelled.candidates import Ranges, phrase_uses
 from dat_spark.adaptation.rescorers.labelled.design import Design
 from dat_spark.adaptation.rescorers.labelled.features import Words, features_of
 from dat_spark.adaptation.rescorers.labelled.regression import Regression
@@ -27,8 +27,10 @@ from dat_spark.adaptation.rescorers.labelled.stored import renames_in, sentence_
 from dat_spark.adaptation.rescorers.pooled.uses import phrases_of
 from dat_spark.adaptation.rewriter import LearningInputs
 from dat_spark.corpus.dataset import summed
+from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.text.documents import Documents, edges_of
 from dat_spark.corpus.text.labels import OUTSIDE, Span, SpanScores, entity_spans, types_of
+from dat_spark.corpus.text.sentences import retokenised
 from dat_spark.errors import DatSparkWarning, InputError
 
 _FOLDS, _MAIN_SHARE = 8, 0.1
@@ -45,7 +47,9 @@ def learn_from_labels(model: Model, inputs: LearningInputs) -> dict[str, pa.Tabl
         warnings.warn(message, DatSparkWarning, stacklevel=2)
         return {}
     report(f"Learning from {len(labelled):,} labelled sentences")
-    documents = Documents(labelled)
+    # A reader cuts tokens at the edges of the labels, which would give the names away.
+    style = model.tokenisation or ReadOptions.tokenisation
+    documents = Documents(retokenised(style, labelled.drop_columns("labels")))
     prediction = predict(model.before("labelled"), documents, inputs.tagger)
     if inputs.tagger.output == "tags":
         raise InputError("--labelled teaches names, and this tagger gives plain tags")
@@ -54,7 +58,7 @@ def learn_from_labels(model: Model, inputs: LearningInputs) -> dict[str, pa.Tabl
         dict.fromkeys(sorted(entity_spans(labels)), 1.0)
         for labels in labelled["labels"].to_pylist()
     ]
-    gold = list(documents.in_characters(marked, {}))
+    gold = list(Documents(labelled).in_characters(marked, {}))
     if not gold:
         raise InputError("the labelled sentences mark no name, so there is nothing to learn from")
     main_types = _main_types(model)
@@ -80,6 +84,7 @@ def learn_from_labels(model: Model, inputs: LearningInputs) -> dict[str, pa.Tabl
         evidence, scores, words, design, _known_elsewhere(documents, phrases, folds)
     )
     ranges, classes = features.ranges, np.full(len(features.ranges) + 1, -1)
+    gold = _as_candidates(gold, ranges, documents)
     classes[ranges.rows_of(*edges_of(gold))] = [design.columns[span.type] for span in gold]
     of_candidates, tables, held_out = (
         folds[documents.encoded.sentences_of(ranges.firsts)],
@@ -101,6 +106,17 @@ def learn_from_labels(model: Model, inputs: LearningInputs) -> dict[str, pa.Tabl
         "label_folds": pa.table({"sentence": keys, "fold": folds[firsts]}),
         "decoding": _DECODING.to_table(),
     }
+
+
+def _as_candidates(gold: list[Span], ranges: Ranges, documents: Documents) -> list[Span]:
+    """A name that is no candidate stands for its whole tokens, if they add only marks, as #."""
+    (firsts, stops), result = documents.token_ranges(gold), []
+    edges = documents.starts[firsts].tolist(), documents.ends[stops - 1].tolist()
+    for span, row, start, end in zip(gold, ranges.rows_of(*edges_of(gold)), *edges, strict=True):
+        added = documents.text[start : span.start] + documents.text[span.end : end]
+        is_widened = row < 0 and not any(map(str.isalnum, added))
+        result.append(Span(start, end, span.type) if is_widened else span)
+    return result
 
 
 def _main_types(model: Model) -> set[str]:
