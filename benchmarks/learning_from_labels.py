@@ -36,7 +36,7 @@ from dat_spark.evaluation.metrics.scores import Scorer
 from dat_spark.frozen.specs import as_tagger
 
 few_labels, reviewer = map(importlib.import_module, ("few_labels", "reviewer"))
-SEEDS, DRAWS = (0, 1, 2), 5
+SEEDS, DRAWS = (0, 1, 2), 3
 
 
 def table_of(sentences: list) -> pa.Table:
@@ -131,7 +131,7 @@ class Trials:
     def curve(self) -> None:
         self.show(
             "Seed 0, and at most a third of a corpus",
-            *(partial(self.row, str(n), [0], count=n) for n in (100, 200, 400, 800)),
+            *(partial(self.row, str(n), [0], count=n) for n in (100, 400, 800)),
         )
 
     def wrong(self) -> None:

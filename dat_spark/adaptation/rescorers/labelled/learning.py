@@ -35,7 +35,9 @@ from dat_spark.errors import DatSparkWarning, InputError
 
 _FOLDS, _MAIN_SHARE = 8, 0.1
 # A span adds to the expected F1 if its probability is above a little under half that F1.
-_DECODING = Decoding(threshold=0.25)
+_THRESHOLD_PER_F1, _THRESHOLDS = 0.4, (0.15, 0.3)
+# F1 is taken to be this until about as many names show otherwise.
+_USUAL_F1, _USUAL_NAMES = 0.6, 10
 _CALIBRATION_PENALTY = 5.0
 
 
@@ -98,13 +100,17 @@ def learn_from_labels(model: Model, inputs: LearningInputs) -> dict[str, pa.Tabl
         held_out |= as_scores(
             ranges, regression.probabilities(features), of_candidates == fold, design
         )
+    decoding = _decoding(held_out, set(gold), documents)
+    chosen = {
+        span: held_out[span] for span in best_of(decoding.passing(held_out), held_out, documents)
+    }
     keys, firsts = np.unique(sentence_keys(documents.rows), return_index=True)
     return {
         "label_weights": pa.concat_tables(tables).combine_chunks(),
         "label_phrases": phrases,
-        "label_design": _calibrated(design, held_out, set(gold), documents).to_table(),
+        "label_design": _calibrated(design, chosen, set(gold)).to_table(),
         "label_folds": pa.table({"sentence": keys, "fold": folds[firsts]}),
-        "decoding": _DECODING.to_table(),
+        "decoding": decoding.to_table(),
     }
 
 
@@ -156,12 +162,17 @@ def _known_elsewhere(documents: Documents, phrases: pa.Table, folds: Ints) -> tu
     return firsts[is_known], stops[is_known]
 
 
-def _calibrated(
-    design: Design, held_out: SpanScores, gold: set[Span], documents: Documents
-) -> Design:
+def _decoding(held_out: SpanScores, gold: set[Span], documents: Documents) -> Decoding:
+    passing = Decoding(_THRESHOLD_PER_F1 * _USUAL_F1).passing(held_out)
+    chosen = best_of(passing, held_out, documents)
+    right = len(gold.intersection(chosen)) + _USUAL_F1 * _USUAL_NAMES
+    f1 = 2 * right / (len(chosen) + len(gold) + 2 * _USUAL_NAMES)
+    return Decoding(round(float(np.clip(_THRESHOLD_PER_F1 * f1, *_THRESHOLDS)), 2))
+
+
+def _calibrated(design: Design, chosen: SpanScores, gold: set[Span]) -> Design:
     """By Platt's scaling, on the entities that were chosen without their own fold's labels."""
-    chosen = best_of(_DECODING.passing(held_out), held_out, documents)
-    odds = logit(np.clip([held_out[span] for span in chosen], 1e-3, 1 - 1e-3))
+    odds = logit(np.clip(list(chosen.values()), 1e-3, 1 - 1e-3))
     matrix, is_right = (
         sparse.csr_matrix(np.column_stack([odds, np.ones(len(odds))])),
         np.array([s in gold for s in chosen]),
