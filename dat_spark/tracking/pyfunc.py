@@ -36,7 +36,7 @@ REQUIREMENTS = [
 ]
 if sys.version_info < (3, 14):
     REQUIREMENTS.append("backports.zstd")
-TAGGING_REQUIREMENTS = ["pooch", "python-crfsuite"]
+TAGGING_REQUIREMENTS = ["filelock", "pooch", "python-crfsuite"]
 
 _PACKAGE = Path(__file__).parents[1]
 _EXAMPLE = ["The", "words", "of", "a", "sentence", "."]

@@ -168,6 +168,15 @@ def test_a_json_min_export_tells_no_names_from_no_annotation(tmp_path):
     ]
 
 
+def test_a_region_with_odd_offsets_is_read_or_refused_and_never_dropped(tmp_path):
+    def task(start):
+        return {"data": {"text": "Hi Anna"}, "annotations": [annotation(region(start, 7, "PER"))]}
+
+    assert labels_in(tmp_path, task(3.0), task("3")) == [["O", "B-PER"]] * 2
+    with pytest.raises(InputError, match="no whole start"):
+        labels_in(tmp_path, task(None))
+
+
 def test_a_region_with_two_labels_is_refused(tmp_path):
     with pytest.raises(InputError, match="several labels, PER and also ORG"):
         labels_in(

@@ -24,6 +24,7 @@ _COUNTED_OTHERWISE = re.compile("[\U00010000-\U0010ffff]|\r\n")
 # How many characters an emoji and a CRLF may count as.
 _WIDTHS = ((1, 2), (2, 2), (1, 1), (2, 1))
 _TASK_KEYS = {"annotations", "completions", "predictions"}
+_WHOLE_NUMBER = re.compile(r"(\d+)(?:\.0)?")
 _BETWEEN_LABELS = " and also "
 _Stated = tuple[Span, str | None]
 _WITHOUT_LABELS = "--label-column none reads the text alone"
@@ -59,8 +60,19 @@ def _best_result(annotations: Any) -> list[Any] | None:
         match annotation:
             case {"result": list(results)} if not annotation.get("was_cancelled"):
                 values = (result.get("value") for result in results if isinstance(result, dict))
-                return [value for value in values if _span(value) is not None]
+                return [region for value in values if (region := _region(value))]
     return None
+
+
+def _region(value: Any) -> dict[str, Any] | None:
+    """None for a result of another kind, such as a choice, or a place in HTML."""
+    if not isinstance(value, dict) or "startOffset" in value or not {"start", "labels"} <= {*value}:
+        return value if _span(value) else None
+    edges = {name: _WHOLE_NUMBER.fullmatch(str(value.get(name))) for name in ("start", "end")}
+    if not all(edges.values()):
+        raise BadRecordError(f"the region {str(value)[:60]} has no whole start and end")
+    region = value | {name: int(found[1]) for name, found in edges.items() if found}
+    return region if _span(region) else None
 
 
 def are_spans(value: object) -> bool:
