@@ -32,6 +32,9 @@ class CachedTagger(Adapter):
     def of(cls, spec: str, folder: Path = Path(".cache/answers")) -> "CachedTagger":
         return cls(spec, payload=folder)
 
+    def word_vectors(self):
+        return self.model.word_vectors()
+
     def load(self) -> Adapter:
         return load_tagger(self.name)
 

@@ -30,6 +30,7 @@ SPACY, LARGE_SPACY, DISTILBERT = (
     "en_core_web_lg",
     "onnx-int8:dslim/distilbert-NER",
 )
+UNCASED = "onnx-int8:dslim/bert-base-NER-uncased"
 # The defaults were chosen on the even documents, or the even blocks of this many sentences.
 BLOCK = 50
 HALVES = {"whole": (0, 1), "development": (0,), "held out": (1,)}
@@ -77,7 +78,7 @@ class Corpus:
         """By `learn`, except that a source is counted only once for all corpora."""
         if not with_source or self.source is None:
             return dat_spark.learn(None, self.text, tagger=tagger, **options)
-        source, tables = _counted(self.source, tagger)
+        source, tables = _counted(self.source, next(iter(tagger.members.values())))
         with patch.object(learning, "source_tables", return_value=tables):
             return dat_spark.learn(source, self.text, tagger=tagger, method="repair", **options)
 
@@ -141,6 +142,7 @@ class Corpus:
 
 
 RAW = list(map(Corpus, raw_documents.CORPORA))
+NEWS_TO_LEARN, NEWS = (Corpus(CORPORA / f"news/{name}.conll") for name in ("learn", "test"))
 MESSY = list(map(Corpus, frozen_models.CORPORA))
 LANGUAGES = [Corpus(path, path.parent.name) for path in sorted(CORPORA.glob("languages/*/*.conll"))]
 CHINESE = [Corpus(CORPORA / "languages/zh/posts.jsonl", "zh")]

@@ -73,8 +73,8 @@ def spoiled(sentences: list, draw: random.Random) -> list:
 
 
 class Trials:
-    def __init__(self, spec: str) -> None:
-        self.tagger, self.confidences = CachedTagger.of(spec), []
+    def __init__(self, tagger) -> None:
+        self.tagger, self.confidences = tagger, []
         self.model = cache(lambda corpus: corpus.learned(self.tagger))
 
     def f1(self, corpus: Corpus, seed, count=200, labels=True, wrong=False, answers=False) -> float:
@@ -224,6 +224,6 @@ class Trials:
 
 if __name__ == "__main__":
     name, *parts = sys.argv[1:] or sys.exit(__doc__)
-    trials = Trials({"spacy": SPACY, "distilbert": DISTILBERT}[name])
+    trials = Trials(CachedTagger.of({"spacy": SPACY, "distilbert": DISTILBERT}[name]))
     for part in parts or ["main"]:
         getattr(trials, part)()

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from dat_spark.workflows.mixture.resample import resample as resample
     from dat_spark.workflows.mixture.score import score_mixtures as score_mixtures
     from dat_spark.workflows.mixture.train import train_mixture as train_mixture
+    from dat_spark.workflows.pipeline import pipeline as pipeline
+    from dat_spark.workflows.redact import redact as redact
     from dat_spark.workflows.registry import register as register
     from dat_spark.workflows.registry import rollback as rollback
     from dat_spark.workflows.review import review as review
@@ -54,6 +56,8 @@ _HOMES = {
     "fit_predictor": "dat_spark.workflows.mixture.fit",
     "choose_mixture": "dat_spark.workflows.mixture.choose",
     "parse": "dat_spark.workflows.mixture.parse",
+    "pipeline": "dat_spark.workflows.pipeline",
+    "redact": "dat_spark.workflows.redact",
     "resample": "dat_spark.workflows.mixture.resample",
     "load": "dat_spark.workflows.runtime.models",
     "read": "dat_spark.corpus.reading.plan",

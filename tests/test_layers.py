@@ -21,7 +21,7 @@ LAYERS = [
         "evaluation",
     ),
     *("divergence", "mixture", "spark", "tracking", "reports", "workflows", "api", "cli"),
-    *("translation", "__main__"),
+    *("integrations", "translation", "__main__"),
 ]
 # The Spark ML stages call the workflows, as the commands do, but can't move: saved ones name them.
 ABOVE_THEIR_FOLDER = {"spark/ml.py": "api"}

@@ -1,7 +1,7 @@
-"""What a model stores of the frozen model that it was learned with."""
+"""What a model stores of the frozen models that it was learned with."""
 
 from collections.abc import Callable, Sequence
-from pathlib import PurePath
+from functools import partial
 
 import pyarrow as pa
 
@@ -9,22 +9,40 @@ from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.labels import types_of
 from dat_spark.frozen.adapter import Adapter
 
-# A model's table named `frozen_model`. Either is null where the frozen model does not say.
+# A model's table named `frozen_model`, with a row for each. Null is what one does not say.
 FROZEN_MODEL = pa.schema({"identity": pa.string(), "labels": WORDS})
 
 
 def described(tagger: Adapter) -> pa.Table:
-    return pa.table([[tagger.identity], [tagger.labels]], schema=FROZEN_MODEL)
+    members = tagger.members.values()
+    columns = [[member.identity for member in members], [member.labels for member in members]]
+    return pa.table(columns, schema=FROZEN_MODEL)
+
+
+def matching_members(stored: pa.Table, tagger: Adapter) -> list[str] | None:
+    """The name of the member that may be each stored one, or None if one is missing."""
+    free, names = {name: member.identity for name, member in tagger.members.items()}, []
+    for identity in stored["identity"].to_pylist():
+        same = [name for name, theirs in free.items() if theirs == identity]
+        unknown = [name for name, theirs in free.items() if None in (theirs, identity)]
+        if not (same or unknown):
+            return None
+        names.append(name := (same or unknown)[0])
+        del free[name]
+    return names
 
 
 def difference_from(stored: pa.Table, tagger: Adapter) -> str | None:
-    """In plain words, or None if this may be the stored frozen model."""
-    ((identity, labels),) = (row.values() for row in stored.to_pylist())
-    if None not in (identity, tagger.identity) and identity != tagger.identity:
-        return f"the model was learned with another frozen model than {PurePath(tagger.name).name}"
-    if labels is None or (theirs := tagger.labels) is None:
-        return None
-    return difference_in_types(types_of(labels), lambda: types_of(theirs))
+    """In plain words, or None if the stored frozen models may be among the tagger's members."""
+    if (names := matching_members(stored, tagger)) is None:
+        others = "another frozen model" if len(stored) == 1 else "other frozen models"
+        return f"the model was learned with {others} than {' + '.join(tagger.members)}"
+    for name, labels in zip(names, stored["labels"].to_pylist(), strict=True):
+        if labels is None or (theirs := tagger.members[name].labels) is None:
+            continue
+        if difference := difference_in_types(types_of(labels), partial(types_of, theirs)):
+            return difference
+    return None
 
 
 def difference_in_types(

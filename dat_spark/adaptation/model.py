@@ -12,15 +12,21 @@ import pyarrow as pa
 from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
-from dat_spark.adaptation.frozen_model import described, difference_from, difference_in_types
+from dat_spark.adaptation.frozen_model import (
+    described,
+    difference_from,
+    difference_in_types,
+    matching_members,
+)
 from dat_spark.adaptation.methods import METHOD_OF_REWRITER
 from dat_spark.adaptation.prediction.constants import VERSION_2, PredictionConstants
 from dat_spark.adaptation.prediction.decoding import Decoding
+from dat_spark.adaptation.prediction.thresholds import Threshold, Thresholds
 from dat_spark.adaptation.rescorer import Rescorer
 from dat_spark.adaptation.rescorers import RESCORERS
 from dat_spark.adaptation.rescorers.labelled.design import Design
 from dat_spark.adaptation.rescorers.patterns.lists import Patterns, pattern_tables, read_patterns
-from dat_spark.adaptation.rescorers.patterns.matching import PATTERNS, Matcher
+from dat_spark.adaptation.rescorers.patterns.matching import HIDE, PATTERNS, Matcher
 from dat_spark.adaptation.rescorers.review.sheet import ANSWERS
 from dat_spark.adaptation.rescorers.review.storing import with_answers
 from dat_spark.adaptation.rewriter import Rewriter
@@ -30,7 +36,7 @@ from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.documents import needed_columns
-from dat_spark.corpus.text.labels import Span
+from dat_spark.corpus.text.labels import OUTSIDE, Span, types_of
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.atomic import PathLike
@@ -136,6 +142,33 @@ class Model:
             return self
         return replace(self, tables=self.tables | {"held_out": pa.table({"is_on": [True]})})
 
+    def with_threshold(self, threshold: Threshold) -> Self:
+        """For one job, so it keeps its id. Types that are not named keep the model's own rule."""
+        if not (given := Thresholds.of(threshold)).by_type:
+            return self
+        model = replace(self, tables=self.tables | {"thresholds": given.to_table()})
+        # A server may get another threshold with each request, and these are slow to build.
+        vars(model).update(rewriter=self.rewriter, rescorers=self.rescorers, hiding=self.hiding)
+        return model
+
+    @cached_property
+    def thresholds(self) -> Thresholds | None:
+        table = self.tables.get("thresholds")
+        return None if table is None else Thresholds.from_table(table)
+
+    def types_with(self, tagger: Adapter) -> set[str] | None:
+        """All that it can give, or None if the frozen model does not state its own."""
+        if tagger.labels is None:
+            return None
+        tables = (self.tables[name] for name in ("patterns", "ensemble") if name in self.tables)
+        return {
+            *types_of(tagger.labels),
+            *self.rewriter_type.types_in(self.tables),
+            *(self.label_design.types if self.label_design else ()),
+            *self.answers["answer"].to_pylist(),
+            *(kind for table in tables for kind in table["type"].to_pylist()),
+        } - {OUTSIDE, HIDE}
+
     def as_labelled(self, span: Span) -> Span:
         """With its type named as in the labelled sentences."""
         return span if self.label_design is None else self.label_design.as_labelled(span)
@@ -177,8 +210,14 @@ class Model:
             return self
         remedy = "what it learned from that one is left out; learn it again with this one"
         warnings.warn(f"{difference}, so {remedy}", DatSparkWarning, stacklevel=2)
-        kept = {name: t for name, t in self.tables.items() if name not in {*tied, "frozen_model"}}
+        tied |= {"frozen_model", "left_out"}
+        kept = {name: table for name, table in self.tables.items() if name not in tied}
         return replace(self, tables=kept)
+
+    @property
+    def left_out_taggers(self) -> set[str]:
+        """The names of the frozen models that were found to add nothing."""
+        return set(self.tables["left_out"]["name"].to_pylist() if "left_out" in self.tables else ())
 
     @property
     def pools_answers(self) -> bool:
@@ -187,15 +226,23 @@ class Model:
     def pooled_over(self, rows: Dataset, tagger: Any) -> Self:
         """A copy that has also pooled the frozen model's answers on these rows."""
         from dat_spark.adaptation.prediction.preparing import prepared
+        from dat_spark.adaptation.rescorers.ensemble.members import member_models, member_tables
         from dat_spark.adaptation.rescorers.pooled.counting import pooled_over
         from dat_spark.frozen.specs import as_tagger
 
         if not self.pools_answers:
             raise ConfigError(f"a model of the method {self.settings.method} pools no answers")
         frozen, (model,) = prepared(as_tagger(tagger), [self], rows)
-        pool = pooled_over(model, rows.select(*needed_columns(rows.schema)), frozen)
+        rows = rows.select(*needed_columns(rows.schema))
+        if "ensemble" in model.tables:
+            names = matching_members(model.tables["frozen_model"], frozen) or []
+            pooled = [
+                member.with_tables(pool=pooled_over(member, rows, frozen.members[name]))
+                for member, name in zip(member_models(model), names, strict=True)
+            ]
+            return self.with_tables(**member_tables(pooled))
         return replace(self, tables=model.tables).with_tables(
-            pool=pool, frozen_model=described(frozen)
+            pool=pooled_over(model, rows, frozen), frozen_model=described(frozen)
         )
 
     @cached_property
@@ -235,7 +282,8 @@ class Model:
         """How `predict` chooses entities, or None if it takes the frozen model's as they are."""
         if "decoding" in self.tables:
             return Decoding.from_table(self.tables["decoding"])
-        return self.rewriter.decision or (Decoding() if self._stored_rescorers else None)
+        is_scored = self._stored_rescorers or self.thresholds
+        return self.rewriter.decision or (Decoding() if is_scored else None)
 
     @cached_property
     def prediction(self) -> PredictionConstants:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field, PositiveInt, ValidationError
 
 from dat_spark.adaptation.method import MethodSettings
 from dat_spark.adaptation.methods import METHODS
@@ -22,17 +22,20 @@ def methods_with(setting: str) -> list[str]:
     return [
         name
         for name, method in METHODS.items()
-        if setting == "method" or setting in method.settings.model_fields
+        if setting in _OfEveryMethod.model_fields or setting in method.settings.model_fields
     ]
 
 
-class _Choice(MethodSettings):
+class _OfEveryMethod(MethodSettings):
     method: Literal[*METHODS] = Field(  # type: ignore[valid-type]
         "pooled", description="How to learn. By default it is chosen to suit the tagger."
     )
+    min_documents: PositiveInt = Field(
+        2, description="The model keeps no word or phrase that fewer documents of the target have."
+    )
 
 
-class Settings(*_OF_METHODS, _Choice):  # type: ignore[misc]
+class Settings(*_OF_METHODS, _OfEveryMethod):  # type: ignore[misc]
     """Where `method` is not given, `learn` chooses it, and the model's settings say which."""
 
     @property

@@ -58,6 +58,8 @@ class View:
     weights: Floats
     # The original tokens that the user keeps from the frozen model.
     is_hidden: Bools | None = None
+    # Whether a sentence that needs an answer is read with the ends of neighbours that need none.
+    has_context: bool = True
 
     @classmethod
     def of(cls, batch: Encoded, spaces: pa.StringArray | None = None) -> Self:
@@ -96,6 +98,10 @@ class View:
 
     def named(self, name: str, weights: Floats | None = None) -> Self:
         return replace(self, name=name, weights=self.weights if weights is None else weights)
+
+    def only(self, rows: Bools) -> Self:
+        """With nothing of the other sentences read."""
+        return replace(self, weights=self.weights * rows, has_context=False)
 
     def rewritten(self, rewrites: Rewrites) -> Self:
         """With other words at these places of this view."""

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dat_spark.cli.command import job_command
-from dat_spark.cli.flags import LabelMapFlag, OptionalModel, Overwrite, TypesFlag
+from dat_spark.cli.evaluate import show_operating_points
+from dat_spark.cli.flags import LabelMapFlag, OptionalModel, Overwrite, Taggers, TypesFlag
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 def assess(
     job: "CommandJob",
     input: Annotated[list[str], typer.Option(metavar="PATH", help="The text. Repeats.")],
-    tagger: Annotated[str, typer.Option(metavar="SPEC", help="The frozen model.")],
+    tagger: Taggers,
     output: Annotated[
         str, typer.Option(metavar="DIR", help="For the report and the sentences to label.")
     ] = "assessment",
@@ -57,8 +58,10 @@ def assess(
         more=more,
         job=job,
     )
-    if not job.flags.json and (rows := estimate_rows(assessment)):
+    if not job.flags.json and assessment.estimates:
+        rows = estimate_rows(assessment)
         show_table(["", "precision", "recall", "F1"], rows, "Estimates, with 95% intervals")
+        show_operating_points(assessment.estimates.operating_points)
     if not job.flags.json and assessment.verdict:
         action, command = assessment.verdict.steps[0]
         say(f"{assessment.verdict.finding} {action}{command and ':'} {command}")

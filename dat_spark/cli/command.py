@@ -28,6 +28,8 @@ def job_command(
         from dat_spark.cli.job import CommandJob
 
         flags, reading = _taken(JobFlags, values), _taken(ReadFlags, values)
+        if isinstance(taggers := values.get("tagger"), list | tuple):
+            values["tagger"] = list(taggers) if len(taggers) > 1 else next(iter(taggers), None)
         name = context.command_path.partition(" ")[2]
         CommandJob(name, flags, reading, values, context.meta).run_to_end(work)
 

@@ -30,7 +30,9 @@ def compare(
         list[str] | None, _flag("PATH", "For --grid, the built-in CRF, or text with no labels.")
     ] = None,
     target: Annotated[str | None, _flag("PATH", "For --grid, in place of the input.")] = None,
-    tagger: Annotated[str | None, _flag("SPEC", "The frozen model. By default a CRF.")] = None,
+    tagger: Annotated[
+        list[str] | None, _flag("SPEC", "The frozen model. By default a CRF. Repeats.")
+    ] = None,
     promote: Annotated[
         str | None, _flag("NAME@ALIAS", "Move this alias to a significantly better model.")
     ] = None,

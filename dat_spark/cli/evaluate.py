@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dat_spark.cli.command import job_command
-from dat_spark.cli.flags import LabelMapFlag, OptionalModel, Overwrite, TypesFlag
+from dat_spark.cli.flags import LabelMapFlag, OptionalModel, OptionalTaggers, Overwrite, TypesFlag
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
     from dat_spark.evaluation.metrics.before_after import Evaluation
+    from dat_spark.evaluation.metrics.operating_points import OperatingPoint
 
 
 @job_command
@@ -20,7 +21,7 @@ def evaluate(
     input: Annotated[
         list[str], typer.Option(metavar="PATH", help="Labelled target text. Repeats.")
     ],
-    tagger: Annotated[str | None, typer.Option(metavar="SPEC", help="The frozen model.")] = None,
+    tagger: OptionalTaggers = None,
     source: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH", help="With no --tagger, train the built-in CRF on this."),
@@ -80,6 +81,15 @@ def show_evaluation(evaluation: "Evaluation", is_adapted: bool = True) -> None:
         ],
         "Before -> after adaptation" if is_adapted else "The frozen model as it is",
     )
+    show_operating_points(evaluation.operating_points)
     if evaluation.unscored:
         counts = ", ".join(f"{kind} ({count:,})" for kind, count in evaluation.unscored.items())
         say(f"Predicted, but not scored: {counts}")
+
+
+def show_operating_points(points: list["OperatingPoint"]) -> None:
+    from dat_spark.cli.terminal import show_table
+
+    rows = [[p.threshold, *(f"{v:.1f}" for v in (p.precision, p.recall, p.leaked))] for p in points]
+    if rows:
+        show_table(["threshold", "precision", "recall", "% of names leaked"], rows, "By threshold")

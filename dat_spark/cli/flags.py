@@ -38,6 +38,7 @@ class JobFlags:
     ] = None
     in_process: Annotated[bool, _job("Work in this process, with no JVM.", "--in-process")] = False
     tracking: Annotated[bool, _job("Record the job as an MLflow run.")] = True
+    log_text: Annotated[bool, _job("Let the run hold models and reports, which quote text.")] = True
     experiment: Annotated[str | None, _job("The MLflow experiment.", show_default="dat-spark")] = (
         None
     )
@@ -55,4 +56,15 @@ TypesFlag = Annotated[
 ]
 OptionalModel = Annotated[
     str | None, typer.Option("--model", metavar="DIR", help="A saved model, or its MLflow URI.")
+]
+ThresholdFlag = Annotated[
+    list[str] | None,
+    typer.Option(metavar="[TYPE=]P", help="The confidence that an entity needs, as in PERSON=0.2."),
+]
+Taggers = Annotated[
+    list[str], typer.Option(metavar="SPEC", help="The frozen model. Repeat it to mix several.")
+]
+OptionalTaggers = Annotated[
+    list[str] | None,
+    typer.Option(metavar="SPEC", help="The frozen model. Repeat it to mix several."),
 ]

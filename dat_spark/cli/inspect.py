@@ -15,7 +15,8 @@ def inspect(
     word: Annotated[str | None, typer.Option(help="A word of either domain.")] = None,
     sentence: Annotated[str | None, typer.Option(help="Tokens with spaces between them.")] = None,
     tagger: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="The frozen model, to see why a label won.")
+        list[str] | None,
+        typer.Option(metavar="SPEC", help="The frozen model, to see why a label won. Repeats."),
     ] = None,
     top: Annotated[int, typer.Option(min=1, help="Candidates shown for each word.")] = 3,
     rows: Annotated[int, typer.Option(min=1, help="Source words shown in the overview.")] = 15,

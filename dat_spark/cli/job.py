@@ -35,6 +35,7 @@ class CommandJob(Job):
             spark_properties=properties.get("spark", {}),
             kafka_properties=properties.get("kafka", {}),
             tracking=flags.tracking,
+            log_text=flags.log_text,
             experiment=flags.experiment,
             verbose=flags.verbose,
             rejected=reading.rejected,

@@ -8,7 +8,7 @@ import typer
 
 from dat_spark.cli.command import job_command
 from dat_spark.cli.control import Ban, Force, Never, PatternList
-from dat_spark.cli.flags import LabelMapFlag, Overwrite
+from dat_spark.cli.flags import LabelMapFlag, OptionalTaggers, Overwrite
 from dat_spark.cli.settings import setting_flags
 
 if TYPE_CHECKING:
@@ -27,9 +27,7 @@ def learn(
         str | None, typer.Option(metavar="PATH", help="The new domain. With none, adapt online.")
     ] = None,
     model: Annotated[str, typer.Option(metavar="DIR", help="Where to save the model.")],
-    tagger: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="The frozen model that is to be helped.")
-    ] = None,
+    tagger: OptionalTaggers = None,
     language_model: Annotated[
         Path | None, typer.Option(help="An ARPA file to use in place of the source's own model.")
     ] = None,
@@ -52,6 +50,10 @@ def learn(
         typer.Option(metavar="PATH", help="Correct labels to learn from. Repeats."),
     ] = None,
     patterns: PatternList = None,
+    budget: Annotated[
+        float | None,
+        typer.Option(help="The share of tokens for the frozen model. A student answers the rest."),
+    ] = None,
     **settings: Any,
 ) -> None:
     """Learn how to rewrite a target domain so that a frozen model understands it."""
@@ -73,6 +75,7 @@ def learn(
         label_map=label_map,
         labelled=labelled or None,
         patterns=patterns,
+        budget=budget,
         job=job,
         **settings,
     )

@@ -19,7 +19,8 @@ def register(
         str, typer.Option(metavar="NAME[@ALIAS]", help="In the registry. An alias is moved to it.")
     ],
     tagger: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="Log it too, to serve entities.")
+        list[str] | None,
+        typer.Option(metavar="SPEC", help="Log it too, to serve entities. Repeats."),
     ] = None,
     reason: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Why the alias is moved.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dat_spark.cli.command import job_command
-from dat_spark.cli.flags import ModelPath, Overwrite
+from dat_spark.cli.flags import ModelPath, OptionalTaggers, Overwrite
 from dat_spark.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def review(
     input: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="The text to ask about. Repeats.")
     ] = None,
-    tagger: Annotated[str | None, typer.Option(metavar="SPEC", help="The frozen model.")] = None,
+    tagger: OptionalTaggers = None,
     questions: Annotated[int, typer.Option(min=1, help="How many to ask.")] = 100,
     answers: Annotated[
         str | None, typer.Option(metavar="FILE", help="A filled sheet, to store in a new model.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dat_spark.cli.command import job_command
-from dat_spark.cli.flags import ModelPath, OutputFormatName, Overwrite
+from dat_spark.cli.flags import ModelPath, OutputFormatName, Overwrite, Taggers, ThresholdFlag
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def tag(
     job: "CommandJob",
     model: ModelPath,
-    tagger: Annotated[str, typer.Option(metavar="SPEC", help="The frozen model.")],
+    tagger: Taggers,
     input: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="Repeats. By default standard input.")
     ] = None,
@@ -27,6 +27,7 @@ def tag(
     entities: Annotated[
         bool, typer.Option("--entities", help="Write a row for each entity, not each sentence.")
     ] = False,
+    threshold: ThresholdFlag = None,
 ) -> None:
     """Rewrite text, run the frozen model, and put its labels on the original words."""
     from dat_spark.workflows.output.rows import Standard
@@ -40,5 +41,6 @@ def tag(
         output_format=output_format,
         overwrite=overwrite,
         entities=entities,
+        threshold=threshold,
         job=job,
     )

@@ -2,13 +2,14 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from importlib import import_module
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, ClassVar, Self
 
+from dat_spark._util.arrays import Floats
 from dat_spark.corpus.text.labels import count_labels, marks_spans
 from dat_spark.errors import ConfigError, DatSparkError, ModelError, SetupError
 from dat_spark.frozen.marginals import LabelSet
@@ -98,6 +99,19 @@ class Adapter(ABC):
         """Roughly how often it has seen each word so written, inside a sentence."""
         return {}
 
+    def word_vectors(self) -> tuple[list[str], Floats] | None:
+        """Its commonest words and a row for each, if it has such a table."""
+        return None
+
+    @property
+    def members(self) -> Mapping[str, "Adapter"]:
+        """The frozen models that it stands for, by name."""
+        return {short_name(self.name): self}
+
+    def without(self, names: Collection[str]) -> "Adapter":
+        """With none of these members, which are then never loaded."""
+        return self
+
     @property
     def reads_text(self) -> bool:
         """Whether it finds entities with a tokeniser of its own."""
@@ -145,6 +159,11 @@ class Adapter(ABC):
 def digest(*parts: bytes) -> str:
     """An `identity`."""
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
+
+
+def short_name(spec: str) -> str:
+    """For users, with no folder in it."""
+    return PurePath(spec).name
 
 
 def absolute(name: str) -> str:

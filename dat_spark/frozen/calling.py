@@ -1,6 +1,8 @@
 """Call a frozen model: each distinct input once, and a failure is blamed on its sentence."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from textwrap import shorten
 from typing import Any, TypeVar
 
@@ -18,6 +20,17 @@ Namer = Callable[[int], str]
 _BATCH, _ADAPTER_BATCH = 512, 2048
 # A tagger that calls `sys.exit` must fail the job, and not end it as if all were done.
 _FAILURES = (Exception, SystemExit)
+_QUOTES = ContextVar("quotes", default=True)
+
+
+@contextmanager
+def unquoted() -> Iterator[None]:
+    """Inside, an error quotes neither the text nor the tagger's own message, which may hold it."""
+    token = _QUOTES.set(False)
+    try:
+        yield
+    finally:
+        _QUOTES.reset(token)
 
 
 def labels_from(
@@ -80,7 +93,10 @@ def _each_once(
                 return blamed(half, narrower)
         first = batch[0]
         words = shorten((first if isinstance(first, str) else " ".join(first))[:1000], 120)
-        place = f"{namer(inputs.index(first)) if namer else 'the sentence'} ({words!r})"
+        place = namer(inputs.index(first)) if namer else "the sentence"
+        if not _QUOTES.get():
+            return ModelError(f"the tagger failed with {type(error).__name__} on {place}")
+        place = f"{place} ({words!r})"
         if len(batch) > 1:
             place = f"a batch of {len(batch)} sentences that starts with {place}"
         if isinstance(error, WrongAnswerError):
@@ -96,5 +112,5 @@ def _each_once(
         except DatSparkError:
             raise
         except _FAILURES as error:
-            raise blamed(batch, error) from error
+            raise blamed(batch, error) from (error if _QUOTES.get() else None)
     return [results.get(each, nothing) for each in inputs]

@@ -59,6 +59,7 @@ class HuggingFace(Transformer):
             Subwords.of(tokeniser, network.config),
             LabelSet(label_names(network.config)),
             partial(_logits, torch, network.eval()),
+            lambda: network.get_input_embeddings().weight.detach().float().cpu().numpy(),
             identity_of(network),
         )
         is_on_gpu = network.device.type == "cuda"

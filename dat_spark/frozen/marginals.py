@@ -29,12 +29,9 @@ class LabelSet:
         self.marks_spans = has_positions(names) or bool(
             is_outside.any() and len(names) <= _MOST_BARE_TYPES
         )
-        self._type_names = sorted({label.type for label in labels if label.position != "O"})
+        self.types = sorted({label.type for label in labels if label.position != "O"})
         self._types = np.array(
-            [
-                -1 if label.position == "O" else self._type_names.index(label.type)
-                for label in labels
-            ]
+            [-1 if label.position == "O" else self.types.index(label.type) for label in labels]
         )
         positions = np.array([label.position for label in labels])
         can_go_on, can_follow = np.isin(positions, ["B", "I"]), np.isin(positions, ["I", "E"])
@@ -53,12 +50,11 @@ class LabelSet:
         labels = np.array(self.names, object)[probabilities.argmax(axis=1)].tolist()
         scores: list[SpanScores] = [{} for _ in lengths]
         if self.marks_spans:
-            emitted = np.maximum(probabilities.astype(np.float64), _FLOOR)
-            spans, values = self._span_marginals(emitted, offsets)
+            spans, values = self.span_marginals(probabilities, offsets)
         else:
             places, tags = np.nonzero(probabilities >= MIN_PROBABILITY)
             spans, values = np.column_stack([places, places + 1, tags]), probabilities[places, tags]
-        names = self._type_names if self.marks_spans else self.names
+        names = self.types if self.marks_spans else self.names
         owners = np.searchsorted(offsets, spans[:, 0], side="right") - 1
         spans[:, :2] -= offsets[owners, None]
         for owner, (start, end, kind), value in zip(
@@ -70,12 +66,13 @@ class LabelSet:
             for i, spans_of in enumerate(scores)
         ]
 
-    def _span_marginals(self, emitted: Floats, offsets: Ints) -> tuple[Ints, Floats]:
+    def span_marginals(self, probabilities: Floats, offsets: Ints) -> tuple[Ints, Floats]:
         """Rows of start, end and type, and the probability of each, for all sentences at once."""
+        emitted = np.maximum(probabilities.astype(np.float64), _FLOOR)
         starting, ending, remaining, scaled = self._forward_backward(emitted, offsets)
         ends_sentence = np.zeros(len(emitted), bool)
         ends_sentence[offsets[1:][np.diff(offsets) > 0] - 1] = True
-        of_type = self._types[:, None] == np.arange(len(self._type_names))
+        of_type = self._types[:, None] == np.arange(len(self.types))
         starts = lasts = np.arange(len(emitted))
         inside = starting * (self._types >= 0)
         spans, values = [np.empty((0, 3), np.int64)], [np.empty(0)]

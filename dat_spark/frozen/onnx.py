@@ -1,26 +1,30 @@
 """A Hugging Face token classifier, exported once and run by ONNX Runtime, with no PyTorch."""
 
-import os
+import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from dat_spark._util.arrays import Floats, Ints
+import numpy as np
+
 from dat_spark.corpus.text.labels import Span, entity_spans
 from dat_spark.errors import DatSparkWarning
-from dat_spark.frozen.adapter import Adapter, library
+from dat_spark.frozen.adapter import Adapter, digest, library
 from dat_spark.frozen.hugging_face import pinned
 from dat_spark.frozen.marginals import LabelSet
-from dat_spark.frozen.onnx_export import Export, exported
+from dat_spark.frozen.onnx_cache import Cache
+from dat_spark.frozen.onnx_export import Export, exported, logits_of
+from dat_spark.frozen.onnx_graph import Graph
+from dat_spark.frozen.protocol import Answer
 from dat_spark.frozen.transformer import Classifier, Transformer
 
-_PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
+_PROVIDERS = ["CUDAExecutionProvider", "CPUExecutionProvider"]
 _BATCH_SUBWORDS = 256
-# Of the spans or tags that the original and int8 give on a sample. A few may differ by chance.
-_MOST_DIFFERING_SHARE, _DIFFERING_BY_CHANCE = 0.05, 6
+# The F1 that int8 may be expected to lose. A small sample counts as if it had this many answers.
+_MOST_LOSS, _FEWEST_ANSWERS = 0.02, 200
 
 
 @dataclass(frozen=True)
@@ -38,11 +42,14 @@ class Onnx(Transformer):
 
     @classmethod
     def open_copy(cls, copy: Path, details: Mapping[str, Any], layer: str | None) -> Self:
-        return cls(str(copy), layer, details["revision"], Export.of(copy, details)).loaded()
+        # A copy of format version 1 is one ONNX file, with its weights inside.
+        graph = Graph.read(copy) if "bits" in details else Graph(copy.read_bytes(), {})
+        return cls(str(copy), layer, details["revision"], Export.of(graph, details)).loaded()
 
     def save_copy(self, copy: Path) -> dict[str, Any]:
         export: Export = self.payload
-        export.graph.tofile(copy)
+        with copy.open("wb") as file:
+            export.graph.write(file)
         return export.details | {"revision": self.revision}
 
     @property
@@ -51,18 +58,19 @@ class Onnx(Transformer):
 
     def classifier(self) -> Classifier:
         export: Export = self.payload
-        runtime = library("onnxruntime", "onnx")
-        runtime.disable_telemetry_events()
-        options = runtime.SessionOptions()
-        # Spark sets this to the task's cores. 0 means all of the machine's.
-        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0").split(",")[0])
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        # The int8 products have no kernel for a GPU.
-        wanted = _PROVIDERS[self.is_int8 :]
-        providers = [name for name in wanted if name in runtime.get_available_providers()]
-        session = runtime.InferenceSession(export.graph.tobytes(), options, providers)
-        labels, network = LabelSet(export.label_names), partial(_logits, session)
-        return Classifier(export.subwords, labels, network, export.identity, _BATCH_SUBWORDS)
+        # The int8 products have no kernel for a GPU. An executor or a server may lack the VNNI of
+        # the machine that chose 8 bits, and then takes a slower kernel that does not overflow.
+        session = export.graph.session(
+            _PROVIDERS[self.is_int8 :], x64quantprecision=str(int(export.bits == 8))
+        )
+        return Classifier(
+            export.subwords,
+            LabelSet(export.label_names),
+            partial(logits_of, session),
+            lambda: max(export.graph.weights.values(), key=len, default=np.empty(0)),
+            export.identity,
+            _BATCH_SUBWORDS,
+        )
 
 
 class OnnxInt8(Onnx):
@@ -70,29 +78,38 @@ class OnnxInt8(Onnx):
     is_int8 = True
 
     def checked_on(self, sample: Callable[[], list[list[str]]]) -> Adapter:
-        """The float model, if the answers on the user's own text differ too much from its."""
-        original = Onnx(self.name, None, self.revision, exported(self.name, str(self.revision)))
-        original, sentences = replace(original, label_names=self.label_names), sample()
-        theirs, ours = (set(self._found(tagger(sentences))) for tagger in (original, self))
-        differing, total = len(theirs ^ ours), len(theirs) + len(ours)
-        if differing > _MOST_DIFFERING_SHARE * total + _DIFFERING_BY_CHANCE:
-            message = (
-                f"in int8, {differing / total:.0%} of the answers of {self.name} change on "
-                f"{len(sentences)} sentences of this text, so it runs in float, which is slower"
-            )
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
-            return original
-        return self
+        """The float model, if int8 costs too much on the user's own text."""
+        revision, sentences = str(self.revision), sample()
 
-    def _found(self, sentences: list[list[str]]) -> Iterator[tuple[int, Span]]:
-        for number, labels in enumerate(sentences):
-            tags = (Span(place, place + 1, tag) for place, tag in enumerate(labels))
-            for span in entity_spans(labels) if self.model.labels.marks_spans else tags:
-                yield number, span
+        @cache
+        def original() -> Adapter:
+            adapter = Onnx(self.name, None, revision, exported(self.name, revision))
+            return replace(adapter, label_names=self.label_names)
 
+        key = digest(json.dumps([sentences, self.label_names, self.payload.bits]).encode())
+        loss = Cache(self.name, revision).value(
+            f"check-{key}", lambda: self._loss(original().answers(sentences), self(sentences))
+        )
+        if loss <= _MOST_LOSS:
+            return self
+        message = (
+            f"in int8, {self.name} would lose about {100 * loss:.0f} points of F1 on this text, "
+            "so it runs in float, which is slower"
+        )
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        return original()
 
-def _logits(session: Any, ids: Ints, mask: Ints) -> Floats:
-    inputs = {"input_ids": ids, "attention_mask": mask}
-    # A network that never reads the mask is exported without it.
-    logits: Floats = session.run(None, {i.name: inputs[i.name] for i in session.get_inputs()})[0]
-    return logits
+    def _loss(self, original: list[Answer], labels: list[list[str]]) -> float:
+        """In expected F1 by the original's probabilities, so changing a toss-up costs nothing."""
+
+        def expected_f1(sentences: list[list[str]]) -> float:
+            right = total = 0.0
+            for answer, tags in zip(original, sentences, strict=True):
+                probabilities = answer.probabilities or {}
+                plain = {Span(place, place + 1, tag) for place, tag in enumerate(tags)}
+                spans = entity_spans(tags) if self.output == "spans" else plain
+                right += sum(probabilities.get(span, 0.0) for span in spans)
+                total += len(spans) + sum(probabilities.values())
+            return 2 * right / max(total, 2 * _FEWEST_ANSWERS)
+
+        return expected_f1([answer.labels for answer in original]) - expected_f1(labels)

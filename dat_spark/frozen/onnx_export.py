@@ -1,28 +1,28 @@
-"""Export a token classifier to ONNX, and keep the result in the user's cache folder."""
+"""Export a token classifier to ONNX."""
 
-import hashlib
-import io
-import json
+import inspect
+import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import pooch
 from filelock import FileLock
-from numpy.typing import NDArray
 
+from dat_spark._util.arrays import Floats, Ints
 from dat_spark._util.progress import report
-from dat_spark.errors import DatSparkError, ModelError, SetupError
+from dat_spark.errors import DatSparkError, ModelError
 from dat_spark.frozen.adapter import library, not_loaded
 from dat_spark.frozen.hugging_face import downloaded, identity_of, label_names
-from dat_spark.frozen.quantisation import quantised
+from dat_spark.frozen.onnx_cache import Cache
+from dat_spark.frozen.onnx_graph import Graph
+from dat_spark.frozen.quantisation import quantised, weight_bits
 from dat_spark.frozen.subwords import Frame, Subwords
 
-# Part of each cached file's name. Raise it when an export would differ.
-_VERSION = 2
 _OPSET = 17
 _INPUTS = ["input_ids", "attention_mask"]
 # Between the logits of PyTorch and of the export.
@@ -31,50 +31,52 @@ _TOLERANCE = 1e-2
 
 @dataclass(frozen=True)
 class Export:
-    # An array, which is shipped with no copy. Each worker's session still makes its own.
-    graph: NDArray[np.uint8]
+    graph: Graph
     subwords: Subwords
     label_names: list[str]
     identity: str | None
+    # Of int8 weights.
+    bits: int | None = None
 
     @classmethod
-    def of(cls, graph: Path, details: Mapping[str, Any]) -> Self:
+    def of(cls, graph: Graph, details: Mapping[str, Any]) -> Self:
         subwords = Subwords(Frame(*details["frame"]), details["tokeniser"], details.get("space"))
-        return cls(
-            np.fromfile(graph, np.uint8), subwords, details["labels"], details.get("identity")
-        )
+        return cls(graph, subwords, details["labels"], details.get("identity"), details.get("bits"))
 
     @property
     def details(self) -> dict[str, Any]:
-        return _details(self.subwords, self.label_names, self.identity)
+        words = self.subwords
+        details = {"frame": words.frame, "tokeniser": words.definition, "space": words.space}
+        return details | {"labels": self.label_names, "identity": self.identity, "bits": self.bits}
 
 
 def exported(name: str, revision: str, is_int8: bool = False) -> Export:
-    key = hashlib.sha256(f"{_VERSION} {name} {revision}".encode()).hexdigest()[:24]
-    folder = Path(pooch.os_cache("dat_spark"), "onnx", key)
-    details, graph, int8 = (folder / file for file in ("details.json", "float.onnx", "int8.onnx"))
-    try:
-        if not (_is_whole(details) and _is_whole(graph)):
-            report(f"Exporting {name} to ONNX, once, into {folder}")
-            for file, content in zip((graph, details), _export(name, revision), strict=True):
-                _write(file, content)
-        if is_int8 and not _is_whole(int8):
-            _write(int8, quantised(graph.read_bytes()))
-    except DatSparkError:
-        raise
-    except Exception as error:
-        raise not_loaded(f"onnx:{name}", error) from error
-    return Export.of(int8 if is_int8 else graph, json.loads(details.read_bytes()))
+    """From the cache, if it is there."""
+    kept = Cache(name, revision)
+
+    @cache
+    def export() -> Export:
+        report(f"Exporting {name} to ONNX, once, into {kept.folder}")
+        try:
+            return _export(name, revision, kept.folder)
+        except DatSparkError:
+            raise
+        except Exception as error:
+            raise not_loaded(f"onnx:{name}", error) from error
+
+    def original() -> Graph:
+        return kept.graph("float", lambda: export().graph)
+
+    details = kept.value("details", lambda: export().details)
+    if not is_int8:
+        return Export.of(original(), details)
+    bits = weight_bits()
+    graph = kept.graph(f"int{bits}", lambda: quantised(original(), bits))
+    return Export.of(graph, details | {"bits": bits})
 
 
-def _details(subwords: Subwords, labels: list[str], identity: str | None) -> dict[str, Any]:
-    details = {"frame": subwords.frame, "tokeniser": subwords.definition, "space": subwords.space}
-    return details | {"labels": labels, "identity": identity}
-
-
-def _export(name: str, revision: str) -> tuple[bytes, bytes]:
-    torch = library("torch", "onnx")
-    library("onnx", "onnx")
+def _export(name: str, revision: str, folder: Path) -> Export:
+    torch, onnx = library("torch", "onnx"), library("onnx", "onnx")
     network, tokeniser = downloaded(name, revision, attn_implementation="eager")
     subwords = Subwords.of(tokeniser, network.config)
     if subwords.definition is None:
@@ -92,44 +94,43 @@ def _export(name: str, revision: str) -> tuple[bytes, bytes]:
         ids = torch.arange(rows * width).reshape(rows, width) % network.config.vocab_size
         return ids, (torch.arange(width) < width - torch.arange(rows)[:, None]).long()
 
-    module, graph = Logits().eval(), io.BytesIO()
+    module = Logits().eval()
     axes = {array: {0: "sentences", 1: "subwords"} for array in [*_INPUTS, "logits"]}
-    options = {"input_names": _INPUTS, "output_names": ["logits"], "dynamic_axes": axes}
+    options: dict[str, Any] = {"input_names": _INPUTS, "output_names": ["logits"]}
+    # PyTorch before 2.5 has only the exporter that traces.
+    if "dynamo" in inspect.signature(torch.onnx.export).parameters:
+        options["dynamo"] = False
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
-            module, example(2, 8), graph, opset_version=_OPSET, dynamo=False, **options
-        )
+        # The weights of a model over 2 GiB are written as files beside this one.
+        with _scratch(folder) as file:
+            torch.onnx.export(
+                module, example(2, 8), file, opset_version=_OPSET, dynamic_axes=axes, **options
+            )
+            model = onnx.load(file)
+        tensors = {t.name: onnx.numpy_helper.to_array(t) for t in model.graph.initializer}
+        graph = Graph.of(model, tensors)
         # Tracing can fix a size or a branch in silence, so the export is tried on another shape.
         ids, mask = example(3, 13)
-        session = library("onnxruntime", "onnx").InferenceSession(graph.getvalue())
-        given = dict(zip(_INPUTS, (ids.numpy(), mask.numpy()), strict=True))
-        logits = session.run(None, {i.name: given[i.name] for i in session.get_inputs()})[0]
+        logits = logits_of(graph.session(["CPUExecutionProvider"]), ids.numpy(), mask.numpy())
         if np.abs(logits - module(ids, mask).numpy())[mask.numpy() > 0].max() > _TOLERANCE:
             raise ModelError(f"{name} gives other answers once exported to ONNX; use hf:{name}")
-    details = _details(subwords, label_names(network.config), identity_of(network))
-    return graph.getvalue(), json.dumps(details).encode()
+    return Export(graph, subwords, label_names(network.config), identity_of(network))
 
 
-def _is_whole(file: Path) -> bool:
-    """A copied or restored cache may be cut short, so each file's size is noted beside it."""
-    try:
-        return file.with_suffix(".size").read_text() == str(file.stat().st_size)
-    except OSError:
-        return False
+def logits_of(session: Any, ids: Ints, mask: Ints) -> Floats:
+    inputs = dict(zip(_INPUTS, (ids, mask), strict=True))
+    # A network that never reads the mask is exported without it.
+    logits: Floats = session.run(None, {i.name: inputs[i.name] for i in session.get_inputs()})[0]
+    return logits
 
 
-def _write(file: Path, content: bytes) -> None:
-    """Two jobs may export at once, and neither must see half a file."""
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(file.with_suffix(".lock")):
-            # The draft has one name, so the next export replaces what a killed one left.
-            draft = file.with_suffix(".draft")
-            draft.write_bytes(content)
-            draft.replace(file)
-            file.with_suffix(".size").write_text(str(len(content)))
-    except OSError as error:
-        raise SetupError(
-            f"the cache of ONNX models, {file.parent}, can't be written ({error.strerror}); "
-            "set XDG_CACHE_HOME to a folder with room"
-        ) from error
+@contextmanager
+def _scratch(folder: Path) -> Iterator[str]:
+    """It has one name, so the next export removes what a killed one left."""
+    scratch = folder / "exporting"
+    with FileLock(scratch.with_suffix(".lock")):
+        scratch.mkdir(exist_ok=True)
+        try:
+            yield str(scratch / "model.onnx")
+        finally:
+            shutil.rmtree(scratch)

@@ -5,41 +5,54 @@ coarsens every token, and a sentence's answer depends on its batch. Here each to
 scale, as each output column of the weights has.
 """
 
-from typing import Any
+from functools import cache
 
 import numpy as np
 
 from dat_spark.frozen.adapter import library
+from dat_spark.frozen.onnx_graph import Graph
 
-# Weights use 7 bits, since processors without VNNI add pairs of products in 16.
-_LARGEST_WEIGHT, _LARGEST_VALUE = 63, 127
-_ZERO_POINT = 128
+_LARGEST_VALUE, _ZERO_POINT = 127, 128
 # The classifier's head is too small to gain from it, and decides the most.
 _FEWEST_COLUMNS = 128
 _SMALLEST_SCALE = 1e-12
 
 
-def quantised(serialised: bytes) -> bytes:
+@cache
+def weight_bits() -> int:
+    """8, or 7 on a processor without VNNI, which adds pairs of products in 16 bits."""
     onnx = library("onnx", "onnx")
-    model = onnx.load_from_string(serialised)
-    graph, node = model.graph, onnx.helper.make_node
-    stored = {tensor.name: tensor for tensor in graph.initializer}
-    constants: dict[str, Any] = {
-        "int8/step": np.float32(1 / _LARGEST_VALUE),
-        "int8/zero": np.uint8(_ZERO_POINT),
-        "int8/smallest": np.float32(_SMALLEST_SCALE),
+    helper, size = onnx.helper, 64
+    factors = {"x": np.full((1, size), 255, np.uint8), "w": np.full((size, 1), 127, np.int8)}
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", list(factors), ["y"])],
+        "overflow",
+        [],
+        [helper.make_tensor_value_info("y", onnx.TensorProto.INT32, None)],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    (product,) = Graph.of(model, factors).session(["CPUExecutionProvider"]).run(None, {})
+    return 8 if product.item() == 255 * 127 * size else 7
+
+
+def quantised(original: Graph, bits: int) -> Graph:
+    onnx = library("onnx", "onnx")
+    (model, tensors), node = original.parsed(), onnx.helper.make_node
+    tensors |= {
+        "int8/step": np.array(1 / _LARGEST_VALUE, np.float32),
+        "int8/zero": np.array(_ZERO_POINT, np.uint8),
+        "int8/smallest": np.array(_SMALLEST_SCALE, np.float32),
     }
     nodes, scaled = [], set()
-    for old in graph.node:
-        weights = stored.get(old.input[1]) if old.op_type == "MatMul" else None
-        if weights is None or len(weights.dims) != 2 or weights.dims[1] < _FEWEST_COLUMNS:
+    for old in model.graph.node:
+        matrix = tensors.get(old.input[1]) if old.op_type == "MatMul" else None
+        if matrix is None or matrix.ndim != 2 or matrix.shape[1] < _FEWEST_COLUMNS:
             nodes.append(old)
             continue
         (x, w), (y,) = old.input, old.output
-        matrix = onnx.numpy_helper.to_array(weights)
-        scales = np.maximum(np.abs(matrix).max(axis=0), _SMALLEST_SCALE) / _LARGEST_WEIGHT
-        constants[f"{w}/int8"] = np.rint(matrix / scales).astype(np.int8)
-        constants[f"{w}/scales"] = scales.astype(np.float32)
+        scales = np.maximum(np.abs(matrix).max(axis=0), _SMALLEST_SCALE) / (2 ** (bits - 1) - 1)
+        tensors[f"{w}/int8"] = np.rint(matrix / scales).astype(np.int8)
+        tensors[f"{w}/scales"] = scales.astype(np.float32)
         if x not in scaled:
             scaled.add(x)
             nodes += [
@@ -54,13 +67,10 @@ def quantised(serialised: bytes) -> bytes:
             node("MatMulIntegerToFloat", factors, [f"{y}/unit"], domain="com.microsoft"),
             node("Mul", [f"{y}/unit", f"{x}/scale"], [y]),
         ]
-
-    used = {name for kept in nodes for name in kept.input}
-    tensors = [tensor for name, tensor in stored.items() if name in used]
-    tensors += [onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items()]
+    graph = model.graph
     result = onnx.helper.make_model(
-        onnx.helper.make_graph(nodes, graph.name, graph.input, graph.output, tensors),
+        onnx.helper.make_graph(nodes, graph.name, graph.input, graph.output),
         opset_imports=[*model.opset_import, onnx.helper.make_opsetid("com.microsoft", 1)],
         ir_version=model.ir_version,
     )
-    return bytes(result.SerializeToString())
+    return Graph.of(result, tensors)

@@ -12,12 +12,13 @@ from uuid import uuid4
 
 from packaging.requirements import Requirement
 
+from dat_spark._util.arrays import Floats
 from dat_spark.corpus.text.labels import OUTSIDE, Span, bio_labels, disjoint, entity_spans
 from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import Adapter, digest, library
 from dat_spark.frozen.protocol import SUPPORTED, Answer, Output, Parsed, TextAnswer
 from dat_spark.frozen.spacy_marginals import has_marginals, recognised
-from dat_spark.frozen.spacy_words import word_counts_of
+from dat_spark.frozen.spacy_words import word_counts_of, word_vectors_of
 
 # What a component must assign to give each layer. The first that a pipeline has is its default.
 _ASSIGNED = {"entities": "doc.ents", "tag": "token.tag", "pos": "token.pos", "dep": "token.dep"}
@@ -89,6 +90,9 @@ class Spacy(Adapter):
     @property
     def word_counts(self) -> Mapping[str, int]:
         return word_counts_of(self.model)
+
+    def word_vectors(self) -> tuple[list[str], Floats] | None:
+        return word_vectors_of(self.model)
 
     @property
     def reads_text(self) -> bool:

@@ -1,13 +1,16 @@
 """What a spaCy pipeline knows of how words are written."""
 
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from dat_spark._util.arrays import Floats
 from dat_spark.frozen.adapter import library
 from dat_spark.frozen.word_counts import counts_by_rank
 
 _WORDS_A_DOCUMENT, _USES = 50, 4
+_MOST_VECTORS = 100_000
 _NOT_NEEDED = ("ner", "parser", "lemmatizer", "senter", "entity_ruler", "span_ruler")
 _KNOWN = WeakKeyDictionary[Any, Mapping[str, int]]()
 
@@ -18,6 +21,13 @@ def word_counts_of(pipeline: Any) -> Mapping[str, int]:
         ranked = counts_by_rank([strings[key] for key in keys if key in strings])
         _KNOWN[pipeline] = ranked or _by_part_of_speech(pipeline)
     return _KNOWN[pipeline]
+
+
+def word_vectors_of(pipeline: Any) -> tuple[list[str], Floats] | None:
+    strings, vectors = pipeline.vocab.strings, pipeline.vocab.vectors
+    known = ((strings[key], row) for key, row in vectors.key2row.items() if key in strings)
+    rows = dict(islice(known, _MOST_VECTORS))
+    return (list(rows), vectors.data[list(rows.values())]) if rows else None
 
 
 def _by_part_of_speech(pipeline: Any) -> dict[str, int]:

@@ -9,6 +9,7 @@ from typing import Any
 from dat_spark.errors import ConfigError, ModelError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.crf import Crf, CrfAdapter
+from dat_spark.frozen.ensemble import Ensemble
 from dat_spark.frozen.function import Function
 from dat_spark.frozen.hugging_face import HuggingFace
 from dat_spark.frozen.onnx import Onnx, OnnxInt8
@@ -43,7 +44,15 @@ def load_tagger(spec: str) -> Adapter:
 
 
 def as_tagger(tagger: Any) -> Adapter:
-    """From a SPEC, a function, a spaCy pipeline, or a transformers pipeline or model."""
+    """From a SPEC, a function, a spaCy pipeline, or a transformers pipeline or model.
+
+    A list of these is one ensemble.
+    """
+    if isinstance(tagger, list):
+        if not tagger:
+            raise ConfigError("the list of taggers is empty")
+        given = [t if isinstance(t, str | os.PathLike) else as_tagger(t) for t in tagger]
+        return as_tagger(given[0]) if len(given) == 1 else Ensemble.of(given)
     if isinstance(tagger, str | os.PathLike):
         return load_tagger(os.fspath(tagger))
     if isinstance(tagger, Adapter):
@@ -60,6 +69,13 @@ def as_tagger(tagger: Any) -> Adapter:
     if not callable(tagger):
         raise ConfigError(f"the tagger is a {type(tagger).__name__}, not a function or a SPEC")
     return Function.of(tagger)
+
+
+def specs_in(tagger: Any) -> list[str]:
+    """Empty unless it is a SPEC or a list of them."""
+    given = tagger if isinstance(tagger, list) else [tagger]
+    are_specs = all(isinstance(each, str | os.PathLike) for each in given)
+    return list(map(os.fspath, given)) if are_specs else []
 
 
 def _kind_of(name: str) -> str:

@@ -80,15 +80,16 @@ class Subwords:
         }
         return [[ids[word] for word in words] for words in sentences]
 
-    def whole_words(self) -> list[str]:
-        """Those that are one sub-word, by their ids, which mostly follow their frequency."""
+    def whole_words(self) -> dict[str, int]:
+        """The id of each that is one sub-word, in the order of ids, which mostly is frequency."""
         if self.definition is None:
-            return []
+            return {}
         ids = [[number] for number in range(self._tokeniser.get_vocab_size())]
         words = list(dict.fromkeys(text.strip() for text in self._tokeniser.decode_batch(ids)))
         words = [word for word in words if word.isalpha()]
         encodings = self._tokeniser.encode_batch([f" {word}" for word in words], False, False)
-        return [word for word, found in zip(words, encodings, strict=True) if len(found.ids) == 1]
+        pairs = zip(words, encodings, strict=True)
+        return {word: found.ids[0] for word, found in pairs if len(found.ids) == 1}
 
     def of_texts(self, texts: list[str]) -> list[tuple[list[int], list[int], Words]]:
         """The start, end and sub-words of each word, as the tokeniser finds them."""

@@ -34,6 +34,8 @@ class Classifier:
     subwords: Subwords
     labels: LabelSet
     network: Network
+    # Gives the table of the sub-words' vectors.
+    embeddings: Callable[[], Floats]
     # None for a copy that was logged without it.
     identity: str | None
     # Sub-words in a batch: few enough to stay in a processor's cache, or enough to fill a GPU.
@@ -118,7 +120,14 @@ class Transformer(Adapter):
 
     @cached_property
     def word_counts(self) -> Mapping[str, int]:
-        return counts_by_rank(self.model.subwords.whole_words())
+        return counts_by_rank(list(self.model.subwords.whole_words()))
+
+    def word_vectors(self) -> tuple[list[str], Floats] | None:
+        classifier: Classifier = self.model
+        ids, table = classifier.subwords.whole_words(), classifier.embeddings()
+        if not ids or len(table) <= max(ids.values()):
+            return None
+        return list(ids), table[list(ids.values())]
 
     @property
     def reads_text(self) -> bool:

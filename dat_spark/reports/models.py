@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from dat_spark.adaptation.rescorers.ensemble.weights import contributions
 from dat_spark.evaluation.compare.disagreement import disagreements
 from dat_spark.evaluation.compare.ranking import Ranking
 from dat_spark.evaluation.metrics.bootstrap import Gain
@@ -34,6 +35,8 @@ def ranking_cells(ranking: Ranking) -> list[dict[str, str]]:
         row["rewritten"] = f"{standing.rewritten_share:.1%}"
         row["M tokens/s"] = "" if speed is None else f"{speed / 1e6:.2f}"
         row["MB"] = "" if size is None else f"{size:.1f}"
+        if any(each.taggers for each in ranking.standings):
+            row["frozen models"] = contributions(standing.taggers or [])
         rows.append(row)
     return rows
 

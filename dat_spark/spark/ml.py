@@ -34,7 +34,7 @@ from pyspark.sql.types import ArrayType, StringType
 from dat_spark._util.arrays import contiguous
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.preparing import prepared
-from dat_spark.adaptation.serving.entities import TAGGED, tagged_rows
+from dat_spark.adaptation.serving.entities import tagged_rows, tagged_schema
 from dat_spark.adaptation.serving.translation import answered
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.dataset import Shared
@@ -185,7 +185,7 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
         model = model if fitting is self.model else share(spark, fitting)
         tag = array_udf(partial(_tag, model, share(spark, tagger), role), given, "string")
         # As JSON, since the oldest Spark passes nested values through pandas, which alters them.
-        answer = sql.from_json(tag(column), spark_schema(TAGGED))
+        answer = sql.from_json(tag(column), spark_schema(tagged_schema(fitting)))
         labels = sql.flatten(answer["sentences"]["predicted_labels"])
         values = {"entitiesCol": answer["entities"], "labelsCol": labels}
         return dataset.withColumns({name: values[p] for p, name in self._tagged_columns().items()})

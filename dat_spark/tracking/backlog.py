@@ -1,5 +1,6 @@
 """Requests to MLflow that wait out an outage, in order, while the job goes on."""
 
+import re
 import time
 import warnings
 from collections import deque
@@ -7,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from dat_spark.errors import DatSparkWarning
-from dat_spark.tracking.client import cause_of, connect
+from dat_spark.tracking.client import cause_of, connect, impatient
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -18,6 +19,8 @@ Request = Callable[["MlflowClient"], object]
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 15.0, 300.0
 _MOST_REQUESTS = 10_000
 _PASSING_STATUSES = (408, 429)
+# MLflow gives this status only in its message, once its own retries have ended.
+_RATE_LIMITED, _RATE_LIMIT_PATIENCE = re.compile(r"\b429\b|REQUEST_LIMIT_EXCEEDED"), 5
 
 
 class Backlog:
@@ -39,6 +42,7 @@ class Backlog:
         if time.monotonic() >= self._next_try:
             self.send()
 
+    @impatient()
     def send(self) -> None:
         """Send all that waits, up to the first request that finds MLflow down."""
         while self._requests:
@@ -60,11 +64,16 @@ class Backlog:
             self._pause_seconds = self._next_try = 0.0
 
     def send_within(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+        """A server that only limits our rate is waited for longer."""
+        started = time.monotonic()
         self.send()
-        while self._requests and time.monotonic() < deadline:
+        while self._requests and time.monotonic() - started < seconds * self._patience:
             time.sleep(1)
             self.send()
+
+    @property
+    def _patience(self) -> int:
+        return _RATE_LIMIT_PATIENCE if _RATE_LIMITED.search(str(self.last_error)) else 1
 
     def _pause(self) -> None:
         doubled = max(2 * self._pause_seconds, _FIRST_PAUSE_SECONDS)

@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from dat_spark._util.redaction import redacted
@@ -9,11 +11,16 @@ from dat_spark._util.redaction import redacted
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-# Left alone, MLflow retries a dead server for minutes, reports its use, and prints links.
-_ENVIRONMENT = {
+# Left alone, MLflow retries a dead server for minutes.
+_IMPATIENCE = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "5",
+}
+# The variables that we have set for the requests in hand. MLflow reads them at each request.
+_OURS: set[str] = set()
+# Left alone, it also reports its use, and prints links.
+_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -26,6 +33,38 @@ def connect() -> "MlflowClient":
     import mlflow
 
     return mlflow.MlflowClient()
+
+
+@contextmanager
+def impatient() -> Iterator[None]:
+    """Around our small requests only. What the user has set holds."""
+    names = _IMPATIENCE.keys() - os.environ.keys()
+    _set_limits(names)
+    try:
+        yield
+    finally:
+        _unset_limits(names)
+
+
+@contextmanager
+def patient() -> Iterator[None]:
+    """Around the transfer of a model, which gets MLflow's own limits back."""
+    _unset_limits(names := set(_OURS))
+    try:
+        yield
+    finally:
+        _set_limits(names)
+
+
+def _set_limits(names: set[str]) -> None:
+    os.environ.update({name: _IMPATIENCE[name] for name in names})
+    _OURS.update(names)
+
+
+def _unset_limits(names: set[str]) -> None:
+    for name in names:
+        os.environ.pop(name, None)
+    _OURS.difference_update(names)
 
 
 def import_mlflow() -> None:

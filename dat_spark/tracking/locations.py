@@ -9,7 +9,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import Entry, Location, PathLike
 from dat_spark.io.stored import MANIFEST
-from dat_spark.tracking.client import connect
+from dat_spark.tracking.client import connect, patient
 from dat_spark.tracking.pyfunc import MODEL_FOLDER
 from dat_spark.tracking.registry import Alias, explained
 
@@ -65,5 +65,5 @@ def _downloaded(uri: str, cache_key: object) -> Model:
     """Only the tables are fetched: none of the logged code is run."""
     from mlflow.artifacts import download_artifacts
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, patient():
         return Model.load(download_artifacts(f"{uri.rstrip('/')}/{MODEL_FOLDER}", dst_path=scratch))

@@ -1,18 +1,32 @@
 """A copy of a frozen model inside a logged model, so that a server needs no download or export."""
 
 import json
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
+from dat_spark.adaptation.model import Model
 from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.ensemble import Ensemble
 from dat_spark.frozen.specs import ADAPTERS, load_tagger
 
 _VERSION = 2
 _DETAILS, _COPY = "tagger.json", "copy"
 
 
-def save_tagger(spec: str, folder: Path) -> list[str]:
-    """Copy the model that a SPEC names, and give the packages that it needs."""
+def save_taggers(specs: Sequence[str], folder: Path, model: Model) -> list[str]:
+    """Copy the frozen models that the model needs, and give the packages that they need."""
+    if len(specs) == 1:
+        return _save_tagger(specs[0], folder)
+    kept = {n: s for n, s in Ensemble.of(specs).payload.items() if n not in model.left_out_taggers}
+    folder.mkdir()
+    (folder / _DETAILS).write_text(json.dumps({"format_version": _VERSION, "members": list(kept)}))
+    copies = (_save_tagger(spec, folder / str(n)) for n, spec in enumerate(kept.values()))
+    return sorted(set(chain.from_iterable(copies)))
+
+
+def _save_tagger(spec: str, folder: Path) -> list[str]:
     load_tagger(spec)
     name, *suffixes = spec.split("#")
     tagger = load_tagger(name)
@@ -26,6 +40,9 @@ def open_tagger(folder: Path) -> Adapter:
     details = json.loads((folder / _DETAILS).read_text())
     if details["format_version"] > _VERSION:
         raise ModelError(f"{folder} was logged by a newer dat_spark; upgrade dat_spark")
+    if names := details.get("members"):
+        members = {name: open_tagger(folder / str(number)) for number, name in enumerate(names)}
+        return Ensemble.of_named(members)
     layer = next((suffix for suffix in details["suffixes"] if "," not in suffix), None)
     names = [
         n.strip() for suffix in details["suffixes"] if "," in suffix for n in suffix.split(",")

@@ -1,6 +1,5 @@
 """A ranking in MLflow: a nested run for each entrant, and the promotion of the leader."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import NamedTuple, Self
@@ -8,7 +7,8 @@ from typing import NamedTuple, Self
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.compare.ranking import Ranking
-from dat_spark.tracking.pyfunc import log_model
+from dat_spark.frozen.specs import specs_in
+from dat_spark.tracking.pyfunc import Specs, log_model
 from dat_spark.tracking.registry import Alias, holds_tagger, register_model
 from dat_spark.tracking.runs import Run
 
@@ -51,16 +51,16 @@ class Challenge:
     alias: Alias
     held: int | None
     # The SPEC to log with a promoted model, if the alias serves entities.
-    served_tagger: str | None = None
+    served_tagger: Specs = None
 
     @classmethod
     def of(cls, reference: str, tagger: object = None) -> Self:
         alias = Alias.parse(reference)
         if (held := alias.version()) is None or not holds_tagger(alias.model, held):
             return cls(alias, held)
-        if not isinstance(tagger, str | os.PathLike):
+        if not (specs := specs_in(tagger)):
             raise ConfigError(f"{alias} serves entities, so --promote needs a SPEC as --tagger")
-        return cls(alias, held, os.fspath(tagger))
+        return cls(alias, held, specs if len(specs) > 1 else specs[0])
 
     @property
     def incumbent(self) -> str | None:
@@ -97,6 +97,6 @@ class Challenge:
 def _name_of(tagger: object) -> str:
     if tagger is None:
         return "the built-in CRF"
-    if isinstance(tagger, str | os.PathLike):
-        return str(tagger)
+    if specs := specs_in(tagger):
+        return " + ".join(specs)
     return getattr(tagger, "__qualname__", type(tagger).__qualname__)

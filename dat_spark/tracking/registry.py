@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Self
 from dat_spark._util.redaction import redacted
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError, DatSparkError, ModelError, SetupError
-from dat_spark.tracking.client import cause_of, connect, is_unity_catalog, store_name
-from dat_spark.tracking.pyfunc import require_servable, run_folder, upload
+from dat_spark.tracking.client import cause_of, connect, impatient, is_unity_catalog, store_name
+from dat_spark.tracking.pyfunc import Specs, require_servable, run_folder, upload
 from dat_spark.tracking.runs import Run
 
 if TYPE_CHECKING:
@@ -129,11 +129,15 @@ def parse_reference(text: str) -> tuple[str, str | None]:
     return match[1], match[2]
 
 
-def register_model(model: Model, name: str, run: Run, tagger: str | None = None) -> int:
+def register_model(model: Model, name: str, run: Run, tagger: Specs = None) -> int:
     """The version that holds this model. A new one is logged in `run`, and loaded back first.
 
     With the SPEC of a tagger it is always a new one, since a SPEC may stand for other weights now.
     """
+    if not run.logs_text:
+        raise ConfigError(
+            "a registered model holds words of the target, so it can't go with --no-log-text"
+        )
     run.require_recorded("registering")
     with explained(f"models:/{name}"):
         client, is_new = connect(), _registered(name) is None
@@ -145,7 +149,9 @@ def register_model(model: Model, name: str, run: Run, tagger: str | None = None)
         require_servable(source, model)
         if is_new:
             client.create_registered_model(name)
-        tags = {"model_id": model.id} | ({_TAGGER_TAG: tagger[-_LONGEST_TAG:]} if tagger else {})
+        tags = {"model_id": model.id} | (
+            {_TAGGER_TAG: str(tagger)[-_LONGEST_TAG:]} if tagger else {}
+        )
         created = client.create_model_version(name, source, run.id, tags)
     return int(created.version)
 
@@ -177,7 +183,8 @@ def _versions(name: str) -> Iterator["ModelVersion"]:
 def explained(location: str) -> Iterator[None]:
     """Turn MLflow's failures into ours: a `SetupError` if trying again later may help."""
     try:
-        yield
+        with impatient():
+            yield
     except DatSparkError:
         raise
     except Exception as error:

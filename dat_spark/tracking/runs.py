@@ -36,11 +36,14 @@ class Run:
         self.id = ""
         self._backlog: Backlog | None = None
         self._job = self._suffix = ""
+        # Whether it takes what may quote the user's text: models, reports, examples and messages.
+        self.logs_text = True
 
     @classmethod
     def start(cls, job: str, experiment: str | None = None, parent: "Run | None" = None) -> Self:
         """A nested run is called `job`. Any other also gets a suffix of its own."""
         run, started = cls(), _now()
+        run.logs_text = parent is None or parent.logs_text
         run._job, run._suffix = job, "" if parent else uuid4().hex[:6]
         tags = {"mlflow.source.name": "dat-spark", "dat_spark.version": __version__}
         tags |= {"mlflow.parentRunId": parent.id} if parent else {"job": job}
@@ -115,12 +118,12 @@ class Run:
     def log_artifact(self, path: str | Path, name: str | None = None) -> None:
         """A file or a folder, under the folder `name`."""
         if Path(path).is_dir():
-            self.attempt(lambda client: client.log_artifacts(self.id, str(path), name))
+            self._attempt_with_text(lambda client: client.log_artifacts(self.id, str(path), name))
         else:
-            self.attempt(lambda client: client.log_artifact(self.id, str(path), name))
+            self._attempt_with_text(lambda client: client.log_artifact(self.id, str(path), name))
 
     def log_text(self, text: str, name: str) -> None:
-        self.attempt(lambda client: client.log_text(self.id, text, name))
+        self._attempt_with_text(lambda client: client.log_text(self.id, text, name))
 
     def log_bytes(self, content: bytes, name: str) -> None:
         def send(client: "MlflowClient") -> None:
@@ -128,7 +131,7 @@ class Run:
                 Path(scratch, name).write_bytes(content)
                 client.log_artifact(self.id, str(Path(scratch, name)))
 
-        self.attempt(send)
+        self._attempt_with_text(send)
 
     def set_tag(self, name: str, value: str) -> None:
         self.attempt(lambda client: client.set_tag(self.id, name, redacted(value)[:5_000]))
@@ -149,7 +152,7 @@ class Run:
             self.set_tag("alert", str(alert))
             raise
         except Exception as error:
-            self.set_tag("error", str(error))
+            self.set_tag("error", str(error) if self.logs_text else type(error).__name__)
             raise
         finally:
             log.removeHandler(handler)
@@ -159,6 +162,10 @@ class Run:
         """Use the client, now or after an outage, without ever failing the job."""
         if self._backlog is not None:
             self._backlog.add(lambda client: self.id and send(client))
+
+    def _attempt_with_text(self, send: Request) -> None:
+        if self.logs_text:
+            self.attempt(send)
 
     def _end(self, status: str) -> None:
         ended = _now()

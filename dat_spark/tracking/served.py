@@ -10,7 +10,7 @@ from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.serving.translation import answered
-from dat_spark.errors import InputError
+from dat_spark.errors import ConfigError, InputError
 
 
 class Translator(PythonModel):
@@ -23,7 +23,7 @@ class Translator(PythonModel):
             logged = open_tagger(Path(context.artifacts["tagger"]))
             self._tagger, (self._model,) = prepared(logged, [self._model])
         # Compiles the hot loops, which the first request would otherwise wait for.
-        self._answers([["Ready"], None], [None, "It is ready."], [None, None])
+        self._answers([["Ready"], None], [None, "It is ready."], [None, None], {})
 
     def predict(
         self, context: object, model_input: pd.DataFrame, params: dict[str, object] | None = None
@@ -35,18 +35,19 @@ class Translator(PythonModel):
             given = model_input.reindex(columns=["tokens", "text", "id"]).astype(object)
             tokens, texts, ids = given.where(given.notna(), None).to_dict("list").values()
             tokens = [None if words is None else list(words) for words in tokens]
-            return pd.DataFrame(self._answers(tokens, texts, ids))
-        except InputError as error:
+            return pd.DataFrame(self._answers(tokens, texts, ids, params or {}))
+        except (ConfigError, InputError) as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
 
-    def _answers(self, tokens: list[Any], texts: list[Any], ids: list[Any]) -> dict[str, Any]:
-        columns: dict[str, Any] = answered(self._model, tokens, texts).to_pydict()
-        if self._tagger is not None:
-            from dat_spark.adaptation.serving.entities import tagged_rows
+    def _answers(
+        self, tokens: list[Any], texts: list[Any], ids: list[Any], parameters: dict[str, Any]
+    ) -> dict[str, Any]:
+        if self._tagger is None:
+            return dict(answered(self._model, tokens, texts).to_pydict())
+        from dat_spark.adaptation.serving.entities import served_columns
 
-            columns["id"] = list(map(_id_text, ids))
-            columns |= tagged_rows(self._model, self._tagger, tokens, texts).to_pydict()
-        return columns
+        columns = served_columns(self._model, self._tagger, tokens, texts, **parameters)
+        return columns | {"id": list(map(_id_text, ids))}
 
 
 def _id_text(value: Any) -> str | None:

@@ -15,6 +15,7 @@ from dat_spark.evaluation.assess.assessment import Assessment
 from dat_spark.evaluation.assess.stored_draw import StoredDraw
 from dat_spark.evaluation.assess.verdict import Given, verdict_on
 from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
+from dat_spark.frozen.specs import specs_in
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.reports.assessment import assessment_page, label_studio_tasks
@@ -92,7 +93,7 @@ def assess(
         )
         given = Given(
             paths_of(corpus) or ["TEXT"],
-            tagger if isinstance(tagger, str) else "SPEC",
+            specs_in(tagger) or ["SPEC"],
             None if model is None else "MODEL" if isinstance(model, Model) else os.fspath(model),
             [] if gold is None else paths_of(gold) or ["LABELS"],
             os.fspath(output or "assessment"),

@@ -11,7 +11,7 @@ from dat_spark.io.atomic import require_free
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.health import check_cluster, check_delta, check_packages
 from dat_spark.spark.java import require_java
-from dat_spark.tracking.client import cause_of, connect, store_name
+from dat_spark.tracking.client import cause_of, connect, impatient, store_name
 from dat_spark.workflows.runtime.job import running
 
 
@@ -69,7 +69,8 @@ def _check_writing(folder: PathLike) -> str:
 
 def _check_mlflow() -> str:
     try:
-        connect().search_experiments(max_results=1)
+        with impatient():
+            connect().search_experiments(max_results=1)
     except Exception as error:
         raise SetupError(
             f"{store_name()} fails ({cause_of(error)}); start it, or mend MLFLOW_TRACKING_URI"

@@ -11,9 +11,10 @@ from dat_spark.adaptation.control_lists import Pairs, Words, read_control
 from dat_spark.adaptation.learning.models import learn_model
 from dat_spark.adaptation.learning.styles import style_of
 from dat_spark.adaptation.model import FORMAT, Model
-from dat_spark.adaptation.rescorers.labelled.stored import label_tables, renames_in
+from dat_spark.adaptation.rescorers.labelled.stored import label_map_table, label_tables, renames_in
 from dat_spark.adaptation.rescorers.patterns.lists import Patterns, pattern_tables, read_patterns
 from dat_spark.adaptation.rescorers.patterns.matching import PATTERNS
+from dat_spark.adaptation.rescorers.student.learning import with_student
 from dat_spark.adaptation.rewriter import LearningInputs
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.options import Style
@@ -51,6 +52,7 @@ def learn(
     label_map: Renames = None,
     labelled: Corpus | None = None,
     patterns: Patterns | None = None,
+    budget: float | None = None,
     **options: Any,
 ) -> Model:
     """Learn to rewrite a target domain so that a frozen model understands it.
@@ -59,6 +61,7 @@ def learn(
         source: Text like the frozen model's training data: a corpus, a list of them, or None.
         target: The new domain. With None, the model adapts each sentence by itself.
         tagger: The frozen model, which decides the method: a SPEC, a function or a loaded pipeline.
+            With a list of them, their answers are weighed against each other.
         language_model: An ARPA file to use in place of the source's own language model.
         checkpoint: A folder from which EM resumes. By default it lies beside `model`.
         model: A folder to save the model in.
@@ -72,6 +75,7 @@ def learn(
         label_map: The names of types that mean the same: `{"PERSON": "PER"}`.
         labelled: Sentences or documents of the target with correct labels, to learn from.
         patterns: Pairs of a regular expression and a type, O or hide, or a CSV file of them.
+        budget: The share of tokens that the frozen model is to read. A student answers the rest.
         **options: The settings in docs/configuration.md, and the options of every job.
 
     Example:
@@ -89,6 +93,10 @@ def learn(
         )
         if model is not None:
             FORMAT.require_free(model, overwrite)
+        if budget is not None and not 0 <= budget <= 1:
+            raise ConfigError(f"--budget is {budget}; it is a share of the tokens, from 0 to 1")
+        if budget is not None and (tagger is None or target is None):
+            raise ConfigError("--budget needs the --tagger and the --target that teach the student")
         if labelled is not None and tagger is None:
             raise ConfigError(
                 "--labelled teaches how to correct a frozen model; name it with --tagger"
@@ -118,7 +126,7 @@ def learn(
         stated = {
             name: table for name, table in pattern_tables(listed).items() if table is not None
         }
-        stated |= _label_tables(job, labelled, earlier, scored, style)
+        stated |= _label_tables(job, labelled, earlier, scored, style, isinstance(tagger, list))
         report("Learning")
         inputs = LearningInputs(
             sources, rows, settings, judge, frozen, imported, resumes_from, stated=stated
@@ -130,6 +138,8 @@ def learn(
         learned = learned.with_control(control)
         for sheet in sheets:
             learned = answered(learned, sheet, encoding)
+        if budget is not None:
+            learned = with_student(learned, inputs, budget)
         names = {"answers": "answers", "patterns": "patterns", "labels": "labelled_sentences"}
         job.summary |= {
             key: len(learned.tables[n]) for n, key in names.items() if n in learned.tables
@@ -152,8 +162,9 @@ def _label_tables(
     earlier: dict[str, pa.Table],
     label_map: LabelMap,
     style: Style | None,
+    is_mixed: bool,
 ) -> dict[str, pa.Table]:
-    """New labels are added to the earlier ones."""
+    """New labels are added to the earlier ones. Mixed frozen models need the label map too."""
     parts, renames = (
         [earlier["labels"]] if "labels" in earlier else [],
         renames_in(earlier) | dict(label_map.renames),
@@ -162,7 +173,9 @@ def _label_tables(
         files = [job.read(each, "gold", style).collect() for each in each_corpus(labelled)]
         new = corrected(files, StoredDraw.beside(paths_of(labelled)), LabelMap(renames))
         parts.append(with_types_renamed(new.rows, LabelMap(renames)))
-    return label_tables(parts, renames) if parts else {}
+    if parts:
+        return label_tables(parts, renames)
+    return {"label_map": label_map_table(renames)} if renames and is_mixed else {}
 
 
 def _beside(model: PathLike | None) -> Path | None:

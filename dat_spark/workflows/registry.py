@@ -1,10 +1,10 @@
 """`register` and `rollback`"""
 
-import os
 from typing import Any
 
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
+from dat_spark.frozen.specs import specs_in
 from dat_spark.io.location import PathLike
 from dat_spark.tracking.registry import Alias, parse_reference, register_model
 from dat_spark.workflows.runtime.job import running
@@ -14,7 +14,7 @@ def register(
     model: Model | PathLike,
     name: str,
     *,
-    tagger: PathLike | None = None,
+    tagger: PathLike | list[str] | None = None,
     reason: str | None = None,
     **options: Any,
 ) -> str:
@@ -23,7 +23,7 @@ def register(
     Args:
         model: A model, or where one is saved.
         name: `NAME`, or `NAME@ALIAS` to move that alias to the new version too.
-        tagger: The SPEC of a frozen model to log with it, so that it serves entities.
+        tagger: The SPEC of a frozen model to log with it, so that it serves entities, or several.
         reason: Why the alias is moved. The version's page shows it.
         **options: The options of every job. This one is tracked by default.
 
@@ -36,12 +36,12 @@ def register(
     with running("register", {"tracking": True} | options, locals()) as job:
         registered, alias = parse_reference(name)
         loaded = job.model(model)
-        if not isinstance(tagger, str | os.PathLike | None):
+        if not (specs := specs_in(tagger)) and tagger is not None:
             raise ConfigError("only a SPEC can be logged as --tagger; save the tagger, and name it")
         job.use_model(loaded)
         job.run.name_after(name)
         version = register_model(
-            loaded, registered, job.run, None if tagger is None else os.fspath(tagger)
+            loaded, registered, job.run, specs if len(specs) > 1 else next(iter(specs), None)
         )
         if alias is not None:
             grounds = {"reason": reason or "set by `register`, with no score"}

@@ -5,6 +5,7 @@ from typing import Any
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.entity_rows import entity_rows
 from dat_spark.adaptation.prediction.tagging import tagged
+from dat_spark.adaptation.prediction.thresholds import Threshold
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.output.destination import OutputFormat
@@ -21,7 +22,7 @@ from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
 from dat_spark.workflows.runtime.job import running
 
 # A few minutes' work for a transformer on one core.
-_TASK_BYTES = 1 << 20
+TASK_BYTES = 1 << 20
 _PREDICTED = ("predicted_heads", "predicted_relations", "predicted_labels")
 
 
@@ -35,6 +36,7 @@ def tag(
     overwrite: bool = False,
     entities: bool = False,
     pandas: bool = False,
+    threshold: Threshold = None,
     **options: Any,
 ) -> Any:
     """Rewrite text, run the frozen model, and put its labels on the original words.
@@ -42,12 +44,13 @@ def tag(
     Args:
         model: A model, or where one is saved.
         corpus: Paths, an Arrow, pandas or Spark table, or a list of lists of words.
-        tagger: The frozen model: a SPEC, a function or a loaded pipeline.
+        tagger: The frozen model: a SPEC, a function or a loaded pipeline, or a list of them.
         output: A file or folder to write the rows to, in place of returning them.
         output_format: By default the ending of `output` decides, and any other name is Parquet.
         overwrite: Replace an earlier result at `output`.
         entities: Give one row for each entity, in place of one for each sentence.
         pandas: Return a pandas DataFrame.
+        threshold: The confidence that an entity needs: one number, or `{"PERSON": 0.2}`.
         **options: The options of every job, which docs/library.md lists.
 
     Returns:
@@ -57,7 +60,7 @@ def tag(
         >>> tag(model, "crawl/", "en_core_web_sm", output="tagged")  # doctest: +SKIP
     """
     with running("tag", options, locals()) as job:
-        loaded = job.model(model)
+        loaded = job.model(model).with_threshold(threshold)
         usual: OutputFormat = "csv" if entities else "conll"
         format = output_format or (usual if output is Standard.OUTPUT else None)
         place = open_output(job, output, format, overwrite)
@@ -65,7 +68,7 @@ def tag(
             raise ConfigError("plain text can't hold labels; write .conll, .jsonl or Parquet")
         if place is not None and place.format in ("conll", "conllu") and entities:
             raise ConfigError("CoNLL has a row for each token; write entities as .csv or .jsonl")
-        frozen, job.task_bytes = job.tagger(tagger), _TASK_BYTES
+        frozen, job.task_bytes = job.tagger(tagger), TASK_BYTES
         sentences, piped_format = open_input(job, corpus, loaded.tokenisation, SMALL_BYTES_TO_TAG)
         if output is Standard.OUTPUT and not entities:
             place = open_output(job, output, output_format or piped_format or format, overwrite)

@@ -106,8 +106,10 @@ def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monk
     assert done.stdout.decode().strip() == str([alone.labels])
 
     # As coarse as two bits.
-    monkeypatch.setattr("dat_spark.frozen.quantisation._LARGEST_WEIGHT", 1)
-    next(tmp_path.rglob("int8.onnx")).write_bytes(b"A file that was cut short is made again.")
+    monkeypatch.setattr("dat_spark.frozen.onnx_export.weight_bits", lambda: 2)
+    # A file that was cut short is made again.
+    whole = (cached := next(tmp_path.rglob("float.npz"))).read_bytes()
+    cached.write_bytes(whole[: len(whole) // 2])
     dat_spark.frozen.adapter._loaded.cache_clear()
     with pytest.warns(DatSparkWarning, match="in int8, .* runs in float"):
         checked = load_tagger(f"onnx-int8:{small_transformer}").checked_on(lambda: sentences * 20)

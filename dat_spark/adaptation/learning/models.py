@@ -14,6 +14,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.constants import CURRENT
 from dat_spark.adaptation.prediction.sampled import changed_share, outcomes
 from dat_spark.adaptation.rescorers import RESCORERS
+from dat_spark.adaptation.rescorers.ensemble.weights import with_weights
 from dat_spark.adaptation.rewriter import Learned, LearningInputs
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.text.documents import needed_columns
@@ -49,6 +50,8 @@ def learn_model(inputs: LearningInputs, tokenisation: Style | None) -> Model:
     if inputs.tagger is not None:
         tables["frozen_model"] = described(inputs.tagger)
     model = Model(learned.rewriter, inputs.settings, tables, tokenisation, learned.facts)
+    if inputs.tagger is not None and len(inputs.tagger.members) > 1:
+        model, inputs = with_weights(model, inputs)
     for learner in filter(None, (kind.learner for kind in RESCORERS)):
         if added := resolve_name(learner)(model, inputs):
             model = model.with_tables(**added)

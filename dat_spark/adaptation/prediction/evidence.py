@@ -1,19 +1,27 @@
 """The frozen model's answers on all the views of a batch, as rescorers are given them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, compress, islice
+from typing import NamedTuple
 
 import numpy as np
 
-from dat_spark._util.arrays import Floats, offsets_of
+from dat_spark._util.arrays import Bools, Floats, offsets_of
 from dat_spark.adaptation.prediction.alignment import ViewText
 from dat_spark.adaptation.prediction.projection import Request, ViewAnswer, view_answers
 from dat_spark.adaptation.views import View
 from dat_spark.corpus.text.documents import Documents
-from dat_spark.corpus.text.labels import Span, SpanScores
+from dat_spark.corpus.text.labels import Span, SpanScores, renamed
 from dat_spark.frozen.adapter import Adapter
+
+
+class StudentAnswer(NamedTuple):
+    """The frozen model read only the rows that are doubted. `scores` are of the other rows."""
+
+    scores: SpanScores
+    is_doubted: Bools
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,10 @@ class Evidence:
     views: list[ViewAnswer]
     # What the rules of the user's own pipeline found in the text as it is written.
     certain: set[Span]
+    # Where there are several frozen models, by name: their answers, and their types' names here.
+    members: Mapping[str, "Evidence"] = field(default_factory=dict)
+    type_names: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    student: StudentAnswer | None = None
 
     @cached_property
     def total_weights(self) -> Floats:
@@ -47,6 +59,10 @@ class Evidence:
                 if weight:
                     scores[span] = scores.get(span, 0.0) + score * weight / total
         return scores
+
+    @cached_property
+    def member_averages(self) -> dict[str, SpanScores]:
+        return {n: renamed(m.average, self.type_names[n]) for n, m in self.members.items()}
 
     @cached_property
     def unanimous(self) -> list[Span]:

@@ -3,14 +3,19 @@
 documents -> views -> frozen model -> scores of spans -> rescorers -> entities
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress, pairwise
+from typing import cast
 
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.decoding import Decoding, best_of
-from dat_spark.adaptation.prediction.evidence import Evidence, gathered
+from dat_spark.adaptation.prediction.evidence import Evidence, StudentAnswer, gathered
+from dat_spark.adaptation.prediction.members import gathered_from_members
+from dat_spark.adaptation.rescorer import CERTAIN
+from dat_spark.adaptation.rescorers.student.answering import Student
 from dat_spark.adaptation.views import Rewritings, View, covered
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span, SpanIndex, SpanScores
@@ -47,12 +52,31 @@ class Prediction:
     @property
     def confidences(self) -> list[float | None]:
         """Of each entity. A model that only votes gives none, unless labels were learned."""
-        if "labelled" not in self.steps and not any(
+        if not {"labelled", "student"} & {*self.steps} and not any(
             answer.has_probabilities for answer in self.evidence.views
         ):
             return [None] * len(self.entities)
         scores = self.scores
         return [min(scores.get(span, 0.0), 1.0) for span in self.entities]
+
+    @property
+    def givers(self) -> list[str]:
+        """Of each entity: the user, the student, or the frozen model that was surest of it."""
+        evidence, entities = self.evidence, self.entities
+        rows, student, members = (
+            evidence.documents.rows_of(entities),
+            evidence.student,
+            evidence.member_averages,
+        )
+
+        def giver(span: Span, row: int) -> str:
+            if self.scores.get(span, 0.0) >= CERTAIN:
+                return "user"
+            if student is not None and not student.is_doubted[row]:
+                return "student"
+            return max(members, key=lambda n: members[n].get(span, 0), default="frozen model")
+
+        return list(map(giver, entities, rows.tolist()))
 
 
 def predict(model: Model | None, documents: Documents, tagger: Adapter) -> Prediction:
@@ -67,13 +91,18 @@ def predict_each(
     temperatures = {model.prediction.temperature for model in models if model}
     if len(temperatures) > 1:
         return [predict(model, documents, tagger) for model in models]
-    tagger = tagger.at_temperature(temperatures.pop()) if temperatures else tagger
     written = View.of(documents.encoded, documents.spaces)
     rewritings = [
         _rewritings(model, written, documents) if model else Rewritings([written], written.rewrites)
         for model in models
     ]
-    evidence = gathered(documents, [each.views for each in rewritings], tagger)
+    drafts = list(map(partial(_student_answer, documents), models, rewritings))
+    systems = [
+        (model, views if draft is None else [view.only(draft.is_doubted) for view in views])
+        for model, (views, _), draft in zip(models, rewritings, drafts, strict=True)
+    ]
+    found = gathered_from_members(documents, systems, tagger, next(iter(temperatures), None))
+    evidence = [replace(each, student=draft) for each, draft in zip(found, drafts, strict=True)]
     return [_predicted(*parts, tagger) for parts in zip(models, rewritings, evidence, strict=True)]
 
 
@@ -82,6 +111,14 @@ def _rewritings(model: Model, written: View, documents: Documents) -> Rewritings
     if model.hiding is None or not (is_hidden := model.hiding.hidden_tokens(documents)).any():
         return rewritings
     return rewritings._replace(views=[view.hiding(is_hidden) for view in rewritings.views])
+
+
+def _student_answer(
+    documents: Documents, model: Model | None, rewritings: Rewritings
+) -> StudentAnswer | None:
+    if model is None or "student" not in model.tables:
+        return None
+    return cast(Student, model.rescorers["student"]).answer(documents, rewritings.translation)
 
 
 def _predicted(
@@ -96,15 +133,22 @@ def _predicted(
             answer.chosen | evidence.certain, answer.scores, evidence.documents, evidence.certain
         )
         return Prediction(evidence, rewritings, steps, chosen, answer.labels)
-    if tagger.output == "tags":
-        return Prediction(evidence, rewritings, steps, [], dict(enumerate(_tags(evidence, tagger))))
     assert model is not None
+    if tagger.output == "tags":
+        tags = _tags(evidence, tagger.at_temperature(model.prediction.temperature))
+        return Prediction(evidence, rewritings, steps, [], dict(enumerate(tags)))
     scores = evidence.average
     for name, rescore in model.rescorers.items():
         if (rescored := rescore(evidence, scores)) is not scores:
             steps[name] = scores = rescored
     passing = set((decoding or Decoding()).passing(scores))
     unopposed = _unopposed(evidence, scores, passing, model.prediction.keeps_answers_on_tokens)
+    if model.thresholds is not None:
+        least = {kind: model.thresholds.of_type(kind) for kind in {span.type for span in scores}}
+        passing, unopposed = (
+            {s for s in old if not least.get(s.type)} for old in (passing, unopposed)
+        )
+        passing |= {s for s, score in scores.items() if score >= (least[s.type] or math.inf)}
     entities = best_of(passing | unopposed, scores, evidence.documents, unopposed)
     return Prediction(evidence, rewritings, steps, entities, {})
 

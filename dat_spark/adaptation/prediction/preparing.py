@@ -6,6 +6,7 @@ from functools import cache
 from itertools import chain
 
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.thresholds import require_known
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import types_of, unnamed
@@ -33,10 +34,17 @@ def prepared(
         given = types_of(chain.from_iterable(labels_from(tagger, sample())))
         return given if given or len(sample()) == _SAMPLE_SENTENCES else None
 
+    if models:
+        tagger = tagger.without(set.intersection(*(model.left_out_taggers for model in models)))
     warn_if_unnamed(tagger.labels or ())
     tagger = tagger if rows is None else tagger.checked_on(sample)
     if any("patterns" in model.tables for model in models) and tagger.output == "tags":
         raise ConfigError("the model's patterns mark names, and this tagger gives plain tags")
+    for model in models:
+        if model.thresholds is not None:
+            if tagger.output == "tags":
+                raise ConfigError("--threshold is for entities, and this tagger gives plain tags")
+            require_known(model.thresholds.types, model.types_with(tagger), "--threshold")
     return tagger, [model.for_tagger(tagger, types) for model in models]
 
 

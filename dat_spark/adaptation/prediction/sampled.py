@@ -17,16 +17,16 @@ from dat_spark.corpus.text.documents import Documents, needed_columns
 from dat_spark.corpus.text.labels import Span, SpanScores
 from dat_spark.frozen.adapter import Adapter
 
-_SCORES = pa.list_(
+SCORES = pa.list_(
     pa.struct({"start": pa.int32(), "end": pa.int32(), "type": pa.string(), "score": pa.float64()})
 )
 _OUTCOME = pa.struct(
     {
         "labels": WORDS,
-        "chosen": _SCORES,
-        "scores": _SCORES,
+        "chosen": SCORES,
+        "scores": SCORES,
         "last_view": WORDS,
-        "last_view_spans": _SCORES,
+        "last_view_spans": SCORES,
     }
 )
 
@@ -63,7 +63,7 @@ def _rows(prediction: Prediction) -> list[tuple[Any, ...]]:
     chosen = {span: prediction.scores.get(span, 0.0) for span in prediction.entities}
     in_last = {span: last.scores.get(span, 0.0) for span in sorted(last.chosen)}
     chosen_rows, rows, last_rows = (
-        [[(*span, score) for span, score in row.items()] for row in documents.by_row(scores)]
+        list(map(score_entries, documents.by_row(scores)))
         for scores in (chosen, prediction.scores, in_last)
     )
     words = last.text.view.sentences.to_pylist()
@@ -72,10 +72,18 @@ def _rows(prediction: Prediction) -> list[tuple[Any, ...]]:
 
 def _outcome(row: dict[str, Any]) -> Outcome:
     chosen, scores, view_scores = (
-        {Span(span["start"], span["end"], span["type"]): span["score"] for span in row[name]}
-        for name in ("chosen", "scores", "last_view_spans")
+        scores_in(row[name]) for name in ("chosen", "scores", "last_view_spans")
     )
     return Outcome(row["labels"], chosen, scores, row["last_view"], view_scores)
+
+
+def score_entries(scores: SpanScores) -> list[tuple[Any, ...]]:
+    """As a value of `SCORES`."""
+    return [(*span, score) for span, score in scores.items()]
+
+
+def scores_in(entries: list[dict[str, Any]]) -> SpanScores:
+    return {Span(span["start"], span["end"], span["type"]): span["score"] for span in entries}
 
 
 def changed_share(before: Sequence[Outcome], after: Sequence[Outcome]) -> float:

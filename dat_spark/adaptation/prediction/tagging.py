@@ -31,17 +31,27 @@ ENTITY = pa.struct(
         "confidence": pa.float64(),
     }
 )
-PREDICTED = [pa.field("predicted_labels", WORDS), pa.field("entities", pa.list_(ENTITY))]
+# Of a model with a student or several frozen models.
+ATTRIBUTED_ENTITY = pa.struct([*ENTITY, pa.field("given_by", pa.string())])
 PREDICTED_TREES = [pa.field("predicted_heads", NUMBERS), pa.field("predicted_relations", WORDS)]
 
 _CHECKED_SENTENCES = 100
 
 
+def entity_type(model: Model) -> pa.StructType:
+    return ATTRIBUTED_ENTITY if {"student", "ensemble"} & {*model.tables} else ENTITY
+
+
+def predicted_fields(model: Model) -> list[pa.Field]:
+    return [pa.field("predicted_labels", WORDS), pa.field("entities", pa.list_(entity_type(model)))]
+
+
 def tagged(sentences: Rows, model: Model, tagger: Adapter) -> Rows:
-    """The translated rows, with `PREDICTED` and, from a parser, `PREDICTED_TREES`."""
+    """The translated rows, with the `predicted_fields` and, from a parser, `PREDICTED_TREES`."""
     tagger, (model,) = prepared(tagger, [model], sentences)
-    rows = keep_input_columns(sentences, translation_fields(model) + PREDICTED + PREDICTED_TREES)
-    added = translation_fields(model) + PREDICTED + PREDICTED_TREES * gives_trees(model, tagger)
+    fields = translation_fields(model) + predicted_fields(model)
+    rows = keep_input_columns(sentences, fields + PREDICTED_TREES)
+    added = fields + PREDICTED_TREES * gives_trees(model, tagger)
     step = partial(tag_batch, rows.share(model), rows.share(tagger))
     return rows.map_documents(step, extended(rows.schema, added))
 
@@ -55,7 +65,7 @@ def tag_batch(model: Shared[Model], tagger: Shared[Adapter], batch: pa.Table) ->
     warn_if_unnamed(chain.from_iterable(prediction.labels[:_CHECKED_SENTENCES]))
     columns = {
         "predicted_labels": pa.array(prediction.labels, WORDS),
-        "entities": entity_lists(prediction),
+        "entities": entity_lists(prediction, entity_type(model())),
     }
     if gives_trees(model(), tagger()):
         trees = trees_from(tagger(), rows["translation"].to_pylist(), documents.name)
@@ -71,7 +81,7 @@ def gives_trees(model: Model, tagger: Adapter) -> bool:
     return tagger.parses and not (model.rewriter_type.changes_tokens and tagger.reads_text)
 
 
-def entity_lists(prediction: Prediction) -> pa.ListArray:
+def entity_lists(prediction: Prediction, kind: pa.StructType) -> pa.ListArray:
     """Each entity is in the row in which it starts, and its tokens are those of that row."""
     documents, spans = prediction.evidence.documents, prediction.entities
     (firsts, stops), offsets = documents.token_ranges(spans), documents.encoded.offsets
@@ -87,7 +97,8 @@ def entity_lists(prediction: Prediction) -> pa.ListArray:
             for edges in edges_of(spans)
         ),
         prediction.confidences,
+        *([prediction.givers] if kind == ATTRIBUTED_ENTITY else []),
     ]
-    arrays = [pa.array(column, field.type) for column, field in zip(columns, ENTITY, strict=True)]
+    arrays = [pa.array(column, field.type) for column, field in zip(columns, kind, strict=True)]
     bounds = np.searchsorted(rows, np.arange(len(documents) + 1)).astype(np.int32)
-    return pa.ListArray.from_arrays(bounds, pa.StructArray.from_arrays(arrays, fields=list(ENTITY)))
+    return pa.ListArray.from_arrays(bounds, pa.StructArray.from_arrays(arrays, fields=list(kind)))

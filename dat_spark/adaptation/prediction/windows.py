@@ -26,11 +26,12 @@ class Window(NamedTuple):
 
 def windows(text: ViewText, is_wanted: Bools) -> Iterator[Window]:
     """A document whose rows are all wanted is read whole, if it fits."""
+    context = _CONTEXT * text.view.has_context
     rows = np.flatnonzero(is_wanted & (np.diff(text.offsets) > 0))
     owners = np.searchsorted(text.documents.openings, rows, side="right") - 1
     firsts, stops = text.starts[text.offsets[rows]], text.ends[text.offsets[rows + 1] - 1]
     opens = np.ones(len(rows) + 1, bool)
-    is_near = (firsts[1:] - stops[:-1] <= 2 * _CONTEXT) | (np.diff(rows) == 1)
+    is_near = (firsts[1:] - stops[:-1] <= 2 * context) | (np.diff(rows) == 1)
     opens[1:-1] = (np.diff(owners) > 0) | ~is_near
     opening, closing = np.flatnonzero(opens[:-1]), np.flatnonzero(opens[1:])
     columns = (
@@ -40,13 +41,13 @@ def windows(text: ViewText, is_wanted: Bools) -> Iterator[Window]:
         *(text.bounds[owners[opening] + n] for n in (0, 1)),
     )
     for first, stop, row, low, high in zip(*(column.tolist() for column in columns), strict=True):
-        if stop - first <= _WINDOW and first - low <= _CONTEXT and high - stop <= _CONTEXT:
+        if stop - first <= _WINDOW and first - low <= context and high - stop <= context:
             yield Window(low, high, low, high, row)
             continue
         for cut in range(first, stop, _WINDOW):
             cut_stop = min(cut + _WINDOW, stop)
-            start = max(cut - (_CONTEXT if cut == first else _OVERLAP), low)
-            end = min(cut_stop + (_CONTEXT if cut_stop == stop else _OVERLAP), high)
+            start = max(cut - (context if cut == first else _OVERLAP), low)
+            end = min(cut_stop + (context if cut_stop == stop else _OVERLAP), high)
             yield Window(*_on_tokens(text, start, end, cut, cut_stop), cut, cut_stop, row)
 
 

@@ -152,3 +152,12 @@ class SpanIndex:
 def usual_type(kind: str) -> str:
     """In lower case, and as CoNLL abbreviates it if OntoNotes or a tool spells it otherwise."""
     return _USUAL_TYPES.get(kind.lower(), kind.lower())
+
+
+def renamed(scores: SpanScores, names: Mapping[str, str]) -> SpanScores:
+    """Types that become one add their scores."""
+    result: SpanScores = {}
+    for (start, end, kind), score in scores.items():
+        if (span := Span(start, end, names.get(kind, kind))).type != OUTSIDE:
+            result[span] = min(result.get(span, 0.0) + score, 1.0)
+    return result

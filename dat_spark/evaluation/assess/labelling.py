@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from dat_spark.evaluation.assess.corrections import Corrected
 from dat_spark.evaluation.assess.estimates import Draw, Estimate, EstimatedScore, Estimator
 from dat_spark.evaluation.assess.stored_draw import StoredDraw, label_hashes
 from dat_spark.evaluation.metrics.label_map import LabelMap
+from dat_spark.evaluation.metrics.operating_points import OperatingPoint, operating_points
 from dat_spark.evaluation.metrics.scores import Scorer
 
 # The entities that a token is expected to bring, which neither view shows.
@@ -39,6 +40,8 @@ class Estimates:
     unscored: dict[str, int]
     # Every label is still the frozen model's own.
     is_untouched: bool = False
+    # With the model if there is one, at each of several thresholds.
+    operating_points: list[OperatingPoint] = field(default_factory=list)
 
 
 class Population:
@@ -113,6 +116,12 @@ class Population:
             covariates = _covariates(found, types, label_map) * copies[:, None]
             estimator = Estimator(probabilities * draw.share, covariates, totals)
         before, *after = (scorer.statistics(side) * copies[:, None] for side in sides)
+        last = found[-1 if after else 0]
+
+        def measured(counts: Ints) -> tuple[float, float]:
+            score = estimator.score(counts * copies[:, None])
+            return score.precision.value, score.recall.value
+
         return Estimates(
             len(used),
             probabilities is not None,
@@ -121,6 +130,9 @@ class Population:
             estimator.gain(before, after[0]) if after else None,
             scorer.unscored(sides[-1]),
             labels.is_untouched,
+            operating_points(
+                [o.scores for o in last], [len(o.labels) for o in last], scorer, measured
+            ),
         )
 
     def _outcomes_for(

@@ -32,7 +32,7 @@ class Given:
     """The job's arguments, as they are typed in a command."""
 
     inputs: Sequence[str]
-    tagger: str
+    tagger: str | Sequence[str]
     model: str | None
     gold: Sequence[str]
     folder: str
@@ -102,7 +102,7 @@ def _steps(given: Given) -> dict[str, Step]:
             overwrite=given.model is not None,
         )
 
-    def assess(spec: str, **more: str | bool) -> str:
+    def assess(spec: str | Sequence[str], **more: str | bool) -> str:
         return command(
             "assess",
             input=text,

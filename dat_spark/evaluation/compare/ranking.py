@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from time import process_time
 from timeit import repeat
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.model import Model, words_array
@@ -36,6 +36,8 @@ class Standing:
     model_id: str | None = None
     tokens_per_second: float | None = None
     megabytes: float | None = None
+    # With several frozen models, what each contributes and costs.
+    taggers: list[dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -132,4 +134,5 @@ def _with_costs(standing: Standing, model: Model, sentences: ByToken) -> Standin
         model_id=model.id,
         tokens_per_second=len(batch.values) / seconds,
         megabytes=sum(table.nbytes for table in model.tables.values()) / 1e6,
+        taggers=model.facts.get("taggers"),
     )

@@ -1,6 +1,6 @@
 """A frozen model's scores on labelled text, before and after adaptation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Self
 
@@ -11,6 +11,7 @@ from dat_spark.corpus.text.labels import Span
 from dat_spark.errors import InputError
 from dat_spark.evaluation.metrics.bootstrap import Gain, paired_bootstrap
 from dat_spark.evaluation.metrics.label_map import LabelMap
+from dat_spark.evaluation.metrics.operating_points import OperatingPoint, operating_points
 from dat_spark.evaluation.metrics.predictions import UNADAPTED, Predictions
 from dat_spark.evaluation.metrics.scores import Score, Scorer
 from dat_spark.frozen.adapter import Adapter
@@ -45,6 +46,8 @@ class Evaluation:
     fixed: list[Example]
     broken: list[Example]
     unscored: dict[str, int]
+    # After adaptation, at each of several thresholds.
+    operating_points: list[OperatingPoint] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -92,4 +95,5 @@ class Evaluation:
             gained(found_before, found_after),
             gained(found_after, found_before),
             scorer.unscored(after),
+            operating_points(found.scores, list(map(len, tokens)), scorer),
         )

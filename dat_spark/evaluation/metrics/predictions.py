@@ -1,7 +1,7 @@
 """The frozen model's labels for the same sentences under several models, from one pass."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from operator import ne
@@ -13,10 +13,11 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.predict import predict_each
 from dat_spark.adaptation.prediction.preparing import prepared
+from dat_spark.adaptation.prediction.sampled import SCORES, score_entries, scores_in
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.documents import Documents, needed_columns
-from dat_spark.corpus.text.labels import unnamed
+from dat_spark.corpus.text.labels import SpanScores, unnamed
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.frozen.adapter import Adapter
 
@@ -32,6 +33,8 @@ class Predictions:
     words: dict[str, ByToken]
     labels: dict[str, ByToken]
     gold: ByToken | None
+    # Under the last model, of each sentence's spans of tokens.
+    scores: list[SpanScores] = field(default_factory=list, repr=False)
 
     @classmethod
     def of(cls, models: Mapping[str, Model], rows: Dataset, tagger: Adapter) -> Self:
@@ -41,7 +44,7 @@ class Predictions:
         names, given = [UNADAPTED, *models], ["labels"] * ("labels" in rows.schema.names)
         made = [f"{kind}_{number}" for kind in ("words", "labels") for number in range(len(names))]
         step = partial(_predict, list(map(rows.share, fitting)), rows.share(tagger))
-        schema = pa.schema([(name, WORDS) for name in given + made])
+        schema = pa.schema([(name, WORDS) for name in given + made] + [("scores", SCORES)])
         table = (
             rows.select(*needed_columns(rows.schema), *given).map_documents(step, schema).collect()
         )
@@ -51,7 +54,8 @@ class Predictions:
             {name: table[f"{kind}_{number}"].to_pylist() for number, name in enumerate(names)}
             for kind in ("words", "labels")
         )
-        return cls(words, labels, _named(table["labels"].to_pylist(), tagger) if given else None)
+        gold = _named(table["labels"].to_pylist(), tagger) if given else None
+        return cls(words, labels, gold, list(map(scores_in, table["scores"].to_pylist())))
 
     @property
     def tokens(self) -> ByToken:
@@ -71,7 +75,8 @@ def _predict(shared: list[Shared[Model]], tagger: Shared[Adapter], batch: pa.Tab
         words, _ = prediction.rewritings.translation.applied_to(sentences.encoded)
         batch = batch.append_column(f"words_{number}", words.cast(WORDS))
         batch = batch.append_column(f"labels_{number}", pa.array(prediction.labels, WORDS))
-    return batch
+    scores = sentences.by_row(prediction.scores if tagger().output == "spans" else {})
+    return batch.append_column("scores", pa.array(map(score_entries, scores), SCORES))
 
 
 def _named(gold: ByToken, tagger: Adapter) -> ByToken:

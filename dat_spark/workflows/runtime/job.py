@@ -168,9 +168,12 @@ class Job:
         if not self.is_tracked:
             return Run()
         run = self._exits.enter_context(Run.start(self.name, self.options.experiment).active())
+        run.logs_text = self.options.log_text
         shared = ("master", "tokenisation", "rejected", "max_rejected_share")
         given = asdict(self.options.reading) | {n: getattr(self.options, n) for n in shared}
-        self._log_new(run, given | self._arguments)
+        # These may be the entries of a list, and not the name of its file.
+        left_out = () if run.logs_text else ("never", "force", "ban", "patterns")
+        self._log_new(run, given | {n: v for n, v in self._arguments.items() if n not in left_out})
         return run
 
     def log_parameters(self, values: Mapping[str, Any]) -> None:

@@ -20,6 +20,7 @@ class JobOptions:
     spark_properties: Mapping[str, str] = field(default_factory=dict)
     kafka_properties: Mapping[str, str] = field(default_factory=dict)
     tracking: bool = False
+    log_text: bool = True
     experiment: str | None = None
     verbose: bool = False
     rejected: str | None = None

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from dat_spark.adaptation.privacy import unigram_model, without_rare_words
 from dat_spark.adaptation.rewriter import CANDIDATES, TABLE, Learned, LearningInputs, Rewriter
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.views import Rewrites
@@ -17,10 +18,14 @@ _SENTENCES = 30_000
 
 def learn_nothing(inputs: LearningInputs) -> Learned:
     """Every model has a language model, which `divergence` and `inspect` use."""
-    rows = inputs.source if inputs.sources or inputs.target is None else inputs.target
-    language_model = inputs.language_model or train_language_model(
-        LocalDataset.of(rows.head(_SENTENCES))
-    )
+    target = None if inputs.sources else inputs.target_text
+    rows = LocalDataset.of((target or inputs.source).head(_SENTENCES))
+    if inputs.language_model is not None or target is None:
+        language_model = inputs.language_model or train_language_model(rows)
+    else:
+        language_model = unigram_model(
+            without_rare_words(rows, rows, inputs.settings.min_documents)
+        )
     return Learned("none", {"table": TABLE.empty_table(), **language_model.to_tables()})
 
 

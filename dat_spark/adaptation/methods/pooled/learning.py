@@ -1,6 +1,8 @@
 """Learn a pooled model: fit on a bounded sample of the source, then pass over the target once."""
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dat_spark._util.arrays import contiguous
 from dat_spark._util.progress import report
@@ -15,6 +17,7 @@ from dat_spark.adaptation.methods.pooled.source import labelled, sampled_in_orde
 from dat_spark.adaptation.methods.pooled.table import word_pairs
 from dat_spark.adaptation.methods.pooled.tagger_checks import checked_with_tagger
 from dat_spark.adaptation.methods.pooled.thresholds import form_variety_of
+from dat_spark.adaptation.privacy import common_words
 from dat_spark.adaptation.rescorers.stacking.phrase_statistics import phrase_table
 from dat_spark.adaptation.rescorers.stacking.shapes import lacks_the_known_kind, shape_table
 from dat_spark.adaptation.rescorers.stacking.stacker import stacking_table
@@ -98,6 +101,10 @@ def learn_pooled(inputs: LearningInputs) -> Learned:
     has_stand_ins = len(tables["stand_ins"]) > 0 and not design.folds_case
     if design.finds == "names" and has_stand_ins and inputs.target is not None:
         tables |= stacking_tables(tables, examples, inputs.target, inputs.settings)
+    if inputs.target_text is not None and inputs.settings.min_documents > 1:
+        common = common_words(inputs.target_text, inputs.settings.min_documents)
+        tables |= _with_only(tables, pa.concat_arrays([common, pc.utf8_lower(vocabulary.words)]))
+        lexicon = tables["lexicon"]
     tables["table"] = word_pairs(tables)
     facts = {"finds": design.finds, "pivots": known.pivots.num_rows, "pooled_words": len(lexicon)}
     report(f"Pooled the evidence for {len(lexicon):,} words", pooled_words=len(lexicon))
@@ -121,6 +128,17 @@ def stacking_tables(
         "phrases": phrase_table(examples, sample, spans),
         "shapes": shapes,
     }
+
+
+def _with_only(tables: dict[str, pa.Table], words: pa.Array) -> dict[str, pa.Table]:
+    """The tables that name words of the target, with the rows that have only these."""
+    kept = {}
+    for name, column in (("lexicon", "word"), ("phrases", "phrase")):
+        if name in tables:
+            text = Encoded.of(pc.split_pattern(pc.utf8_lower(tables[name][column]), " "))
+            is_rare = ~np.array(pc.is_in(text.words, words), bool)[text.ids]
+            kept[name] = tables[name].filter(text.sums(is_rare) == 0).combine_chunks()
+    return kept
 
 
 def _lost_its_case(target: Dataset | None) -> bool:

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.methods.repair import findings
-from dat_spark.adaptation.methods.repair.boilerplate import BOILERPLATE, boilerplate_of
+from dat_spark.adaptation.methods.repair.boilerplate import BOILERPLATE, boilerplate_of, patterns_of
 from dat_spark.adaptation.methods.repair.case_channel import CaseChannel
 from dat_spark.adaptation.methods.repair.case_learning import fitted_channel
 from dat_spark.adaptation.methods.repair.case_model import CaseModel
@@ -17,6 +19,7 @@ from dat_spark.adaptation.methods.repair.letters import CaseClassifier
 from dat_spark.adaptation.methods.repair.own_source import own_source
 from dat_spark.adaptation.methods.repair.repairs import Repairer
 from dat_spark.adaptation.methods.repair.source_counts import counted
+from dat_spark.adaptation.privacy import common_words, unigram_model, without_rare_words
 from dat_spark.adaptation.rewriter import TABLE, Learned, LearningInputs
 from dat_spark.adaptation.views import View
 from dat_spark.corpus.dataset import Dataset
@@ -36,14 +39,24 @@ def learn_repair(inputs: LearningInputs) -> Learned:
 
 
 def learn_channels(inputs: LearningInputs) -> dict[str, pa.Table]:
+    known = {} if inputs.tagger is None else inputs.tagger.word_counts
+    target, fewest = inputs.target_text, inputs.settings.min_documents
     if inputs.sources:
-        source = inputs.source.select("tokens")
+        with inputs.source.select("tokens").cached() as rows:
+            tables = source_tables(rows, inputs.language_model, known)
     else:
         assert inputs.target is not None
-        source = own_source(inputs.target, inputs.tagger)
-    known = {} if inputs.tagger is None else inputs.tagger.word_counts
-    with source.cached() as rows:
-        return learn_target(source_tables(rows, inputs.language_model, known), inputs.target)
+        assert target is not None
+        source = without_rare_words(own_source(inputs.target, inputs.tagger), target, fewest)
+        with source.cached() as rows:
+            tables = source_tables(rows, inputs.language_model or unigram_model(rows), known)
+        # A sentence could be put together again from its pairs of words.
+        tables["pairs"] = tables["pairs"].filter(np.zeros(len(tables["pairs"]), bool))
+    tables = learn_target(tables, inputs.target)
+    if target is not None and len(found := tables["boilerplate"]):
+        common = common_words(target, fewest, patterns_of)
+        tables["boilerplate"] = found.filter(pc.is_in(found["pattern"], common))
+    return tables
 
 
 def source_tables(

@@ -26,7 +26,8 @@ class RepairRewriter(Rewriter):
 
     @classmethod
     def types_in(cls, tables: Mapping[str, pa.Table]) -> list[str]:
-        return list(tables["pool"]["type"].unique().to_pylist()) if "pool" in tables else []
+        named = tables.get("ensemble", tables.get("pool"))
+        return [] if named is None else list(named["type"].unique().to_pylist())
 
     def views(self, written: View) -> list[View]:
         return self.repairer.views(self.repairer.repairs(written))

@@ -65,7 +65,7 @@ class Words:
         for pattern, mark in _SHAPES:
             shapes = pc.replace_substring_regex(shapes, pattern, mark)
         small, title = (
-            _log_probabilities(model, form) for form in (lower, pc.utf8_capitalize(lower))
+            log_probabilities(model, form) for form in (lower, pc.utf8_capitalize(lower))
         )
         steps = 8 * np.digitize(np.maximum(small, title), (-8, -5.5, -4.5, -3.5)) + np.digitize(
             title - small, (-1.5, -0.5, 0.5)
@@ -168,11 +168,14 @@ def features_of(
     offsets = np.log(np.maximum(present, _FLOOR) / outside)
     views = (ranges.scores(evidence.views[n].scores, design.columns) for n in (0, -1))
     in_any = np.broadcast_to(present.sum(axis=1, keepdims=True), offsets.shape)
-    by_type = np.stack([0.3 * (offsets + 3), *views, covering, np.sqrt(covering), in_any], axis=2)
+    members = (ranges.scores(own, design.columns) for own in evidence.member_averages.values())
+    by_type = np.stack(
+        [0.3 * (offsets + 3), *views, covering, np.sqrt(covering), in_any, *members], axis=2
+    )
     return Features(ranges, offsets, by_type, *map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _log_probabilities(model: Model, words: pa.Array) -> Floats:
+def log_probabilities(model: Model, words: pa.Array) -> Floats:
     ids, scores = (
         model.language_model.ids_of(words),
         model.language_model.unigrams["log_probability"],

@@ -18,6 +18,8 @@ from dat_spark._util.regression import fitted_with_offsets
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.decoding import Decoding, best_of
 from dat_spark.adaptation.prediction.predict import predict
+from dat_spark.adaptation.rescorers.ensemble.members import member_models
+from dat_spark.adaptation.rescorers.ensemble.voting import Voting
 from dat_spark.adaptation.rescorers.labelled.candidates import Ranges, phrase_uses
 from dat_spark.adaptation.rescorers.labelled.design import Design
 from dat_spark.adaptation.rescorers.labelled.features import Words, features_of
@@ -126,6 +128,9 @@ def _as_candidates(gold: list[Span], ranges: Ranges, documents: Documents) -> li
 
 
 def _main_types(model: Model) -> set[str]:
+    if "ensemble" in model.tables:
+        names = Voting.from_table(model.tables["ensemble"]).names[0]
+        return {names.get(kind, kind) for kind in _main_types(member_models(model)[0])}
     if "pool" not in model.tables:
         return set()
     named = model.tables["pool"].filter(pc.field("type") != OUTSIDE).select(["type", "count"])

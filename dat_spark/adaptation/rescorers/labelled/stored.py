@@ -27,8 +27,11 @@ def label_tables(parts: Sequence[pa.Table], renames: Mapping[str, str]) -> dict[
         # The ids may be paths, on which a model must not depend.
         numbers = contiguous(rows["document_id"]).dictionary_encode().indices
         rows = with_columns(rows, document_id=numbers.cast(pa.string()))
-    label_map = pa.table([list(renames), list(renames.values())], schema=_LABEL_MAP)
-    return {"labels": rows, "label_map": label_map}
+    return {"labels": rows, "label_map": label_map_table(renames)}
+
+
+def label_map_table(renames: Mapping[str, str]) -> pa.Table:
+    return pa.table([list(renames), list(renames.values())], schema=_LABEL_MAP)
 
 
 def renames_in(tables: Mapping[str, pa.Table]) -> dict[str, str]:

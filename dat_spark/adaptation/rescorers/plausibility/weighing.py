@@ -81,8 +81,9 @@ class Plausibility:
         if not (names and any(answer.has_probabilities for answer in evidence.views)):
             return {}, {}
         phrases = phrases_of(evidence.documents, names).to_pylist()
+        # A phrase that is not pooled has only the use at hand.
         uses = [
-            self._uses.get(key, 0) * UNIT
-            for key in zip(phrases, (s.type for s in names), strict=True)
+            UNIT * self._uses.get((phrase, span.type), score / UNIT)
+            for phrase, (span, score) in zip(phrases, names.items(), strict=True)
         ]
         return names, features_of(evidence, names, self._source, np.array(uses))

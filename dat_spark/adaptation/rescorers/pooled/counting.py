@@ -13,6 +13,7 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.chunks import map_chunks, sample_of
 from dat_spark.adaptation.prediction.predict import predict
+from dat_spark.adaptation.privacy import document_counts, document_numbers
 from dat_spark.adaptation.rescorers.pooled.uses import (
     LONGEST,
     POOL,
@@ -28,14 +29,17 @@ from dat_spark.corpus.text.labels import OUTSIDE, Span, SpanScores
 from dat_spark.frozen.adapter import Adapter
 
 _MOST_PHRASES, _LEAST_PROBABILITY = 300_000, 0.05
+_DOCUMENT = "document_number"
 _SPAN = pa.struct({"start": pa.int64(), "end": pa.int64(), "type": pa.string(), "p": pa.float64()})
 # Spark sums by numbers and strings.
-_COUNTS = POOL.set(1, pa.field("capital", pa.int32()))
+_COUNTS = POOL.set(1, pa.field("capital", pa.int32())).insert(3, pa.field("document", pa.int64()))
 _RANKS = pa.schema([("phrase", pa.string()), ("rank", pa.int64())])
 
 
 def learn_pool(model: Model, inputs: LearningInputs) -> dict[str, pa.Table]:
     if not model.pools_answers or inputs.target_text is None or inputs.tagger is None:
+        return {}
+    if len(inputs.tagger.members) > 1:  # Each has a pool of its own.
         return {}
     report("Pooling the frozen model's answers over the target")
     return {"pool": pooled_over(model, inputs.target_text, inputs.tagger)}
@@ -46,6 +50,7 @@ def pooled_over(model: Model, rows: Dataset, tagger: Adapter) -> pa.Table:
     known, sentences = model.tables.get("pool", POOL.empty_table()), model.settings.pooled_sentences
     if not sentences or not len(sample := sample_of(rows, sentences)[0]):
         return known
+    sample = sample.append_column(_DOCUMENT, pa.array(document_numbers(sample)))
     # A row holds a whole chunk, so that the places of its spans stay true.
     schema = pa.schema(
         {
@@ -60,7 +65,13 @@ def pooled_over(model: Model, rows: Dataset, tagger: Adapter) -> pa.Table:
         new = ranked.smallest(_MOST_PHRASES, "rank", "phrase")["phrase"]
         phrases = pa.chunked_array([contiguous(known["phrase"]), contiguous(new)]).unique()
         counts = answers.map(partial(_counts, rows.share(phrases)), _COUNTS)
-        found = counts.sum_by(*_COUNTS.names[:3]).collect().cast(POOL)
+        found = counts.sum_by(*_COUNTS.names[:4]).collect()
+    numbers = pc.index_in(found["phrase"], phrases).to_numpy()
+    spread = document_counts(numbers, found["document"].to_numpy(), len(phrases))
+    is_kept = (spread >= model.settings.min_documents) | np.array(
+        pc.is_in(phrases, contiguous(known["phrase"])), bool
+    )
+    found = found.filter(is_kept[numbers]).drop_columns("document").cast(POOL)
     return _bounded(summed(pa.concat_tables([known, found]), *POOL.names[:3]))
 
 
@@ -103,23 +114,26 @@ def _named_phrases(batch: pa.Table) -> pa.Table:
 
 
 def _counts(phrases: Shared[pa.Array], batch: pa.Table) -> pa.Table:
-    finder, counts = PhraseFinder(phrases()), Counter[tuple[int, bool, str]]()
+    finder, counts = PhraseFinder(phrases()), Counter[tuple[int, bool, str, int]]()
     for documents, capitals, scores in _chunks(batch):
         by_range = defaultdict[tuple[int, int], dict[str, float]](dict)
         for (start, end, kind), score in scores.items():
             by_range[start, end][kind] = score
-        for start, end, phrase, has_capital, alone in finder.uses(documents, capitals, scores):
+        uses = finder.uses(documents, capitals, scores)
+        rows = documents.rows_of([Span(use.start, use.end, "") for use in uses])
+        numbers = documents.rows[_DOCUMENT].take(rows).to_pylist()
+        for (start, end, phrase, has_capital, alone), number in zip(uses, numbers, strict=True):
             types = by_range.get((start, end), {})
             for kind, share in (*types.items(), (OUTSIDE, max(alone - sum(types.values()), 0))):
-                counts[phrase, has_capital, kind] += round(share / UNIT)
+                counts[phrase, has_capital, kind, number] += round(share / UNIT)
     keys = list(+counts)
-    numbers, *columns = ([key[part] for key in keys] for part in range(3))
+    numbers, *columns = ([key[part] for key in keys] for part in range(4))
     columns = [
         phrases().take(pa.array(numbers, pa.int64())),
         *columns,
         [counts[key] for key in keys],
     ]
-    return pa.table(columns, schema=POOL).cast(_COUNTS)
+    return pa.table(columns, schema=_COUNTS.set(1, POOL.field(1))).cast(_COUNTS)
 
 
 def _bounded(pool: pa.Table) -> pa.Table:

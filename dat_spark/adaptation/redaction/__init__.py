@@ -1,0 +1,1 @@
+"""Hide names in documents: score each word, choose a threshold, and replace what passes it."""

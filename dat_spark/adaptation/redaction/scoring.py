@@ -1,0 +1,145 @@
+"""How likely each word is to be part of a name that must be hidden.
+
+An entity needs the right type and edges. A redaction needs neither, so all scores over a word add.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+from scipy.special import expit
+
+from dat_spark._util.arrays import Bools, Floats, Ints
+from dat_spark.adaptation.methods.repair.cases import LOWER, OPENING, UNCASED, CasedText, matching
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.predict import Prediction, predict
+from dat_spark.adaptation.prediction.thresholds import meant_by
+from dat_spark.adaptation.redaction.weights import THRESHOLDS, WEIGHTS
+from dat_spark.adaptation.rescorer import CERTAIN
+from dat_spark.adaptation.rescorers.labelled.candidates import tokens_of
+from dat_spark.adaptation.rescorers.labelled.features import log_probabilities
+from dat_spark.adaptation.rescorers.patterns.matching import Matcher
+from dat_spark.adaptation.rescorers.pooled.uses import capitals_of
+from dat_spark.adaptation.views import covered
+from dat_spark.corpus.text.documents import Documents
+from dat_spark.corpus.text.labels import OUTSIDE, SpanScores
+from dat_spark.corpus.text.units import HANDLE, UNIT
+from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.calling import unquoted
+
+# A word that is commoner than this in small letters is a name only where it has a capital.
+_COMMON_LOG_PROBABILITY = -3.5
+
+
+def word_scores(
+    model: Model, documents: Documents, tagger: Adapter, types: Sequence[str]
+) -> tuple[Floats, Ints]:
+    """For each token: its score, and the number of its likeliest type among these."""
+    with unquoted():
+        prediction = predict(model, documents, tagger)
+    family = tagger.reads_subwords
+    features, kinds = features_of(model, prediction, types)
+    odds = np.sum([weights[family] * features[name] for name, weights in WEIGHTS.items()], axis=0)
+    # The weights were fitted on persons, and no entity of any wanted type may show.
+    scores = np.maximum(
+        expit(odds) * features["has_letters"], _of_entities(prediction, types, THRESHOLDS[family])
+    )
+    scores, kinds = _spread(model, documents, scores, kinds)
+    if len(model.patterns):
+        matches = Matcher(model.patterns).matches(documents)
+        refused = documents.token_ranges([match for match in matches if match.type == OUTSIDE])
+        scores[covered(*refused, len(scores))] = 0
+    return scores, kinds
+
+
+def features_of(
+    model: Model, prediction: Prediction, types: Sequence[str]
+) -> tuple[dict[str, Floats | Bools], Ints]:
+    """A value for each token by the feature's name, and each token's likeliest type."""
+    evidence, documents = prediction.evidence, prediction.evidence.documents
+    batch, cased = documents.encoded, CasedText.of(documents.encoded)
+    final = _by_token(model, documents, prediction.scores, types)
+    views = [_by_token(model, documents, answer.scores, types) for answer in evidence.views]
+    best = np.max([final, *views], axis=0)
+    small, title = (
+        log_probabilities(model, form)[batch.ids]
+        for form in (cased.lower, pc.utf8_capitalize(cased.lower))
+    )
+    wanted, others = np.minimum(best[:, :-1].sum(axis=1), 1), best[:, -1]
+    is_capital = (cased.cases != LOWER) & (cased.cases != UNCASED)
+
+    def beside(values: Floats) -> Floats:
+        units = np.rint(1024 * values).astype(np.int64)
+        return np.asarray(np.maximum(*(batch.neighbours(units, s, 0) for s in (-1, 1))) / 1024)
+
+    features: dict[str, Floats | Bools] = {
+        "bias": np.ones(len(wanted)),
+        "final": np.sqrt(np.minimum(final[:, :-1].sum(axis=1), 1)),
+        "best": np.sqrt(wanted),
+        "best_low": np.minimum(wanted, 0.1) ** 0.5,
+        "beside_capital": np.sqrt(beside(wanted)) * (is_capital | (small < -5.5)),
+        "known_capital": (title > -5) & (title > small),
+        "other_type": np.sqrt(others),
+        "beside": np.sqrt(beside(wanted)),
+        "capital": is_capital & (cased.positions != OPENING),
+        "repaired_capital": capitals_of(evidence.views[-1].text.view),
+        "rare": np.clip(-small - 3, 0, 3),
+        "mostly_capital": np.clip(title - small, 0, 1),
+        "unknown": np.maximum(small, title) < -8,
+        "handle": matching(batch.words, HANDLE)[batch.ids],
+        "unit": matching(batch.words, UNIT)[batch.ids],
+        "digits": matching(batch.words, r"\pN")[batch.ids],
+        "has_letters": matching(batch.words, r"\pL")[batch.ids],
+    }
+    return features, best[:, :-1].argmax(axis=1)
+
+
+def _by_token(
+    model: Model, documents: Documents, scores: SpanScores, types: Sequence[str]
+) -> Floats:
+    """For each token, its summed score as each of these types, and last as any other."""
+    spans = list(map(model.as_labelled, scores))
+    columns = {kind: _number_of(kind, types) for kind in {span.type for span in spans}}
+    tokens, owners = tokens_of(*documents.token_ranges(spans))
+    matrix, kinds = (
+        np.zeros((len(documents.starts), len(types) + 1)),
+        np.array([columns[s.type] for s in spans], np.int64),
+    )
+    np.add.at(matrix, (tokens, kinds[owners]), np.array(list(scores.values()))[owners])
+    return np.minimum(matrix, 1)
+
+
+def _number_of(kind: str, types: Sequence[str]) -> int:
+    return len(types) if (name := meant_by(kind, types)) is None else types.index(name)
+
+
+def _of_entities(prediction: Prediction, types: Sequence[str], least: float) -> Floats:
+    """For each token, `least` or more if `tag` would put it in an entity of these types."""
+    documents, scores = prediction.evidence.documents, prediction.scores
+    spans = [span for span in prediction.entities if meant_by(span.type, types)]
+    tokens, owners = tokens_of(*documents.token_ranges(spans))
+    values = np.array(
+        [1.0 if scores.get(s, 0) >= CERTAIN else max(least, scores.get(s, 0) / 2) for s in spans]
+    )
+    result = np.zeros(len(documents.starts))
+    result[tokens] = values[owners]
+    return result
+
+
+def _spread(model: Model, documents: Documents, scores: Floats, kinds: Ints) -> tuple[Floats, Ints]:
+    """Each use of a word in a document gets the best score that any of them has."""
+    batch = documents.encoded
+    lower = pc.utf8_lower(batch.words)
+    is_common = (log_probabilities(model, lower) > _COMMON_LOG_PROBABILITY)[batch.ids]
+    is_small = np.array(pc.equal(lower, batch.words), bool)[batch.ids]
+    spreads = matching(batch.words, r"[\pL\pN]")[batch.ids] & ~(is_common & is_small)
+    tokens = np.flatnonzero(spreads)
+    owners = np.searchsorted(documents.bounds, documents.starts[tokens], side="right")
+    words = lower.dictionary_encode().indices.to_numpy()[batch.ids[tokens]]
+    _, groups = np.unique(owners << 32 | words, return_inverse=True)
+    best = np.zeros(len(tokens), np.int64)
+    order = np.argsort(scores[tokens], kind="stable")
+    best[groups[order]] = tokens[order]
+    scores, kinds = scores.copy(), kinds.copy()
+    scores[tokens], kinds[tokens] = scores[best[groups]], kinds[best[groups]]
+    return scores, kinds

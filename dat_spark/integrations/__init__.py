@@ -1,0 +1,1 @@
+"""`pipeline` in the shapes that other libraries expect."""

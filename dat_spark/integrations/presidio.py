@@ -1,0 +1,55 @@
+"""A recogniser for Presidio's analyser."""
+
+from typing import Any
+
+from presidio_analyzer import EntityRecognizer, RecognizerResult
+
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.thresholds import Threshold
+from dat_spark.corpus.text.labels import usual_type
+from dat_spark.io.location import PathLike
+from dat_spark.workflows.pipeline import pipeline
+
+_PRESIDIO_TYPES = {
+    "per": "PERSON",
+    "loc": "LOCATION",
+    "org": "ORGANIZATION",
+    "norp": "NRP",
+    "date": "DATE_TIME",
+    "time": "DATE_TIME",
+}
+
+
+class DatSparkRecognizer(EntityRecognizer):  # type: ignore[misc]
+    """Gives what `pipeline` gives, under Presidio's names for the types that it has.
+
+    Example:
+        >>> recognizer = DatSparkRecognizer("model", "en_core_web_sm")  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        model: Model | PathLike,
+        tagger: Any,
+        *,
+        threshold: Threshold = None,
+        language: str = "en",
+    ) -> None:
+        self._find = find = pipeline(model, tagger, threshold=threshold)
+        types = find.model.types_with(find.tagger) or _PRESIDIO_TYPES
+        super().__init__(sorted(set(map(_presidio_type, types))), supported_language=language)
+
+    def load(self) -> None:
+        """Presidio requires this method, and all is loaded already."""
+
+    def analyze(self, text: str, entities: list[str], nlp_artifacts: Any = None) -> list[Any]:
+        # A frozen model that only votes has no confidence.
+        results = (
+            RecognizerResult(_presidio_type(e["label"]), e["start"], e["end"], e["confidence"] or 1)
+            for e in self._find(text)
+        )
+        return [result for result in results if not entities or result.entity_type in entities]
+
+
+def _presidio_type(kind: str) -> str:
+    return _PRESIDIO_TYPES.get(usual_type(kind), kind)
