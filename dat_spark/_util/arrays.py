@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dat_spark._util.jit import jit
+from dat_spark._util.jit import jit, jit_leaf
 
 Ints = NDArray[np.signedinteger[Any]]
 Floats = NDArray[np.floating[Any]]
@@ -51,18 +51,23 @@ def places_in(ordered: Ints, values: Ints) -> Ints:
     return np.where(ordered[places] == values, places, -1)
 
 
+@jit_leaf
+def hash_step(state: Any, value: Any) -> Any:
+    """The finaliser of SplitMix64."""
+    state += np.uint64(value) + np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ state >> np.uint64(31)
+
+
 @jit
 def hash_runs(values: NDArray[np.integer[Any]], offsets: Ints) -> Ints:
     """A 64-bit hash of each run of values, the same on every machine and in every release."""
     hashes = np.empty(len(offsets) - 1, np.int64)
     for run in range(len(hashes)):
         state = np.uint64(0)
-        for value in values[offsets[run] : offsets[run + 1]]:
-            # The finaliser of SplitMix64.
-            state += np.uint64(value) + np.uint64(0x9E3779B97F4A7C15)
-            state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            state ^= state >> np.uint64(31)
+        for place in range(offsets[run], offsets[run + 1]):
+            state = hash_step(state, values[place])
         hashes[run] = np.int64(state)
     return hashes
 

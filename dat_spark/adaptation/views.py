@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of, ranks_in_runs
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.schema import WORDS
 
 
 class Rewrites(NamedTuple):
@@ -164,6 +165,9 @@ class Rewritings(NamedTuple):
 
     views: list[View]
     translation: Rewrites
+
+
+NO_EDITS = Edits(np.empty(0, np.int64), np.empty(0, np.int64), pa.array([], WORDS))
 
 
 def joins(starts: Ints, stops: Ints, words: pa.Array) -> Edits:

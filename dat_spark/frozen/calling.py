@@ -68,7 +68,9 @@ def _on_tokens(
 ) -> list[Result]:
     def on_copies(inputs: list[tuple[str, ...]]) -> list[Result]:
         # Some models change the lists that they are given.
-        return ask([[word or FOR_EMPTY_TOKEN for word in words] for words in inputs])
+        return ask(
+            [[w or FOR_EMPTY_TOKEN for w in words] if "" in words else [*words] for words in inputs]
+        )
 
     size = _ADAPTER_BATCH if tagger.is_pretrained else _BATCH
     return _each_once(on_copies, list(map(tuple, sentences)), namer, nothing, size)

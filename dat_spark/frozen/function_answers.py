@@ -52,7 +52,7 @@ def _checked(answer: Any, length: int, names: Sequence[str] | None) -> list[str]
         raise WrongAnswerError(f"{len(labels)} labels for {length} tokens")
     if names is not None:
         labels = [names[int(label)] if isinstance(label, Integral) else label for label in labels]
-    for label in labels:
+    for label in labels if set(map(type, labels)) != {str} else ():
         if not isinstance(label, str):
             remedy = "; name numbered labels with the SPEC's suffix, as in #O,B-PER,I-PER;"
             raise WrongAnswerError(

@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from math import fsum
 
+import numpy as np
+
 from dat_spark.adaptation.stored_constants import StoredConstants
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span, SpanIndex, SpanScores, disjoint
@@ -42,9 +44,8 @@ def best_of(
 
     Those in `first` are better than all others.
     """
-    starts, stops = documents.token_ranges(spans)
-    ranked = sorted(
-        (span not in first, -scores.get(span, 0.0), length, span)
-        for span, length in zip(spans, (starts - stops).tolist(), strict=True)
-    )
-    return disjoint([span for *_, span in ranked])
+    ordered = sorted(spans)
+    starts, stops = documents.token_ranges(ordered)
+    values = np.array([scores.get(span, 0.0) for span in ordered])
+    ranks = np.lexsort((starts - stops, -values, [span not in first for span in ordered]))
+    return disjoint([ordered[place] for place in ranks.tolist()])

@@ -93,9 +93,11 @@ def gathered(
 def _requests(documents: Documents, views: Sequence[View], has_rules: bool) -> list[Request]:
     *others, last = (ViewText(view, documents) for view in views)
     is_read = last.view.weights > 0
-    requests = [
-        Request(t, (t.view.weights > 0) & (t.differs_from(last) | ~is_read)) for t in others
-    ]
+    requests = []
+    for text in others:
+        has_say = text.view.weights > 0
+        is_new = text.differs_from(last) | ~is_read if has_say.any() else has_say
+        requests.append(Request(text, has_say & is_new))
     if has_rules:
         # A rule must see each whole document as it is written, even where that has no other say.
         written = ViewText(last.view.as_written, documents)

@@ -1,19 +1,23 @@
 """Run the frozen model on views, and put its answers on the characters of the documents."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import chain, compress, repeat
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from dat_spark._util.arrays import Bools
+from dat_spark._util.arrays import Bools, offsets_of
 from dat_spark.adaptation.prediction.alignment import ViewText
 from dat_spark.adaptation.prediction.windows import Window, windows
-from dat_spark.corpus.text.labels import Span, SpanScores, entity_spans
+from dat_spark.corpus.text.documents import edges_of
+from dat_spark.corpus.text.labels import Span, SpanScores, entity_spans, spans_of
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import answers_from, text_answers_from
 from dat_spark.frozen.protocol import Answer, TextAnswer
+
+_NO_END = 2**62
 
 
 @dataclass
@@ -31,6 +35,9 @@ class ViewAnswer:
 
     def add(self, other: "ViewAnswer", rows: Bools) -> None:
         """Take over another view's answers in these rows."""
+        self.has_probabilities |= other.has_probabilities
+        if not rows.any():
+            return
 
         def within(spans: Iterable[Span]) -> list[Span]:
             listed = list(spans)
@@ -39,7 +46,6 @@ class ViewAnswer:
         self.scores |= {span: other.scores[span] for span in within(other.scores)}
         self.chosen.update(within(other.chosen))
         self.certain.update(within(other.certain))
-        self.has_probabilities |= other.has_probabilities
 
 
 class Request(NamedTuple):
@@ -78,7 +84,7 @@ def view_answers(requests: Sequence[Request], tagger: Adapter) -> list[ViewAnswe
     )
     for (number, row, _), answer in zip(sentences, answers, strict=True):
         text = requests[number].text
-        tokens = slice(*text.offsets[row : row + 2])
+        tokens = slice(text.offsets[row], text.offsets[row + 1])
         results[number].labels[row] = answer.labels
         parts[number].append(_Part(TextAnswer(text.starts[tokens], text.ends[tokens], answer)))
 
@@ -98,34 +104,48 @@ def view_answers(requests: Sequence[Request], tagger: Adapter) -> list[ViewAnswe
 
 
 def _project(parts: list[_Part], rows: Bools, marks_spans: bool, result: ViewAnswer) -> None:
-    ranges, facts = [], []
-    for (starts, ends, answer), offset, window in parts:
-        chosen, scores = _spans_of(answer, marks_spans)
-        result.has_probabilities |= answer.probabilities is not None
-        for span in {**scores, **dict.fromkeys(sorted(chosen))}:
-            start = offset + starts[span.start]
-            if window is None or window.first <= start < window.stop:
-                ranges.append((start, offset + ends[span.end - 1]))
-                facts.append((span.type, scores.get(span), span in chosen, span in answer.certain))
+    """All the parts' spans are placed at once, since there are few in each."""
+    if not parts:
+        return
+    answers = [part.found.answer for part in parts]
+    result.has_probabilities = any(answer.probabilities is not None for answer in answers)
+    chosen = [entity_spans(a.labels) if marks_spans else set() for a in answers]
+    scored = list(map(_scores_of, answers, chosen, repeat(marks_spans)))
+    starts, ends = (
+        np.concatenate([part.found[side] for part in parts]).astype(np.int64) for side in (0, 1)
+    )
+    origins = offsets_of(np.array([len(part.found.starts) for part in parts]))
+    shifts = np.array([part.offset for part in parts])
+    firsts, stops = np.array(
+        [part.window[2:4] if part.window else (0, _NO_END) for part in parts]
+    ).T
     documents = result.text.documents
-    firsts, stops = result.text.in_original(*np.array(ranges, np.int64).reshape(-1, 2).T)
-    tokens = np.searchsorted(documents.ends, firsts, side="right")
-    is_kept = (firsts < stops) & rows[documents.encoded.sentences_of(tokens)]
-    located = zip(firsts.tolist(), stops.tolist(), facts, strict=True)
-    for start, end, (kind, score, is_chosen, is_certain) in compress(located, is_kept.tolist()):
-        span = Span(start, end, kind)
-        if score is not None:
-            result.scores[span] = max(score, result.scores.get(span, 0.0))
-        if is_chosen:
-            result.chosen.add(span)
-        if is_certain:
-            result.certain.add(span)
+
+    def placed(groups: Sequence[Collection[Span]]) -> tuple[list[Span], Bools]:
+        """Those that are kept, in the documents' characters, and which those are."""
+        spans = list(chain.from_iterable(groups))
+        owners = np.repeat(np.arange(len(parts)), list(map(len, groups)))
+        first_tokens, stop_tokens = (edges + origins[owners] for edges in edges_of(spans))
+        begun, ended = starts[first_tokens] + shifts[owners], ends[stop_tokens - 1] + shifts[owners]
+        is_kept = (firsts[owners] <= begun) & (begun < stops[owners])
+        begun, ended = result.text.in_original(begun, ended)
+        tokens = np.searchsorted(documents.ends, begun, side="right")
+        is_kept &= (begun < ended) & rows[documents.encoded.sentences_of(tokens)]
+        types = map(itemgetter(2), compress(spans, is_kept.tolist()))
+        return spans_of(begun[is_kept], ended[is_kept], types), is_kept
+
+    spans, is_kept = placed(scored)
+    values = compress(chain.from_iterable(scores.values() for scores in scored), is_kept.tolist())
+    for span, score in zip(spans, values, strict=True):
+        result.scores[span] = max(score, result.scores.get(span, 0.0))
+    only_votes = marks_spans and not result.has_probabilities
+    result.chosen.update(spans if only_votes else placed(chosen)[0])
+    if any(answer.certain for answer in answers):
+        result.certain.update(placed([answer.certain for answer in answers])[0])
 
 
-def _spans_of(answer: Answer, marks_spans: bool) -> tuple[set[Span], SpanScores]:
-    """The model's best entities, and the score of every span."""
-    chosen = entity_spans(answer.labels) if marks_spans else set()
+def _scores_of(answer: Answer, chosen: set[Span], marks_spans: bool) -> SpanScores:
     if answer.probabilities is not None:
-        return chosen, answer.probabilities
+        return answer.probabilities
     tags = (Span(place, place + 1, tag) for place, tag in enumerate(answer.labels))
-    return chosen, dict.fromkeys(sorted(chosen) if marks_spans else tags, 1.0)
+    return dict.fromkeys(sorted(chosen) if marks_spans else tags, 1.0)

@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
+from dat_spark._util.garbage import collection_paused
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.predict import Prediction, predict
 from dat_spark.adaptation.prediction.preparing import prepared, warn_if_unnamed
@@ -56,6 +57,7 @@ def tagged(sentences: Rows, model: Model, tagger: Adapter) -> Rows:
     return rows.map_documents(step, extended(rows.schema, added))
 
 
+@collection_paused()
 def tag_batch(model: Shared[Model], tagger: Shared[Adapter], batch: pa.Table) -> pa.Table:
     """The step of `tagged`."""
     documents = Documents(batch)

@@ -28,6 +28,8 @@ def windows(text: ViewText, is_wanted: Bools) -> Iterator[Window]:
     """A document whose rows are all wanted is read whole, if it fits."""
     context = _CONTEXT * text.view.has_context
     rows = np.flatnonzero(is_wanted & (np.diff(text.offsets) > 0))
+    if not len(rows):
+        return
     owners = np.searchsorted(text.documents.openings, rows, side="right") - 1
     firsts, stops = text.starts[text.offsets[rows]], text.ends[text.offsets[rows + 1] - 1]
     opens = np.ones(len(rows) + 1, bool)

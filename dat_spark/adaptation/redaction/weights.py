@@ -4,7 +4,7 @@ Each pair is for a frozen model that reads words, and for one that reads sub-wor
 """
 
 # On the corpora that the weights were fitted on, these hide about 3% of the other words.
-THRESHOLDS = (0.11, 0.055)
+THRESHOLDS = (0.11, 0.06)
 WEIGHTS = {
     "bias": (-6.34, -6.26),
     "final": (4.37, 3.35),

@@ -79,6 +79,8 @@ def _character_kinds() -> Bytes:
 
 def _are(tokens: Tokens, places: Ints, pattern: str) -> Bools:
     """Whether the token at each place is the pattern. Past either end, none is."""
+    if not len(places):
+        return np.zeros(0, bool)
     words = tokens.words.take(places.clip(0, len(tokens) - 1)).dictionary_encode()
     starts = pc.utf8_slice_codeunits(words.dictionary, 0, _MATCHED_CHARACTERS).to_pylist()
     found = np.fromiter(map(_matcher(pattern), starts), bool, len(starts))

@@ -1,8 +1,9 @@
 """A batch of documents: their text end to end, and where our tokens and sentences lie in it."""
 
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import pairwise
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -75,8 +76,15 @@ class Documents:
             return pa.repeat(" ", len(self.starts))
         opened = self.bounds[np.searchsorted(self.bounds, self.starts, side="right") - 1]
         since, text = np.maximum(np.append(0, self.ends)[:-1], opened), self.text
-        edges = zip(since.tolist(), self.starts.tolist(), strict=True)
-        return pa.array([text[start:end] for start, end in edges], pa.string())
+        # Most are nothing or one space, and need no string of their own.
+        letters = np.frombuffer(f"{text}.".encode("utf-32-le"), np.uint32)
+        ids = self.starts - since
+        odd = np.flatnonzero((ids != 0) & ((ids != 1) | (letters[since] != ord(" "))))
+        ids[odd] = 2 + np.arange(len(odd))
+        edges = zip(since[odd].tolist(), self.starts[odd].tolist(), strict=True)
+        return pa.array(["", " ", *(text[start:end] for start, end in edges)], pa.string()).take(
+            ids
+        )
 
     @property
     def closing_spaces(self) -> pa.StringArray:
@@ -135,7 +143,7 @@ class Documents:
         firsts, stops = (places.tolist() for places in self.token_ranges(spans))
         for first, stop, kind in sorted(zip(firsts, stops, (s.type for s in spans), strict=True)):
             if (first := max(first, taken)) < stop:
-                flat[first:stop] = bio_labels([Span(0, stop - first, kind)], stop - first)
+                flat[first:stop] = _span_labels(kind, stop - first)
                 taken = stop
         return [flat[start:end] for start, end in pairwise(offsets)]
 
@@ -179,14 +187,19 @@ class Documents:
         return starts + origins, ends + origins
 
 
+@lru_cache(maxsize=1024)
+def _span_labels(kind: str, length: int) -> list[str]:
+    return bio_labels([Span(0, length, kind)], length)
+
+
 def needed_columns(schema: pa.Schema) -> list[str]:
     """All that `Documents` reads. Select them before a step that only predicts."""
     return [field.name for field in SENTENCE + OFFSETS if field.name in schema.names]
 
 
 def edges_of(spans: Collection[Span]) -> tuple[Ints, Ints]:
-    starts = np.fromiter((span.start for span in spans), np.int64, len(spans))
-    return starts, np.fromiter((span.end for span in spans), np.int64, len(spans))
+    starts = np.fromiter(map(itemgetter(0), spans), np.int64, len(spans))
+    return starts, np.fromiter(map(itemgetter(1), spans), np.int64, len(spans))
 
 
 def filled(words: pa.Array) -> pa.Array:

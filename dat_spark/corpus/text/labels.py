@@ -5,8 +5,10 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 from typing import Literal, NamedTuple
+
+from dat_spark._util.arrays import Ints
 
 OUTSIDE = "O"
 
@@ -44,6 +46,13 @@ class Span(NamedTuple):
 
 # Spans may overlap. A plain tag, such as a part of speech, is a span of one token.
 SpanScores = dict[Span, float]
+
+
+def spans_of(starts: Ints, ends: Ints, types: Iterable[str]) -> list[Span]:
+    # Three times as fast as calling `Span`, whose constructor is written in Python.
+    return list(
+        map(tuple.__new__, repeat(Span), zip(starts.tolist(), ends.tolist(), types, strict=True))
+    )
 
 
 class Label(NamedTuple):
@@ -102,14 +111,15 @@ def unnamed(labels: Iterable[str]) -> list[str]:
 
 def entity_spans(labels: Sequence[str]) -> set[Span]:
     """The spans that a sentence's labels mark. A span that lacks its B still counts."""
-    spans, before = list[Span](), Label("O", "")
-    for place in [place for place, name in enumerate(labels) if name not in _OUTSIDE_SPELLINGS]:
-        label = parse_label(labels[place])
-        goes_on = before.position in "BI" and label.position in "IE" and label.type == before.type
-        start = spans.pop().start if goes_on and spans[-1].end == place else place
-        spans.append(Span(start, place + 1, label.type))
-        before = label
-    return set(spans)
+    spans: list[Span] = []
+    start, end, kind, is_open = 0, -1, "", False
+    for place, name in [pair for pair in enumerate(labels) if pair[1] not in _OUTSIDE_SPELLINGS]:
+        position, named, _ = parse_label(name)
+        if not (is_open and end == place and position in "IE" and named == kind):
+            spans += [Span(start, end, kind)] if end >= 0 else []
+            start, kind = place, named
+        end, is_open = place + 1, position in "BI"
+    return {*spans, Span(start, end, kind)} if end >= 0 else set()
 
 
 def types_of(labels: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from dat_spark._util.arrays import Bools
 from dat_spark.adaptation.methods.repair.case_model import CaseModel
 from dat_spark.adaptation.methods.repair.cases import matching
-from dat_spark.adaptation.views import Edits, View, joins
+from dat_spark.adaptation.views import NO_EDITS, Edits, View, joins
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.text.tokeniser import HYPHENS
 
@@ -33,6 +33,8 @@ def rejoined(view: View, text: Encoded, source: CaseModel) -> Edits:
     )
     before, after = (text.neighbours(starts_word.astype(np.int64), s, 0) > 0 for s in (-1, 1))
     marks = np.flatnonzero(after & (ends_in_mark | is_mark & before))
+    if not len(marks):
+        return NO_EDITS
     starts, stops = marks - is_mark[marks], marks + 2
     left = pc.replace_substring_regex(text.tokens.take(starts), f"[{HYPHENS}]$", "")
     right = text.tokens.take(marks + 1)
@@ -53,7 +55,8 @@ def rejoined(view: View, text: Encoded, source: CaseModel) -> Edits:
 def unwrapped(view: View, text: Encoded) -> tuple[View, Bools]:
     """Without the line ends that may lie inside a name, and the sentences on both sides of them."""
     rows = np.flatnonzero((text.lengths[:-1] >= _FEWEST_TOKENS) & (text.lengths[1:] > 0)) + 1
-    firsts = text.offsets[rows]
+    if not len(firsts := text.offsets[rows]):
+        return view, np.zeros(len(text), bool)
     is_name = matching(text.words, r"^\p{Lu}\pL+$")[text.ids]
     is_joined = (
         matching(view.spaces.take(firsts), r"^ *\r?\n *$") & is_name[firsts - 1] & is_name[firsts]

@@ -1,11 +1,13 @@
 """The case in which each token is written, and where in its sentence a capital means nothing."""
 
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import re2
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of
 from dat_spark.corpus.encoded import Encoded
@@ -18,19 +20,30 @@ ORDINARY, SHORT, OPENING = range(3)
 POSITIONS = 3
 
 _SHORT_LETTERS = 3
+# Arrow compiles a pattern at each call, which takes longer than matching so many words.
+_FEW_WORDS = 100
+_compiled = cache(re2.compile)
 _OPENS = r"^([.!?\x{2026}]+|[:\x{22}\x{201c}\x{2014}|]|``|'')$"
 
 
 def matching(words: pa.Array, pattern: str) -> Bools:
-    return np.array(pc.match_substring_regex(words, pattern), bool)
+    if len(words) > _FEW_WORDS:
+        return np.array(pc.match_substring_regex(words, pattern), bool)
+    return np.array([_matches(pattern, word or "") for word in words.to_pylist()], bool)
+
+
+@lru_cache(maxsize=1 << 16)
+def _matches(pattern: str, word: str) -> bool:
+    return _compiled(pattern).search(word) is not None
 
 
 def cases_of(words: pa.Array) -> Ints:
     """Only words made of letters have a case to repair: not links, handles or codes."""
     is_word = matching(words, r"^[\pL\pM]+([-'.&][\pL\pM]*)*$")
-    capitals = np.array(pc.count_substring_regex(words, r"\p{Lu}"))
-    has_small = matching(words, r"\p{Ll}")
-    conditions = [~is_word | ~has_small & (capitals == 0), capitals == 0, has_small, capitals > 1]
+    has_one, has_two, has_small = (
+        matching(words, p) for p in (r"\p{Lu}", r"\p{Lu}.*\p{Lu}", r"\p{Ll}")
+    )
+    conditions = [~is_word | ~has_small & ~has_one, ~has_one, has_small, has_two]
     return np.select(conditions, [UNCASED, LOWER, TITLE, UPPER], LONE_CAPITAL)
 
 

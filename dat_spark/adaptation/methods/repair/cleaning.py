@@ -14,7 +14,7 @@ from dat_spark.adaptation.methods.repair.boilerplate import patterns_of
 from dat_spark.adaptation.methods.repair.broken_words import rejoined, unwrapped
 from dat_spark.adaptation.methods.repair.case_model import CaseModel
 from dat_spark.adaptation.methods.repair.cases import matching
-from dat_spark.adaptation.views import Edits, View, covered, joins
+from dat_spark.adaptation.views import NO_EDITS, Edits, View, covered, joins
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.units import ADDRESS, HANDLE, LINK
@@ -118,7 +118,8 @@ class Cleaner:
         is_word = matching(text.words, r"^\pL+$")[text.ids].astype(np.int64)
         is_apostrophe = np.array(pc.equal(text.words, "'"), bool)[text.ids]
         is_between = (text.neighbours(is_word, -1, 0) & text.neighbours(is_word, 1, 0)) > 0
-        marks = np.flatnonzero(is_apostrophe & is_between)
+        if not len(marks := np.flatnonzero(is_apostrophe & is_between)):
+            return NO_EDITS
         short = pc.binary_join_element_wise("'", text.tokens.take(marks + 1), "")
         long = pc.binary_join_element_wise(text.tokens.take(marks - 1), short, "")
         shorts, longs = (self._source.counts(pc.utf8_lower(form)) for form in (short, long))
@@ -152,6 +153,8 @@ class Cleaner:
         )
         starts = np.flatnonzero(~is_inside & ahead(is_inside, 1))
         stops = np.flatnonzero(is_inside & ~ahead(is_inside, 1)) + 1
+        if not len(starts):
+            return NO_EDITS
         runs = text.tokens.filter(covered(starts, stops, len(text.ids)))
         parts = pa.ListArray.from_arrays(offsets_of(stops - starts).astype(np.int32), runs)
         return joins(starts, stops, pc.binary_join(parts, ""))

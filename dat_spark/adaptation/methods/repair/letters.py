@@ -7,6 +7,7 @@ from scipy import sparse, special
 
 from dat_spark._util.arrays import Floats, Ints, column_matrix, matrix_column, utf8_of
 from dat_spark._util.hash_table import mix
+from dat_spark._util.jit import jit
 from dat_spark._util.regression import fitted_to_shares
 from dat_spark.adaptation.methods.repair.cases import UNCASED, cases_of
 
@@ -37,6 +38,17 @@ def _matrix(words: pa.Array) -> sparse.csr_matrix:
     return sparse.csr_matrix((values, buckets.ravel(), starts), (len(words), _BUCKETS))
 
 
+@jit
+def _summed(owners: Ints, buckets: Ints, weights: Floats, words: int) -> Floats:
+    """`_matrix` times the weights, without the cost of making one."""
+    sums = np.zeros((words, weights.shape[1]), np.float32)
+    for place, owner in enumerate(owners):
+        for bucket in buckets[place]:
+            for case in range(weights.shape[1]):
+                sums[owner, case] += weights[bucket, case]
+    return sums
+
+
 class CaseClassifier:
     """A logistic regression from the character n-grams of a word in lower case to its true case."""
 
@@ -56,4 +68,5 @@ class CaseClassifier:
         return pa.table({"weights": matrix_column(np.round(weights, 3).astype(np.float32))})
 
     def __call__(self, words: pa.Array) -> Floats:
-        return np.asarray(special.softmax(_matrix(words) @ self._weights, axis=1), np.float64)
+        odds = _summed(*_ngrams(words), self._weights, len(words))
+        return np.asarray(special.softmax(odds, axis=1), np.float64)

@@ -94,10 +94,11 @@ class Repairer:
             posteriors[:, LOWER] > 1 - capital_probability,
             posteriors[:, LOWER] > self.constants.small_probability,
         )
-        if self.constants.revision > 2:
+        raised = np.flatnonzero((written == LOWER) & (capital == UPPER) & ~is_small)
+        if self.constants.revision > 2 and len(raised):
             # Where the source has few capitals, an acronym's would spread to the words beside it.
-            is_rare = self.source.capital_shares(cased.lower) < _RARELY_CAPITAL
-            is_small |= (written == LOWER) & (capital == UPPER) & is_rare[text.ids]
+            shares = self.source.capital_shares(cased.lower.take(text.ids[raised]))
+            is_small[raised] = shares < _RARELY_CAPITAL
         # A title that is mixed, as in "iPhone", is the writer's own spelling.
         true = np.where(is_small, LOWER, np.where(written == TITLE, TITLE, capital))
         is_opening = cased.positions == OPENING

@@ -114,15 +114,17 @@ def _named_phrases(batch: pa.Table) -> pa.Table:
 
 
 def _counts(phrases: Shared[pa.Array], batch: pa.Table) -> pa.Table:
-    finder, counts = PhraseFinder(phrases()), Counter[tuple[int, bool, str, int]]()
+    finder, counts = PhraseFinder(phrases()), Counter[tuple[int, int, str, int]]()
     for documents, capitals, scores in _chunks(batch):
         by_range = defaultdict[tuple[int, int], dict[str, float]](dict)
         for (start, end, kind), score in scores.items():
             by_range[start, end][kind] = score
         uses = finder.uses(documents, capitals, scores)
-        rows = documents.rows_of([Span(use.start, use.end, "") for use in uses])
-        numbers = documents.rows[_DOCUMENT].take(rows).to_pylist()
-        for (start, end, phrase, has_capital, alone), number in zip(uses, numbers, strict=True):
+        rows = documents.encoded.sentences_of(np.searchsorted(documents.ends, uses.starts, "right"))
+        found = *uses, uses.alone(scores), documents.rows[_DOCUMENT].to_numpy()[rows]
+        for start, end, phrase, has_capital, alone, number in zip(
+            *(c.tolist() for c in found), strict=True
+        ):
             types = by_range.get((start, end), {})
             for kind, share in (*types.items(), (OUTSIDE, max(alone - sum(types.values()), 0))):
                 counts[phrase, has_capital, kind, number] += round(share / UNIT)
@@ -133,7 +135,7 @@ def _counts(phrases: Shared[pa.Array], batch: pa.Table) -> pa.Table:
         *columns,
         [counts[key] for key in keys],
     ]
-    return pa.table(columns, schema=_COUNTS.set(1, POOL.field(1))).cast(_COUNTS)
+    return pa.table(columns, schema=_COUNTS)
 
 
 def _bounded(pool: pa.Table) -> pa.Table:

@@ -4,17 +4,19 @@ So `#NewYork` and `New York` are one phrase, and a text needs no spaces between 
 """
 
 from collections.abc import Collection
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools
+from dat_spark._util.arrays import Bools, Floats, Ints
+from dat_spark._util.jit import jit
 from dat_spark.adaptation.phrases import Phrases
 from dat_spark.adaptation.views import View
 from dat_spark.corpus.text.documents import Documents, edges_of
-from dat_spark.corpus.text.labels import Span, SpanIndex, SpanScores
+from dat_spark.corpus.text.labels import Span, SpanScores
 
 # The expected uses of a phrase as each type or as O, in whole `UNIT`s so that they add exactly.
 POOL = pa.schema(
@@ -23,47 +25,50 @@ POOL = pa.schema(
 UNIT = 2.0**-10
 LONGEST = 8
 
-_IGNORED = r"[#\x{ac}\x{ad}]"
+_IGNORED = "#\xac\xad"
 
 
-class Use(NamedTuple):
-    """`alone` is the probability that these characters are no part of a longer name."""
+class Uses(NamedTuple):
+    """Use i is the characters `starts[i]:ends[i]`, and is of the phrase numbered `phrases[i]`."""
 
-    start: int
-    end: int
-    phrase: int
-    has_capital: bool
-    alone: float
+    starts: Ints
+    ends: Ints
+    phrases: Ints
+    has_capital: Ints
+
+    def where(self, is_kept: Bools) -> "Uses":
+        return Uses(*(column[is_kept] for column in self))
+
+    def alone(self, scores: SpanScores) -> Floats:
+        """For each, the probability that its characters are no part of a longer name."""
+        ordered = sorted(scores)
+        values = np.fromiter(map(scores.__getitem__, ordered), float, len(ordered))
+        starts, ends = edges_of(ordered)
+        reaches = np.maximum.accumulate(ends)
+        return np.maximum(1 - _longer(self.starts, self.ends, starts, ends, reaches, values), 0)
 
 
 class PhraseFinder:
     def __init__(self, phrases: pa.Array) -> None:
         self._phrases = Phrases(phrases, LONGEST, "")
 
-    def uses(self, documents: Documents, capitals: Bools, scores: SpanScores) -> list[Use]:
+    def uses(self, documents: Documents, capitals: Bools, scores: SpanScores) -> Uses:
         """Those that lie on our tokens, and those that the frozen model has cut otherwise."""
         text = documents.encoded
         rows, firsts, stops, phrases = self._phrases.find(text, _folded(text.words))
         firsts, stops = firsts + text.offsets[rows], stops + text.offsets[rows]
-        columns = documents.starts[firsts], documents.ends[stops - 1], phrases, capitals[firsts]
-        found = list(zip(*(column.tolist() for column in columns), strict=True))
+        on_tokens = documents.starts[firsts], documents.ends[stops - 1], phrases, capitals[firsts]
 
-        cut = _off_tokens(documents, scores)
-        known = self._phrases.rows_of(phrases_of(documents, cut)).tolist()
-        for span, phrase, token in zip(
-            cut, known, documents.token_ranges(cut)[0].tolist(), strict=True
-        ):
+        cut, others = _off_tokens(documents, scores), []
+        known = self._phrases.rows_of(phrases_of(documents, cut)).tolist() if cut else []
+        tokens = documents.token_ranges(cut)[0].tolist()
+        for (start, end, _), phrase, token in zip(cut, known, tokens, strict=True):
             if phrase >= 0:
-                is_first = span.start == documents.starts[token]
-                has_capital = (
-                    bool(capitals[token]) if is_first else documents.text[span.start].isupper()
-                )
-                found.append((span.start, span.end, phrase, has_capital))
-        index = SpanIndex(scores)
-        return [
-            Use(start, end, phrase, capital, _alone(index, scores, start, end))
-            for start, end, phrase, capital in dict.fromkeys(found)
-        ]
+                is_first = start == documents.starts[token]
+                has_capital = capitals[token] if is_first else documents.text[start].isupper()
+                others.append((start, end, phrase, int(has_capital)))
+        added = np.array(list(dict.fromkeys(others)), np.int64).reshape(-1, 4).T
+        return Uses(*map(np.concatenate, zip(on_tokens, added, strict=True)))
 
 
 def phrases_of(documents: Documents, spans: Collection[Span]) -> pa.Array:
@@ -84,7 +89,9 @@ def _opens_with_capital(words: pa.Array) -> Bools:
 
 
 def _folded(words: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(pc.utf8_lower(words), _IGNORED, "")
+    return reduce(
+        lambda left, mark: pc.replace_substring(left, mark, ""), _IGNORED, pc.utf8_lower(words)
+    )
 
 
 def _off_tokens(documents: Documents, spans: Collection[Span]) -> list[Span]:
@@ -95,6 +102,15 @@ def _off_tokens(documents: Documents, spans: Collection[Span]) -> list[Span]:
     return [span for span, off in zip(spans, is_off.tolist(), strict=True) if off]
 
 
-def _alone(index: SpanIndex, scores: SpanScores, start: int, end: int) -> float:
-    around = (s for s in index.overlapping(start, end) if s.start <= start and end <= s.end)
-    return max(1 - sum(scores[s] for s in around if s.end - s.start > end - start), 0)
+@jit
+def _longer(
+    use_starts: Ints, use_ends: Ints, starts: Ints, ends: Ints, reaches: Ints, scores: Floats
+) -> Floats:
+    """For each use, the summed scores of the longer spans around it. The spans are in order."""
+    sums = np.zeros(len(use_starts))
+    for use in range(len(sums)):
+        start, end = use_starts[use], use_ends[use]
+        for span in range(np.searchsorted(reaches, end), np.searchsorted(starts, start + 1)):
+            if end <= ends[span] and ends[span] - starts[span] > end - start:
+                sums[use] += scores[span]
+    return sums
