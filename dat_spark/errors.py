@@ -15,7 +15,7 @@ from typing import Any, Self
 
 # A flag that stands alone, so not part of a path or of quoted text. `--packages` is Spark's.
 _FLAG = re.compile(r"(?<![^\s(])--(?!packages)([a-z]+(?:-[a-z]+)*)(?=[.,;:)]?(?:\s|$))")
-_SWITCHES = ("overwrite", "in_process", "verbose", "once", "cumulative", "entities")
+_SWITCHES = ("overwrite", "in_process", "verbose", "once", "cumulative", "entities", "documents")
 _NO_SPACE = re.compile("|".join(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))))
 
 

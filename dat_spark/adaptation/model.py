@@ -18,6 +18,7 @@ from dat_spark.adaptation.frozen_model import (
     difference_in_types,
     matching_members,
 )
+from dat_spark.adaptation.languages import parts_of
 from dat_spark.adaptation.methods import METHOD_OF_REWRITER
 from dat_spark.adaptation.prediction.constants import VERSION_2, PredictionConstants
 from dat_spark.adaptation.prediction.decoding import Decoding
@@ -37,6 +38,7 @@ from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.documents import needed_columns
 from dat_spark.corpus.text.labels import OUTSIDE, Span, types_of
+from dat_spark.corpus.text.languages import code_of
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.atomic import PathLike
@@ -160,6 +162,9 @@ class Model:
         """All that it can give, or None if the frozen model does not state its own."""
         if tagger.labels is None:
             return None
+        if taggers := tagger.by_language:
+            each = (self.for_language(code).types_with(own) for code, own in taggers.items())
+            return {kind for types in each for kind in types or ()}
         tables = (self.tables[name] for name in ("patterns", "ensemble") if name in self.tables)
         return {
             *types_of(tagger.labels),
@@ -213,6 +218,14 @@ class Model:
         tied |= {"frozen_model", "left_out"}
         kept = {name: table for name, table in self.tables.items() if name not in tied}
         return replace(self, tables=kept)
+
+    @cached_property
+    def by_language(self) -> dict[str, "Model"]:
+        """Empty unless it was learned with a frozen model for each language."""
+        return parts_of(self) if "languages" in self.tables else {}
+
+    def for_language(self, language: str) -> "Model":
+        return self.by_language.get(code_of(language) or "", self)
 
     @property
     def left_out_taggers(self) -> set[str]:

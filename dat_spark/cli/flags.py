@@ -62,9 +62,13 @@ ThresholdFlag = Annotated[
     typer.Option(metavar="[TYPE=]P", help="The confidence that an entity needs, as in PERSON=0.2."),
 ]
 Taggers = Annotated[
-    list[str], typer.Option(metavar="SPEC", help="The frozen model. Repeat it to mix several.")
+    list[str],
+    typer.Option(metavar="SPEC", help="The frozen model. Repeat it to mix, or as in de=SPEC."),
 ]
 OptionalTaggers = Annotated[
     list[str] | None,
-    typer.Option(metavar="SPEC", help="The frozen model. Repeat it to mix several."),
+    typer.Option(metavar="SPEC", help="The frozen model. Repeat it to mix, or as in de=SPEC."),
+]
+ProseOnly = Annotated[
+    bool, typer.Option("--prose-only", help="Leave menus, code and repeated lines untagged.")
 ]

@@ -25,6 +25,7 @@ class ReadFlags:
         str | None, _reading("What labels 0, 1, 2... mean, as O,B-PER,I-PER.")
     ] = None
     text_column: Annotated[str | None, _reading("The column of raw text.")] = None
+    id_column: Annotated[str | None, _reading("The column of the documents' ids.")] = None
     encoding: Annotated[str, _reading("Of text files.")] = ReadOptions.encoding
     quoting: Annotated[
         Quoting | None, _reading("How CSV and TSV cells escape a quote. With none, it is text.")
@@ -34,7 +35,7 @@ class ReadFlags:
         Style | None, _reading("How raw text is split.", show_default="as the source")
     ] = None
     languages: Annotated[
-        list[str] | None, _reading("Leave out records that state another. Repeats.", "--language")
+        list[str] | None, _reading("Leave out records in any other. Repeats.", "--language")
     ] = None
     crawl_root: Annotated[str | None, _reading("Where a manifest's paths start.")] = None
     max_document_bytes: Annotated[int, _reading("Refuse larger records.", min=1)] = (

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dat_spark.cli.command import job_command
-from dat_spark.cli.flags import ModelPath, OutputFormatName, Overwrite, Taggers, ThresholdFlag
+from dat_spark.cli.flags import (
+    ModelPath,
+    OutputFormatName,
+    Overwrite,
+    ProseOnly,
+    Taggers,
+    ThresholdFlag,
+)
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
@@ -27,7 +34,11 @@ def tag(
     entities: Annotated[
         bool, typer.Option("--entities", help="Write a row for each entity, not each sentence.")
     ] = False,
+    documents: Annotated[
+        bool, typer.Option("--documents", help="Write a row for each document.")
+    ] = False,
     threshold: ThresholdFlag = None,
+    prose_only: ProseOnly = False,
 ) -> None:
     """Rewrite text, run the frozen model, and put its labels on the original words."""
     from dat_spark.workflows.output.rows import Standard
@@ -42,5 +53,7 @@ def tag(
         overwrite=overwrite,
         entities=entities,
         threshold=threshold,
+        documents=documents,
+        prose_only=prose_only,
         job=job,
     )

@@ -1,8 +1,8 @@
 """How a corpus is to be read."""
 
 import codecs
-from dataclasses import dataclass
-from typing import Literal, get_args
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, get_args
 
 from dat_spark.errors import ConfigError
 
@@ -21,6 +21,7 @@ class ReadOptions:
     word_column: str | int | None = None
     label_column: str | int | None = None
     text_column: str | None = None
+    id_column: str | None = None
     label_names: tuple[str, ...] = ()
     encoding: str = "utf-8"
     quoting: Quoting | None = None
@@ -32,6 +33,15 @@ class ReadOptions:
     max_sentence_tokens: int = 10_000
     max_json_depth: int = 100
     max_decompression_ratio: int = 500
+
+    @classmethod
+    def of(cls, **keywords: Any) -> Self:
+        """`language` is the flag's name for `languages`, and may be a single one."""
+        if (language := keywords.pop("language", None)) is not None:
+            keywords["languages"] = [language] if isinstance(language, str) else language
+        if unknown := keywords.keys() - {field.name for field in fields(cls)}:
+            raise ConfigError(f"{min(unknown)!r} is not an option of reading")
+        return cls(**keywords)
 
     def __post_init__(self) -> None:
         chosen = (self.format, FormatName), (self.tokenisation, Style), (self.quoting, Quoting)

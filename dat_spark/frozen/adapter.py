@@ -108,6 +108,16 @@ class Adapter(ABC):
         """The frozen models that it stands for, by name."""
         return {short_name(self.name): self}
 
+    @property
+    def by_language(self) -> Mapping[str, "Adapter"]:
+        """Empty unless it stands for a frozen model for each language."""
+        return {}
+
+    @property
+    def language(self) -> str | None:
+        """The code of the one language that it is made for, if it says."""
+        return None
+
     def without(self, names: Collection[str]) -> "Adapter":
         """With none of these members, which are then never loaded."""
         return self

@@ -49,7 +49,8 @@ class Graph:
 
     def write(self, file: BinaryIO) -> None:
         arrays: dict[str, Any] = {_DEFINITION: np.frombuffer(self.definition, np.uint8)}
-        np.savez(file, **arrays | self.weights)
+        arrays |= self.weights
+        np.savez(file, **arrays)
 
     def parsed(self) -> tuple[Any, dict[str, NDArray[Any]]]:
         """The reverse of `of`."""

@@ -91,6 +91,10 @@ class Spacy(Adapter):
     def word_counts(self) -> Mapping[str, int]:
         return word_counts_of(self.model)
 
+    @property
+    def language(self) -> str | None:
+        return None if self.model.lang == "xx" else str(self.model.lang)
+
     def word_vectors(self) -> tuple[list[str], Floats] | None:
         return word_vectors_of(self.model)
 

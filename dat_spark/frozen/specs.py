@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from dat_spark.frozen.crf import Crf, CrfAdapter
 from dat_spark.frozen.ensemble import Ensemble
 from dat_spark.frozen.function import Function
 from dat_spark.frozen.hugging_face import HuggingFace
+from dat_spark.frozen.multilingual import Multilingual
 from dat_spark.frozen.onnx import Onnx, OnnxInt8
 from dat_spark.frozen.spacy import Spacy
 from dat_spark.frozen.udpipe import UDPipe
@@ -23,6 +25,7 @@ ADAPTERS: dict[str, type[Adapter]] = {
     for adapter in (HuggingFace, Onnx, OnnxInt8, Spacy, UDPipe, CrfAdapter, Function)
 }
 _KIND_OF_FOLDER = {MANIFEST: "crf", "config.cfg": "spacy", "config.json": "hf"}
+_WITH_LANGUAGE = re.compile(r"([a-z]{2,3}(?:-\w+)?)=(.+)")
 _SPACY_PACKAGE = re.compile(r"[a-z]{2,3}_\w+_(sm|md|lg|trf)")
 
 
@@ -46,15 +49,17 @@ def load_tagger(spec: str) -> Adapter:
 def as_tagger(tagger: Any) -> Adapter:
     """From a SPEC, a function, a spaCy pipeline, or a transformers pipeline or model.
 
-    A list of these is one ensemble.
+    A list of these is one ensemble. A mapping has one, or a list, for each language.
     """
+    if isinstance(tagger, Mapping):
+        return Multilingual.of({language: as_tagger(each) for language, each in tagger.items()})
+    if specs := specs_in(tagger):
+        return _of_specs(specs)
     if isinstance(tagger, list):
         if not tagger:
             raise ConfigError("the list of taggers is empty")
         given = [t if isinstance(t, str | os.PathLike) else as_tagger(t) for t in tagger]
         return as_tagger(given[0]) if len(given) == 1 else Ensemble.of(given)
-    if isinstance(tagger, str | os.PathLike):
-        return load_tagger(os.fspath(tagger))
     if isinstance(tagger, Adapter):
         return tagger
     if isinstance(tagger, Crf):
@@ -73,9 +78,31 @@ def as_tagger(tagger: Any) -> Adapter:
 
 def specs_in(tagger: Any) -> list[str]:
     """Empty unless it is a SPEC or a list of them."""
+    if isinstance(tagger, Mapping):
+        each = {language: specs_in(given) for language, given in tagger.items()}
+        named = [f"{language}={spec}" for language, specs in each.items() for spec in specs]
+        return named if all(each.values()) else []
     given = tagger if isinstance(tagger, list) else [tagger]
     are_specs = all(isinstance(each, str | os.PathLike) for each in given)
     return list(map(os.fspath, given)) if are_specs else []
+
+
+def by_language(specs: Sequence[str]) -> dict[str, list[str]]:
+    """Of SPECs such as `de=de_core_news_sm`. Empty if none names a language."""
+    found: dict[str, list[str]] = {}
+    for named in filter(None, map(_WITH_LANGUAGE.fullmatch, specs)):
+        found.setdefault(named[1], []).append(named[2])
+    if 0 < sum(map(len, found.values())) < len(specs):
+        raise ConfigError(
+            "name the language of every --tagger, as in en=en_core_web_sm, or of none"
+        )
+    return found
+
+
+def _of_specs(specs: list[str]) -> Adapter:
+    if languages := by_language(specs):
+        return as_tagger(languages)
+    return load_tagger(specs[0]) if len(specs) == 1 else Ensemble.of(specs)
 
 
 def _kind_of(name: str) -> str:

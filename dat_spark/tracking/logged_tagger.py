@@ -9,7 +9,8 @@ from dat_spark.adaptation.model import Model
 from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.ensemble import Ensemble
-from dat_spark.frozen.specs import ADAPTERS, load_tagger
+from dat_spark.frozen.multilingual import Multilingual
+from dat_spark.frozen.specs import ADAPTERS, by_language, load_tagger
 
 _VERSION = 2
 _DETAILS, _COPY = "tagger.json", "copy"
@@ -17,6 +18,15 @@ _DETAILS, _COPY = "tagger.json", "copy"
 
 def save_taggers(specs: Sequence[str], folder: Path, model: Model) -> list[str]:
     """Copy the frozen models that the model needs, and give the packages that they need."""
+    if languages := by_language(specs):
+        folder.mkdir()
+        details = {"format_version": _VERSION, "languages": list(languages)}
+        (folder / _DETAILS).write_text(json.dumps(details))
+        copies = (
+            save_taggers(own, folder / language, model.for_language(language))
+            for language, own in languages.items()
+        )
+        return sorted(set(chain.from_iterable(copies)))
     if len(specs) == 1:
         return _save_tagger(specs[0], folder)
     kept = {n: s for n, s in Ensemble.of(specs).payload.items() if n not in model.left_out_taggers}
@@ -40,6 +50,8 @@ def open_tagger(folder: Path) -> Adapter:
     details = json.loads((folder / _DETAILS).read_text())
     if details["format_version"] > _VERSION:
         raise ModelError(f"{folder} was logged by a newer dat_spark; upgrade dat_spark")
+    if languages := details.get("languages"):
+        return Multilingual.of({language: open_tagger(folder / language) for language in languages})
     if names := details.get("members"):
         members = {name: open_tagger(folder / str(number)) for number, name in enumerate(names)}
         return Ensemble.of_named(members)

@@ -9,6 +9,7 @@ import pyarrow as pa
 from dat_spark._util.progress import report
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control
 from dat_spark.adaptation.learning.models import learn_model
+from dat_spark.adaptation.learning.multilingual import learn_languages, warn_of_other_languages
 from dat_spark.adaptation.learning.styles import style_of
 from dat_spark.adaptation.model import FORMAT, Model
 from dat_spark.adaptation.rescorers.labelled.stored import label_map_table, label_tables, renames_in
@@ -17,6 +18,7 @@ from dat_spark.adaptation.rescorers.patterns.matching import PATTERNS
 from dat_spark.adaptation.rescorers.student.learning import with_student
 from dat_spark.adaptation.rewriter import LearningInputs
 from dat_spark.adaptation.settings import Settings
+from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.corrections import corrected, with_types_renamed
@@ -29,7 +31,7 @@ from dat_spark.io.protection import protect
 from dat_spark.lm.arpa import read_arpa
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.workflows.evaluate import train_crf
-from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, paths_of
+from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, paths_of, session_of
 from dat_spark.workflows.runtime.engine import ANY_SIZE, SMALL_BYTES
 from dat_spark.workflows.runtime.job import Job, running
 from dat_spark.workflows.runtime.stated import answered, is_model, stated_in
@@ -61,7 +63,8 @@ def learn(
         source: Text like the frozen model's training data: a corpus, a list of them, or None.
         target: The new domain. With None, the model adapts each sentence by itself.
         tagger: The frozen model, which decides the method: a SPEC, a function or a loaded pipeline.
-            With a list of them, their answers are weighed against each other.
+            With a list of them, their answers are weighed against each other. A mapping
+            such as `{"en": english, "de": german}` has one for each language.
         language_model: An ARPA file to use in place of the source's own language model.
         checkpoint: A folder from which EM resumes. By default it lies beside `model`.
         model: A folder to save the model in.
@@ -126,20 +129,31 @@ def learn(
         stated = {
             name: table for name, table in pattern_tables(listed).items() if table is not None
         }
-        stated |= _label_tables(job, labelled, earlier, scored, style, isinstance(tagger, list))
+        stated |= _label_tables(
+            job, labelled, earlier, scored, style, isinstance(tagger, list | dict)
+        )
         report("Learning")
         inputs = LearningInputs(
             sources, rows, settings, judge, frozen, imported, resumes_from, stated=stated
         )
-        learned = learn_model(inputs, style)
-        if check is not None:
-            judged = train_crf(sources) if frozen is None else frozen
-            learned = checked(inputs, learned, job.read(check, "gold", style), judged, scored)
-        learned = learned.with_control(control)
+        gold = None if check is None else job.read(check, "gold", style)
+
+        def learned_from(inputs: LearningInputs, gold: Dataset | None) -> Model:
+            learned = learn_model(inputs, style)
+            if gold is not None:
+                judged = train_crf(sources) if inputs.tagger is None else inputs.tagger
+                learned = checked(inputs, learned, gold, judged, scored)
+            learned = learned.with_control(control)
+            return learned if budget is None else with_student(learned, inputs, budget)
+
+        if frozen is not None and frozen.by_language:
+            learned = learn_languages(inputs, gold, style, learned_from).with_control(control)
+        else:
+            if frozen is not None and rows is not None and session_of(target) is None:
+                warn_of_other_languages(rows, frozen)
+            learned = learned_from(inputs, gold)
         for sheet in sheets:
             learned = answered(learned, sheet, encoding)
-        if budget is not None:
-            learned = with_student(learned, inputs, budget)
         names = {"answers": "answers", "patterns": "patterns", "labels": "labelled_sentences"}
         job.summary |= {
             key: len(learned.tables[n]) for n, key in names.items() if n in learned.tables

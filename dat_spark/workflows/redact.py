@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark._util.progress import report
+from dat_spark.adaptation.learning.multilingual import warn_of_other_languages
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.redaction.recall import LabelledNames
@@ -18,7 +19,7 @@ from dat_spark.frozen.calling import unquoted
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.output.destination import OutputFormat
 from dat_spark.workflows.output.rows import Destination, Standard, open_input, open_output
-from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, returned
+from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, returned, session_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
 from dat_spark.workflows.runtime.job import Job, running
 from dat_spark.workflows.tag import TASK_BYTES
@@ -83,11 +84,13 @@ def redact(
         job.expect(each_corpus(labelled))
         sentences, _ = open_input(job, corpus, loaded.tokenisation, SMALL_BYTES_TO_TAG)
         frozen, (loaded,) = prepared(frozen, [loaded], sentences)
+        if session_of(corpus) is None and corpus is not Standard.INPUT:
+            warn_of_other_languages(sentences, frozen)
         redaction = Redaction.of(loaded, frozen, types, replacement, key, threshold)
         if recall is not None:
             redaction = _with_recall(job, redaction, recall, labelled, loaded, frozen)
         job.use_model(loaded)
-        job.summary["threshold"] = redaction.threshold
+        job.summary["threshold"] = None if frozen.by_language else redaction.threshold_for(frozen)
         rows = redacted(sentences, loaded, frozen, redaction)
         if place is None:
             return returned(rows, corpus, pandas)

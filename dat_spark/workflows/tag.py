@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from dat_spark.adaptation.learning.multilingual import warn_of_other_languages
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.document_rows import document_rows
 from dat_spark.adaptation.prediction.entity_rows import entity_rows
 from dat_spark.adaptation.prediction.tagging import tagged
 from dat_spark.adaptation.prediction.thresholds import Threshold
@@ -17,7 +19,7 @@ from dat_spark.workflows.output.rows import (
     open_output,
     token_columns,
 )
-from dat_spark.workflows.runtime.corpora import Corpus
+from dat_spark.workflows.runtime.corpora import Corpus, session_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
 from dat_spark.workflows.runtime.job import running
 
@@ -37,6 +39,8 @@ def tag(
     entities: bool = False,
     pandas: bool = False,
     threshold: Threshold = None,
+    documents: bool = False,
+    prose_only: bool = False,
     **options: Any,
 ) -> Any:
     """Rewrite text, run the frozen model, and put its labels on the original words.
@@ -44,13 +48,16 @@ def tag(
     Args:
         model: A model, or where one is saved.
         corpus: Paths, an Arrow, pandas or Spark table, or a list of lists of words.
-        tagger: The frozen model: a SPEC, a function or a loaded pipeline, or a list of them.
+        tagger: The frozen model: a SPEC, a function or a loaded pipeline, a list of them, or a
+            mapping with one for each language.
         output: A file or folder to write the rows to, in place of returning them.
         output_format: By default the ending of `output` decides, and any other name is Parquet.
         overwrite: Replace an earlier result at `output`.
         entities: Give one row for each entity, in place of one for each sentence.
         pandas: Return a pandas DataFrame.
         threshold: The confidence that an entity needs: one number, or `{"PERSON": 0.2}`.
+        documents: Give one row for each document, with its `text` and its `entities`.
+        prose_only: Leave menus, code and a site's repeated lines untagged.
         **options: The options of every job, which docs/library.md lists.
 
     Returns:
@@ -61,19 +68,24 @@ def tag(
     """
     with running("tag", options, locals()) as job:
         loaded = job.model(model).with_threshold(threshold)
-        usual: OutputFormat = "csv" if entities else "conll"
+        if entities and documents:
+            raise ConfigError("a row is one entity or one document; give --entities or --documents")
+        layout = entity_rows if entities else document_rows if documents else None
+        usual: OutputFormat = "csv" if entities else "jsonl" if documents else "conll"
         format = output_format or (usual if output is Standard.OUTPUT else None)
         place = open_output(job, output, format, overwrite)
         if place is not None and place.format == "txt":
             raise ConfigError("plain text can't hold labels; write .conll, .jsonl or Parquet")
-        if place is not None and place.format in ("conll", "conllu") and entities:
+        if place is not None and place.format in ("conll", "conllu") and layout:
             raise ConfigError("CoNLL has a row for each token; write entities as .csv or .jsonl")
         frozen, job.task_bytes = job.tagger(tagger), TASK_BYTES
         sentences, piped_format = open_input(job, corpus, loaded.tokenisation, SMALL_BYTES_TO_TAG)
-        if output is Standard.OUTPUT and not entities:
+        if output is Standard.OUTPUT and not layout:
             place = open_output(job, output, output_format or piped_format or format, overwrite)
         job.use_model(loaded)
-        rows = tagged(sentences, loaded, frozen)
+        if session_of(corpus) is None and corpus is not Standard.INPUT:
+            warn_of_other_languages(sentences, frozen)
+        rows = tagged(sentences, loaded, frozen, prose_only)
         predicted = [name for name in _PREDICTED if name in rows.schema.names]
         columns = ["tokens", *token_columns(sentences), *predicted]
-        return deliver(job, rows, corpus, place, columns, pandas, entity_rows if entities else None)
+        return deliver(job, rows, corpus, place, columns, pandas, layout)

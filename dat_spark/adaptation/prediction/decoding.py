@@ -47,5 +47,5 @@ def best_of(
     ordered = sorted(spans)
     starts, stops = documents.token_ranges(ordered)
     values = np.array([scores.get(span, 0.0) for span in ordered])
-    ranks = np.lexsort((starts - stops, -values, [span not in first for span in ordered]))
+    ranks = np.lexsort((starts - stops, -values, np.array([span not in first for span in ordered])))
     return disjoint([ordered[place] for place in ranks.tolist()])

@@ -2,26 +2,72 @@
 
 import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import chain
 
+from dat_spark.adaptation.frozen_model import difference_from
+from dat_spark.adaptation.languages import holding
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.routing import in_language
 from dat_spark.adaptation.prediction.thresholds import require_known
-from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import types_of, unnamed
 from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import labels_from
+from dat_spark.frozen.multilingual import Multilingual
 
-_SAMPLE_SENTENCES = 200
+_SAMPLE_SENTENCES, _MIXED_SAMPLE_SENTENCES = 200, 2_000
 
 
 def prepared(
     tagger: Adapter, models: Sequence[Model], rows: Dataset | None = None
 ) -> tuple[Adapter, list[Model]]:
     """The adapter to run, and the models without what they learned from another frozen model."""
+    if tagger.by_language:
+        tagger, fitting = _for_languages(tagger, models, rows)
+    else:
+        tagger, fitting = _for_one(tagger, [_part_for(model, tagger) for model in models], rows)
+    for model in fitting:
+        if model.thresholds is not None:
+            if tagger.output == "tags":
+                raise ConfigError("--threshold is for entities, and this tagger gives plain tags")
+            require_known(model.thresholds.types, model.types_with(tagger), "--threshold")
+    return tagger, fitting
 
+
+def _for_languages(
+    tagger: Adapter, models: Sequence[Model], rows: Dataset | None
+) -> tuple[Adapter, list[Model]]:
+    taggers, parts = {}, {}
+    head = None if rows is None else LocalDataset.of(rows.head(_MIXED_SAMPLE_SENTENCES))
+    for language, own in tagger.by_language.items():
+        sample = head and in_language(head, language, tagger.by_language)
+        given = [model.for_language(language) for model in models]
+        taggers[language], parts[language] = _for_one(own, given, sample)
+    fitting = [
+        replace(holding(model, {code: own[n] for code, own in parts.items()}), id=model.id)
+        for n, model in enumerate(models)
+    ]
+    return Multilingual.of(taggers), fitting
+
+
+def _part_for(model: Model, tagger: Adapter) -> Model:
+    """Of a model for several languages, the part that was learned with this frozen model."""
+    for part in model.by_language.values():
+        if difference_from(part.tables["frozen_model"], tagger) is None:
+            return part
+    if model.by_language:
+        languages = ", ".join(model.by_language)
+        raise ConfigError(f"the model is for {languages}; give the frozen model of each, or of one")
+    return model
+
+
+def _for_one(
+    tagger: Adapter, models: Sequence[Model], rows: Dataset | None
+) -> tuple[Adapter, list[Model]]:
     @cache
     def sample() -> list[list[str]]:
         return [] if rows is None else Documents(rows.head(_SAMPLE_SENTENCES)).tokens
@@ -40,11 +86,6 @@ def prepared(
     tagger = tagger if rows is None else tagger.checked_on(sample)
     if any("patterns" in model.tables for model in models) and tagger.output == "tags":
         raise ConfigError("the model's patterns mark names, and this tagger gives plain tags")
-    for model in models:
-        if model.thresholds is not None:
-            if tagger.output == "tags":
-                raise ConfigError("--threshold is for entities, and this tagger gives plain tags")
-            require_known(model.thresholds.types, model.types_with(tagger), "--threshold")
     return tagger, [model.for_tagger(tagger, types) for model in models]
 
 

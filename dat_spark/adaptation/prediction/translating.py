@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.alignment import ViewText
+from dat_spark.adaptation.prediction.routing import languages_of, routed
 from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.reserved import keep_input_columns
@@ -25,7 +26,8 @@ REPAIRED = [pa.field("repaired_text", pa.string())]
 
 
 def translation_fields(model: Model) -> list[pa.Field]:
-    return TRANSLATION + REPAIRED * model.rewriter_type.changes_tokens
+    parts = [model, *model.by_language.values()]
+    return TRANSLATION + REPAIRED * any(part.rewriter_type.changes_tokens for part in parts)
 
 
 def translated(sentences: Rows, model: Model) -> Rows:
@@ -34,13 +36,22 @@ def translated(sentences: Rows, model: Model) -> Rows:
         partial(translate_batch, sentences.share(model)),
         extended(sentences.schema, added),
     )
-    if model.rewriter_type.changes_tokens:
+    if model.rewriter_type.changes_tokens or model.by_language:
         return sentences.map_documents(step, schema)
     return sentences.map(step, schema)
 
 
 def translate_batch(shared: Shared[Model], batch: pa.Table) -> pa.Table:
-    model, documents = shared(), Documents(batch)
+    if not (model := shared()).by_language:
+        return _translated_rows(model, batch)
+    languages = languages_of(Documents(batch), model.by_language)
+    return routed(
+        batch, languages, lambda code, rows: _translated_rows(model.for_language(str(code)), rows)
+    )
+
+
+def _translated_rows(model: Model, batch: pa.Table) -> pa.Table:
+    documents = Documents(batch)
     if not model.rewriter_type.changes_tokens:
         return with_translation(documents, model, model.rewriter.rewrite(documents.encoded))
     views, translation = model.rewriter.rewritings(View.of(documents.encoded, documents.spaces))

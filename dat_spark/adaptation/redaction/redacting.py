@@ -10,12 +10,14 @@ from typing import Literal, Self, get_args
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Floats, Ints
+from dat_spark._util.arrays import Bools, Ints
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.routing import languages_of, routed
 from dat_spark.adaptation.prediction.thresholds import require_known
 from dat_spark.adaptation.redaction.scoring import word_scores
 from dat_spark.adaptation.redaction.weights import THRESHOLDS
 from dat_spark.adaptation.rescorers.patterns.matching import HIDE
+from dat_spark.corpus.schema import conformed
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import OUTSIDE, Span
 from dat_spark.errors import ConfigError
@@ -34,11 +36,11 @@ _KEY_VARIABLE = "DAT_SPARK_SECRET"
 
 @dataclass(frozen=True)
 class Redaction:
-    """A word is hidden if its score as one of the `types` reaches the `threshold`."""
+    """A word is hidden if its score as one of the `types` reaches the `threshold`, or the usual."""
 
     types: tuple[str, ...]
     replacement: Replacement
-    threshold: float
+    threshold: float | None
     key: bytes = field(repr=False)
 
     @classmethod
@@ -67,7 +69,10 @@ class Redaction:
         if threshold is not None and not 0 < threshold <= 1:
             raise ConfigError(f"--threshold is {threshold}; it must be above 0, and at most 1")
         secret = key.encode() if isinstance(key, str) else key or b""
-        return cls(names, replacement, threshold or THRESHOLDS[tagger.reads_subwords], secret)
+        return cls(names, replacement, threshold, secret)
+
+    def threshold_for(self, tagger: Adapter) -> float:
+        return self.threshold or THRESHOLDS[tagger.reads_subwords]
 
     def replaced(self, name: str, kind: str) -> str:
         if self.replacement == "mask":
@@ -83,9 +88,25 @@ class Redaction:
 def redacted_documents(
     model: Model, tagger: Adapter, redaction: Redaction, documents: Documents
 ) -> pa.Table:
-    """A row of `REDACTED` for each document."""
+    """A row of `REDACTED` for each document. It is null for a language with no frozen model."""
+    if taggers := tagger.by_language:
+        rows, owners = (
+            documents.rows,
+            np.repeat(np.arange(len(documents.openings) - 1), np.diff(documents.openings)),
+        )
+
+        def step(language: str | None, numbers: pa.Table) -> pa.Table:
+            if language is None or language not in taggers:
+                return conformed(numbers, REDACTED)
+            own = Documents(rows.filter(np.isin(owners, numbers["number"])))
+            return redacted_documents(
+                model.for_language(language), taggers[language], redaction, own
+            )
+
+        languages = languages_of(documents, taggers).take(documents.openings[:-1])
+        return routed(pa.table({"number": np.arange(len(languages))}), languages, step)
     scores, types = word_scores(model, documents, tagger, redaction.types)
-    spans = hidden_spans(documents, scores, types, redaction)
+    spans = hidden_spans(documents, scores >= redaction.threshold_for(tagger), types, redaction)
     cuts = np.searchsorted([span.start for span in spans], documents.bounds).tolist()
     bounds, texts, hidden = documents.bounds.tolist(), [], []
     for number, origin in enumerate(bounds[:-1]):
@@ -102,10 +123,10 @@ def redacted_documents(
 
 
 def hidden_spans(
-    documents: Documents, scores: Floats, types: Ints, redaction: Redaction
+    documents: Documents, is_hidden: Bools, types: Ints, redaction: Redaction
 ) -> list[Span]:
     """Neighbours of one type in one sentence are one name."""
-    tokens = np.flatnonzero(scores >= redaction.threshold)
+    tokens = np.flatnonzero(is_hidden)
     rows = documents.encoded.sentences_of(tokens)
     opens = np.ones(len(tokens) + 1, bool)
     opens[1:-1] = (np.diff(tokens) > 1) | (np.diff(types[tokens]) != 0) | (np.diff(rows) > 0)

@@ -6,9 +6,8 @@ from threading import RLock
 from typing import Any, overload
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.predict import predict
 from dat_spark.adaptation.prediction.preparing import prepared
-from dat_spark.adaptation.prediction.tagging import entity_lists, entity_type
+from dat_spark.adaptation.prediction.tagging import entities_in
 from dat_spark.adaptation.redaction.redacting import Redaction, Replacement, redacted_documents
 from dat_spark.adaptation.serving.texts import sentences_of
 from dat_spark.corpus.text.documents import Documents
@@ -44,8 +43,7 @@ class Pipeline:
             if documents is None:
                 continue
             with _TURN:
-                prediction = predict(self.model, documents, self.tagger)
-            lists = entity_lists(prediction, entity_type(self.model)).to_pylist()
+                lists = entities_in(self.model, self.tagger, documents).to_pylist()
             for row, entities in zip(documents.rows["row"].to_pylist(), lists, strict=True):
                 for entity in entities:
                     del entity["first_token"], entity["last_token"]
@@ -63,7 +61,7 @@ class Pipeline:
     ) -> Any:
         """A text or a list of them, with names replaced. The arguments are those of `redact`."""
         redaction = Redaction.of(self.model, self.tagger, types, replacement, key, threshold)
-        redacted: list[str] = []
+        redacted: list[str | None] = []
         for batch, documents in self._batches([texts] if isinstance(texts, str) else texts):
             redacted += batch
             if documents is None:

@@ -1,19 +1,23 @@
 """Account for every record of every file: read = accepted + filtered + rejected."""
 
+from typing import get_args
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark._util.arrays import contiguous
-from dat_spark.corpus.reading.records import Tally
+from dat_spark.corpus.reading.records import FilterReason, Tally
 from dat_spark.errors import TooManyRejectsError
 
 COUNTS = ("read", "accepted", "filtered", "rejected")
+_FILTERED = {f"filtered_as_{reason}": reason for reason in get_args(FilterReason)}
 _REJECT = [pa.field("place", pa.int64()), pa.field("reason", pa.string())]
 AUDIT = pa.schema(
     [
         ("file", pa.string()),
         *((name, pa.int64()) for name in COUNTS),
         ("rejects", pa.list_(pa.struct(_REJECT))),
+        *((name, pa.int64()) for name in _FILTERED),
     ]
 )
 REJECTED = pa.schema([("file", pa.string()), *_REJECT])
@@ -22,7 +26,8 @@ REJECTED = pa.schema([("file", pa.string()), *_REJECT])
 def audit_row(file: str, tally: Tally) -> pa.Table:
     counts = [tally.accepted, tally.filtered, len(tally.rejected)]
     rejects = [(rejected.place, rejected.reason) for rejected in tally.rejected]
-    return pa.table([[value] for value in (file, sum(counts), *counts, rejects)], schema=AUDIT)
+    reasons = [tally.filtered_as[reason] for reason in _FILTERED.values()]
+    return pa.table([[v] for v in (file, sum(counts), *counts, rejects, *reasons)], schema=AUDIT)
 
 
 def rejected_rows(audit: pa.Table) -> pa.Table:
@@ -32,7 +37,9 @@ def rejected_rows(audit: pa.Table) -> pa.Table:
 
 
 def record_counts(audit: pa.Table) -> dict[str, int]:
-    return {f"records_{name}": pc.sum(audit[name]).as_py() or 0 for name in COUNTS}
+    """With the reasons for which some were filtered."""
+    sums = {name: pc.sum(audit[name]).as_py() or 0 for name in (*COUNTS, *_FILTERED)}
+    return {f"records_{name}": count for name, count in sums.items() if count or name in COUNTS}
 
 
 def require_few_rejects(counts: dict[str, int], max_share: float, listed_in: str) -> None:

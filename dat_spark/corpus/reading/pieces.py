@@ -189,8 +189,8 @@ def _add_partitions(row: dict[str, Any], partitions: Mapping[str, str | None]) -
 def _checked(record: Record, options: ReadOptions) -> Outcome:
     row, place = record.columns, record.place
     tokens, labels = row.get("tokens"), row.get("labels")
-    if not is_wanted(row.get("language"), options.languages):
-        return Filtered(place, record.count)
+    if not is_wanted(row.get("language"), options.languages, None if tokens else row.get("text")):
+        return Filtered(place, record.count, "other_language")
     if len(row["document_id"]) > LONGEST_ID:
         return Rejected(place, f"its id is over {LONGEST_ID:,} bytes")
     if tokens is None:

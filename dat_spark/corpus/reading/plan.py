@@ -167,7 +167,7 @@ def table_sentences(table: pa.Table, name: str, options: ReadOptions, first: int
 
 def read(path: Paths, **options: Any) -> pa.Table:
     """Read files, folders or globs into one table of sentences. `ReadOptions` lists the options."""
-    chosen = ReadOptions(**options)
+    chosen = ReadOptions.of(**options)
     paths = listed(path)
     if len(paths) == 1 and is_delta(paths[0], chosen):
         table = delta_table(paths[0], chosen)

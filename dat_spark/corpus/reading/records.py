@@ -1,12 +1,15 @@
 """What a reader makes of a file, and of each of its records."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pyarrow as pa
 
 from dat_spark.corpus.text.labels import Span
+
+FilterReason = Literal["empty", "other_language", "no_page"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Filtered:
 
     place: int
     count: int = 1
+    reason: FilterReason = "empty"
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +99,7 @@ class Tally:
     filtered: int = 0
     rejected: list[Rejected] = field(default_factory=list)
     stops_at_a_reject: bool = False
+    filtered_as: Counter[FilterReason] = field(default_factory=Counter)
 
     @property
     def has_stopped(self) -> bool:
@@ -105,11 +110,13 @@ class Tally:
             self.rejected.append(outcome)
         else:
             self.filtered += outcome.count
+            self.filtered_as[outcome.reason] += outcome.count
 
     def add(self, other: Self, member: str | None = None) -> None:
         """`member` is the file of a zip archive that `other` counted."""
         self.accepted += other.accepted
         self.filtered += other.filtered
+        self.filtered_as += other.filtered_as
         for rejected in other.rejected:
             reason = f"{member}: {rejected.reason}" if member else rejected.reason
             self.rejected.append(replace(rejected, reason=reason))

@@ -107,7 +107,8 @@ class Columns:
         ids = (
             name for wanted in ("document_id", "id") for name in header if _plain(name) == wanted
         )
-        return cls(names, next(ids, None), spans)
+        given_id = options.id_column and _named(header, options.id_column)
+        return cls(names, given_id or next(ids, None), spans)
 
     @cached_property
     def is_raw(self) -> bool:

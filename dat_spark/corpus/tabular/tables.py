@@ -10,7 +10,14 @@ import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, contiguous
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Record, Rejected, Tally
+from dat_spark.corpus.reading.records import (
+    BadRecordError,
+    FileLayout,
+    Filtered,
+    Record,
+    Rejected,
+    Tally,
+)
 from dat_spark.corpus.schema import OWN_FIELDS, WORDS, conformed, with_columns
 from dat_spark.corpus.tabular import label_names
 from dat_spark.corpus.tabular.arrow_types import portable, portable_type
@@ -87,8 +94,11 @@ def sentences_of(
     is_kept = ~faults.is_bad
     if columns.is_raw:
         is_kept &= ~_as_mask(pc.utf8_is_space(rows["text"])) & _as_mask(_is_over(rows["text"], 0))
-    if options.languages and "language" in rows.column_names:
-        is_kept &= [is_wanted(stated, options.languages) for stated in rows["language"].to_pylist()]
+    tally.count(Filtered(first, int((~is_kept & ~faults.is_bad).sum())))
+    if options.languages:
+        is_other = is_kept & ~_in_languages(rows, options.languages, columns.is_raw)
+        tally.count(Filtered(first, int(is_other.sum()), "other_language"))
+        is_kept &= ~is_other
     rows = rows if is_kept.all() else rows.filter(is_kept)
     if columns.is_raw:
         spans = None if spans is None else [spans[row] for row in np.flatnonzero(is_kept)]
@@ -96,8 +106,14 @@ def sentences_of(
     sentences = conformed(rows, schema)
     tally.rejected += [Rejected(first + row, why) for row, why in sorted(faults.reasons.items())]
     tally.accepted += int(is_kept.sum())
-    tally.filtered += int((~is_kept & ~faults.is_bad).sum())
     return sentences
+
+
+def _in_languages(rows: pa.Table, wanted: tuple[str, ...], is_raw: bool) -> Bools:
+    nothing = [None] * len(rows)
+    stated = rows["language"].to_pylist() if "language" in rows.column_names else nothing
+    texts = rows["text"].to_pylist() if is_raw else nothing
+    return np.array([is_wanted(s, wanted, t) for s, t in zip(stated, texts, strict=True)], bool)
 
 
 class _Faults:

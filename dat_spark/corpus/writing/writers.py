@@ -1,8 +1,9 @@
 """Sentences as CoNLL, CoNLL-U, JSON Lines, tokenised text and Parquet."""
 
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Literal, Self
 
@@ -17,8 +18,6 @@ from dat_spark.errors import OutputError
 
 TextFormat = Literal["conll", "conllu", "jsonl", "txt"]
 
-TOTALS = pa.schema([(name, pa.int64()) for name in ("sentences", "tokens", "rewritten")])
-
 _NOT_A_CELL = r"^ *$|[\t\r\n]"
 
 
@@ -29,13 +28,24 @@ class Totals:
     sentences: int = 0
     tokens: int = 0
     rewritten: int = 0
+    entities: int = 0
+    # Sentences, by the reason why they were not tagged.
+    untagged_language: int = 0
+    untagged_menu: int = 0
+    untagged_code: int = 0
+    untagged_repeated: int = 0
 
     @classmethod
     def of(cls, batch: pa.Table) -> Self:
         names = batch.column_names
         tokens = pc.sum(pc.list_value_length(batch["tokens"])).as_py() if "tokens" in names else 0
         rewritten = pc.sum(batch["rewritten"]).as_py() if "rewritten" in names else 0
-        return cls(batch.num_rows, tokens or 0, rewritten or 0)
+        if "predicted_labels" not in names or not {"entities", "model_id"} <= {*names}:
+            return cls(batch.num_rows, tokens or 0, rewritten or 0)
+        entities = pc.sum(pc.list_value_length(batch["entities"])).as_py()
+        reasons = Counter(batch["untagged"].to_pylist() if "untagged" in names else ())
+        untagged = (reasons[reason] for reason in ("language", "menu", "code", "repeated"))
+        return cls(batch.num_rows, tokens or 0, rewritten or 0, entities or 0, *untagged)
 
     @classmethod
     def added(cls, rows: pa.Table) -> Self:
@@ -46,6 +56,9 @@ class Totals:
 
     def row(self) -> pa.Table:
         return pa.Table.from_pylist([asdict(self)], TOTALS)
+
+
+TOTALS = pa.schema([(field.name, pa.int64()) for field in fields(Totals)])
 
 
 def write_parquet(

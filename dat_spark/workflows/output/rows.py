@@ -69,7 +69,9 @@ def deliver(
             rows = rows.map(layout, layout(rows.schema.empty_table()).schema)
         return returned(rows, corpus, pandas)
     totals = output.write(rows, columns, layout)
-    job.summary |= {"output": output.path, **vars(totals)}
+    always = ["sentences", "tokens", "rewritten", *["entities"] * ("entities" in rows.schema.names)]
+    job.summary["output"] = output.path
+    job.summary |= {name: count for name, count in vars(totals).items() if count or name in always}
     job.summary["rewritten_share"] = totals.rewritten / max(totals.tokens, 1)
     return job.summary
 

@@ -33,7 +33,7 @@ class JobOptions:
     def of(cls, keywords: Mapping[str, Any], others: Collection[str] = ()) -> Self:
         """`others` are the job's own keywords, which a misspelt one may have meant."""
         of_job = {option.name for option in fields(cls)} - {"reading"}
-        of_reading = {option.name for option in fields(ReadOptions)}
+        of_reading = {option.name for option in fields(ReadOptions)} | {"language"}
         for name in keywords.keys() - of_job - of_reading:
             close = get_close_matches(name, [*of_job, *of_reading, *others], 1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
@@ -43,5 +43,5 @@ class JobOptions:
             for name, value in keywords.items()
             if value is not None
         }
-        reading = ReadOptions(**{name: given[name] for name in given.keys() & of_reading})
+        reading = ReadOptions.of(**{name: given[name] for name in given.keys() & of_reading})
         return cls(reading=reading, **{name: given[name] for name in given.keys() & of_job})

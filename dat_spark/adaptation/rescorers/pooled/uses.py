@@ -68,7 +68,7 @@ class PhraseFinder:
                 has_capital = capitals[token] if is_first else documents.text[start].isupper()
                 others.append((start, end, phrase, int(has_capital)))
         added = np.array(list(dict.fromkeys(others)), np.int64).reshape(-1, 4).T
-        return Uses(*map(np.concatenate, zip(on_tokens, added, strict=True)))
+        return Uses(*np.hstack([np.array(on_tokens, np.int64), added]))
 
 
 def phrases_of(documents: Documents, spans: Collection[Span]) -> pa.Array:

@@ -44,7 +44,7 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
             if not is_sound:
                 yield Rejected(place, "the record's Content-Length is missing or wrong")
             elif not _is_page(headers):
-                yield Filtered(place)
+                yield Filtered(place, reason="no_page")
             elif body is None:
                 yield Rejected.too_large(place, options.max_document_bytes)
             else:
@@ -133,7 +133,8 @@ def _outcome(place: int, headers: dict[str, str], body: bytes, options: ReadOpti
     except BadRecordError as error:
         return Rejected(place, str(error))
     if text is None:
-        return Filtered(place)
+        is_other = not is_wanted(language, options.languages)
+        return Filtered(place, reason="other_language" if is_other else "no_page")
     columns: dict[str, Any] = {
         "text": text,
         "url": headers.get("warc-target-uri", "").strip("<>") or None,
