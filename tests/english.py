@@ -64,3 +64,12 @@ class Capitals:
 
 
 capitals = Capitals()
+
+
+def texts_of(rows):
+    return [" ".join(words) for words in rows["tokens"].to_pylist()]
+
+
+def entities_in(rows):
+    """Of each tagged row: the text and label of each entity."""
+    return [[(e["text"], e["label"]) for e in found] for found in rows["entities"].to_pylist()]

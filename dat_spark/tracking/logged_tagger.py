@@ -28,15 +28,15 @@ def save_taggers(specs: Sequence[str], folder: Path, model: Model) -> list[str]:
         )
         return sorted(set(chain.from_iterable(copies)))
     if len(specs) == 1:
-        return _save_tagger(specs[0], folder)
+        return save_tagger(specs[0], folder)
     kept = {n: s for n, s in Ensemble.of(specs).payload.items() if n not in model.left_out_taggers}
     folder.mkdir()
     (folder / _DETAILS).write_text(json.dumps({"format_version": _VERSION, "members": list(kept)}))
-    copies = (_save_tagger(spec, folder / str(n)) for n, spec in enumerate(kept.values()))
+    copies = (save_tagger(spec, folder / str(n)) for n, spec in enumerate(kept.values()))
     return sorted(set(chain.from_iterable(copies)))
 
 
-def _save_tagger(spec: str, folder: Path) -> list[str]:
+def save_tagger(spec: str, folder: Path) -> list[str]:
     load_tagger(spec)
     name, *suffixes = spec.split("#")
     tagger = load_tagger(name)

@@ -1,0 +1,130 @@
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+
+import dat_spark
+from dat_spark.errors import ConfigError, DatSparkWarning
+from tests.english import PEOPLE, capitals, english, entities_in, texts_of
+
+GERMAN = [
+    f"Gestern haben wir mit {name} über das Wetter und die neue Regierung in der Stadt gesprochen."
+    for name in PEOPLE
+]
+RUSSIAN = "Вчера мы долго говорили с Анной о погоде и о новом правительстве нашего города."  # noqa: RUF001
+CRAWL = pa.table({"text": [*texts_of(english(40)), *GERMAN, RUSSIAN]})
+
+
+def german(sentences):
+    return [["B-PERSON" if word in PEOPLE else "O" for word in words] for words in sentences]
+
+
+TAGGERS = {"en": capitals, "de-DE": german}
+
+
+@pytest.fixture(scope="module")
+def both(tmp_path_factory):
+    dat_spark.learn(
+        None, CRAWL, tagger=TAGGERS, model=(path := tmp_path_factory.mktemp("languages") / "model")
+    )
+    return dat_spark.load(path)
+
+
+def test_each_document_reaches_the_model_of_its_language(both):
+    texts = [GERMAN[0], "Yesterday we met Boris in Oslo . Ja .", RUSSIAN]
+    rows = dat_spark.tag(both, pa.table({"text": texts}), TAGGERS)
+    assert rows["language"].to_pylist() == ["de", "en", "en", "ru"]
+    assert rows["untagged"].to_pylist() == [None, None, None, "language"]
+    assert entities_in(rows) == [[("Anna", "PERSON")], [("Boris", "PER"), ("Oslo", "LOC")], [], []]
+    assert set(rows["model_id"].to_pylist()) == {both.id}
+    find = dat_spark.pipeline(both, TAGGERS)
+    assert [len(found) for found in find(texts)] == [1, 2, 0]
+    assert find.redact(texts)[::2] == [GERMAN[0].replace("Anna", "[PERSON]"), None]
+
+
+def test_a_stated_language_holds(both):
+    rows = dat_spark.tag(
+        both, pa.table({"text": GERMAN[:2], "language": ["fra,deu", None]}), TAGGERS
+    )
+    assert rows["language"].to_pylist() == ["fr", "de"]
+
+
+def test_each_language_learned_from_its_own_documents(both):
+    words = {
+        code: set(part.tables["words"]["word"].to_pylist())
+        for code, part in both.by_language.items()
+    }
+    assert ("wetter" in words["de"], "wetter" in words["en"]) == (True, False)
+    assert dat_spark.evaluate(both, english(30, 3), capitals).after.f1 == 100
+    with pytest.raises(ConfigError, match="the frozen model of one language"):
+        dat_spark.evaluate(both, english(30, 3), TAGGERS)
+
+
+def test_patterns_hold_in_every_language(both):
+    model = both.controlled(patterns=[("Wetter|weather", "THING")])
+    found = dat_spark.pipeline(model, TAGGERS)(
+        [GERMAN[0], "Nobody has seen the weather since then ."]
+    )
+    assert [entities[-1]["label"] for entities in found] == ["THING", "THING"]
+
+
+def test_one_tagger_on_mixed_text_is_a_warning(unchanged):
+    with pytest.warns(DatSparkWarning, match="are not in de, but in en"):
+        dat_spark.tag(
+            unchanged, pa.table({"text": [*GERMAN, *[" ".join(texts_of(english(4)))] * 4]}), german
+        )
+
+
+def test_the_command_filters_routes_and_counts(cli, both):
+    lines = (
+        json.dumps({"ticket": f"t{n}", "text": text})
+        for n, text in enumerate([GERMAN[0], RUSSIAN, " "])
+    )
+    Path("in.jsonl").write_text("\n".join(lines))
+    assert dat_spark.read("in.jsonl", language="ru", id_column="Ticket")[
+        "document_id"
+    ].to_pylist() == ["t1"]
+    both.save("model")
+    taggers = "--tagger", "en=tests.english:capitals", "--tagger", f"de={__file__}:german"
+
+    def summary(*flags):
+        common = "--model", "model", "--input", "in.jsonl", "--output", "out.jsonl", "--overwrite"
+        done = cli("tag", *common, *taggers, *flags, "--in-process", "--no-tracking", "--json")
+        return json.loads(done.stdout)
+
+    assert summary().items() >= {"entities": 1, "untagged_language": 1}.items()
+    filtered = summary("--language", "de", "--rejected", "bad.jsonl")
+    assert (
+        filtered["records_filtered_as_other_language"],
+        filtered["records_filtered_as_empty"],
+    ) == (1, 1)
+
+
+def test_spark_routes_as_one_process_does(spark, both):
+    frame = spark.createDataFrame(
+        list(enumerate(CRAWL["text"].to_pylist())), "id long, text string"
+    )
+    there = dat_spark.tag(both, frame, TAGGERS, documents=True).orderBy("id").collect()
+    here = dat_spark.tag(both, CRAWL, TAGGERS, documents=True).to_pylist()
+    assert [(r.language, len(r.entities)) for r in there] == [
+        (r["language"], len(r["entities"])) for r in here
+    ]
+
+
+def test_only_prose_is_tagged_on_request(unchanged):
+    menu, code, notice = (
+        "Home\nAbout Us\nOur Shop\n",
+        "x = load(Pipfile[0]);\n\n",
+        "We love Cookies here.\n\n",
+    )
+    pages = [f"{menu}\n{code}{notice}Today we met {name}." for name in PEOPLE[:4]]
+    urls = [f"https://{host}/{n}" for n, host in enumerate(["a.example"] * 3 + ["b.example"])]
+    rows = dat_spark.tag(
+        unchanged, pa.table({"text": pages, "url": urls}), capitals, prose_only=True
+    )
+    assert rows["untagged"].to_pylist()[-6:] == ["menu"] * 3 + ["code", None, None]
+    assert rows["untagged"].to_pylist()[:6] == ["repeated"] * 5 + [None]
+    found = [(row["url"], e) for row in rows.to_pylist() for e in row["entities"]]
+    assert [e["text"] for _, e in found] == [*PEOPLE[:3], "Cookies", PEOPLE[3]]
+    assert all(pages[urls.index(url)][e["start"] : e["end"]] == e["text"] for url, e in found)

@@ -1,0 +1,202 @@
+import csv
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import dat_spark
+from dat_spark.adaptation.redaction.recall import LabelledNames
+from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
+from tests.english import PEOPLE, capitals, english, mixed, texts_of
+
+
+@pytest.fixture(scope="module")
+def repair():
+    return dat_spark.learn(english(300), mixed(300), tagger=capitals, method="repair")
+
+
+def redacted(model, texts, *arguments, **options):
+    rows = dat_spark.redact(model, pa.table({"text": texts}), capitals, *arguments, **options)
+    return rows["redacted_text"].to_pylist()
+
+
+def test_only_the_chosen_types_are_hidden(repair):
+    text = " Yesterday we met Anna in New York .\r\n\tit was boris who asked .\n"
+    assert redacted(repair, [text]) == [
+        text.replace("Anna", "[PERSON]").replace("boris", "[PERSON]")
+    ]
+    assert redacted(repair, [text], ["LOC"], replacement="mask") == [
+        text.replace("New York", "*** ****")
+    ]
+    with pytest.raises(ConfigError, match="names PERSONS, and the model gives only LOC, PER"):
+        redacted(repair, [text], ["PERSONS"])
+
+
+def test_a_name_found_once_is_hidden_throughout_its_document(unchanged):
+    texts = ["Zoltan left . We met Zoltan .", "Zoltan left ."]
+    assert redacted(unchanged, texts) == ["[PERSON] left . We met [PERSON] .", "Zoltan left ."]
+
+
+def test_a_pseudonym_depends_on_the_name_and_the_key_alone(repair, monkeypatch):
+    texts = ["We met Anna .", "WE MET ANNA .", "We met Boris ."]
+    first, second = (
+        [t.split()[2] for t in redacted(repair, texts, replacement="pseudonym", key=k)]
+        for k in "ab"
+    )
+    assert first[0] == first[1] != first[2]
+    assert not {*first} & {*second}
+    monkeypatch.delenv("DAT_SPARK_SECRET", raising=False)
+    with pytest.raises(ConfigError, match="secret key"):
+        redacted(repair, texts, replacement="pseudonym")
+
+
+def test_the_users_patterns_count(repair):
+    model = repair.controlled(patterns=[(r"\d{4}( \d{4})+", "CARD"), ("Hugo", "O")])
+    assert redacted(model, ["We met Hugo and Anna with 4111 1111 ."]) == [
+        "We met Hugo and [PERSON] with [CARD] ."
+    ]
+
+
+PIECES = st.sampled_from(
+    [*PEOPLE, "we", "met", " ", " ", ". ", "\n", "\r\n\n", "\xa0", "\u200b", "&amp;", "😀", "#"]
+)
+
+
+@given(
+    st.lists(
+        st.lists(PIECES | st.text(max_size=3)).map(lambda p: "a" + "".join(p)),
+        min_size=1,
+        max_size=4,
+    )
+)
+def test_a_text_differs_from_its_original_only_in_the_hidden_spans(repair, texts):
+    rows = dat_spark.redact(repair, pa.table({"text": texts}), capitals).to_pylist()
+    for text, row in zip(texts, rows, strict=True):
+        for span in reversed(row["hidden"]):
+            text = f"{text[: span['start']]}[{span['label']}]{text[span['end'] :]}"
+        assert row["redacted_text"] == text
+
+
+def test_a_promised_recall_holds_although_a_documents_names_fare_alike():
+    kept = []
+    for draw in map(np.random.default_rng, range(200)):
+        documents = np.repeat(np.arange(150), draw.geometric(0.3, 150))
+        names = LabelledNames(draw.random(150)[documents], documents, np.empty(0))
+        kept.append(1 - names.threshold_for(0.8) >= 0.8)
+    assert np.mean(kept) >= 0.93
+
+
+def test_labels_choose_the_threshold_or_say_what_can_be_had(repair, tmp_path):
+    output, rows = tmp_path / "safe.jsonl", pa.table({"text": ["We met Anna ."]})
+    summary = dat_spark.redact(
+        repair, rows, capitals, recall=0.9, labelled=mixed(300, 7), output=output
+    )
+    assert summary["least_recall"] >= 0.9
+    assert json.loads(output.read_text())["redacted_text"] == "We met [PERSON] ."
+    with pytest.raises(
+        InputError, match=r"can't be promised from \d+ names .* the most is 0\.[678]"
+    ):
+        redacted(repair, ["a"], recall=0.95, labelled=english(20, 7))
+    with pytest.raises(ConfigError, match="needs labels"):
+        redacted(repair, ["a"], recall=0.95)
+
+
+def test_other_text_columns_pass_with_a_warning(repair):
+    rows = pa.table({"id": [7], "text": ["We met Anna ."], "subject": ["Anna"], "stars": [3]})
+    with pytest.warns(DatSparkWarning, match="may hold names: subject$"):
+        found = dat_spark.redact(repair, rows, capitals)
+    assert found.column_names == [
+        "document_id",
+        "redacted_text",
+        "hidden",
+        "id",
+        "subject",
+        "stars",
+    ]
+
+
+def test_a_failure_does_not_quote_the_text(unchanged):
+    def failing(sentences):
+        if ["Zoltan"] in sentences:
+            raise ValueError(sentences)
+        return capitals(sentences)
+
+    with pytest.raises(ModelError) as caught:
+        dat_spark.redact(unchanged, pa.table({"text": ["Zoltan"]}), failing)
+    assert "Zoltan" not in str(caught.value)
+    assert (caught.value.__cause__, caught.value.__suppress_context__) == (None, True)
+
+
+def test_spark_hides_the_same(spark, repair):
+    texts = texts_of(mixed(30, 4))
+    frame = spark.createDataFrame(list(enumerate(texts)), "id long, text string")
+    rows = dat_spark.redact(repair, frame, capitals).orderBy("id").collect()
+    assert [row.redacted_text for row in rows] == redacted(repair, texts) != texts
+
+
+def contents_of(file):
+    return (
+        str(pq.read_table(file).to_pydict()).encode()
+        if file.suffix == ".parquet"
+        else file.read_bytes()
+    )
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--budget", "0.5"], ["--method", "none"], ["--source", "source.jsonl", "--method", "pooled"]],
+)
+def test_no_file_that_learn_or_redact_wrote_has_a_secret(cli, flags):
+    draw = random.Random(str(flags))
+    secrets = ["".join(draw.choices("bcdfgkxz", k=9)).title() for _ in range(3)]
+    planted = [
+        f"Yesterday we met {name} . It was {name} who asked about the letter ." for name in secrets
+    ]
+    with Path("in.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("id", "text"), *enumerate([*texts_of(mixed(120)), *planted])])
+    Path("source.jsonl").write_text("\n".join(map(json.dumps, english(200).to_pylist())))
+    common = "--model", "model", "--tagger", "tests.english:capitals", "--in-process"
+    assert (done := cli("learn", "--target", "in.csv", *common, *flags)).returncode == 0, (
+        done.stderr
+    )
+    hidden = cli(
+        "redact", "--input", "in.csv", "--output", "safe", "--rejected", "bad.jsonl", *common
+    )
+    assert hidden.returncode == 0, hidden.stderr
+
+    files = [file for file in Path().rglob("*") if file.is_file() and file.name != "in.csv"]
+    assert any("artifacts" in file.parts and file.suffix == ".parquet" for file in files)
+    written = b"".join(map(contents_of, files)) + (done.stderr + hidden.stderr).encode()
+    assert [name for name in secrets if name.lower().encode() in written.lower()] == []
+
+
+def test_the_floor_can_be_moved_and_no_sentence_can_be_read_back():
+    rows = pa.table({"text": [*texts_of(english(60)), *["We met Zoltan in Oslo ."] * 2]})
+    for fewest, is_kept in ((2, True), (3, False)):
+        tables = dat_spark.learn(None, rows, tagger=capitals, min_documents=fewest).tables
+        found = ("zoltan" in tables[name][0].to_pylist() for name in ("pool", "words"))
+        assert set(found) == {is_kept}
+        assert [len(tables[name]) for name in ("lm_bigrams", "lm_trigrams", "pairs")] == [0, 0, 0]
+
+
+def test_one_switch_keeps_text_out_of_mlflow(cli):
+    Path("in.jsonl").write_text("\n".join(map(json.dumps, mixed(60).to_pylist())))
+    common = (
+        "--model",
+        "model",
+        "--tagger",
+        "tests.english:capitals",
+        "--in-process",
+        "--no-log-text",
+    )
+    for job in (["learn", "--target"], ["evaluate", "--input"], ["assess", "--input"]):
+        assert (done := cli(*job, "in.jsonl", *common)).returncode == 0, done.stderr
+    assert [file for file in Path().rglob("artifacts/**/*") if file.is_file()] == []
+    assert b"f1_after" in (store := Path("mlflow.db").read_bytes())
+    assert b"Dmitri" not in store
