@@ -18,15 +18,19 @@ from uuid import uuid4
 
 from dat_spark.errors import OutputError
 from dat_spark.io.retries import retried
-from dat_spark.io.stores import file_system, open_remote
+from dat_spark.io.stores import copy_file, file_system, open_remote, replace_file
 
 PathLike = str | os.PathLike[str]
 Result = TypeVar("Result")
 
 _URI = re.compile(r"([A-Za-z][\w+.-]*)://(.*)", re.S)
+# Hadoop writes a URI that names no host with one slash, as in `hdfs:/data`.
+_ONE_SLASH = re.compile(r"([A-Za-z][\w+.-]+):/(?!/)(.*)", re.S)
 _SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
+# These always name a bucket, so one slash is what `pathlib` has left of two.
+_BUCKET_SCHEMES = ("s3", "gs", "abfs", "abfss", "az")
 # These show a file while it is being written, and can rename. An object appears whole.
-_RENAMING_SCHEMES = ("hdfs", "webhdfs", "sftp")
+_RENAMING_SCHEMES = ("hdfs", "webhdfs", "sftp", "dbfs")
 _TIME_KEYS = ("LastModified", "mtime", "last_modified", "created")
 _LAST_OPENED = ContextVar[tuple["Location", Callable[[], BinaryIO | None]] | None](
     "last_opened", default=None
@@ -53,10 +57,13 @@ class Location:
 
     @classmethod
     def of(cls, path: PathLike) -> "Location":
-        text = os.fspath(path).removeprefix("file://")
-        if match := _URI.fullmatch(text):
-            scheme = match[1].lower()
-            return cls(f"{_SAME_SCHEME.get(scheme, scheme)}://{match[2].rstrip('/')}")
+        text = os.fspath(path)
+        if match := _URI.fullmatch(text) or _ONE_SLASH.fullmatch(text):
+            scheme, text = _SAME_SCHEME.get(match[1].lower(), match[1].lower()), match[2]
+            if scheme == "dbfs" or (match.re is _ONE_SLASH and scheme not in _BUCKET_SCHEMES):
+                text = f"/{text.lstrip('/')}"
+            if scheme != "file":
+                return cls(f"{scheme}://{text.rstrip('/')}")
         return cls(os.path.normpath(Path(text).expanduser().absolute()))
 
     def __fspath__(self) -> str:
@@ -66,7 +73,7 @@ class Location:
         return self.uri
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(f"{self.uri.removesuffix('/')}/{name}")
+        return Location(f"/{name}" if self.uri == "/" else f"{self.uri}/{name}")
 
     @property
     def is_local(self) -> bool:
@@ -156,20 +163,17 @@ class Location:
         """Like `write_bytes`, with the content of a local file."""
         if self.is_local:
             self._write_by_rename(lambda draft: shutil.copyfile(file, draft))
-        elif self.uri.partition("://")[0] in _RENAMING_SCHEMES:
-            self.parent._ask(lambda store, path: store.makedirs(path, exist_ok=True))
-            draft = self._draft()
-            draft._ask(lambda store, path: store.put_file(str(file), path))
-            draft._ask(lambda store, path: store.mv(path, file_system(self.uri)[1]))
         else:
-            self._ask(lambda store, path: store.put_file(str(file), path))
+            self._write_remote(lambda store, path: store.put_file(str(file), path))
 
     def copy_to(self, other: "Location") -> None:
         """Copy this file within its store, without fetching it where the store can do that."""
         if self.is_local:
             other.upload(Path(self))
         else:
-            self._ask(lambda store, path: store.cp_file(path, file_system(other.uri)[1]))
+            other._write_remote(
+                lambda store, path: copy_file(store, file_system(self.uri)[1], path)
+            )
 
     def remove(self) -> None:
         """Delete this file, or this folder with all below it. Nothing there is no error."""
@@ -203,6 +207,15 @@ class Location:
         finally:
             draft.unlink(missing_ok=True)
 
+    def _write_remote(self, write: Callable[[Any, str], object]) -> None:
+        if self.uri.partition("://")[0] in _RENAMING_SCHEMES:
+            self.parent._ask(lambda store, path: store.makedirs(path, exist_ok=True))
+            draft = self._draft()
+            draft._ask(write)
+            draft._ask(lambda store, path: replace_file(store, path, file_system(self.uri)[1]))
+        else:
+            self._ask(write)
+
     def _ask(self, request: Callable[[Any, str], Result]) -> Result:
         store, path = file_system(f"file://{self.uri}" if self.is_local else self.uri)
         return retried(lambda: request(store, path), self.uri)
@@ -217,7 +230,8 @@ class Location:
         below = info["name"].strip("/").removeprefix(path.strip("/")).strip("/")
         # Consoles and Hadoop mark a folder by an empty object whose name ends in a slash.
         is_folder = info["type"] == "directory" or info["name"].endswith("/")
-        time = next((info[key] for key in _TIME_KEYS if info.get(key)), 0)
+        hdfs_time = info.get("modificationTime", 0) / 1000
+        time = next((info[key] for key in _TIME_KEYS if info.get(key)), hdfs_time)
         seconds = time.timestamp() if isinstance(time, datetime) else time
         modified_ns = round(seconds * 1000) * 1_000_000
         return Entry(self / below if below else self, is_folder, info["size"] or 0, modified_ns)

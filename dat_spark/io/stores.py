@@ -1,7 +1,9 @@
-"""The fsspec file system behind a URI, and its files as streams that survive a failed request."""
+"""The fsspec file system behind a URI, with the faults of its drivers made good."""
 
 import io
 import os
+import time
+from pathlib import Path
 from typing import Any
 
 from dat_spark.errors import MissingDriverError
@@ -9,6 +11,9 @@ from dat_spark.io.retries import retried
 
 _EXTRAS = {"gs": "gcs", "abfs": "azure", "abfss": "azure", "az": "azure"}
 _BUFFER_BYTES = 8 << 20
+_POLL_SECONDS, _LONGEST_COPY_SECONDS = 0.25, 3600
+# Databricks mounts DBFS at `dbfs` in this folder, and Unity Catalog's volumes at `Volumes`.
+_MOUNTS = Path("/")
 
 
 def file_system(uri: str) -> tuple[Any, str]:
@@ -18,6 +23,8 @@ def file_system(uri: str) -> tuple[Any, str]:
     scheme = uri.partition("://")[0]
     if scheme in ("http", "https"):
         raise MissingDriverError(f"{uri}: a web address can't be listed; download the file first")
+    if scheme == "dbfs":
+        return fsspec.filesystem("file"), _mounted_dbfs(uri)
     try:
         driver = fsspec.get_filesystem_class(scheme)
         options = driver._get_kwargs_from_urls(uri) | (_s3_options() if scheme == "s3" else {})
@@ -26,8 +33,55 @@ def file_system(uri: str) -> tuple[Any, str]:
     except ImportError as error:
         remedy = f"install 'dat-spark[{_EXTRAS[scheme]}]'" if scheme in _EXTRAS else error
         raise MissingDriverError(f"{uri}: {scheme}:// needs a driver; {remedy}") from error
-    except (OSError, ValueError) as error:
+    except (OSError, TypeError, ValueError) as error:
         raise MissingDriverError(f"{uri}: {scheme}:// can't be opened: {error}") from error
+
+
+def replace_file(store: Any, draft: str, path: str) -> None:
+    """Rename a file, over any that has the new name."""
+    if "webhdfs" not in store.protocol:
+        store.mv(draft, path)
+        return
+    # HDFS answers a plain rename onto a file with `false`, which fsspec's `mv` drops.
+    answer = store._call("RENAME", "put", draft, destination=path, renameoptions="OVERWRITE")
+    if not answer.content or answer.json()["boolean"]:
+        return
+    # An HttpFS gateway ignores that option, so the old file is set aside until the new one is in.
+    old = f"{draft}.old"
+    store.mv(path, old)
+    store.mv(draft, path)
+    if store.exists(draft):
+        store.mv(old, path)
+        raise PermissionError("the file system refused to rename a file to this name")
+    store.rm_file(old)
+
+
+def copy_file(store: Any, source: str, path: str) -> None:
+    """Return only when the copy is whole, so that the source may be deleted."""
+    store.cp_file(source, path)
+    if "abfs" not in store.protocol:
+        return
+    from fsspec.asyn import sync
+
+    # Azure copies in the background, and adlfs does not wait for it.
+    blob = store.service_client.get_blob_client(*store.split_path(path)[:2])
+    deadline = time.monotonic() + _LONGEST_COPY_SECONDS
+    while (copy := sync(store.loop, blob.get_blob_properties).copy).status == "pending":
+        if time.monotonic() > deadline:
+            raise TimeoutError("the store has not finished a copy")
+        time.sleep(_POLL_SECONDS)
+    if copy.status in ("failed", "aborted"):
+        raise ConnectionError(f"the store's copy {copy.status}: {copy.status_description}")
+
+
+def _mounted_dbfs(uri: str) -> str:
+    """fsspec's own driver needs a workspace's address and a token, which the URI does not give."""
+    path = uri.removeprefix("dbfs://").lstrip("/")
+    root = _MOUNTS if path.startswith("Volumes/") else _MOUNTS / "dbfs"
+    mount = root / "Volumes" if root == _MOUNTS else root
+    if not os.access(mount, os.X_OK):
+        raise MissingDriverError(f"{uri}: this path needs {mount}, which Databricks mounts")
+    return str(root / path)
 
 
 def _s3_options() -> dict[str, Any]:

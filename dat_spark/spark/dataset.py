@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 from pyspark import StorageLevel
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
@@ -82,8 +83,14 @@ class SparkDataset(Dataset):
         return type(self)(blobs, self.schema, [stages.unpacked])
 
     def batches(self) -> Iterator[pa.Table]:
-        numbered = self._blobs().withColumn("place", sql.monotonically_increasing_id())
-        with _persisted(numbered) as count:
+        blobs = self._blobs()
+        numbered = blobs.withColumn("place", sql.monotonically_increasing_id())
+        with persisted(numbered) as is_kept:
+            if not is_kept:  # Only Spark Connect refuses, and it runs all partitions at once.
+                yield from _streamed(blobs)
+                return
+            with errors_received():
+                count = numbered.count()
             ordered = numbered.repartitionByRange(1 + count // _BLOBS_A_FETCH, "place")
             yield from _streamed(ordered.sortWithinPartitions("place"), prefetch=True)
 
@@ -107,11 +114,8 @@ class SparkDataset(Dataset):
         if shard_by is not None:
             blobs = versions.partitioned_by_id(blobs, shards, "shard")
             reading.append(stages.joined)
-        blobs.persist(StorageLevel.DISK_ONLY)  # The page cache keeps it near, and the heap small.
-        try:
+        with persisted(blobs):
             yield type(self)(blobs, self.schema, reading)
-        finally:
-            blobs.unpersist()
 
     def distribute(self, table: pa.Table, partitions: int | None = None) -> Self:
         count = max(1, min(partitions or self.parallelism, table.num_rows))
@@ -148,14 +152,20 @@ def _part_of(table: Shared[pa.Table], parts: int, part: int) -> Tables:
 
 
 @contextmanager
-def _persisted(frame: DataFrame) -> Iterator[int]:
-    frame.persist(StorageLevel.DISK_ONLY)
+def persisted(frame: DataFrame) -> Iterator[bool]:
+    """Gives False where Spark refuses, as serverless Databricks does. Each pass then computes."""
     try:
-        with errors_received():
-            count = frame.count()
-        yield count
+        frame.persist(StorageLevel.DISK_ONLY)  # The page cache keeps it near, and the heap small.
+        is_kept = True
+    except PySparkException as error:
+        if "NOT_SUPPORTED" not in str(error):
+            raise
+        is_kept = False
+    try:
+        yield is_kept
     finally:
-        frame.unpersist()
+        if is_kept:
+            frame.unpersist()
 
 
 def _streamed(blobs: DataFrame, prefetch: bool = False) -> Tables:

@@ -12,6 +12,7 @@ from dat_spark import errors
 from dat_spark.spark.versions import has_jvm
 
 _CARRIED = re.compile(r"dat_spark-error:([0-9a-f]+):")
+_UNKNOWN_SCHEME = re.compile(r'No FileSystem for scheme:? "?([\w+.-]+)')
 
 
 @contextmanager
@@ -34,6 +35,10 @@ def errors_received() -> Iterator[None]:
             raise errors.DatSparkError(
                 "a Python worker died, most often for lack of memory or in a frozen model's own "
                 "code (--verbose shows Spark's log)"
+            ) from error
+        if unknown := _UNKNOWN_SCHEME.search(str(error)):
+            raise errors.SetupError(
+                f"neither fsspec nor this Spark can open paths that start with {unknown[1]}:"
             ) from error
         if (match := _CARRIED.search(str(error))) is None:
             raise

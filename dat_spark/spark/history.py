@@ -10,7 +10,7 @@ from pyspark.sql import functions as sql
 
 from dat_spark.divergence.comparison import MEASURE_ROWS
 from dat_spark.errors import OutputError
-from dat_spark.spark.reading import spark_path
+from dat_spark.spark.hadoop import spark_path
 from dat_spark.spark.versions import condition_of, from_arrow, message_of, to_arrow
 
 HISTORY = pa.schema(

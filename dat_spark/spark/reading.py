@@ -15,8 +15,8 @@ from dat_spark.corpus.reading.plan import Plan, table_sentences
 from dat_spark.corpus.reading.records import BadRecordError
 from dat_spark.corpus.tabular.tables import TableColumns
 from dat_spark.errors import InputError
-from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset, parallelism_of
+from dat_spark.spark.hadoop import spark_path
 from dat_spark.spark.shipping import share, ship_package
 from dat_spark.spark.stages import Tables
 
@@ -89,8 +89,3 @@ def _sentences(name: str, options: ReadOptions, schema: pa.Schema, tables: Table
         part = f"{name}, partition {context.partitionId() if context else 0}"
         yield table_sentences(table, part, options, first).cast(schema)
         first += table.num_rows
-
-
-def spark_path(path: str) -> str:
-    """A path as Hadoop names it."""
-    return path.replace("s3://", "s3a://", 1) if "://" in path else f"file:{Location.of(path)}"

@@ -6,15 +6,14 @@ from typing import Any
 from uuid import uuid4
 
 import pyarrow as pa
-from pyspark import StorageLevel
 from pyspark.errors import AnalysisException
 from pyspark.sql import Observation, SparkSession
 from pyspark.sql import functions as sql
 
 from dat_spark.errors import OutputError
-from dat_spark.spark.dataset import SparkDataset
+from dat_spark.spark.dataset import SparkDataset, persisted
 from dat_spark.spark.failures import errors_received
-from dat_spark.spark.reading import spark_path
+from dat_spark.spark.hadoop import spark_path
 from dat_spark.spark.versions import has_jvm, message_of, to_arrow
 
 # Lets Delta keep columns whose names Parquet's own rules refuse.
@@ -39,7 +38,7 @@ def save(
     try:
         with errors_received(), ExitStack() as held:
             if check is not None:
-                held.callback(frame.persist(StorageLevel.DISK_ONLY).unpersist)
+                held.enter_context(persisted(frame))
                 check(to_arrow(frame.where(is_report).select(*report.names)))
             sums = (sql.sum(name).alias(name) for name in counts.names)
             data = frame.observe(seen, *sums).where(~is_report).drop(*report.names)

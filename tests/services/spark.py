@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -73,3 +74,34 @@ def connect_server(folder):
     python = python_without_us(folder / "python")
     with running(command, folder / "connect.log", port, PYSPARK_PYTHON=python, **VARIABLES):
         yield f"sc://{HOST}:{port}"
+
+
+@contextmanager
+def without_persist(address):
+    """A proxy of a Connect server that refuses `persist`, as serverless Databricks does."""
+    import grpc
+    from pyspark.sql.connect.proto import AnalyzePlanRequest
+
+    class Proxy(grpc.GenericRpcHandler):
+        def service(self, call):
+            def forward(requests, context):
+                requests = list(requests)
+                is_analysis = call.method.endswith("/AnalyzePlan")
+                if is_analysis and AnalyzePlanRequest.FromString(requests[0]).HasField("persist"):
+                    refusal = "[NOT_SUPPORTED_WITH_SERVERLESS] PERSIST TABLE is not supported"
+                    context.abort(grpc.StatusCode.INTERNAL, refusal)
+                try:
+                    yield from channel.stream_stream(call.method)(iter(requests))
+                except grpc.RpcError as error:
+                    context.abort(error.code(), error.details())
+
+            return grpc.stream_stream_rpc_method_handler(forward)
+
+    with grpc.insecure_channel(address.removeprefix("sc://")) as channel:
+        server = grpc.server(ThreadPoolExecutor(8), [Proxy()])
+        port = server.add_insecure_port(f"{HOST}:0")
+        server.start()
+        try:
+            yield f"sc://{HOST}:{port}"
+        finally:
+            server.stop(None)

@@ -165,3 +165,17 @@ def test_the_docs_packed_environment(cluster, model_path, tmp_path):
     with running(["bash", "-e", "-c", commands], tmp_path / "log", **given) as shell:
         assert shell.wait() == 0, (tmp_path / "log").read_text()[-3000:]
     assert column_of(Location.of(tmp_path / "data/crawl/sentences"), "document_id") == list("abc")
+
+
+def test_batch_jobs_do_without_persist_and_a_stream_says_why_not(program, model_path, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, ids in (("a", range(300)), ("b", range(300, 400))):
+        (tmp_path / f"in/{name}.jsonl").write_text(json_lines(ids))
+    with servers.connect_server(tmp_path) as direct, servers.without_persist(direct) as master:
+        flags = ("--model", model_path, "--input=in", "--master", master, "--no-tracking")
+        translated = program("translate", *flags, "--output=out.jsonl")
+        streamed = program("stream", *flags, "--output=crawl", "--once")
+    assert translated.returncode == 0, translated.stderr
+    rows = map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())
+    assert [row["document_id"] for row in rows] == list(map(str, range(400)))
+    assert (streamed.returncode, "persist" in streamed.stderr) == (6, True), streamed.stderr

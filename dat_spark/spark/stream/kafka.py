@@ -15,7 +15,7 @@ from dat_spark._util.progress import report
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 from dat_spark.spark.dataset import SparkDataset
-from dat_spark.spark.reading import spark_path
+from dat_spark.spark.hadoop import spark_path
 from dat_spark.spark.stream.brokers import Description, describe
 from dat_spark.spark.stream.ledger import RECORDS, with_deliveries
 from dat_spark.spark.stream.messages import rows_of

@@ -17,7 +17,7 @@ from dat_spark._util.progress import report
 from dat_spark.corpus.reading.audit import record_counts, require_few_rejects
 from dat_spark.errors import DatSparkError, DatSparkWarning, SetupError, StorageError
 from dat_spark.io.location import Location
-from dat_spark.spark.dataset import SparkDataset
+from dat_spark.spark.dataset import SparkDataset, persisted
 from dat_spark.spark.failures import errors_received
 from dat_spark.spark.stream.ledger import (
     DELIVERIES,
@@ -90,6 +90,10 @@ class Stream:
         return self._checkpoint / hashlib.sha256(key.encode()).hexdigest()[:16]
 
     def run(self, input: Input) -> None:
+        # A file may change between two passes, so a batch must be read exactly once.
+        with persisted(self.spark.range(0)) as is_kept:
+            if not is_kept:
+                raise SetupError("a stream needs `persist`, which serverless Spark refuses")
         # It tells whoever clears checkpoints away whose this one is.
         owner = f"{input.name} into {self.tables.state.output}\n"
         with suppress(SetupError):  # It may be on a store that only Spark can reach.

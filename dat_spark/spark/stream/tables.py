@@ -17,7 +17,7 @@ from dat_spark.corpus.reading.audit import rejected_rows
 from dat_spark.corpus.schema import with_columns
 from dat_spark.errors import OutputError
 from dat_spark.spark.dataset import SparkDataset
-from dat_spark.spark.reading import spark_path
+from dat_spark.spark.hadoop import spark_path
 from dat_spark.spark.stream.ledger import LEDGER_COLUMNS, Ledger
 from dat_spark.spark.stream.state import Pending, State
 from dat_spark.spark.versions import from_arrow, to_arrow

@@ -110,8 +110,11 @@ class Output:
             return self._write_parquet(rows, layout, schema, self.path)
         if isinstance(rows, LocalDataset):
             raise ConfigError(f"{self.path} is written by Spark, so it needs --input and Spark")
+        from dat_spark.spark.failures import errors_received
+
         reported = rows.then(partial(reporting, layout, schema), reporting_schema(schema))
-        return self._write_with_spark(cast("SparkDataset", reported), schema, self.path)
+        with errors_received():
+            return self._write_with_spark(cast("SparkDataset", reported), schema, self.path)
 
     def _objection(self, schema: pa.Schema | None) -> Objection:
         objection = delta_objection if self.format == "delta" else parquet_objection
