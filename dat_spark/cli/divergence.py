@@ -18,6 +18,7 @@ MinGroupTokens = Annotated[int, typer.Option(min=1, help="Smaller groups are not
 Perplexity = Annotated[bool, typer.Option(help="Take the language model's measures too.")]
 
 _SHOWN = ("jensen_shannon", "target_tokens_unknown", "cosine_top_5000", "perplexity")
+_MOST_NAMES = 10
 
 
 def _scheduled(metavar: str, help: str, *names: str) -> Any:
@@ -79,6 +80,15 @@ def divergence(
     finally:  # The measures are there to show after an alert too.
         if "measures" in job.summary and not job.flags.json:
             _show(job.summary["measures"])
+            _show_names(job.summary.get("changed_names", []))
+
+
+def _show_names(rows: list[dict[str, Any]]) -> None:
+    from dat_spark.cli.terminal import show_table
+
+    if rows:
+        columns = ["target", "spelling", "label", "change", "documents", "documents_before"]
+        show_table(columns, ([row[name] for name in columns] for row in rows[:_MOST_NAMES]))
 
 
 def _show(rows: list[dict[str, Any]]) -> None:

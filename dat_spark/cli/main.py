@@ -27,6 +27,7 @@ from dat_spark.cli.review import review
 from dat_spark.cli.stream import stream
 from dat_spark.cli.tag import tag
 from dat_spark.cli.translate import translate
+from dat_spark.cli.upkeep import upkeep
 from dat_spark.errors import DatSparkError, flags_shown
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -38,6 +39,7 @@ app.command()(review)
 app.command()(translate)
 app.command()(tag)
 app.command()(stream)
+app.command()(upkeep)
 app.command()(evaluate)
 app.command()(inspect)
 app.command()(divergence)

@@ -31,7 +31,7 @@ def stream(
     ],
     output: Annotated[
         str,
-        typer.Option(metavar="DIR", help="Gets the Delta tables sentences, rejected and files."),
+        typer.Option(metavar="DIR", help="Gets the Delta tables and the report."),
     ],
     checkpoint: Annotated[
         str | None,
@@ -39,7 +39,7 @@ def stream(
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Drain what has arrived, and exit.")] = False,
     tagger: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="Also label the text with this frozen model.")
+        str | None, typer.Option(metavar="SPEC", help="Also find entities with this frozen model.")
     ] = None,
     keep_pooling: Annotated[
         bool, typer.Option("--keep-pooling", help="Let a `repair` model learn from each batch.")

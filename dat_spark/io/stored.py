@@ -49,15 +49,12 @@ class Format:
                 file, content = draft.parquet(name), _parquet_bytes(tables[name])
                 file.write_bytes(content)
                 checksums[file.name] = hashlib.sha256(content).hexdigest()
-            manifest = {
-                "kind": self.kind,
-                "format_version": self.version,
-                "written_by": f"dat_spark {__version__}",
-                "details": json.loads(json.dumps(dict(details))),
-                "checksums": checksums,
-            }
-            manifest["checksum"] = _json_checksum(manifest)
-            (draft.folder / MANIFEST).write_bytes(f"{json.dumps(manifest, indent=2)}\n".encode())
+            self._write_manifest(draft.folder, details, checksums)
+
+    def upgrade(self, path: PathLike) -> None:
+        """Mark a folder as of this version, before adding what an earlier release would misread."""
+        if (old := self.manifest(path))["format_version"] < self.version:
+            self._write_manifest(Location.of(path), old["details"], old["checksums"])
 
     def manifest(self, path: PathLike) -> dict[str, Any]:
         """The checked manifest, without the tables."""
@@ -91,6 +88,19 @@ class Format:
         except (OSError, ValueError, KeyError, TypeError):
             return {}
         return _tables(path, {file: c for file, c in checksums.items() if _stem(file) in names})
+
+    def _write_manifest(
+        self, folder: Location, details: Mapping[str, Any], checksums: Mapping[str, str]
+    ) -> None:
+        manifest = {
+            "kind": self.kind,
+            "format_version": self.version,
+            "written_by": f"dat_spark {__version__}",
+            "details": json.loads(json.dumps(dict(details))),
+            "checksums": checksums,
+        }
+        manifest["checksum"] = _json_checksum(manifest)
+        (folder / MANIFEST).write_bytes(f"{json.dumps(manifest, indent=2)}\n".encode())
 
     def _objection(self, folder: Location, held: list[Entry]) -> str | None:
         try:

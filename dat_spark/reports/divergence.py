@@ -12,6 +12,7 @@ from dat_spark.divergence.comparison import Comparison
 from dat_spark.divergence.thresholds import Alert
 from dat_spark.divergence.words import Context, WordShare, contexts, word_shares
 from dat_spark.reports.heat import MAX_GROUPS, HeatMap, Row, group_maps, target_maps
+from dat_spark.reports.names import NameSection
 from dat_spark.reports.page import render
 from dat_spark.reports.trend import by_day, trend_images
 
@@ -81,6 +82,7 @@ def divergence_page(
     history: pa.Table | None = None,
     choices: pa.Table | None = None,
     alerts: Sequence[Alert] = (),
+    names: Sequence[NameSection] = (),
 ) -> str:
     """`examples` are some sentences of each target, and `choices` a predictor's."""
     table = comparison.table
@@ -92,6 +94,7 @@ def divergence_page(
         "divergence.html",
         "Divergence report",
         findings=findings,
+        name_sections=names,
         ranked=sorted(findings, key=lambda found: (not found.alerts, -found.excess)),
         catalogue=MEASURES,
         sources=comparison.sources,

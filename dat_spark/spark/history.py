@@ -17,6 +17,8 @@ HISTORY = pa.schema(
     [("batch_id", pa.string()), ("measured_at", pa.timestamp("us", "UTC")), *MEASURE_ROWS]
 )
 
+# The driver holds no more than this for a plot, however long the history is.
+_MOST_ROWS = 20_000
 _PAIR = ["source", "target"]
 _NO_TABLE = ("PATH_NOT_FOUND", "DELTA_PATH_DOES_NOT_EXIST", "DELTA_TABLE_NOT_FOUND")
 
@@ -40,11 +42,12 @@ def append_history(
 
 
 def read_history(spark: SparkSession, path: str, targets: Sequence[str]) -> pa.Table:
-    """The `HISTORY` rows of these targets as wholes, oldest first."""
+    """The latest `HISTORY` rows of these targets as wholes, oldest first."""
     if (history := _open(spark, path)) is None:
         return HISTORY.empty_table()
     wanted = sql.col("target").isin(list(targets)) & sql.col("group").isNull()
-    rows = to_arrow(history.where(wanted).select(*HISTORY.names)).cast(HISTORY)
+    latest = history.where(wanted).orderBy(sql.desc("measured_at")).limit(_MOST_ROWS)
+    rows = to_arrow(latest.select(*HISTORY.names)).cast(HISTORY)
     return rows.sort_by("measured_at")
 
 

@@ -45,6 +45,7 @@ _LOCAL = {
     "spark.buffer.pageSize": "8m",
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": str(2 * _CORES),
+    "spark.sql.sources.parallelPartitionDiscovery.parallelism": str(2 * _CORES),
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2]),
 }

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -26,7 +27,9 @@ from dat_spark.io.location import Location, PathLike
 from dat_spark.mixture.predictor.choice import choose_for_profiles
 from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, load_predictor
 from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
+from dat_spark.reports.names import NameSection
 from dat_spark.reports.spreadsheet import write_csv
+from dat_spark.workflows.runtime.divergence_names import TargetNames
 from dat_spark.workflows.runtime.engine import SMALL_BYTES
 from dat_spark.workflows.runtime.job import Job, running
 from dat_spark.workflows.runtime.named import Named, folder_of, named_paths
@@ -64,7 +67,7 @@ def measure_divergence(
     Args:
         source: What the frozen model knows: a corpus, or a mapping from names to corpora.
         target: The same for the text to measure. A target may be a stored profile.
-        output: A folder for the report and the measures.
+        output: A folder for the report, the measures, and the names of targets that are tagged.
         group_by: Measure each group too: a column, or `host`, `day` or `document`.
         min_group_tokens: Smaller groups are not measured.
         perplexity: Take the language model's measures too.
@@ -121,16 +124,20 @@ def measure_divergence(
 
         report("Measuring the targets")
         instruments = comparer.instruments([predictor.sources] if predictor else [])
-        counted = {name: tag(rows) if tag else rows for name, rows in corpora.items()}
+        counted = corpora
+        if tag is not None:  # Words, names and examples each take a pass.
+            counted = {n: caches.enter_context(tag(rows).cached()) for n, rows in corpora.items()}
+        names = TargetNames(known, counted, caches)
         counts = count_all(counted, group_by, instruments)
         counts |= {name: store.load_profile(path, engine) for name, path in stored.items()}
         if profiles or history or predictor:
             counts = {name: caches.enter_context(rows.cached()) for name, rows in counts.items()}
         kept = counts if profiles or history else {}
         batch_ids = {name: batch_id or store.batch_id_of(rows) for name, rows in kept.items()}
-        for name in corpora if profiles else []:
-            folder = folder_of(os.fspath(profiles or ""), name)
-            if not store.add_batch(folder, counts[name], batch_ids[name], group_by):
+        folders = {name: folder_of(os.fspath(profiles), name) for name in corpora if profiles}
+        for name, folder in folders.items():
+            found = names.counts_of(name)
+            if not store.add_batch(folder, counts[name], batch_ids[name], group_by, found):
                 report(f"The profile of {name} has this batch already")
             if cumulative:
                 counts[name] = store.load_profile(folder, engine)
@@ -145,9 +152,13 @@ def measure_divergence(
         past = _record(job, tables[0], comparison, batch_ids, at) if tables else None
         alerts = crossings(comparison, thresholds)
         if output is not None:
+            folders |= {name: os.fspath(path) for name, path in stored.items()}
+            ids = {} if cumulative else {name: batch_ids.get(name) for name in corpora}
+            compared = (names.section(n, folders.get(n), ids.get(n)) for n in targets)
+            sections = list(filter(None, compared))
             examples = {n: c.select("tokens").head(EXAMPLE_SENTENCES) for n, c in corpora.items()}
-            page = divergence_page(comparison, examples, past, choices, alerts)
-            _write(job, output, comparison.table, page, overwrite)
+            page = divergence_page(comparison, examples, past, choices, alerts, sections)
+            _write(job, output, comparison.table, sections, page, overwrite)
         _summarise(job, comparison.table, choices)
         if alerts:
             job.summary["alerts"] = list(map(str, alerts))
@@ -209,17 +220,33 @@ def _record(
     return read_history(job.spark, path, list(batch_ids))
 
 
-def _write(job: Job, output: PathLike, measures: pa.Table, page: str, overwrite: bool) -> None:
-    with ExitStack() as drafts:
-        folder = Location.of(output)
-        # They are published in reverse order, so the report comes last.
-        html, csv, parquet = (
-            drafts.enter_context(staged(folder / name, overwrite)) for name in reversed(_FILES)
+def _write(
+    job: Job,
+    output: PathLike,
+    measures: pa.Table,
+    sections: Sequence[NameSection],
+    page: str,
+    overwrite: bool,
+) -> None:
+    tables = {"measures": measures}
+    if sections:
+        tables["names"] = pa.concat_tables(
+            each.names.table.add_column(0, "target", pa.repeat(each.target, len(each.names.table)))
+            for each in sections
         )
-        pq.write_table(measures, parquet)
-        write_csv(measures, csv)
-        html.write_text(page, encoding="utf-8")
-        job.run.log_bytes(parquet.read_bytes(), "measures.parquet")
+        job.summary["changed_names"] = [
+            {"target": each.target, **row} for each in sections for row in each.names.summary
+        ]
+    with ExitStack() as drafts:
+        # They are published in reverse order, so the report comes last.
+        def draft(name: str) -> Path:
+            return drafts.enter_context(staged(Location.of(output) / name, overwrite))
+
+        draft("report.html").write_text(page, encoding="utf-8")
+        for name, table in tables.items():
+            write_csv(table, draft(f"{name}.csv"))
+            pq.write_table(table, parquet := draft(f"{name}.parquet"))
+            job.run.log_bytes(parquet.read_bytes(), f"{name}.parquet")
     job.run.log_text(page, "report.html")
     job.summary["report"] = f"{os.fspath(output).rstrip('/')}/report.html"
 

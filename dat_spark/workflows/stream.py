@@ -24,6 +24,7 @@ from dat_spark.workflows.runtime.job import Summary, running
 from dat_spark.workflows.runtime.named import Named, named_paths
 from dat_spark.workflows.runtime.stream_drift import DriftWatch
 from dat_spark.workflows.runtime.stream_model import StreamModel
+from dat_spark.workflows.runtime.stream_names import NameWatch
 
 
 def stream(
@@ -58,7 +59,8 @@ def stream(
         output: A folder for the Delta tables `sentences`, `rejected` and `files`.
         checkpoint: A folder for Kafka's offsets, which may be lost. By default inside `output`.
         once: Take what has arrived, and return.
-        tagger: The frozen model, whose labels are added.
+        tagger: The frozen model, whose labels are added. The stream then also writes the tables
+            `entities` and `names`, and reports the names in `output`/report.html.
         keep_pooling: Add the frozen model's answers on each batch to a `repair` model's counts.
         interval_seconds: Between looks at the input.
         settle_seconds: A file must be unchanged for so long.
@@ -68,7 +70,7 @@ def stream(
         fail_above: Limits on those measures, as for `measure_divergence`. So is `fail_below`.
         group_by: Measure each group too: a column, or `host`, `day` or `document`.
         min_group_tokens: Smaller groups are not measured.
-        profile: Add each batch's word counts to this profile.
+        profile: Add each batch's counts of words and names to this profile.
         history: Append each batch's measures to this Delta table.
         stop: Set it, from another thread, to end the stream after the batch in hand.
         **options: The options of every job, which docs/library.md lists.
@@ -125,9 +127,14 @@ def stream(
                 corpora = {name: job.read(each, "source", style) for name, each in sources.items()}
                 tag = None if frozen is None else partial(tagged, model=loaded, tagger=frozen)
                 comparer = Comparer(corpora, min_group_tokens=min_group_tokens, tag=tag)
-            watch = DriftWatch(job, state, comparer, thresholds, profile, history, group_by, once)
+            written = Tables(job.spark, state)
+            names = None if tagger is None else NameWatch(written, once)
+            watch = DriftWatch(
+                job, state, comparer, thresholds, profile, history, group_by, once, names
+            )
+            written.follower = watch
             started = Stream(
-                Tables(job.spark, state, watch if comparer or profile else None),
+                written,
                 current,
                 checkpoint=checkpoints,
                 once=once,

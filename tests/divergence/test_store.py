@@ -1,3 +1,5 @@
+import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,7 @@ from dat_spark.divergence import store as profiles
 from dat_spark.divergence.comparison import Comparer
 from dat_spark.divergence.profile import count, count_all, merge
 from dat_spark.errors import ConfigError, InputError, ModelError, OutputError
+from dat_spark.workflows.upkeep import upkeep
 from tests.divergence.corpora import as_dict, corpus, values
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "v1" / "profile"
@@ -82,3 +85,36 @@ def test_version_1_opens():
     # A batch that is delivered again must still be known.
     monday = count(corpus(MONDAY, day=["monday"] * 2), "day")
     assert profiles.batches(FIXTURE)[0].id == profiles.batch_id_of(monday)
+
+
+def test_compaction_keeps_the_counts_and_the_ids(store):
+    for day in range(6):
+        profiles.add_batch(store, count(corpus([f"a day{day}"])), str(day))
+        if day in (3, 5):
+            before = stored(store)
+            assert upkeep(store, keep_batches=1)["batches_merged"] == 2
+            assert stored(store) == before
+    assert [batch.id for batch in profiles.batches(store)] == ["merged", "5"]
+    assert len((store / "batches").children()) == len((store / "merged").children()) == 1
+    assert not profiles.add_batch(store, count(corpus(MONDAY)), "0")
+
+
+def test_a_compaction_that_is_cut_off_counts_nothing_twice(tmp_path):
+    shutil.copytree(FIXTURE, profile := tmp_path / "profile")
+    upkeep(tmp_path, keep_batches=0)
+    # An earlier release would see only `batches`, so it must refuse the folder.
+    assert json.loads((profile / "manifest.json").read_text())["format_version"] == 2
+    shutil.copytree(FIXTURE / "batches", profile / "batches", dirs_exist_ok=True)
+    assert stored(profile) == stored(FIXTURE)
+    upkeep(profile)
+    assert not list((profile / "batches").iterdir())
+    with pytest.raises(InputError, match="no Delta table or profile"):
+        upkeep(profile / "batches")
+
+
+def test_version_2_opens():
+    """It is version 1's, compacted, and then given a batch with names."""
+    merged, tagged = profiles.batches(FIXTURE.parents[1] / "v3/profile")
+    assert merged.members == {batch.id for batch in profiles.batches(FIXTURE)}
+    names = profiles.load_names([tagged], ENGINE).collect().sort_by("name")
+    assert (names["spelling"].to_pylist(), names["mentions"].to_pylist()) == (["", "Acme"], [0, 2])

@@ -1,7 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
 import dat_spark
-from dat_spark.spark.stream.ledger import Ledger
 from dat_spark.workflows.runtime.corpora import as_dataset
 from dat_spark.workflows.runtime.stream_model import StreamModel
 
@@ -14,7 +15,8 @@ def capitals(rows):
 
 @pytest.mark.parametrize("store", ["local", "memory"], indirect=True)
 def test_a_batch_that_is_done_again_is_pooled_once(store):
-    model, ledger = dat_spark.learn(MONDAY, MONDAY, tagger=capitals, method="repair"), Ledger()
+    model = dat_spark.learn(MONDAY, MONDAY, tagger=capitals, method="repair")
+    ledger = SimpleNamespace(numbers_of=lambda ids: {id: 1 for id in ids if id == "monday"})
 
     def pooled(batch_id, sentences):
         restarted = StreamModel(model, None, capitals, True, store)
@@ -22,7 +24,6 @@ def test_a_batch_that_is_done_again_is_pooled_once(store):
         return restarted.model
 
     monday = pooled("monday", MONDAY)
-    ledger.batches["monday"] = 1
     cut_off, again = pooled("cut off", TUESDAY), pooled("again", TUESDAY)
     expected = monday.pooled_over(as_dataset(TUESDAY), capitals)
     assert cut_off.tables["pool"] == again.tables["pool"] == expected.tables["pool"]

@@ -40,7 +40,7 @@ from dat_spark.spark.stream.ledger import (
     UNAVAILABLE,
     UNREADABLE,
     Delivery,
-    Ledger,
+    Excerpt,
     with_deliveries,
 )
 from dat_spark.spark.stream.running import Stream
@@ -69,9 +69,12 @@ class Folder:
 
     def feed(self, stream: Stream) -> None:
         landing = self.landing
-        landing.mark_taken(delivery.file for delivery in stream.ledger.latest.values())
         while True:
             ready = landing.ready_after_settling() if stream.once else landing.ready()
+            # A batch passes over what was taken too, but one question is quicker than many.
+            if len(ready) > len(landing.next_batch(ready)):
+                known = stream.ledger.of_files({file.path for file in ready})
+                landing.mark_taken(delivery.file for delivery in known.latest.values())
             while not stream.stop.is_set() and (files := landing.next_batch(ready)):
                 failed = self._take(stream, files)
                 landing.mark_taken(files)
@@ -82,8 +85,11 @@ class Folder:
 
     def _take(self, stream: Stream, files: list[File]) -> list[str]:
         """If the batch fails, the files that make it fail are rejected and the others taken."""
+        known = stream.ledger.of_files({file.path for file in files})
+        if not _lacking(known, files):
+            return []
         try:
-            return stream.take(self._rows(stream, files))
+            return stream.take(self._rows(stream, known, files), known)
         except _NO_FILES_FAULT:
             raise
         except Exception:
@@ -91,55 +97,74 @@ class Folder:
                 raise
             stream.tables.recover()  # The failure may have come after the commit.
             report("The batch failed; looking for a file that is at fault")
+            known = stream.ledger.of_files({file.path for file in files})
             culprits: dict[File, str] = {}
             if stream.fault_in(_harmless_rows(stream)) is None:
-                self._find_culprits(stream, files, culprits)
+                self._find_culprits(stream, known, files, culprits)
             if not 0 < len(culprits) <= _MOST_CULPRITS:
                 raise
-        return stream.take(self._rows(stream, files, culprits))
+        return stream.take(self._rows(stream, known, files, culprits), known)
 
-    def _find_culprits(self, stream: Stream, files: list[File], found: dict[File, str]) -> None:
-        if len(found) > _MOST_CULPRITS or not (fault := stream.fault_in(self._rows(stream, files))):
+    def _find_culprits(
+        self, stream: Stream, known: Excerpt, files: list[File], found: dict[File, str]
+    ) -> None:
+        if len(found) > _MOST_CULPRITS:
+            return
+        if not (fault := stream.fault_in(self._rows(stream, known, files))):
             return
         if len(files) == 1:
             found[files[0]] = fault.message
         else:
-            self._find_culprits(stream, files[: len(files) // 2], found)
-            self._find_culprits(stream, files[len(files) // 2 :], found)
+            self._find_culprits(stream, known, files[: len(files) // 2], found)
+            self._find_culprits(stream, known, files[len(files) // 2 :], found)
 
     def _rows(
-        self, stream: Stream, files: list[File], culprits: Mapping[File, str] | None = None
+        self,
+        stream: Stream,
+        known: Excerpt,
+        files: list[File],
+        culprits: Mapping[File, str] | None = None,
     ) -> SparkDataset:
         """What the ledger lacks of these files, as rows of `with_deliveries`."""
-        ledger, tasks = stream.ledger, _TASKS_A_CORE * parallelism_of(stream.spark)
-        earlier = {f.path: ledger.latest[f.path].file for f in files if f.path in ledger.latest}
-        files = [file for file in files if earlier.get(file.path) != file]
-        sizes = [(f.path, earlier[f.path].size if f.path in earlier else 0) for f in files]
+        files, tasks = _lacking(known, files), _TASKS_A_CORE * parallelism_of(stream.spark)
+        earlier = {path: delivery.file.size for path, delivery in known.latest.items()}
+        sizes = [(file.path, earlier.get(file.path, 0)) for file in files]
         hashing = partial(_hashes, sizes, tasks)
         hashes = SparkDataset.of_tasks(stream.spark, min(tasks, len(files)), hashing, _HASHES)
-        planned = list(_plan(files, hashes.collect().to_pylist(), ledger, culprits or {}))
+        hashed = hashes.collect().to_pylist()
+        read = stream.ledger.read_among({row["whole"] for row in hashed} - {None})
+        planned = list(_plan(files, hashed, known, read, culprits or {}))
         records = _with_partitions(files)
         reading = partial(_read, planned, tasks, records, self.landing.options)
         count = min(tasks, len(planned))
         return SparkDataset.of_tasks(stream.spark, count, reading, with_deliveries(records))
 
 
+def _lacking(known: Excerpt, files: list[File]) -> list[File]:
+    taken = {delivery.file for delivery in known.latest.values()}
+    return [file for file in files if file not in taken]
+
+
 def _plan(
-    files: list[File], hashes: list[dict[str, Any]], ledger: Ledger, culprits: Mapping[File, str]
+    files: list[File],
+    hashes: list[dict[str, Any]],
+    known: Excerpt,
+    read: set[str],
+    culprits: Mapping[File, str],
 ) -> Iterator[_Planned]:
     in_batch = set[str]()
     for file, row in zip(files, hashes, strict=True):
         if cause := culprits.get(file) or row["cause"]:
             yield _failed(file, row["status"] or UNREADABLE), cause
             continue
-        id, last, failed_id = row["whole"], ledger.latest.get(file.path), _failed(file).id
-        status = DUPLICATE if id in ledger.read or id in in_batch else READ
+        id, last, failed_id = row["whole"], known.latest.get(file.path), _failed(file).id
+        status = DUPLICATE if id in read or id in in_batch else READ
         in_batch.add(id)
         if last is not None and last.status == READ and last.id == row["start"] != id:
             yield Delivery(file, id, status, replaces=last.id), None
         else:
             yield (
-                Delivery(file, id, status, failed_id if failed_id in ledger.failed else None),
+                Delivery(file, id, status, failed_id if failed_id in known.failed else None),
                 None,
             )
 

@@ -17,7 +17,7 @@ from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.hadoop import spark_path
 from dat_spark.spark.stream.brokers import Description, describe
-from dat_spark.spark.stream.ledger import RECORDS, with_deliveries
+from dat_spark.spark.stream.ledger import RECORDS, Excerpt, with_deliveries
 from dat_spark.spark.stream.messages import rows_of
 from dat_spark.spark.stream.running import Stream
 
@@ -126,11 +126,11 @@ class Topic:
 
     def _taken(self, stream: Stream, generation: _Generation) -> dict[int, int]:
         """The last offset that the ledger has of each partition."""
-        ledger, prefix = stream.ledger, f"{self.name}/"
+        known = stream.ledger.of_prefix(prefix := f"{self.name}/")
         return {
             int(path.removeprefix(prefix)): delivery.file.size
-            for path, delivery in ledger.latest.items()
-            if path.startswith(prefix) and ledger.latest_batch[path] >= generation.first_batch
+            for path, delivery in known.latest.items()
+            if known.latest_batch[path] >= generation.first_batch
         }
 
     def _messages(self, stream: Stream, generation: _Generation, now: Description) -> DataFrame:
@@ -170,7 +170,7 @@ class Topic:
                 try:
                     if self._is_remade(stream, generation):
                         raise _RemadeError
-                    stream.take(self._rows(stream, generation, batch))
+                    stream.take(self._rows(stream, generation, batch), Excerpt())
                 except Exception as error:
                     failures.append(error)
                     raise

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.files import File, current, walk
@@ -36,7 +37,12 @@ class Landing:
     def ready(self) -> list[File]:
         now, single = time.time(), current(self.path)
         found = [single] if single else walk(self.path)
-        self._taken = {file: until for file, until in self._taken.items() if until > now}
+        # Files that have left the folder are forgotten, so a long run does not grow.
+        self._manifests = {file: self._manifests[file] for file in found if file in self._manifests}
+        present = chain(found, *self._manifests.values())
+        self._taken = {
+            file: self._taken[file] for file in present if self._taken.get(file, 0) > now
+        }
         # A file's own time may be anything, so it also settles by staying as it was first seen.
         self._first_seen = {
             file: self._first_seen.get(file, min(now, file.modified_ns / 1e9))
@@ -44,7 +50,8 @@ class Landing:
             if file not in self._taken
         }
         settled = (f for f, since in self._first_seen.items() if now - since >= self.settle_seconds)
-        return list(dict.fromkeys(entry for file in settled for entry in self._entries(file)))
+        entries = (entry for file in settled for entry in self._entries(file))
+        return [entry for entry in dict.fromkeys(entries) if entry not in self._taken]
 
     def ready_after_settling(self) -> list[File]:
         """For a run that looks only once. A file that still changes is left to the next run."""

@@ -1,17 +1,20 @@
 """The record of what a stream has taken in: the rows of its table `files`."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
 
 from dat_spark.corpus import schema
 from dat_spark.corpus.reading import audit
 from dat_spark.corpus.reading.files import File
 from dat_spark.corpus.reading.records import Tally
+from dat_spark.spark.versions import from_arrow, to_arrow
 
 DELIVERY = [
-    # A file's SHA-256. It names the delivery in all three tables.
+    # A file's SHA-256. It names the delivery in every table.
     pa.field("delivery_id", pa.string()),
     pa.field("status", pa.string()),
     # An earlier delivery whose rows this one replaces: a shorter version, or a failed try.
@@ -30,7 +33,8 @@ UNREADABLE, UNAVAILABLE = FAILED = "unreadable", "unavailable"
 RECORDS = pa.schema(
     schema.SENTENCE + schema.LABELS + schema.OFFSETS + schema.CRAWL + schema.OTHER_FIELDS
 )
-LEDGER_COLUMNS = ["batch", "batch_id", "file", *(field.name for field in DELIVERY)]
+# A file's rows are ordered by the first two, which matters for Kafka's offsets.
+_LOOKED_UP = ["batch", "size", "modified_ns", "delivery_id", "status", "replaces"]
 
 
 def with_deliveries(records: pa.Schema) -> pa.Schema:
@@ -62,28 +66,68 @@ class Delivery:
 
 
 @dataclass
-class Ledger:
-    last_batch: int = 0
-    # Each batch's number, by its id.
-    batches: dict[str, int] = field(default_factory=dict)
-    # The ids of the deliveries that were read, and of the failed ones that none has replaced.
-    read: set[str] = field(default_factory=set)
-    failed: set[str] = field(default_factory=set)
+class Excerpt:
+    """What the ledger says of some files."""
+
     # The last delivery under each name that did not fail, and the number of its batch.
     latest: dict[str, Delivery] = field(default_factory=dict)
     latest_batch: dict[str, int] = field(default_factory=dict)
+    # The ids of the failed deliveries that none has replaced.
+    failed: set[str] = field(default_factory=set)
 
-    def add(self, rows: list[dict[str, Any]]) -> None:
-        """Rows with the `LEDGER_COLUMNS`."""
-        for row in sorted(rows, key=lambda row: (row["batch"], row["size"])):
-            self.last_batch = max(self.last_batch, row["batch"])
-            self.batches[row["batch_id"]] = row["batch"]
-            self.failed.discard(row["replaces"])
-            if row["status"] in FAILED:
-                self.failed.add(row["delivery_id"])
-                continue
-            if row["status"] == READ:
-                self.read.add(row["delivery_id"])
+
+class Ledger:
+    """Spark answers each question from the table, so the driver holds nothing of the past."""
+
+    def __init__(self, table: Callable[[], DataFrame | None]) -> None:
+        self._table, self.last_batch = table, 0
+
+    def refresh(self) -> None:
+        if (rows := self._table()) is not None:
+            self.last_batch = rows.agg(sql.max("batch")).collect()[0][0] or 0
+
+    def of_files(self, paths: Collection[str]) -> Excerpt:
+        return _excerpt(self._among("file", paths))
+
+    def of_prefix(self, prefix: str) -> Excerpt:
+        rows = self._table()
+        return _excerpt(None if rows is None else rows.where(sql.col("file").startswith(prefix)))
+
+    def read_among(self, ids: Collection[str]) -> set[str]:
+        """Which of these deliveries were read."""
+        if (rows := self._among("delivery_id", ids)) is None:
+            return set()
+        return {row[0] for row in rows.where(f"status = '{READ}'").select("delivery_id").collect()}
+
+    def numbers_of(self, batch_ids: Collection[str]) -> dict[str, int]:
+        """Of those of these batches that were committed."""
+        if (rows := self._among("batch_id", batch_ids)) is None:
+            return {}
+        return {row[0]: row[1] for row in rows.select("batch_id", "batch").distinct().collect()}
+
+    def _among(self, column: str, values: Collection[str]) -> DataFrame | None:
+        if not values or (rows := self._table()) is None:
+            return None
+        wanted = from_arrow(rows.sparkSession, pa.table({column: list(values)}))
+        return rows.join(sql.broadcast(wanted), column, "semi")
+
+
+def _excerpt(rows: DataFrame | None) -> Excerpt:
+    excerpt = Excerpt()
+    if rows is None:
+        return excerpt
+    # A name may have any number of rows. Only its last failure, its last recovery from one and its
+    # last other row matter. A failure's id is the hash of the name.
+    kinds = sql.col("status").isin(*FAILED), sql.col("replaces").eqNullSafe(sql.sha2("file", 256))
+    last = rows.groupBy("file", *kinds).agg(sql.max(sql.struct(*_LOOKED_UP)).alias("last"))
+    table = to_arrow(last.select("file", "last.*"))
+    table = table.sort_by([(name, "ascending") for name in _LOOKED_UP[:2]])
+    for row in (row for part in table.to_batches(10_000) for row in part.to_pylist()):
+        excerpt.failed.discard(row["replaces"])
+        if row["status"] in FAILED:
+            excerpt.failed.add(row["delivery_id"])
+        else:
             file = File(row["file"], row["size"], row["modified_ns"])
-            self.latest[file.path] = Delivery(file, row["delivery_id"], row["status"])
-            self.latest_batch[file.path] = row["batch"]
+            excerpt.latest[file.path] = Delivery(file, row["delivery_id"], row["status"])
+            excerpt.latest_batch[file.path] = row["batch"]
+    return excerpt

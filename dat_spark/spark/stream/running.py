@@ -25,6 +25,7 @@ from dat_spark.spark.stream.ledger import (
     FAILED,
     READ,
     UNAVAILABLE,
+    Excerpt,
     Ledger,
 )
 from dat_spark.spark.stream.tables import Tables
@@ -117,21 +118,22 @@ class Stream:
                 f"again; all others are committed. {next(iter(self._unavailable.values()))}"
             )
 
-    def take(self, rows: SparkDataset) -> list[str]:
-        """Commit rows of `with_deliveries` as one batch. Returns the files that failed."""
+    def take(self, rows: SparkDataset, known: Excerpt) -> list[str]:
+        """Commit rows of `with_deliveries` as one batch. Returns the files that failed.
+
+        `known` is what the ledger has of those files.
+        """
         with errors_received(), rows.cached() as cached:
             seen = cached.map(_seen, _SEEN).collect()
             deliveries = pa.Table.from_struct_array(seen["delivery"].drop_null().combine_chunks())
             failed = self._note_failures(deliveries)
-            listed = pa.array(self.ledger.failed, pa.string())
+            listed = pa.array(known.failed, pa.string())
             deliveries = deliveries.filter(~pc.field(_ID).isin(listed))
             if not deliveries.num_rows:
                 return failed
             read = deliveries.filter(pc.field("status") == READ)
             count = pc.sum(seen.filter(pc.is_in(seen[_ID], read[_ID]))["sentences"]).as_py() or 0
-            is_new = pa.array(
-                [id not in self.ledger.read for id in read["replaces"].to_pylist()], pa.bool_()
-            )
+            is_new = pc.or_(read["replaces"].is_null(), pc.is_in(read["replaces"], listed))
             batch_id = uuid.uuid4().hex
             self._annotator.prepare(batch_id, _sentences(cached, read.filter(is_new)), self.ledger)
             annotated = self._annotator(_sentences(cached, read))

@@ -3,6 +3,7 @@
 stream.json         the stream's id, and the version of this format
 lock                held by the running job, on a local or mounted folder
 pending/ID.parquet  the write-ahead record of each unfinished batch
+tables/NAME         marks `entities` and `names` as the stream's own
 topics/NAME.json    which making of a Kafka topic is being read
 models/             the model as pooled up to the last batch
 alerts/             crossed limits that no exit code has reported yet
@@ -25,7 +26,7 @@ from dat_spark._util.progress import report
 from dat_spark.errors import ModelError, OutputError
 from dat_spark.io.location import Location, PathLike
 
-# Covers this folder and the columns of the three tables. Each version only adds to the last.
+# Covers this folder and the columns of the tables. Each version only adds to the last.
 FORMAT_VERSION = 3
 
 
@@ -89,6 +90,13 @@ class State:
         if version < FORMAT_VERSION:
             file.write_bytes(json.dumps({"format_version": FORMAT_VERSION, "id": id}).encode())
         return id
+
+    def claim(self, table: str) -> None:
+        """An earlier release did not write this table, so its user may have made one so named."""
+        if not (mark := self.folder / "tables" / table).exists():
+            if (self.output / table).exists():
+                raise OutputError(f"{self.output / table} was not written by a stream; move it")
+            mark.write_bytes(b"")
 
     def pending(self) -> list[Pending]:
         files = [entry.location for entry in (self.folder / "pending").children()]

@@ -8,17 +8,21 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from dat_spark.divergence.comparison import Comparer, Comparison
+from dat_spark.divergence.names.counting import count_names
+from dat_spark.divergence.names.mentions import has_entities
 from dat_spark.divergence.profile import Instruments, count
 from dat_spark.divergence.store import add_batch
 from dat_spark.divergence.thresholds import Alert, Threshold, crossings
 from dat_spark.errors import DatSparkWarning
 from dat_spark.io.location import Location
 from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
+from dat_spark.reports.names import NameSection, names_page
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.history import append_history, read_history
 from dat_spark.spark.stream.state import Pending, State
 from dat_spark.workflows.divergence import alert_error, whole_rows
 from dat_spark.workflows.runtime.job import Job
+from dat_spark.workflows.runtime.stream_names import NameWatch
 
 TARGET = "stream"
 
@@ -39,19 +43,34 @@ class DriftWatch:
     history: str | None
     group_by: str | None
     once: bool
+    # Given if the stream tags.
+    names: NameWatch | None
 
     def __call__(self, batch: Pending, sentences: SparkDataset) -> None:
+        sections = []
+        if self.names is not None and has_entities(sentences.schema):
+            sections.append(self.names.section(batch.number, sentences))
+            self.job.summary["changed_names"] = sections[0].names.summary
+        if self.comparer or self.profile:
+            self._measure(batch, sentences, sections)
+        if sections and not self.comparer:
+            self._publish(batch, names_page(sections[0]), [])
+
+    def _measure(
+        self, batch: Pending, sentences: SparkDataset, sections: Sequence[NameSection]
+    ) -> None:
         instruments = self.comparer.instruments() if self.comparer else Instruments()
         with count(sentences, self.group_by, sentences.share(instruments)).cached() as counts:
             if self.profile:
-                add_batch(self.profile, counts, batch.id, self.group_by)
+                names = count_names(sentences) if sections else None
+                add_batch(self.profile, counts, batch.id, self.group_by, names)
             if self.comparer is None:
                 return
             comparison = self.comparer.compare_profiles({TARGET: counts}, bool(self.group_by))
         alerts = crossings(comparison, self.thresholds, are_batches=True)
         examples = {TARGET: sentences.select("tokens").head(EXAMPLE_SENTENCES)}
         page = divergence_page(
-            comparison, examples, self._recorded(batch, comparison), None, alerts
+            comparison, examples, self._recorded(batch, comparison), None, alerts, sections
         )
         self._publish(batch, page, alerts)
         values = {

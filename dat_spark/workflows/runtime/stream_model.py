@@ -73,11 +73,9 @@ class StreamModel:
     def _pooled_so_far(self, folder: Location, ledger: Ledger) -> Model:
         """The given model as of its last committed batch. Its other saved states are removed."""
         prefix = f"{self.given.id}-"
-        numbers = {
-            entry.location: ledger.batches.get(entry.location.name.removeprefix(prefix), 0)
-            for entry in folder.children()
-            if entry.location.name.startswith(prefix)
-        }
+        places = [e.location for e in folder.children() if e.location.name.startswith(prefix)]
+        committed = ledger.numbers_of([place.name.removeprefix(prefix) for place in places])
+        numbers = {place: committed.get(place.name.removeprefix(prefix), 0) for place in places}
         last = max(filter(numbers.get, numbers), key=numbers.__getitem__, default=None)
         for place in numbers.keys() - {last}:
             place.remove()

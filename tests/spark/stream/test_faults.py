@@ -42,7 +42,9 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(stream, store, model, t
     ids = [[f"{file}-{line}" for line in range(50)] for file in range(KILLS)]
     model.save(store / "model")
     flags = [f"--{name}={store / name}" for name in ("model", "input", "checkpoint")]
-    flags += [f"--output={store / 'out'}", "--master=local[1]"]
+    flags += [f"--output={store / 'out'}", "--master=local[1]", "--tagger=first.py:tag"]
+    first = "def tag(rows):\n    return [['B-X'] + ['O'] * len(r[1:]) for r in rows]\n"
+    (tmp_path / "first.py").write_text(first)
 
     def log():
         return (tmp_path / "log").read_text()[-2000:]
@@ -67,7 +69,7 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(stream, store, model, t
                 (store / "checkpoint").remove()
             # A kill while Spark starts tests nothing, so each comes soon after a step of the work.
             seen = steps()
-            wanted = len(seen) + draw.randint(1, 4)
+            wanted = len(seen) + draw.randint(1, 6)
             with stream(*flags, "--max-files-per-batch=2", **environment) as job:
                 is_drained = False
                 while len(seen) < wanted and not is_drained:
@@ -86,6 +88,8 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(stream, store, model, t
         with stream(*flags, "--once", **environment) as job:
             assert job.wait() == 0, log()
     assert column(store, "sentences", "document_id") == sorted(i for own in ids for i in own)
+    assert column(store, "entities", "document_id") == column(store, "sentences", "document_id")
+    assert sum(column(store, "names", "mentions")) == 50 * KILLS
     assert column(store, "rejected", "place") == [51] * KILLS
     assert sum(column(store, "files", "read")) == 51 * KILLS
 

@@ -40,6 +40,12 @@ def ids():
     return sorted(row["document_id"] for row in rows("sentences"))
 
 
+def assert_entities_are_listed_and_counted_once():
+    found = [(r["document_id"], e["text"]) for r in rows("sentences") for e in r["entities"] or []]
+    assert sorted((row["document_id"], row["text"]) for row in rows("entities")) == sorted(found)
+    assert sum(row["mentions"] for row in rows("names")) == len(found) > 0
+
+
 def test_every_record_lands_once(drain, model, source, target):
     whole = json_lines("abc")
     Path("in/growing.jsonl").write_text(whole[:-9])
@@ -139,6 +145,7 @@ def test_a_stream_of_release_1_goes_on(drain):
         assert all(new[name] == value for name, value in old.items() if name != "entities")
     assert len(after["d"]["entities"]) == 5
     assert len(dat_spark.read("out/crawl/sentences")) == 4
+    assert_entities_are_listed_and_counted_once()
 
 
 def test_a_stream_of_release_2_goes_on(drain):
@@ -158,10 +165,43 @@ def test_a_stream_of_release_2_goes_on(drain):
     old, new = sorted(rows("sentences"), key=lambda row: row["document_id"])
     assert old == before | {"space_before": None, "space_after": None}
     assert ([entity["text"] for entity in new["entities"]], new["space_after"]) == (["oslo"], " ")
+    assert_entities_are_listed_and_counted_once()
+    assert "<mark>oslo</mark>" in Path("out/crawl/report.html").read_text()
     latest = max(Path("out/crawl/_stream/models").iterdir(), key=lambda path: path != pooled)
     assert "zorblat" in set(known) & set(
         dat_spark.load(latest).tables["pool"]["phrase"].to_pylist()
     )
+
+
+@pytest.mark.slow
+def test_entities_through_upkeep_and_a_file_that_grows(cli, drain):
+    def page(id):
+        return json.dumps({"id": id, "text": f"we met Anna in Oslo on day {id}."}) + "\n"
+
+    shutil.copytree(FIXTURES / "v2/stream", "out/crawl")
+    Path("out/crawl/names").write_text("the user's own")
+    assert "was not written by a stream" in drain()["error"]
+    Path("out/crawl/names").unlink()
+    assert drain()["batches"] == 0
+    assert_entities_are_listed_and_counted_once()
+
+    Path("in/Label=x").mkdir()
+    for name in "bc":
+        Path(f"in/Label=x/{name}.jsonl").write_text(page(name))
+    flags = ("--tagger=tests.english:capitals", "--max-files-per-batch=1", "--profile=out/crawl/p")
+    assert drain(*flags)["batches"] == 2
+    upkeep = ("upkeep", "--path=out/crawl", "--keep-batches=0", "--no-tracking", "--json")
+    with State("out/crawl").locked():
+        assert "in use" in json.loads(cli(*upkeep).stdout)["error"]
+    summary = json.loads(cli(*upkeep).stdout)
+    assert [summary.get(n) for n in ("tables", "profiles", "batches_merged")] == [5, 1, 1], summary
+    assert len(DeltaTable("out/crawl/entities").file_uris()) == 1
+
+    Path("in/Label=x/b.jsonl").write_text(page("b") + page("d"))
+    shutil.copy("in/Label=x/c.jsonl", "in/twin.jsonl")
+    assert (drain(*flags)["duplicate_files"], ids()) == (1, list("abcd"))
+    assert_entities_are_listed_and_counted_once()
+    assert {row["input_Label"] for row in rows("entities")} == {None, "x"}
 
 
 def test_a_repair_model_pools_and_widens_release_1s_table(drain):
@@ -205,6 +245,8 @@ def test_three_nights_of_a_crawl(cli, drain, source):
     page = Path("out/crawl/report.html").read_text()
     assert page == Path("out/crawl/reports/batch-000003.html").read_text()
     assert all(part in page for part in ("crossed a limit", "Entities per token", "Over time"))
+    assert "against <bdi>batches 1 to 2</bdi>" in page
+    assert nights[2]["changed_names"] == []  # Each night is one document.
 
     history = DeltaTable("out/history").to_pyarrow_table()
     again = drain(*flags)

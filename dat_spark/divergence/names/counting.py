@@ -1,0 +1,124 @@
+"""Tagged text as counts of names that add by key."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+import pyarrow as pa
+
+from dat_spark.corpus.dataset import Dataset, Shared, summed
+from dat_spark.corpus.schema import with_columns
+from dat_spark.divergence.groups import MISSING, Grouping
+from dat_spark.divergence.names.mentions import Mention, mention_columns, mentions
+from dat_spark.divergence.names.spellings import initials, is_acronym
+
+# `name` is the key that all spellings share. A document adds one row for each of its names, with
+# the spelling that it uses most, and the key of any acronym that it has for the name.
+NAME_KEYS = ("label", "name", "spelling", "acronym", "host")
+NAME_COUNTS = pa.schema(
+    [
+        *((key, pa.string()) for key in NAME_KEYS),
+        ("documents", pa.int64()),
+        ("mentions", pa.int64()),
+    ]
+)
+# Counts of several periods, which are numbered.
+PERIODS = NAME_COUNTS.append(pa.field("period", pa.int64()))
+ALL = ""
+"""The `label` and `name` of the rows that count every tagged document."""
+
+NAME = ["label", "name"]
+Name = tuple[str, str]
+Rows = TypeVar("Rows", bound=Dataset)
+
+
+def name_columns(schema: pa.Schema) -> list[str]:
+    """Those that `count_names` reads."""
+    others = [name for name in ("document_id", "host", "url") if name in schema.names]
+    return [*mention_columns(schema), *others]
+
+
+def count_names(tagged: Rows, by: Sequence[str] = ()) -> Rows:
+    """`NAME_COUNTS` after the columns `by`. Rows with the same keys are yet to be added."""
+    schema = pa.schema([*map(tagged.schema.field, by), *NAME_COUNTS])
+    plain = {field.name for field in tagged.schema if not pa.types.is_nested(field.type)}
+    hosts = Grouping.of("host", tagged.schema) if plain & {"host", "url"} else None
+    rows = tagged.select(*name_columns(tagged.schema), *by)
+    return rows.then(partial(_count, hosts, schema), schema)
+
+
+def in_period(counts: Dataset, period: int) -> Dataset:
+    return counts.map(partial(with_period, period), PERIODS)
+
+
+def with_period(period: int, counts: pa.Table) -> pa.Table:
+    return with_columns(counts, period=pa.repeat(period, len(counts)))
+
+
+def among(names: Shared[pa.Table], counts: pa.Table) -> pa.Table:
+    """The step that keeps the rows of these names."""
+    return counts.join(names(), NAME, join_type="left semi", use_threads=False)
+
+
+@dataclass
+class _Document:
+    # Its id, its host, and its values of `by`.
+    identity: tuple[object, ...]
+    spellings: dict[Name, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    definitions: dict[str, Name] = field(default_factory=dict)
+
+    def add(self, mention: Mention) -> None:
+        self.spellings[mention.label, mention.key][mention.spelling] += 1
+        if mention.acronym:
+            self.definitions.setdefault(mention.acronym, (mention.label, mention.key))
+
+    def rows(self) -> Iterator[tuple[object, ...]]:
+        _, host, *others = self.identity
+        usual = {
+            name: max(counts, key=counts.__getitem__) for name, counts in self.spellings.items()
+        }
+        by_initials = {(name[0], initials(spelling)): name for name, spelling in usual.items()}
+        acronyms = {name: acronym for acronym, name in self.definitions.items()}
+        totals = Counter[Name]()
+        for name, counts in self.spellings.items():
+            full = self.definitions.get(name[1]) or by_initials.get(name, name)
+            if full != name and is_acronym(usual[name]):
+                acronyms[full] = name[1]
+            else:
+                full = name
+            totals[full] += counts.total()
+        for name, count in totals.items():
+            yield *others, *name, usual[name], acronyms.get(name, ""), host, 1, count
+        yield *others, ALL, ALL, "", "", host, 1, 0
+
+
+def _count(
+    hosts: Grouping | None, schema: pa.Schema, batches: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    """A document is a run of rows with one id, and may go on in the next batch."""
+    by, document = schema.names[: -len(NAME_COUNTS)], None
+    for batch in batches:
+        batch = batch.filter(batch["entities"].is_valid())
+        found, rows = defaultdict(list), list[tuple[object, ...]]()
+        for mention in mentions(batch):
+            found[mention.row].append(mention)
+        has_ids = "document_id" in batch.column_names
+        ids = batch["document_id"].to_pylist() if has_ids else [None] * len(batch)
+        places = hosts(batch).to_pylist() if hosts else [MISSING] * len(batch)
+        identities = zip(ids, places, *(batch[name].to_pylist() for name in by), strict=True)
+        for row, identity in enumerate(identities):
+            if document is None or identity != document.identity or identity[0] is None:
+                rows += document.rows() if document else ()
+                document = _Document(identity)
+            for mention in found.get(row, ()):
+                document.add(mention)
+        yield from _table(rows, schema)
+    yield from _table(list(document.rows()) if document else [], schema)
+
+
+def _table(rows: list[tuple[object, ...]], schema: pa.Schema) -> Iterator[pa.Table]:
+    if rows:
+        table = pa.table(list(map(list, zip(*rows, strict=True))), schema=schema)
+        yield summed(table, *schema.names[:-2])
