@@ -34,18 +34,13 @@ Name = tuple[str, str]
 Rows = TypeVar("Rows", bound=Dataset)
 
 
-def name_columns(schema: pa.Schema) -> list[str]:
-    """Those that `count_names` reads."""
-    others = [name for name in ("document_id", "host", "url") if name in schema.names]
-    return [*mention_columns(schema), *others]
-
-
 def count_names(tagged: Rows, by: Sequence[str] = ()) -> Rows:
     """`NAME_COUNTS` after the columns `by`. Rows with the same keys are yet to be added."""
     schema = pa.schema([*map(tagged.schema.field, by), *NAME_COUNTS])
     plain = {field.name for field in tagged.schema if not pa.types.is_nested(field.type)}
-    hosts = Grouping.of("host", tagged.schema) if plain & {"host", "url"} else None
-    rows = tagged.select(*name_columns(tagged.schema), *by)
+    places = sorted(plain & {"document_id", "host", "url"})
+    rows = tagged.select(*mention_columns(tagged.schema), *places, *by)
+    hosts = Grouping.of("host", rows.schema) if plain & {"host", "url"} else None
     return rows.then(partial(_count, hosts, schema), schema)
 
 

@@ -55,8 +55,10 @@ class Landing:
 
     def ready_after_settling(self) -> list[File]:
         """For a run that looks only once. A file that still changes is left to the next run."""
-        self.ready()
+        started, ready = time.time(), self.ready()
         youngest = max(self._first_seen.values(), default=0)
+        if youngest + self.settle_seconds <= started:
+            return ready
         time.sleep(max(youngest + self.settle_seconds - time.time(), 0))
         return self.ready()
 

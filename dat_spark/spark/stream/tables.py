@@ -41,7 +41,7 @@ class Tables:
         self.ledger = Ledger(lambda: self._read("files") if self._exists("files") else None)
 
     def recover(self) -> None:
-        """Finish any batch that a killed job had committed, and make the tables that lack."""
+        """Finish any batch that a killed job had committed, and make any missing table."""
         self.ledger.refresh()
         if self.ledger.last_batch and not all(map(self._exists, DERIVED)):
             self._derive_all(self.ledger.last_batch)
@@ -93,10 +93,8 @@ class Tables:
         if rejected.num_rows or batch.replaced or not self._exists("rejected"):
             self._write("rejected", self._frame(rejected), batch.number, batch.replaced)
         if batch.sentences or batch.replaced:
-            sentences, made = (
-                SparkDataset.of(self._sentences_of(batch)),
-                self._derive_all(batch.number),
-            )
+            sentences = SparkDataset.of(self._sentences_of(batch))
+            made = self._derive_all(batch.number)
             for name in sorted(DERIVED.keys() - made) if has_entities(sentences.schema) else ():
                 self._write(name, DERIVED[name](sentences).frame, batch.number, batch.replaced)
             if self.follower is not None and batch.sentences:
@@ -109,7 +107,7 @@ class Tables:
             compact_table(self.spark, self.state.output / "files")
 
     def _derive_all(self, number: int) -> list[str]:
-        """Make each derived table that lacks, from every batch up to this. Returns their names."""
+        """Make each missing derived table, from every batch up to this. Returns their names."""
         lacking = [name for name in DERIVED if not self._exists(name)]
         if not lacking or not self._exists("sentences"):
             return []

@@ -39,3 +39,14 @@ def test_a_manifests_files_count_singly(tmp_path):
     folder = landing(tmp_path, max_files=2)
     assert names(folder.ready()) == ["a.wet", "b.wet", "c.wet"]
     assert names(folder.next_batch(folder.ready())) == ["a.wet", "b.wet"]
+
+
+def test_a_file_that_has_left_is_forgotten(tmp_path):
+    (file := tmp_path / "a").write_text("text")
+    folder = landing(tmp_path)
+    folder.mark_taken(folder.ready())
+    assert folder.ready() == []
+    file.rename(tmp_path / ".away")
+    assert folder.ready() == []
+    (tmp_path / ".away").rename(file)
+    assert names(folder.ready()) == ["a"]
