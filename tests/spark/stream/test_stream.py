@@ -11,6 +11,7 @@ from mlflow import MlflowClient
 
 import dat_spark
 from dat_spark.errors import ConfigError
+from dat_spark.spark.stream import tables
 from dat_spark.spark.stream.state import State
 from dat_spark.synthetic import synthetic_corpus
 from tests.archives import json_lines, wet_record
@@ -202,6 +203,24 @@ def test_entities_through_upkeep_and_a_file_that_grows(cli, drain):
     assert (drain(*flags)["duplicate_files"], ids()) == (1, list("abcd"))
     assert_entities_are_listed_and_counted_once()
     assert {row["input_Label"] for row in rows("entities")} == {None, "x"}
+
+
+@pytest.mark.slow
+def test_a_night_of_two_batches_is_compared_with_the_night_before(drain, monkeypatch):
+    def deliver(name, text):
+        lines = (json.dumps({"id": f"{name}{n}", "text": text}) for n in range(8))
+        Path(f"in/{name}.jsonl").write_text("\n".join(lines))
+
+    monkeypatch.setattr(tables, "_BATCHES_A_COMPACTION", 3)
+    flags = ("--tagger=tests.english:capitals", "--max-files-per-batch=1")
+    deliver("a", "we met Anna.")
+    assert drain(*flags)["changed_names"] == []
+    deliver("b", "we met Zorblat.")
+    deliver("c", "we met Zorblat.")
+    found = [(n["spelling"], n["change"], n["documents"]) for n in drain(*flags)["changed_names"]]
+    assert found == [("Anna", "fell", 0), ("Zorblat", "new", 16)]
+    assert "batches 2 to 3" in Path("out/crawl/report.html").read_text()
+    assert len(DeltaTable("out/crawl/files").file_uris()) == 1
 
 
 def test_a_repair_model_pools_and_widens_release_1s_table(drain):
