@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from dat_spark.workflows.stream import stream as stream
     from dat_spark.workflows.tag import tag as tag
     from dat_spark.workflows.translate import translate as translate
+    from dat_spark.workflows.upkeep import upkeep as upkeep
 
 __path__[0] = unpacked(__path__[0])
 
@@ -68,6 +69,7 @@ _HOMES = {
     "stream": "dat_spark.workflows.stream",
     "tag": "dat_spark.workflows.tag",
     "translate": "dat_spark.workflows.translate",
+    "upkeep": "dat_spark.workflows.upkeep",
 }
 
 

@@ -7,6 +7,11 @@ import pyarrow as pa
 
 PEOPLE = ["Anna", "Boris", "Carla", "Dmitri", "Elena", "Farid", "Greta", "Hugo"]
 PLACES = ["Paris", "Lagos", "Quito", "Oslo", "New York", "San Diego"]
+GERMAN = [
+    f"Gestern haben wir mit {name} über das Wetter und die neue Regierung in der Stadt gesprochen."
+    for name in PEOPLE
+]
+RUSSIAN = "Вчера мы долго говорили с Анной о погоде и о новом правительстве нашего города."  # noqa: RUF001
 _THINGS = ["letter", "weather", "meeting", "question", "government", "station", "picture"]
 _SENTENCES = [
     "Yesterday we met PER in LOC about the THING .",
@@ -64,6 +69,10 @@ class Capitals:
 
 
 capitals = Capitals()
+
+
+def german(sentences):
+    return [["B-PERSON" if word in PEOPLE else "O" for word in words] for words in sentences]
 
 
 def texts_of(rows):

@@ -13,10 +13,8 @@ from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
 from dat_spark.adaptation.frozen_model import (
-    described,
     difference_from,
     difference_in_types,
-    matching_members,
 )
 from dat_spark.adaptation.languages import parts_of
 from dat_spark.adaptation.methods import METHOD_OF_REWRITER
@@ -36,7 +34,6 @@ from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import WORDS
-from dat_spark.corpus.text.documents import needed_columns
 from dat_spark.corpus.text.labels import OUTSIDE, Span, types_of
 from dat_spark.corpus.text.languages import code_of
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
@@ -234,29 +231,17 @@ class Model:
 
     @property
     def pools_answers(self) -> bool:
-        return self.settings.method in methods_with("pooled_sentences")
+        parts = self.by_language.values() or [self]
+        return all(part.settings.method in methods_with("pooled_sentences") for part in parts)
 
-    def pooled_over(self, rows: Dataset, tagger: Any) -> Self:
+    def pooled_over(self, rows: Dataset, tagger: Any) -> "Model":
         """A copy that has also pooled the frozen model's answers on these rows."""
-        from dat_spark.adaptation.prediction.preparing import prepared
-        from dat_spark.adaptation.rescorers.ensemble.members import member_models, member_tables
-        from dat_spark.adaptation.rescorers.pooled.counting import pooled_over
+        from dat_spark.adaptation.learning.pooling import with_pooled
         from dat_spark.frozen.specs import as_tagger
 
         if not self.pools_answers:
             raise ConfigError(f"a model of the method {self.settings.method} pools no answers")
-        frozen, (model,) = prepared(as_tagger(tagger), [self], rows)
-        rows = rows.select(*needed_columns(rows.schema))
-        if "ensemble" in model.tables:
-            names = matching_members(model.tables["frozen_model"], frozen) or []
-            pooled = [
-                member.with_tables(pool=pooled_over(member, rows, frozen.members[name]))
-                for member, name in zip(member_models(model), names, strict=True)
-            ]
-            return self.with_tables(**member_tables(pooled))
-        return replace(self, tables=model.tables).with_tables(
-            pool=pooled_over(model, rows, frozen), frozen_model=described(frozen)
-        )
+        return with_pooled(self, rows, as_tagger(tagger))
 
     @cached_property
     def language_model(self) -> LanguageModel:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from dat_spark.cli.command import job_command
-from dat_spark.cli.flags import Overwrite
+from dat_spark.cli.flags import OptionalTaggers, Overwrite
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
@@ -50,9 +50,7 @@ def divergence(
     model: Annotated[
         str | None, typer.Option(metavar="DIR", help="Measure after translation too.")
     ] = None,
-    tagger: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="With --model, measure its outputs too.")
-    ] = None,
+    tagger: OptionalTaggers = None,
     predictor: Annotated[
         str | None, typer.Option(metavar="DIR", help="Predict accuracy; see `mixture fit`.")
     ] = None,

@@ -22,6 +22,7 @@ from dat_spark.cli.fetch import fetch
 from dat_spark.cli.inspect import inspect
 from dat_spark.cli.learn import learn
 from dat_spark.cli.mixture import mixture
+from dat_spark.cli.redact import redact
 from dat_spark.cli.registry import register, rollback
 from dat_spark.cli.review import review
 from dat_spark.cli.stream import stream
@@ -38,6 +39,7 @@ app.command()(learn)
 app.command()(review)
 app.command()(translate)
 app.command()(tag)
+app.command()(redact)
 app.command()(stream)
 app.command()(upkeep)
 app.command()(evaluate)

@@ -8,7 +8,8 @@ import typer
 
 from dat_spark.cli.command import job_command
 from dat_spark.cli.divergence import FailAbove, FailBelow
-from dat_spark.cli.flags import ModelPath
+from dat_spark.cli.flags import ModelPath, OptionalTaggers, ProseOnly, ThresholdFlag
+from dat_spark.cli.redact import ReplacementFlag
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
@@ -38,9 +39,18 @@ def stream(
         typer.Option(metavar="DIR", help="It may be lost.", show_default="inside the output"),
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Drain what has arrived, and exit.")] = False,
-    tagger: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="Also find entities with this frozen model.")
+    tagger: OptionalTaggers = None,
+    threshold: ThresholdFlag = None,
+    prose_only: ProseOnly = False,
+    min_agreement: Annotated[
+        float | None,
+        typer.Option(metavar="F1", help="Exit with code 7 if a student agrees less than this."),
     ] = None,
+    redact: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPE", help="Write only documents, with these types hidden."),
+    ] = None,
+    replacement: ReplacementFlag = "type",
     keep_pooling: Annotated[
         bool, typer.Option("--keep-pooling", help="Let a `repair` model learn from each batch.")
     ] = False,

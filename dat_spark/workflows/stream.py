@@ -2,29 +2,45 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from pyspark.sql import functions as sql
+
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.tagging import tagged
+from dat_spark.adaptation.prediction.thresholds import Threshold, Thresholds
+from dat_spark.adaptation.redaction.redacting import Redaction, Replacement
+from dat_spark.adaptation.rescorers.student.checking import has_student
 from dat_spark.corpus.reading.files import absolute, exists
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer
+from dat_spark.divergence.names.mentions import has_entities
 from dat_spark.divergence.store import is_profile, require_grouping
 from dat_spark.errors import ConfigError, InputError
+from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.calling import unquoted
 from dat_spark.io.location import Location, PathLike
+from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.stream.folder import Folder
 from dat_spark.spark.stream.kafka import SCHEME, Topic
 from dat_spark.spark.stream.landing import Landing
 from dat_spark.spark.stream.running import Input, Stream
-from dat_spark.spark.stream.state import State
+from dat_spark.spark.stream.state import Pending, State
 from dat_spark.spark.stream.tables import Tables
 from dat_spark.workflows.divergence import Limits, parsed_limits
 from dat_spark.workflows.runtime.job import Summary, running
 from dat_spark.workflows.runtime.named import Named, named_paths
+from dat_spark.workflows.runtime.stream_alerts import Alerts
+from dat_spark.workflows.runtime.stream_budget import BudgetWatch
 from dat_spark.workflows.runtime.stream_drift import DriftWatch
-from dat_spark.workflows.runtime.stream_model import StreamModel
+from dat_spark.workflows.runtime.stream_model import StreamModel, Task
 from dat_spark.workflows.runtime.stream_names import NameWatch
+
+_OF_A_TAGGER = ("keep_pooling", "threshold", "prose_only", "min_agreement", "redact")
+# These would keep words of the text, or leave names in it.
+_BESIDE_REDACTION = ("source", "profile", "keep_pooling", "prose_only", "min_agreement")
 
 
 def stream(
@@ -49,6 +65,12 @@ def stream(
     profile: PathLike | None = None,
     history: PathLike | None = None,
     stop: threading.Event | None = None,
+    threshold: Threshold = None,
+    prose_only: bool = False,
+    min_agreement: float | None = None,
+    redact: Iterable[str] | str | None = None,
+    replacement: Replacement = "type",
+    key: str | bytes | None = None,
     **options: Any,
 ) -> Summary:
     """Rewrite and tag files or messages into Delta tables as they arrive, exactly once.
@@ -59,8 +81,8 @@ def stream(
         output: A folder for the Delta tables `sentences`, `rejected` and `files`.
         checkpoint: A folder for Kafka's offsets, which may be lost. By default inside `output`.
         once: Take what has arrived, and return.
-        tagger: The frozen model, whose labels are added. The stream then also writes the tables
-            `entities` and `names`, and reports the names in `output`/report.html.
+        tagger: The frozen model, as for `tag`. The stream then also writes the tables `entities`
+            and `names`, and reports the names in `output`/report.html.
         keep_pooling: Add the frozen model's answers on each batch to a `repair` model's counts.
         interval_seconds: Between looks at the input.
         settle_seconds: A file must be unchanged for so long.
@@ -73,6 +95,11 @@ def stream(
         profile: Add each batch's counts of words and names to this profile.
         history: Append each batch's measures to this Delta table.
         stop: Set it, from another thread, to end the stream after the batch in hand.
+        threshold: As for `tag`, or with `redact` as for that job.
+        prose_only: Leave menus, code and the lines that a site repeats in a batch untagged.
+        min_agreement: A limit on the F1 of a model with a budget against its full system.
+        redact: Types to hide. The table `documents` then takes the place of all that hold text.
+        replacement: As for `redact`. So is `key`.
         **options: The options of every job, which docs/library.md lists.
 
     Returns:
@@ -82,7 +109,8 @@ def stream(
     Example:
         >>> stream(model, "landing/", "crawl", once=True)["sentences"]  # doctest: +SKIP
     """
-    with running("stream", options, locals()) as job:
+    arguments = {name: value for name, value in locals().items() if name != "key"}
+    with running("stream", options, arguments) as job, unquoted() if redact else nullcontext():
         input, sources = os.fspath(input), named_paths(source, "--source")
         profile = os.fspath(profile) if profile else None
         history = os.fspath(history) if history else None
@@ -92,19 +120,29 @@ def stream(
         if (history or thresholds) and not sources:
             flag = "--history" if history else "--fail-above or --fail-below"
             raise ConfigError(f"{flag} needs a --source to measure against")
-        if keep_pooling and tagger is None:
-            raise ConfigError("--keep-pooling needs the --tagger whose answers are pooled")
+        if tagger is None:
+            _refuse(_OF_A_TAGGER, arguments, "needs the --tagger")
+        task = Task(threshold, prose_only)
+        if redact:
+            _refuse(_BESIDE_REDACTION, arguments, "can't go with --redact")
+            task = Task(redaction=_redaction(redact, replacement, key, threshold))
         if profile and is_profile(profile):
             require_grouping(profile, group_by)
 
         state, loaded = State(output), job.model(model)
+        state.require_kind(redacts=bool(redact))
+        if min_agreement is not None and not (1 < min_agreement <= 100 and has_student(loaded)):
+            raise ConfigError("--min-agreement is an F1 such as 90, for a model with a --budget")
         current = StreamModel(
             loaded,
             None if isinstance(model, Model) else model,
             None if tagger is None else job.tagger(tagger),
             follows_style=job.options.tokenisation is None,
             pooled_folder=state.folder / "models" if keep_pooling else None,
+            task=task,
         )
+        if current.tagger is not None:
+            task.check(loaded, current.tagger)
         reading = job.read_options(loaded.tokenisation)
         checkpoints = Location.of(checkpoint or state.folder / "checkpoint")
         tables = [str(state.output), *filter(None, [history])]
@@ -127,12 +165,19 @@ def stream(
                 corpora = {name: job.read(each, "source", style) for name, each in sources.items()}
                 tag = None if frozen is None else partial(tagged, model=loaded, tagger=frozen)
                 comparer = Comparer(corpora, min_group_tokens=min_group_tokens, tag=tag)
-            written = Tables(job.spark, state)
-            names = None if tagger is None else NameWatch(written, once)
-            watch = DriftWatch(
-                job, state, comparer, thresholds, profile, history, group_by, once, names
+            written = Tables(job.spark, state, "documents" if redact else "sentences")
+            names, alerts = (
+                None if tagger is None else NameWatch(written, once),
+                Alerts(job, state, once),
             )
-            written.follower = watch
+            if not redact:
+                written.followers += [
+                    DriftWatch(
+                        job, state, comparer, thresholds, profile, history, group_by, alerts, names
+                    ),
+                    BudgetWatch(current, alerts, min_agreement),
+                    partial(_count_entities, job.summary),
+                ]
             started = Stream(
                 written,
                 current,
@@ -145,9 +190,35 @@ def stream(
             started.run(arriving)
             job.use_model(current.model)
             job.summary |= {"output": os.fspath(output), **started.totals}
-            watch.raise_alerts()
+            alerts.raise_any()
             started.require_available()
     return job.summary
+
+
+def _refuse(names: Iterable[str], arguments: Mapping[str, Any], reason: str) -> None:
+    for name in names:
+        if arguments[name]:
+            raise ConfigError(f"--{name.replace('_', '-')} {reason}")
+
+
+def _redaction(
+    types: Iterable[str] | str, replacement: Replacement, key: str | bytes | None, given: Threshold
+) -> Callable[[Model, Adapter], Redaction]:
+    if (thresholds := Thresholds.of(given)).types:
+        raise ConfigError("with --redact, --threshold is one number for all the types")
+    threshold = thresholds.of_type("")
+    return partial(Redaction.of, types=types, replacement=replacement, key=key, threshold=threshold)
+
+
+def _count_entities(summary: Summary, _: Pending, sentences: SparkDataset) -> None:
+    """And the sentences that were left untagged, by their reason."""
+    if not has_entities(sentences.schema):
+        return
+    reason = "untagged" if "untagged" in sentences.schema.names else sql.lit(None).cast("string")
+    groups = sentences.frame.groupBy(reason).agg(sql.count("*"), sql.sum(sql.size("entities")))
+    for cause, rows, entities in groups.collect():
+        name, count = (f"untagged_{cause}", rows) if cause else ("entities", entities or 0)
+        summary[name] = summary.get(name, 0) + count
 
 
 def _require_apart(landing: str, outputs: Iterable[PathLike | None]) -> None:

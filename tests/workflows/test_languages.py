@@ -6,18 +6,9 @@ import pytest
 
 import dat_spark
 from dat_spark.errors import ConfigError, DatSparkWarning
-from tests.english import PEOPLE, capitals, english, entities_in, texts_of
+from tests.english import GERMAN, PEOPLE, RUSSIAN, capitals, english, entities_in, german, texts_of
 
-GERMAN = [
-    f"Gestern haben wir mit {name} über das Wetter und die neue Regierung in der Stadt gesprochen."
-    for name in PEOPLE
-]
-RUSSIAN = "Вчера мы долго говорили с Анной о погоде и о новом правительстве нашего города."  # noqa: RUF001
 CRAWL = pa.table({"text": [*texts_of(english(40)), *GERMAN, RUSSIAN]})
-
-
-def german(sentences):
-    return [["B-PERSON" if word in PEOPLE else "O" for word in words] for words in sentences]
 
 
 TAGGERS = {"en": capitals, "de-DE": german}
@@ -86,7 +77,7 @@ def test_the_command_filters_routes_and_counts(cli, both):
         "document_id"
     ].to_pylist() == ["t1"]
     both.save("model")
-    taggers = "--tagger", "en=tests.english:capitals", "--tagger", f"de={__file__}:german"
+    taggers = "--tagger", "en=tests.english:capitals", "--tagger", "de=tests.english:german"
 
     def summary(*flags):
         common = "--model", "model", "--input", "in.jsonl", "--output", "out.jsonl", "--overwrite"

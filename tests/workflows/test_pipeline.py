@@ -98,7 +98,7 @@ def test_evaluate_and_assess_show_what_each_threshold_would_give(repair):
 
 
 def test_texts_given_as_paths_are_not_repeated(repair):
-    with pytest.raises(InputError, match="dat_spark.pipeline") as caught:
+    with pytest.raises(InputError, match=r"dat_spark\.pipeline") as caught:
         dat_spark.tag(repair, ["Call Zoltan on 555/0199.", "ok"], capitals)
     assert "Zoltan" not in str(caught.value)
 
@@ -117,7 +117,8 @@ def test_the_spacy_component_is_found_saved_and_loaded(for_spacy, tmp_path):
     config = tmp_path / "nlp" / "config.cfg"
     config.write_text(config.read_text().replace(str(for_spacy), "gone"))
     program = (
-        "import spacy, sys, warnings; nlp = spacy.load(sys.argv[1]); warnings.simplefilter('error', UserWarning);"
+        "import spacy, sys, warnings; nlp = spacy.load(sys.argv[1]);"
+        "warnings.simplefilter('error', UserWarning);"
         "print(ascii([[(e.text, e.label_) for e in d.ents] for d in nlp.pipe(sys.argv[2:])]))"
     )
     printed = subprocess.check_output(

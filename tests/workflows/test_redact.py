@@ -162,9 +162,8 @@ def test_no_file_that_learn_or_redact_wrote_has_a_secret(cli, flags):
         csv.writer(file).writerows([("id", "text"), *enumerate([*texts_of(mixed(120)), *planted])])
     Path("source.jsonl").write_text("\n".join(map(json.dumps, english(200).to_pylist())))
     common = "--model", "model", "--tagger", "tests.english:capitals", "--in-process"
-    assert (done := cli("learn", "--target", "in.csv", *common, *flags)).returncode == 0, (
-        done.stderr
-    )
+    done = cli("learn", "--target", "in.csv", *common, *flags)
+    assert done.returncode == 0, done.stderr
     hidden = cli(
         "redact", "--input", "in.csv", "--output", "safe", "--rejected", "bad.jsonl", *common
     )

@@ -16,12 +16,15 @@ from dat_spark.frozen.adapter import Adapter
 
 # These hold whatever else a record had, or would be mistaken for ours.
 _LEFT_OUT = {"other_fields", "input_text", "model_id", *REDACTED.names}
+_OF_A_STREAM = ("file", "delivery_id")
 
 
 def redacted(sentences: Rows, model: Model, tagger: Adapter, redaction: Redaction) -> Rows:
     """Give it a tagger and a model that are `prepared`."""
     first, *passed = (f for f in document_fields(sentences.schema) if f.name not in _LEFT_OUT)
-    if texts := [field.name for field in passed if _is_text(field.type)]:
+    if texts := [
+        field.name for field in passed if _is_text(field.type) and field.name not in _OF_A_STREAM
+    ]:
         message = f"these columns are passed on as they are, and may hold names: {', '.join(texts)}"
         warnings.warn(message, DatSparkWarning, stacklevel=2)
     names = [field.name for field in (first, *passed)]

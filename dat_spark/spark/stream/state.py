@@ -3,7 +3,7 @@
 stream.json         the stream's id, and the version of this format
 lock                held by the running job, on a local or mounted folder
 pending/ID.parquet  the write-ahead record of each unfinished batch
-tables/NAME         marks `entities` and `names` as the stream's own
+tables/NAME         marks `entities`, `names` and `documents` as the stream's own
 topics/NAME.json    which making of a Kafka topic is being read
 models/             the model as pooled up to the last batch
 alerts/             crossed limits that no exit code has reported yet
@@ -90,6 +90,13 @@ class State:
         if version < FORMAT_VERSION:
             file.write_bytes(json.dumps({"format_version": FORMAT_VERSION, "id": id}).encode())
         return id
+
+    def require_kind(self, redacts: bool) -> None:
+        """The ledger is one, so a file that either kind of stream took the other would skip."""
+        if redacts and (self.output / "sentences").exists():
+            raise OutputError(f"{self.output} holds text that is not redacted; name a new output")
+        if not redacts and (self.folder / "tables" / "documents").exists():
+            raise OutputError(f"{self.output} holds redacted text; give --redact, or a new output")
 
     def claim(self, table: str) -> None:
         """An earlier release did not write this table, so its user may have made one so named."""

@@ -1,7 +1,8 @@
 """Commit a batch to several Delta tables as if they were one.
 
 A batch first writes its deliveries to a write-ahead record. It counts as committed once
-`sentences` has it. The other tables follow from the record, at once or after a restart.
+the main table has it: `sentences`, or `documents` in a stream that redacts. The other tables
+follow from the record, at once or after a restart.
 """
 
 from collections.abc import Callable, Sequence
@@ -35,9 +36,9 @@ _BATCHES_A_COMPACTION = 32
 
 
 class Tables:
-    def __init__(self, spark: SparkSession, state: State) -> None:
-        self.spark, self.state = spark, state
-        self.follower: Follower | None = None
+    def __init__(self, spark: SparkSession, state: State, main: str = "sentences") -> None:
+        self.spark, self.state, self._main = spark, state, main
+        self.followers: list[Follower] = []
         self.ledger = Ledger(lambda: self._read("files") if self._exists("files") else None)
 
     def recover(self) -> None:
@@ -61,9 +62,10 @@ class Tables:
         stamped = sentences.withColumns(
             {"batch": sql.lit(number).cast("long"), "batch_id": sql.lit(id)}
         )
-        ordered = stamped.select(*dict.fromkeys([*_FIRST_COLUMNS, *stamped.columns]))
+        first = [name for name in _FIRST_COLUMNS if name in stamped.columns]
+        ordered = stamped.select(*dict.fromkeys([*first, *stamped.columns]))
         # Delta takes each number once, so of two jobs with the same ledger only one gets through.
-        self._write("sentences", ordered, number, batch.replaced)
+        self._write(self._main, ordered, number, batch.replaced)
         if not self._is_committed(batch):
             raise OutputError(
                 f"{self.state.output}: batch {number} was written already, by another stream or "
@@ -77,13 +79,13 @@ class Tables:
 
     def _is_committed(self, batch: Pending) -> bool:
         if not batch.sentences:
-            # It adds nothing to `sentences`, so only what it removes there can be missing.
+            # It adds no rows, so only what it removes there can be missing.
             return not batch.replaced or self._lacks(batch.replaced)
-        return self._exists("sentences") and not self._sentences_of(batch).isEmpty()
+        return self._exists(self._main) and not self._sentences_of(batch).isEmpty()
 
     def _lacks(self, deliveries: list[str]) -> bool:
         is_listed = sql.col("delivery_id").isin(deliveries)
-        return not self._exists("sentences") or self._read("sentences").where(is_listed).isEmpty()
+        return not self._exists(self._main) or self._read(self._main).where(is_listed).isEmpty()
 
     def _finish(self, batch: Pending) -> None:
         deliveries = batch.deliveries
@@ -97,8 +99,8 @@ class Tables:
             made = self._derive_all(batch.number)
             for name in sorted(DERIVED.keys() - made) if has_entities(sentences.schema) else ():
                 self._write(name, DERIVED[name](sentences).frame, batch.number, batch.replaced)
-            if self.follower is not None and batch.sentences:
-                self.follower(batch, sentences)
+            for follower in self.followers if batch.sentences else ():
+                follower(batch, sentences)
         files = deliveries.drop_columns(["rejects", "batch_sentences"])
         self._write("files", self._frame(files), batch.number)
         self.ledger.last_batch = batch.number
@@ -109,9 +111,9 @@ class Tables:
     def _derive_all(self, number: int) -> list[str]:
         """Make each missing derived table, from every batch up to this. Returns their names."""
         lacking = [name for name in DERIVED if not self._exists(name)]
-        if not lacking or not self._exists("sentences"):
+        if not lacking or not self._exists(self._main):
             return []
-        sentences = SparkDataset.of(self.rows_of("sentences", range(number + 1)))
+        sentences = SparkDataset.of(self.rows_of(self._main, range(number + 1)))
         for name in lacking if has_entities(sentences.schema) else ():
             self._write(name, DERIVED[name](sentences).frame, number)
         return lacking
@@ -123,7 +125,7 @@ class Tables:
                 self.state.clear(batch)
 
     def _write(self, name: str, rows: DataFrame, number: int, replaced: Sequence[str] = ()) -> None:
-        if name in DERIVED:
+        if name in DERIVED or name == "documents":
             self.state.claim(name)
         writer = rows.write.format("delta").mode("append")
         if replaced:
@@ -141,7 +143,7 @@ class Tables:
     def _sentences_of(self, batch: Pending) -> DataFrame:
         # The number lets Delta skip compacted files, whose random ids span every value.
         is_its = (sql.col("batch") == batch.number) & (sql.col("batch_id") == batch.id)
-        return self._read("sentences").where(is_its)
+        return self._read(self._main).where(is_its)
 
     def _read(self, name: str) -> DataFrame:
         return self.spark.read.format("delta").load(self._path(name))

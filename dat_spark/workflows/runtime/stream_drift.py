@@ -1,7 +1,5 @@
 """Measure each committed batch of a stream, and judge it against the user's limits."""
 
-import json
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,15 +11,14 @@ from dat_spark.divergence.names.mentions import has_entities
 from dat_spark.divergence.profile import Instruments, count
 from dat_spark.divergence.store import add_batch
 from dat_spark.divergence.thresholds import Alert, Threshold, crossings
-from dat_spark.errors import DatSparkWarning
-from dat_spark.io.location import Location
 from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
 from dat_spark.reports.names import NameSection, names_page
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.history import append_history, read_history
 from dat_spark.spark.stream.state import Pending, State
-from dat_spark.workflows.divergence import alert_error, whole_rows
+from dat_spark.workflows.divergence import whole_rows
 from dat_spark.workflows.runtime.job import Job
+from dat_spark.workflows.runtime.stream_alerts import Alerts
 from dat_spark.workflows.runtime.stream_names import NameWatch
 
 TARGET = "stream"
@@ -29,11 +26,7 @@ TARGET = "stream"
 
 @dataclass
 class DriftWatch:
-    """It may be called twice for a batch, if a kill cuts the first call off.
-
-    An alert is kept in the stream's state up to the end of a run, so a kill in a later batch
-    does not lose it.
-    """
+    """It may be called twice for a batch, if a kill cuts the first call off."""
 
     job: Job
     state: State
@@ -42,7 +35,7 @@ class DriftWatch:
     profile: str | None
     history: str | None
     group_by: str | None
-    once: bool
+    alerts: Alerts
     # Given if the stream tags.
     names: NameWatch | None
 
@@ -80,15 +73,6 @@ class DriftWatch:
         }
         self.job.run.log_metrics(values, batch.number)
 
-    def raise_alerts(self) -> None:
-        """End the job with the alerts that no run has ended with yet."""
-        if files := self._unreported():
-            kept = [json.loads(file.read_bytes()) for file in files]
-            self.job.summary["alerts"] = [alert for each in kept for alert in each["alerts"]]
-            for file in files:
-                file.remove()
-            raise alert_error(self.job.summary["alerts"], kept[0]["report"])
-
     def _recorded(self, batch: Pending, comparison: Comparison) -> pa.Table | None:
         if self.history is None:
             return None
@@ -98,21 +82,11 @@ class DriftWatch:
     def _publish(self, batch: Pending, page: str, alerts: Sequence[Alert]) -> None:
         latest, name = self.state.output / "report.html", f"batch-{batch.number:06}"
         # A scheduled run that ends with an alert leaves a report that shows it.
-        if alerts or not (self.once and self._unreported()):
+        if alerts or not (self.alerts.once and self.alerts.unreported()):
             latest.write_bytes(page.encode())
             self.job.run.log_text(page, "report.html")
         self.job.summary["report"] = str(latest)
         if alerts:
             kept = self.state.output / "reports" / f"{name}.html"
             kept.write_bytes(page.encode())
-            texts = [f"batch {batch.number}: {alert}" for alert in alerts]
-            record = json.dumps({"report": str(kept), "alerts": texts})
-            (self.state.folder / "alerts" / f"{name}.json").write_bytes(record.encode())
-            if not self.once:
-                message = alert_error(texts, str(kept)).message
-                self.job.run.set_tag("alert", message)
-                warnings.warn(message, DatSparkWarning, stacklevel=2)
-
-    def _unreported(self) -> list[Location]:
-        files = (entry.location for entry in (self.state.folder / "alerts").children())
-        return [file for file in files if file.name.endswith(".json")]
+            self.alerts.add(name, batch.number, list(map(str, alerts)), str(kept))

@@ -1,12 +1,19 @@
 """The model that a stream applies to each batch."""
 
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from dat_spark._util.progress import report
+from dat_spark.adaptation.learning.multilingual import warn_of_other_languages
 from dat_spark.adaptation.learning.styles import in_style
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.prediction.tagging import tagged
+from dat_spark.adaptation.prediction.thresholds import Threshold
 from dat_spark.adaptation.prediction.translating import translated
+from dat_spark.adaptation.redaction.redacting import Redaction
+from dat_spark.adaptation.redaction.rows import redacted
 from dat_spark.corpus.options import Style
 from dat_spark.errors import DatSparkWarning, ModelError, SetupError
 from dat_spark.frozen.adapter import Adapter
@@ -16,8 +23,31 @@ from dat_spark.spark.stream.ledger import Ledger
 from dat_spark.workflows.runtime.models import load
 
 
+@dataclass(frozen=True)
+class Task:
+    """What a stream's frozen model is asked for: entities, or with a `redaction` documents."""
+
+    threshold: Threshold = None
+    prose_only: bool = False
+    redaction: Callable[[Model, Adapter], Redaction] | None = None
+
+    def __call__(self, sentences: SparkDataset, model: Model, tagger: Adapter) -> SparkDataset:
+        if self.redaction is None:
+            return tagged(sentences, model.with_threshold(self.threshold), tagger, self.prose_only)
+        tagger, (model,) = prepared(tagger, [model], sentences)
+        return redacted(sentences, model, tagger, self.redaction(model, tagger))
+
+    def check(self, model: Model, tagger: Adapter) -> None:
+        """A mistake in the flags would otherwise be blamed on each file in turn."""
+        if self.redaction is None:
+            prepared(tagger, [model.with_threshold(self.threshold)])
+        else:
+            tagger, (model,) = prepared(tagger, [model])
+            self.redaction(model, tagger)
+
+
 class StreamModel:
-    """Translates or tags each batch, with the model that `location` names at that moment.
+    """Annotates each batch, with the model that `location` names at that moment.
 
     With `pooled_folder`, each batch first adds to the model's pooled counts. The result is saved
     there under the batch's id, and counts only once the ledger has that batch. So a batch that is
@@ -31,10 +61,11 @@ class StreamModel:
         tagger: Adapter | None,
         follows_style: bool,
         pooled_folder: Location | None = None,
+        task: Task | None = None,
     ) -> None:
         """Unless a flag has fixed the tokenisation, raw text `follows_style` of the model."""
         self.model = self.given = model
-        self.tagger = tagger
+        self.tagger, self._task, self._is_first = tagger, task or Task(), True
         self._location, self._pooled_folder = location, pooled_folder
         self._follows_style = follows_style
         self._read_style: Style | None = model.tokenisation
@@ -42,6 +73,9 @@ class StreamModel:
     def prepare(self, batch_id: str, unseen: SparkDataset, ledger: Ledger) -> None:
         self._look_up()
         self.model = self.given
+        if self._is_first and self.tagger is not None:
+            self._is_first = False
+            warn_of_other_languages(unseen, self.tagger)
         if self._pooled_folder is not None and self.tagger is not None:
             self.model = self._pooled_so_far(self._pooled_folder, ledger)
             self.model = self.model.pooled_over(self._in_style(unseen), self.tagger)
@@ -50,7 +84,7 @@ class StreamModel:
     def __call__(self, sentences: SparkDataset) -> SparkDataset:
         if self.tagger is None:
             return translated(self._in_style(sentences), self.model)
-        return tagged(self._in_style(sentences), self.model, self.tagger)
+        return self._task(self._in_style(sentences), self.model, self.tagger)
 
     def _in_style(self, sentences: SparkDataset) -> SparkDataset:
         if self._follows_style and self.given.tokenisation != self._read_style:

@@ -15,6 +15,7 @@ from dat_spark.spark.stream import tables
 from dat_spark.spark.stream.state import State
 from dat_spark.synthetic import synthetic_corpus
 from tests.archives import json_lines, wet_record
+from tests.english import GERMAN, RUSSIAN, capitals, english, german, texts_of
 
 CONF = Path(__file__).parents[3] / "conf/stream.yaml"
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -285,3 +286,45 @@ def test_three_nights_of_a_crawl(cli, drain, source):
 def test_the_librarys_mistakes_name_keywords(model, tmp_path, options, cause):
     with pytest.raises(ConfigError, match=cause):
         dat_spark.stream(model, tmp_path, tmp_path.parent / "out", **options)
+
+
+def land(name, texts):
+    lines = (json.dumps({"id": f"{name}{n}", "text": text}) + "\n" for n, text in enumerate(texts))
+    Path(f"in/{name}.jsonl").write_text("".join(lines))
+
+
+def test_a_stream_routes_languages_and_gains_a_student_whose_fall_is_an_alert(drain):
+    ours, theirs = "--tagger=en=tests.english:capitals", "--tagger=de=tests.english:german"
+    target = pa.table({"text": [*texts_of(english(300)), *GERMAN]})
+    dat_spark.learn(None, target, tagger={"en": capitals, "de": german}).save("both")
+    land("a", ["Home\nAbout Us\nOur Shop\n\nToday we met Anna.", GERMAN[1], RUSSIAN])
+    first = drain("--model=both", ours, theirs, "--prose-only", "--threshold=0.4", "--keep-pooling")
+    assert first.items() >= {"entities": 2, "untagged_menu": 3, "untagged_language": 1}.items()
+    assert "with a --budget" in drain(ours, "--min-agreement=90")["error"]
+
+    # With no budget at all, the student alone answers, and it has never seen a name end a sentence.
+    dat_spark.learn(None, english(300), tagger=capitals, method="none", budget=0).save("student")
+    flags = "--model=student", "--tagger=tests.english:capitals", "--min-agreement=90"
+    land("b", texts_of(english(60, 1)))
+    assert drain(*flags)["agreement"] > 95
+    land("c", [f"Zed saw Quux{n} and Xylo Phone" for n in range(60)])
+    fallen = drain(*flags)
+    assert (fallen["exit_code"], "agreement with the full" in fallen["error"]) == (7, True)
+    givers = {row["document_id"][0]: row["given_by"] for row in rows("entities")}
+    assert (givers["a"], givers["b"]) == (None, "student")
+    assert_entities_are_listed_and_counted_once()
+
+
+def test_a_stream_that_redacts_keeps_no_name(drain, unchanged):
+    unchanged.save("model", overwrite=True)
+    tagger = "--tagger=tests.english:capitals"
+    land("a", ["We met Zebedee in Oslo.  Zebedee left.", " "])
+    Path("in/bad.jsonl").write_text('{"text": "We met Zebedee\n')
+    assert "can't go with" in drain(tagger, "--redact=PERSON", "--profile=p")["error"]
+    assert drain(tagger, "--redact=PERSON")["records_rejected"] == 1
+    (document,) = rows("documents")
+    assert document["redacted_text"] == "We met [PERSON] in Oslo.  [PERSON] left."
+    tables = [folder.parent.name for folder in Path("out/crawl").glob("*/_delta_log")]
+    assert sorted(tables) == ["documents", "files", "rejected"]
+    assert "Zebedee" not in str(list(map(rows, tables)))
+    assert "holds redacted text" in drain(tagger)["error"]
