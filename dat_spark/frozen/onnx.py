@@ -58,10 +58,9 @@ class Onnx(Transformer):
 
     def classifier(self) -> Classifier:
         export: Export = self.payload
-        # The int8 products have no kernel for a GPU. An executor or a server may lack the VNNI of
-        # the machine that chose 8 bits, and then takes a slower kernel that does not overflow.
+        # The int8 products have no kernel for a GPU. The precise one takes twice the time or more.
         session = export.graph.session(
-            _PROVIDERS[self.is_int8 :], x64quantprecision=str(int(export.bits == 8))
+            _PROVIDERS[self.is_int8 :], x64quantprecision=str(int(export.overflows))
         )
         return Classifier(
             export.subwords,

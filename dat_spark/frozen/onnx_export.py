@@ -20,13 +20,14 @@ from dat_spark.frozen.adapter import library, not_loaded
 from dat_spark.frozen.hugging_face import downloaded, identity_of, label_names
 from dat_spark.frozen.onnx_cache import Cache
 from dat_spark.frozen.onnx_graph import Graph
-from dat_spark.frozen.quantisation import quantised, weight_bits
+from dat_spark.frozen.quantisation import overflow_probe, overflows, quantised
 from dat_spark.frozen.subwords import Frame, Subwords
 
 _OPSET = 17
 _INPUTS = ["input_ids", "attention_mask"]
 # Between the logits of PyTorch and of the export.
 _TOLERANCE = 1e-2
+_OPTIONAL = ("identity", "bits", "probe")
 
 
 @dataclass(frozen=True)
@@ -37,17 +38,27 @@ class Export:
     identity: str | None
     # Of int8 weights.
     bits: int | None = None
+    # With 8 bits, the `overflow_probe` in hexadecimal.
+    probe: str | None = None
 
     @classmethod
     def of(cls, graph: Graph, details: Mapping[str, Any]) -> Self:
         subwords = Subwords(Frame(*details["frame"]), details["tokeniser"], details.get("space"))
-        return cls(graph, subwords, details["labels"], details.get("identity"), details.get("bits"))
+        return cls(graph, subwords, details["labels"], *map(details.get, _OPTIONAL))
 
     @property
     def details(self) -> dict[str, Any]:
         words = self.subwords
         details = {"frame": words.frame, "tokeniser": words.definition, "space": words.space}
-        return details | {"labels": self.label_names, "identity": self.identity, "bits": self.bits}
+        return details | {
+            "labels": self.label_names,
+            **{name: getattr(self, name) for name in _OPTIONAL},
+        }
+
+    @property
+    def overflows(self) -> bool:
+        """An executor or a server may lack the VNNI of the machine that chose 8 bits."""
+        return self.probe is not None and overflows(bytes.fromhex(self.probe))
 
 
 def exported(name: str, revision: str, is_int8: bool = False) -> Export:
@@ -70,9 +81,9 @@ def exported(name: str, revision: str, is_int8: bool = False) -> Export:
     details = kept.value("details", lambda: export().details)
     if not is_int8:
         return Export.of(original(), details)
-    bits = weight_bits()
+    bits = 7 if overflows(probe := overflow_probe()) else 8
     graph = kept.graph(f"int{bits}", lambda: quantised(original(), bits))
-    return Export.of(graph, details | {"bits": bits})
+    return Export.of(graph, details | {"bits": bits, "probe": probe.hex() if bits == 8 else None})
 
 
 def _export(name: str, revision: str, folder: Path) -> Export:

@@ -16,14 +16,17 @@ _LARGEST_VALUE, _ZERO_POINT = 127, 128
 # The classifier's head is too small to gain from it, and decides the most.
 _FEWEST_COLUMNS = 128
 _SMALLEST_SCALE = 1e-12
+_PROBE_SIZE = 64
 
 
-@cache
-def weight_bits() -> int:
-    """8, or 7 on a processor without VNNI, which adds pairs of products in 16 bits."""
+def overflow_probe() -> bytes:
+    """A graph that `overflows` can run where the package onnx is not installed."""
     onnx = library("onnx", "onnx")
-    helper, size = onnx.helper, 64
-    factors = {"x": np.full((1, size), 255, np.uint8), "w": np.full((size, 1), 127, np.int8)}
+    helper = onnx.helper
+    factors = {
+        "x": np.full((1, _PROBE_SIZE), 255, np.uint8),
+        "w": np.full((_PROBE_SIZE, 1), _LARGEST_VALUE, np.int8),
+    }
     graph = helper.make_graph(
         [helper.make_node("MatMulInteger", list(factors), ["y"])],
         "overflow",
@@ -31,8 +34,14 @@ def weight_bits() -> int:
         [helper.make_tensor_value_info("y", onnx.TensorProto.INT32, None)],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
-    (product,) = Graph.of(model, factors).session(["CPUExecutionProvider"]).run(None, {})
-    return 8 if product.item() == 255 * 127 * size else 7
+    return Graph.of(model, factors).definition
+
+
+@cache
+def overflows(probe: bytes) -> bool:
+    """Whether this processor adds pairs of products in 16 bits, as one without VNNI does."""
+    (product,) = Graph(probe, {}).session(["CPUExecutionProvider"]).run(None, {})
+    return bool(product.item() != 255 * _LARGEST_VALUE * _PROBE_SIZE)
 
 
 def quantised(original: Graph, bits: int) -> Graph:

@@ -15,7 +15,6 @@ from dat_spark.spark.versions import line_of, package, require_supported
 
 # Workers need all the other dependencies. Spark brings its own pyspark.
 DRIVER_ONLY = {
-    "filelock",
     "jinja2",
     "matplotlib",
     "mlflow",

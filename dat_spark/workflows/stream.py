@@ -7,8 +7,6 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
-from pyspark.sql import functions as sql
-
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.tagging import tagged
 from dat_spark.adaptation.prediction.thresholds import Threshold, Thresholds
@@ -16,13 +14,13 @@ from dat_spark.adaptation.redaction.redacting import Redaction, Replacement
 from dat_spark.adaptation.rescorers.student.checking import has_student
 from dat_spark.corpus.reading.files import absolute, exists
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer
-from dat_spark.divergence.names.mentions import has_entities
 from dat_spark.divergence.store import is_profile, require_grouping
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import unquoted
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.dataset import SparkDataset
+from dat_spark.spark.stream.derived import entity_counts
 from dat_spark.spark.stream.folder import Folder
 from dat_spark.spark.stream.kafka import SCHEME, Topic
 from dat_spark.spark.stream.landing import Landing
@@ -211,13 +209,7 @@ def _redaction(
 
 
 def _count_entities(summary: Summary, _: Pending, sentences: SparkDataset) -> None:
-    """And the sentences that were left untagged, by their reason."""
-    if not has_entities(sentences.schema):
-        return
-    reason = "untagged" if "untagged" in sentences.schema.names else sql.lit(None).cast("string")
-    groups = sentences.frame.groupBy(reason).agg(sql.count("*"), sql.sum(sql.size("entities")))
-    for cause, rows, entities in groups.collect():
-        name, count = (f"untagged_{cause}", rows) if cause else ("entities", entities or 0)
+    for name, count in entity_counts(sentences).items():
         summary[name] = summary.get(name, 0) + count
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import dat_spark
+from dat_spark.adaptation.rescorers.ensemble.weights import _outdone
 from dat_spark.api import as_dataset
 from dat_spark.corpus.text.labels import bio_labels, entity_spans
 from dat_spark.errors import ConfigError, DatSparkWarning
@@ -90,6 +91,14 @@ def test_a_copy_is_left_out_and_the_other_runs_as_it_would_alone():
         dat_spark.tag(model, TEXT, [capitals, capitals])["entities"]
         == dat_spark.tag(alone, TEXT, capitals)["entities"]
     )
+
+
+def test_of_two_families_the_member_that_lags_furthest_is_left_out():
+    agreements = np.array(
+        [[1, 0.77, 0.65, 0.58], [0.77, 1, 0.61, 0.52], [0.65, 0.61, 1, 0.74], [0.58, 0.52, 0.74, 1]]
+    )
+    assert _outdone(agreements) == [3, 1]
+    assert _outdone(agreements[:3, :3]) == []
 
 
 def test_labels_weigh_the_members():

@@ -3,12 +3,14 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
 
 import dat_spark
 from dat_spark.errors import DatSparkWarning, SetupError
+from dat_spark.frozen.quantisation import quantised
 from dat_spark.frozen.specs import as_tagger, load_tagger
 from tests.frozen.small_models import TEXTS, WORDS, save_transformer
 
@@ -105,8 +107,11 @@ def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monk
     )
     assert done.stdout.decode().strip() == str([alone.labels])
 
-    # As coarse as two bits.
-    monkeypatch.setattr("dat_spark.frozen.onnx_export.weight_bits", lambda: 2)
+    def spoiled(graph, bits):
+        return quantised(replace(graph, weights={n: -w for n, w in graph.weights.items()}), bits)
+
+    monkeypatch.setattr("dat_spark.frozen.onnx_export.quantised", spoiled)
+    next(tmp_path.rglob("int?.npz")).unlink()
     # A file that was cut short is made again.
     whole = (cached := next(tmp_path.rglob("float.npz"))).read_bytes()
     cached.write_bytes(whole[: len(whole) // 2])

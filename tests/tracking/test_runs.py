@@ -1,5 +1,6 @@
 """Against MLflow's own server application, behind a switch that makes it answer 503."""
 
+import os
 import threading
 import time
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ import pytest
 from dat_spark.errors import DatSparkWarning, ThresholdError
 from dat_spark.tracking import backlog, runs
 from dat_spark.tracking.client import connect
+from dat_spark.tracking.pyfunc import log_model
 from dat_spark.tracking.runs import Run
 
 
@@ -54,6 +56,20 @@ def test_three_503s_in_a_row_go_unnoticed(server, recwarn):
     assert connect().get_run(run.id).data.metrics == {"a": 1}
     assert not [warning for warning in recwarn if warning.category is DatSparkWarning]
     assert next(answers, None) is None
+
+
+def test_our_short_timeout_spares_uploads_and_the_users_own_requests(server, model, monkeypatch):
+    timeouts, name = {}, "MLFLOW_HTTP_REQUEST_TIMEOUT"
+    monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(
+        mlflow.MlflowClient, "log_artifacts", lambda *_: timeouts.update(upload=os.getenv(name))
+    )
+    with Run.start("learn").active() as run:
+        server.is_down = lambda: timeouts.update(small=os.getenv(name))
+        run.log_metrics({"a": 1})
+        log_model(run, model)
+        timeouts["user"] = os.getenv(name)
+    assert timeouts == {"small": "5", "upload": None, "user": None}
 
 
 def test_an_outage_over_the_jobs_end_loses_nothing(server):

@@ -1,4 +1,6 @@
+import inspect
 import json
+import os
 import re
 import subprocess
 import sys
@@ -9,6 +11,7 @@ from pathlib import Path
 import mlflow.pyfunc
 import pandas as pd
 import pytest
+import requests
 from mlflow.exceptions import MlflowException
 from pyspark.sql.functions import struct
 
@@ -17,8 +20,11 @@ from dat_spark.errors import ConfigError
 from dat_spark.frozen.crf import Crf
 from dat_spark.tracking.logged_tagger import open_tagger, save_tagger
 from dat_spark.tracking.pyfunc import save_pyfunc
+from tests.english import english, mixed
 from tests.served import library_entities
+from tests.services.processes import HOST, free_ports, running
 
+MESSAGE = "YESTERDAY WE MET ANNA IN OSLO ."
 NEWS = "😀 Angela Merkel flew to Paris. She met Emmanuel Macron there."
 
 
@@ -142,6 +148,46 @@ def test_a_pretrained_model_is_served_from_its_copy(spec, model, tmp_path, reque
     ]
     assert entities == library_entities(model, spec, "text", NEWS) != []
     assert all(0 < entity["confidence"] <= 1 for entity in entities)
+
+
+def test_a_request_chooses_its_threshold_or_redaction(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "frozen.py").write_text(Path(inspect.getfile(english)).read_text())
+    spec = f"{tmp_path}/frozen.py:capitals"
+    save_pyfunc(dat_spark.learn(None, mixed(90), tagger=spec), tmp_path / "model", spec)
+    loaded, rows = mlflow.pyfunc.load_model(tmp_path / "model"), pd.DataFrame({"text": [MESSAGE]})
+
+    def answer(**parameters):
+        return loaded.predict(rows, parameters).to_dict("records")[0]
+
+    assert [entity["text"] for entity in answer()["entities"]] == ["ANNA", "OSLO"]
+    assert [entity["text"] for entity in answer(threshold="PERSON=1")["entities"]] == ["OSLO"]
+    hidden = answer(redact="PERSON", replacement="mask")
+    assert hidden["redacted_text"] == MESSAGE.replace("ANNA", "****")
+    assert "ANNA" not in str(hidden)
+
+
+@pytest.mark.slow
+def test_a_repair_model_is_served_from_an_environment_of_its_own_requirements(
+    tmp_path, request, monkeypatch
+):
+    request.getfixturevalue("english")
+    model = dat_spark.learn(None, mixed(90), tagger="en_core_web_sm")
+    save_pyfunc(model, folder := tmp_path / "model", "en_core_web_sm")
+    uv, python = Path(sys.executable).with_name("uv"), tmp_path / "env/bin/python"
+    subprocess.run([uv, "venv", "--python", sys.executable, tmp_path / "env"], check=True)
+    subprocess.run(
+        [uv, "pip", "install", "-p", python, "-r", folder / "requirements.txt"], check=True
+    )
+    text = "WE MET SARAH JOHNSON &amp; FLEW TO PARIS"
+    (port,), path = free_ports(1), os.pathsep.join([str(python.parent), os.defpath])
+    serve = [python, "-m", "mlflow", "models", "serve", "-m", folder, "--env-manager", "local"]
+    monkeypatch.chdir(tmp_path)
+    with running([*serve, "--host", HOST, "--port", port], tmp_path / "log", port, PATH=path):
+        body, url = {"dataframe_records": [{"text": text}]}, f"http://{HOST}:{port}/invocations"
+        (answer,) = requests.post(url, json=body, timeout=120).json()["predictions"]
+    expected = dat_spark.pipeline(model, "en_core_web_sm")(text)
+    assert [e["text"] for e in answer["entities"]] == [e["text"] for e in expected] != []
 
 
 def test_only_a_spec_can_be_registered(model):

@@ -176,7 +176,9 @@ def test_no_file_that_learn_or_redact_wrote_has_a_secret(cli, flags):
 
 
 def test_the_floor_can_be_moved_and_no_sentence_can_be_read_back():
-    rows = pa.table({"text": [*texts_of(english(60)), *["We met Zoltan in Oslo ."] * 2]})
+    rows = pa.table(
+        {"text": [*texts_of(english(60)), "We met Zoltan in Oslo .", "It was Zoltan who asked ."]}
+    )
     for fewest, is_kept in ((2, True), (3, False)):
         tables = dat_spark.learn(None, rows, tagger=capitals, min_documents=fewest).tables
         found = ("zoltan" in tables[name][0].to_pylist() for name in ("pool", "words"))

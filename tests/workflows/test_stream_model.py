@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 import dat_spark
+from dat_spark.frozen.specs import as_tagger
 from dat_spark.workflows.runtime.corpora import as_dataset
 from dat_spark.workflows.runtime.stream_model import StreamModel
 
@@ -19,7 +20,7 @@ def test_a_batch_that_is_done_again_is_pooled_once(store):
     ledger = SimpleNamespace(numbers_of=lambda ids: {id: 1 for id in ids if id == "monday"})
 
     def pooled(batch_id, sentences):
-        restarted = StreamModel(model, None, capitals, True, store)
+        restarted = StreamModel(model, None, as_tagger(capitals), True, store)
         restarted.prepare(batch_id, as_dataset(sentences), ledger)
         return restarted.model
 

@@ -57,7 +57,7 @@ class Prediction:
         ):
             return [None] * len(self.entities)
         scores = self.scores
-        return [min(scores.get(span, 0.0), 1.0) for span in self.entities]
+        return [_confidence(scores.get(span, 0.0)) for span in self.entities]
 
     @property
     def givers(self) -> list[str]:
@@ -106,6 +106,11 @@ def predict_each(
     return [_predicted(*parts, tagger) for parts in zip(models, rewritings, evidence, strict=True)]
 
 
+def _confidence(score: float) -> float:
+    """The last digits of a score depend on the sums of its batch."""
+    return min(round(score, 9), 1.0)
+
+
 def _rewritings(model: Model, written: View, documents: Documents) -> Rewritings:
     rewritings = model.rewriter.rewritings(written)
     if model.hiding is None or not (is_hidden := model.hiding.hidden_tokens(documents)).any():
@@ -143,13 +148,15 @@ def _predicted(
             steps[name] = scores = rescored
     passing = set((decoding or Decoding()).passing(scores))
     unopposed = _unopposed(evidence, scores, passing, model.prediction.keeps_answers_on_tokens)
+    entities = best_of(passing | unopposed, scores, evidence.documents, unopposed)
     if model.thresholds is not None:
         least = {kind: model.thresholds.of_type(kind) for kind in {span.type for span in scores}}
-        passing, unopposed = (
-            {s for s in old if not least.get(s.type)} for old in (passing, unopposed)
-        )
-        passing |= {s for s, score in scores.items() if score >= (least[s.type] or math.inf)}
-    entities = best_of(passing | unopposed, scores, evidence.documents, unopposed)
+        # A span that has lost to one which the user's threshold refuses does not take its place.
+        kept = {span for span in entities if not least.get(span.type)}
+        passing = {
+            s for s, score in scores.items() if _confidence(score) >= (least[s.type] or math.inf)
+        }
+        entities = best_of(passing | kept, scores, evidence.documents, kept & unopposed)
     return Prediction(evidence, rewritings, steps, entities, {})
 
 

@@ -39,11 +39,13 @@ def word_scores(
         prediction = predict(model, documents, tagger)
     family = tagger.reads_subwords
     features, kinds = features_of(model, prediction, types)
-    odds = np.sum([weights[family] * features[name] for name, weights in WEIGHTS.items()], axis=0)
-    # The weights were fitted on persons, and no entity of any wanted type may show.
-    scores = np.maximum(
-        expit(odds) * features["has_letters"], _of_entities(prediction, types, THRESHOLDS[family])
-    )
+    scores = expit(sum(weights[family] * features[name] for name, weights in WEIGHTS.items()))
+    if not meant_by("PERSON", types):
+        # The weights were fitted on persons, whom a frozen model often gives another type.
+        scores *= features["other_type"] <= features["best"]
+    # No entity of a wanted type may show, whatever its words score.
+    found = _of_entities(prediction, types, THRESHOLDS[family])
+    scores = np.maximum(scores * features["has_letters"], found)
     scores, kinds = _spread(model, documents, scores, kinds)
     if len(model.patterns):
         matches = Matcher(model.patterns).matches(documents)

@@ -8,8 +8,9 @@ import langcodes
 
 # Of a longer text, so many characters are read from each of a few places.
 _PIECE, _PIECES = 300, 4
-# Below this, the identifier's first choice yields to a language that the user expects.
-_SURE = 0.5
+# A language that the user expects is so many times as likely beforehand as any other. It also
+# wins over any guess below this probability.
+_PRIOR_ODDS, _SURE = 20, 0.5
 _CANDIDATES = 10
 
 
@@ -25,16 +26,21 @@ def is_wanted(stated: object, wanted: tuple[str, ...], text: str | None = None) 
     codes = set(map(code_of, wanted))
     if (language := stated_language(stated)) is not None:
         return language in codes
-    return not text or (guess := guesses(text)[0]).language in codes or guess.probability < _SURE
+    return not text or _likeliest(found := guesses(text), codes) in codes or not _is_sure(found)
 
 
 def language_of(stated: object, text: str, expected: Collection[str]) -> str:
-    if (language := stated_language(stated)) is not None:
-        return language
-    first, *others = guesses(text)
-    if first.language in expected or first.probability >= _SURE:
-        return first.language
-    return next((guess.language for guess in others if guess.language in expected), first.language)
+    return stated_language(stated) or _likeliest(guesses(text), expected)
+
+
+def _likeliest(found: list[Guess], expected: Collection[str | None]) -> str:
+    least = found[0].probability / _PRIOR_ODDS if _is_sure(found) else 0
+    likely = (g.language for g in found if g.language in expected and g.probability >= least)
+    return next(likely, found[0].language)
+
+
+def _is_sure(found: list[Guess]) -> bool:
+    return found[0].probability >= _SURE
 
 
 def stated_language(stated: object) -> str | None:

@@ -231,7 +231,7 @@ def test_a_repair_model_pools_and_widens_release_1s_table(drain):
     )
     Path("capitals.py").write_text(capitals)
     text = [["we", "met", "Ada", "."]]
-    given = dat_spark.learn(text, text, tagger="capitals.py:tag", method="repair")
+    given = dat_spark.learn(text, text, tagger="capitals.py:tag", method="repair", min_documents=1)
     given.save("model", overwrite=True)
     Path("in/new.jsonl").write_text('{"id": "d", "text": "we saw Bob."}\n')
     summary = drain("--tagger=capitals.py:tag", "--keep-pooling")
@@ -297,9 +297,9 @@ def test_a_stream_routes_languages_and_gains_a_student_whose_fall_is_an_alert(dr
     ours, theirs = "--tagger=en=tests.english:capitals", "--tagger=de=tests.english:german"
     target = pa.table({"text": [*texts_of(english(300)), *GERMAN]})
     dat_spark.learn(None, target, tagger={"en": capitals, "de": german}).save("both")
-    land("a", ["Home\nAbout Us\nOur Shop\n\nToday we met Anna.", GERMAN[1], RUSSIAN])
+    land("a", ["Home\nAbout Us\nOur Shop\n\nNobody has seen Anna since then.", GERMAN[1], RUSSIAN])
     first = drain("--model=both", ours, theirs, "--prose-only", "--threshold=0.4", "--keep-pooling")
-    assert first.items() >= {"entities": 2, "untagged_menu": 3, "untagged_language": 1}.items()
+    assert [first.get(n) for n in ("entities", "untagged_menu", "untagged_language")] == [2, 3, 1]
     assert "with a --budget" in drain(ours, "--min-agreement=90")["error"]
 
     # With no budget at all, the student alone answers, and it has never seen a name end a sentence.

@@ -136,13 +136,13 @@ def _idle(products: Floats) -> list[int]:
 def _outdone(agreements: Floats) -> list[int]:
     """Two models of one family make the same errors, and would outvote a better one.
 
-    A member is outdone if the one nearest to it agrees better with each of the rest.
+    A member is outdone by its nearest if that one agrees better with each of the rest, though less
+    well than the two agree. The widest gap comes first.
     """
-    members = range(len(agreements))
-    if len(members) < _FEWEST_TO_COMPARE:
-        return []
-    nearest = (agreements - 2 * np.eye(len(members))).argmax(axis=1)
-    rest = [[other for other in members if other not in (m, nearest[m])] for m in members]
-    weakest = sorted(members, key=lambda m: agreements[m, rest[m]].mean())[:2]
-    outdone = [m for m in weakest if (agreements[nearest[m]] >= agreements[m])[rest[m]].all()]
-    return sorted(outdone, key=lambda member: -agreements[member, nearest[member]])
+    gaps, members = {}, range(len(agreements))
+    for member in members if len(members) >= _FEWEST_TO_COMPARE else ():
+        *rest, nearest = sorted({*members} - {member}, key=agreements[member].__getitem__)
+        own, theirs = agreements[member, rest], agreements[nearest, rest]
+        if (theirs >= own).all() and agreements[member, nearest] > theirs.mean():
+            gaps[member] = (theirs - own).mean()
+    return sorted(gaps, key=gaps.__getitem__, reverse=True)

@@ -71,7 +71,7 @@ class Plausibility:
         names, features = self.candidates(evidence, scores)
         if not (names and self._weights):
             return scores
-        odds = np.sum([weight * features[name] for name, weight in self._weights.items()], axis=0)
+        odds = sum(weight * features[name] for name, weight in self._weights.items())
         return scores | dict(zip(names, expit(odds).tolist(), strict=True))
 
     def candidates(
