@@ -1,4 +1,9 @@
-"""The registry of rescorers. Each is a folder here that declares a `RESCORER`."""
+"""The registry of rescorers. Each is a folder here that declares a `RESCORER`.
+
+To add one, declare a `RescorerKind` in a new folder's `__init__.py`, and put the folder's name into
+`_FOLDERS` at its place in the order. It is then saved, loaded, streamed and served.
+tests/adaptation/toys/months/ is a whole example.
+"""
 
 from importlib import import_module
 

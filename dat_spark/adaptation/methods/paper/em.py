@@ -1,4 +1,12 @@
-"""Expectation maximisation of P(target word | source word) over aligned snippets."""
+"""Expectation maximisation of P(target word | source word) over aligned snippets.
+
+Two snippets can align only if they have the same frame: the same context and pivots, with a hole
+for each other word. Target snippets whose frame the source lacks are dropped before any shuffle,
+and equal ones are counted. The frames' work is laid end to end and cut into equal shards, so a
+common frame spreads over several. That is exact, since each target snippet is normalised over its
+own candidates. An iteration maps the shards to expected counts, adds them, and saves a checkpoint.
+The driver holds the source's snippets, its trigram counts and the table, and never the target.
+"""
 
 import hashlib
 from functools import partial
