@@ -33,7 +33,14 @@ def articles() -> list[pa.Table]:
 
 
 def planted(name: str, documents: int, mentions: int, like: pa.Table) -> pa.Table:
-    row = {"label": "ORG", "name": name, "spelling": name, "acronym": "", "host": "(none)"}
+    row = {
+        "label": "ORG",
+        "name": name,
+        "spelling": name,
+        "acronym": "",
+        "host": "(none)",
+        "confidence": 100 * documents,
+    }
     return pa.Table.from_pylist([row | {"documents": documents, "mentions": mentions}], like.schema)
 
 

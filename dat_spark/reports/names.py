@@ -33,7 +33,7 @@ class NameSection:
         cls, target: str, baseline: str, names: Names, tagged: Dataset | None, trend: Sequence[int]
     ) -> Self:
         """`tagged` is the target's text, for examples, and `trend` the periods to plot."""
-        present = names.table.filter(pc.field("documents") > 0)
+        present = names.top
         labels = pc.unique(present["label"]).to_pylist()[:_MOST_TYPES]
         top = {n: present.filter(pc.field("label") == n)[:_TOP].to_pylist() for n in labels}
         changed = names.changed[:_MOST_CHANGED].to_pylist()

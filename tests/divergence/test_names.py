@@ -20,7 +20,14 @@ def sentence(marked):
     for place, part in enumerate(re.split(r"[][]", marked)):
         if place % 2:
             span = {"first_token": len(tokens), "last_token": len(tokens) + len(part.split()) - 1}
-            entities.append({"label": "DATE" if part.isdigit() else "ORG", "text": part, **span})
+            entities.append(
+                {
+                    "label": "DATE" if part.isdigit() else "ORG",
+                    "text": part,
+                    "confidence": 1 / len(part),
+                    **span,
+                }
+            )
         tokens += part.split()
     return {"tokens": tokens, "entities": entities}
 
@@ -46,6 +53,14 @@ def compared(now, *before, engine=LocalDataset.of):
 def counts(names):
     columns = ("documents", "hosts", "mentions")
     return {row["spelling"]: tuple(map(row.get, columns)) for row in names.table.to_pylist()}
+
+
+def test_a_top_name_has_one_type_and_a_tie_goes_to_the_surer():
+    rows = tagged(["[Acme]", "[Acme]", "[Longshot] [Longshot]", "[Zed]", "[Acme]"]).to_pylist()
+    rows[-1]["entities"][0]["label"] = "PERSON"
+    names = compared(pa.Table.from_pylist(rows))
+    assert names.top["spelling"].to_pylist() == ["Acme", "Zed", "Longshot"]
+    assert (len(names.table), names.top["confidence"][0].as_py()) == (4, 0.25)
 
 
 def test_spellings_of_one_name_share_a_key():

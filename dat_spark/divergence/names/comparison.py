@@ -20,6 +20,7 @@ NAME_ROWS = pa.schema(
     [
         *((name, pa.string()) for name in ("label", "name", "spelling", "acronym")),
         *((name, pa.int64()) for name in ("documents", "hosts", "mentions", "documents_before")),
+        ("confidence", pa.float64()),
         ("expected_by_chance", pa.float64()),
         ("change", pa.string()),
     ]
@@ -43,7 +44,7 @@ def _counts(*names: str) -> list[pa.Field]:
 
 # `now` and `before` are each side's documents. `votes` are those that choose the spelling.
 _SIDES = pa.schema([*PERIODS, *_counts("now", "before", "votes")])
-_SUMS = pa.schema([*map(PERIODS.field, NAME), *_counts("now", "before", "mentions")])
+_SUMS = pa.schema([*map(PERIODS.field, NAME), *_counts("now", "before", "mentions", "confidence")])
 _SPECTRUM = pa.schema(_counts("total", "names"))
 
 
@@ -62,6 +63,13 @@ class Names:
     def changed(self) -> pa.Table:
         """The surest change first."""
         return self.table.filter(pc.field("change").is_valid()).sort_by("expected_by_chance")
+
+    @property
+    def top(self) -> pa.Table:
+        """The names that are present, each under the type that most documents give it."""
+        present = self.table.filter(pc.field("documents") > 0)
+        firsts = pc.index_in(present["name"], present["name"].combine_chunks()).to_numpy()
+        return present.filter(firsts == np.arange(len(present)))
 
     @property
     def summary(self) -> list[dict[str, Any]]:
@@ -121,6 +129,7 @@ def _sides(
         now=documents * is_now,
         before=documents * np.isin(periods, before),
         mentions=rows["mentions"].to_numpy() * is_now,
+        confidence=rows["confidence"].to_numpy() * is_now,
         # A name is shown in full, however often its acronym is used.
         votes=documents * np.array(full.is_null(), bool),
     )
@@ -175,9 +184,13 @@ def _tested(
         acronym=pa.array([acronyms.get(key, "").upper() or None for key in keys], pa.string()),
         documents=now,
         documents_before=before,
+        confidence=pa.array(
+            names["confidence"].to_numpy() / 100 / names["now"].to_numpy().clip(1), mask=now == 0
+        ),
         expected_by_chance=pa.array(expected, mask=np.isnan(expected)),
         change=pa.array(direction, pa.string(), mask=~(expected <= LEVEL)),
     )
-    order = [(name, "descending") for name in ("documents", "hosts", "mentions")]
+    # Mentions come last, since one page can have any number.
+    order = [(name, "descending") for name in ("documents", "hosts", "confidence", "mentions")]
     ties = [(name, "ascending") for name in NAME]
     return table.select(NAME_ROWS.names).cast(NAME_ROWS).sort_by(order + ties)

@@ -22,6 +22,8 @@ NAME_COUNTS = pa.schema(
         *((key, pa.string()) for key in NAME_KEYS),
         ("documents", pa.int64()),
         ("mentions", pa.int64()),
+        # Each document adds the confidence of its surest mention, in percent.
+        ("confidence", pa.int64()),
     ]
 )
 # Counts of several periods, which are numbered.
@@ -63,11 +65,13 @@ class _Document:
     identity: tuple[object, ...]
     spellings: dict[Name, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     definitions: dict[str, Name] = field(default_factory=dict)
+    confidences: Counter[Name] = field(default_factory=Counter)
 
     def add(self, mention: Mention) -> None:
-        self.spellings[mention.label, mention.key][mention.spelling] += 1
+        self.spellings[name := (mention.label, mention.key)][mention.spelling] += 1
+        self.confidences[name] = max(self.confidences[name], mention.confidence)
         if mention.acronym:
-            self.definitions.setdefault(mention.acronym, (mention.label, mention.key))
+            self.definitions.setdefault(mention.acronym, name)
 
     def rows(self) -> Iterator[tuple[object, ...]]:
         _, host, *others = self.identity
@@ -85,8 +89,17 @@ class _Document:
                 full = name
             totals[full] += counts.total()
         for name, count in totals.items():
-            yield *others, *name, usual[name], acronyms.get(name, ""), host, 1, count
-        yield *others, ALL, ALL, "", "", host, 1, 0
+            yield (
+                *others,
+                *name,
+                usual[name],
+                acronyms.get(name, ""),
+                host,
+                1,
+                count,
+                self.confidences[name],
+            )
+        yield *others, ALL, ALL, "", "", host, 1, 0, 0
 
 
 def _count(
@@ -116,4 +129,4 @@ def _count(
 def _table(rows: list[tuple[object, ...]], schema: pa.Schema) -> Iterator[pa.Table]:
     if rows:
         table = pa.table(list(map(list, zip(*rows, strict=True))), schema=schema)
-        yield summed(table, *schema.names[:-2])
+        yield summed(table, *schema.names[:-3])

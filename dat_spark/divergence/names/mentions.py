@@ -16,7 +16,13 @@ from dat_spark.errors import InputError
 
 # The fields of an entity that are read.
 _ENTITY = pa.struct(
-    {"label": pa.string(), "text": pa.string(), "first_token": pa.int32(), "last_token": pa.int32()}
+    {
+        "label": pa.string(),
+        "text": pa.string(),
+        "first_token": pa.int32(),
+        "last_token": pa.int32(),
+        "confidence": pa.float64(),
+    }
 )
 
 
@@ -29,6 +35,8 @@ class Mention(NamedTuple):
     spelling: str
     # The key of the acronym that brackets define here, or "".
     acronym: str
+    # From 0 to 100. A frozen model that only votes is taken to be sure.
+    confidence: int
 
 
 def has_entities(schema: pa.Schema) -> bool:
@@ -74,14 +82,18 @@ def mentions(batch: pa.Table) -> Iterator[Mention]:
     places = firsts - 2, firsts - 1, lasts + 1, lasts + 2, lasts + 3
     around = zip(*(_words_at(tokens, rows, place) for place in places), strict=True)
     repairs = _repairs(batch)
-    columns = rows.tolist(), firsts.tolist(), lasts.tolist(), labels, texts, around
-    for row, first, last, label, text, words in zip(*columns, strict=True):
+    confidences = np.rint(100 * entities.field("confidence").fill_null(1).to_numpy()).astype(int)
+    numbers = (column.tolist() for column in (rows, firsts, lasts, confidences))
+    columns = *numbers, labels, texts, around
+    for row, first, last, confidence, label, text, words in zip(*columns, strict=True):
         name, acronym = plain(text)
         if row in repairs:
             old, new = (" ".join(each[first : last + 1]) for each in repairs[row])
             name = plain(new)[0] if old != new and is_repair(plain(new)[0], name) else name
         acronym = acronym or _defined(name, *words)
-        yield Mention(row, first, last, label, key_of(name), name, acronym and key_of(acronym))
+        yield Mention(
+            row, first, last, label, key_of(name), name, acronym and key_of(acronym), confidence
+        )
 
 
 def _defined(name: str, before: str, opening: str, after: str, inside: str, closing: str) -> str:
