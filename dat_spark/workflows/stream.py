@@ -11,7 +11,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.tagging import tagged
 from dat_spark.adaptation.prediction.thresholds import Threshold, Thresholds
 from dat_spark.adaptation.redaction.redacting import Redaction, Replacement
-from dat_spark.adaptation.rescorers.student.checking import has_student
+from dat_spark.adaptation.rescorers.student.checking import budgets_of
 from dat_spark.corpus.reading.files import absolute, exists
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer
 from dat_spark.divergence.store import is_profile, require_grouping
@@ -95,7 +95,7 @@ def stream(
         stop: Set it, from another thread, to end the stream after the batch in hand.
         threshold: As for `tag`, or with `redact` as for that job.
         prose_only: Leave menus, code and the lines that a site repeats in a batch untagged.
-        min_agreement: A limit on the F1 of a model with a budget against its full system.
+        min_agreement: A limit on the F1 against the full system that the model's budget gives.
         redact: Types to hide. The table `documents` then takes the place of all that hold text.
         replacement: As for `redact`. So is `key`.
         **options: The options of every job, which docs/library.md lists.
@@ -129,7 +129,7 @@ def stream(
 
         state, loaded = State(output), job.model(model)
         state.require_kind(redacts=bool(redact))
-        if min_agreement is not None and not (1 < min_agreement <= 100 and has_student(loaded)):
+        if min_agreement is not None and not (1 < min_agreement <= 100 and budgets_of(loaded)):
             raise ConfigError("--min-agreement is an F1 such as 90, for a model with a --budget")
         current = StreamModel(
             loaded,

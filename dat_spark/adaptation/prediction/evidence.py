@@ -22,6 +22,7 @@ class StudentAnswer(NamedTuple):
 
     scores: SpanScores
     is_doubted: Bools
+    doubts: Floats
 
 
 @dataclass(frozen=True)

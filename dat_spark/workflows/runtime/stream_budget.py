@@ -3,17 +3,18 @@
 from dataclasses import dataclass, field
 from functools import partial
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.prediction.chunks import map_chunks, sample_of
 from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.rescorers.student.checking import (
-    AGREEMENT_COUNTS,
-    agreement_counts,
-    agreement_of,
-    has_student,
-    without_student,
+    TRIALS,
+    agreement_within,
+    budgets_of,
+    rivals_of,
+    share_above,
+    tried,
 )
 from dat_spark.corpus.text.documents import needed_columns
 from dat_spark.spark.dataset import SparkDataset
@@ -29,35 +30,55 @@ _STANDARD_ERRORS = 2.33
 
 @dataclass
 class BudgetWatch:
+    """On unfamiliar text a student doubts more, and keeps its agreement only by overspending.
+
+    So the agreement is judged as it would be within the budget.
+    """
+
     current: StreamModel
     alerts: Alerts
     min_agreement: float | None
-    _counts: Ints = field(default_factory=lambda: np.empty((0, 3), np.int64))
+    _trials: dict[tuple[str, str | None], pa.Table] = field(default_factory=dict)
 
     def __call__(self, batch: Pending, sentences: SparkDataset) -> None:
-        if self.current.tagger is None or not has_student(self.current.model):
-            return
-        size = max(_SAMPLED_SHARE * batch.sentences, _JUDGED_SENTENCES - len(self._counts), 1)
-        counts = self._sampled(sentences, int(min(size, _MOST_SENTENCES)))
-        self._counts = np.vstack([self._counts, counts])[-max(len(counts), _JUDGED_SENTENCES) :]
-        agreement, error = agreement_of(self._counts)
-        self.alerts.job.summary["agreement"] = round(agreement, 1)
-        self.alerts.job.run.log_metrics({"batch_agreement": agreement}, batch.number)
-        if self.min_agreement and agreement + _STANDARD_ERRORS * error < self.min_agreement:
-            alert = (
-                f"the agreement with the full system is {agreement:.1f}, below "
-                f"{self.min_agreement:g}; learn the model again on this text"
+        model, job, alerts = self.current.given, self.alerts.job, []
+        for language, budget in budgets_of(model).items() if self.current.tagger else ():
+            earlier = self._trials.get((model.id, language), TRIALS.empty_table())
+            size = max(_SAMPLED_SHARE * batch.sentences, _JUDGED_SENTENCES - len(earlier), 1)
+            new = self._tried(sentences, language, int(min(size, _MOST_SENTENCES)))
+            if not pc.sum(new["tokens"]).as_py():
+                continue
+            trials = pa.concat_tables([earlier, new])[-max(len(new), _JUDGED_SENTENCES) :]
+            self._trials[model.id, language] = trials
+            agreement, error = agreement_within(trials, budget.share)
+            spent, prefix = (
+                share_above(trials, budget.most_doubt),
+                f"{language}_" if language else "",
             )
-            self.alerts.add(f"batch-{batch.number:06}-agreement", batch.number, [alert])
+            figures = {f"{prefix}agreement": agreement, f"{prefix}budget_spent": round(spent, 2)}
+            job.summary |= figures
+            job.run.log_metrics({f"batch_{n}": value for n, value in figures.items()}, batch.number)
+            if self.min_agreement and agreement + _STANDARD_ERRORS * error < self.min_agreement:
+                alerts.append(
+                    f"within its budget of {budget.share:g}, the {prefix}agreement with the full "
+                    f"system is {agreement:.1f}, below {self.min_agreement:g}, and {spent:.0%} of "
+                    "the tokens go to the frozen model; learn the model again on this text"
+                )
+        if alerts:
+            self.alerts.add(f"batch-{batch.number:06}-agreement", batch.number, alerts)
 
-    def _sampled(self, sentences: SparkDataset, size: int) -> Ints:
-        assert self.current.tagger is not None
-        if "untagged" in sentences.schema.names:
-            sentences = SparkDataset.of(sentences.frame.where("untagged IS NULL"))
-        language = {"language"} & {*sentences.schema.names}
-        rows = sentences.select(*needed_columns(sentences.schema), *language)
-        tagger, (model,) = prepared(self.current.tagger, [self.current.model])
-        models = rows.share((model, without_student(model)))
-        step = partial(agreement_counts, models, rows.share(tagger))
-        counts = map_chunks(rows, sample_of(rows, size)[0], step, AGREEMENT_COUNTS).collect()
-        return np.column_stack([column.to_numpy() for column in counts.columns])
+    def _tried(self, sentences: SparkDataset, language: str | None, size: int) -> pa.Table:
+        model, tagger, frame = self.current.model, self.current.tagger, sentences.frame
+        assert tagger is not None
+        if "untagged" in frame.columns:
+            frame = frame.where(frame["untagged"].isNull())
+        if language is not None and tagger.by_language:
+            if language not in tagger.by_language:
+                return TRIALS.empty_table()
+            frame, tagger = frame.where(frame["language"] == language), tagger.by_language[language]
+        tagger, (model,) = prepared(tagger, [model.for_language(language or "")])
+        if "student" not in model.tables:  # It was learned with another frozen model.
+            return TRIALS.empty_table()
+        rows = SparkDataset.of(frame).select(*needed_columns(sentences.schema))
+        step = partial(tried, rows.share(rivals_of(model)), rows.share(tagger))
+        return map_chunks(rows, sample_of(rows, size)[0], step, TRIALS).collect()

@@ -309,7 +309,7 @@ def test_a_stream_routes_languages_and_gains_a_student_whose_fall_is_an_alert(dr
     assert drain(*flags)["agreement"] > 95
     land("c", [f"Zed saw Quux{n} and Xylo Phone" for n in range(60)])
     fallen = drain(*flags)
-    assert (fallen["exit_code"], "agreement with the full" in fallen["error"]) == (7, True)
+    assert (fallen["exit_code"], "agreement with the full system" in fallen["error"]) == (7, True)
     givers = {row["document_id"][0]: row["given_by"] for row in rows("entities")}
     assert (givers["a"], givers["b"]) == (None, "student")
     assert_entities_are_listed_and_counted_once()

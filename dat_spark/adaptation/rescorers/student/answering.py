@@ -36,10 +36,9 @@ _BLOCK_TOKENS = 1024
 @dataclass(frozen=True)
 class Budget(StoredConstants):
     types: list[str]
-    # The frozen model reads the sentences with more doubt than this.
+    # The frozen model reads the sentences with more doubt than this, to read about this share.
     most_doubt: float
-    # The F1 against the full system, on text of the target that the student did not learn from.
-    agreement: float
+    share: float
 
 
 def student_tables(keys: Keys, weights: Weights, vectors: WordVectors) -> dict[str, pa.Table]:
@@ -77,12 +76,13 @@ class Student:
     def answer(self, documents: Documents, translation: Rewrites) -> StudentAnswer:
         words, _ = translation.applied_to(documents.encoded)
         probabilities = self.probabilities(text_of(documents.encoded, words, self._vectors))
-        is_doubted = doubts_of(documents, probabilities) > self.budget.most_doubt
+        doubts = doubts_of(documents, probabilities)
+        is_doubted = doubts > self.budget.most_doubt
         if "held_out" in self._tables:
             # Through its teacher, the student has learned from the labels that are to be scored.
             labelled = self._tables["label_folds"]["sentence"].to_numpy()
             is_doubted |= places_in(labelled, sentence_keys(documents.rows)) >= 0
-        return StudentAnswer(self.scores(documents, probabilities, ~is_doubted), is_doubted)
+        return StudentAnswer(self.scores(documents, probabilities, ~is_doubted), is_doubted, doubts)
 
     def probabilities(self, text: Text) -> Floats:
         """Of each label, for each token."""

@@ -1,51 +1,85 @@
-"""Compare a model that has a student with its full system, on new text."""
+"""Compare a student with its full system, on text that it did not learn from."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Ints
-from dat_spark.adaptation.languages import holding
+from dat_spark._util.arrays import Floats
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.tagging import entities_in
+from dat_spark.adaptation.prediction.predict import predict_each
 from dat_spark.adaptation.rescorers.student import RESCORER
+from dat_spark.adaptation.rescorers.student.answering import Budget
 from dat_spark.corpus.dataset import Shared
 from dat_spark.corpus.text.documents import Documents
+from dat_spark.corpus.text.labels import Span
 from dat_spark.frozen.adapter import Adapter
 
-# For each sentence: the entities that both give, those under the budget, and the full system's.
-AGREEMENT_COUNTS = pa.schema(dict.fromkeys(("shared", "budgeted", "full"), pa.int64()))
+# For each sentence: how many entities both give, the student and the full system; and its doubt.
+TRIALS = pa.schema(
+    dict.fromkeys(("shared", "student", "full", "tokens"), pa.int64()) | {"doubt": pa.float64()}
+)
 
 
-def has_student(model: Model) -> bool:
-    return any("student" in part.tables for part in (model, *model.by_language.values()))
+def budgets_of(model: Model) -> dict[str | None, Budget]:
+    """By language, or under None for a model of one."""
+    parts = [(None, model), *model.by_language.items()]
+    return {
+        code: Budget.from_table(part.tables["student"])
+        for code, part in parts
+        if "student" in part.tables
+    }
 
 
-def without_student(model: Model) -> Model:
-    if parts := model.by_language:
-        return holding(model, {code: without_student(part) for code, part in parts.items()})
-    return model.with_tables(**dict.fromkeys(RESCORER.tables))
+def rivals_of(model: Model) -> tuple[Model, Model]:
+    """A model whose student answers everything, and the full system."""
+    sure = replace(Budget.from_table(model.tables["student"]), most_doubt=1.0)
+    without = dict.fromkeys(RESCORER.tables)
+    return model.with_tables(student=sure.to_table()), model.with_tables(**without)
 
 
-def agreement_counts(
-    models: Shared[tuple[Model, Model]], tagger: Shared[Adapter], batch: pa.Table
+def tried(rivals: Shared[tuple[Model, Model]], tagger: Shared[Adapter], rows: pa.Table) -> pa.Table:
+    """The step from sentences to `TRIALS`."""
+    documents = Documents(rows)
+    predictions = predict_each(rivals(), documents, tagger())
+    ours, theirs = (documents.by_row(dict.fromkeys(each.entities, 1.0)) for each in predictions)
+    assert predictions[0].evidence.student is not None
+    return trials_of(documents, ours, theirs, predictions[0].evidence.student.doubts)
+
+
+def trials_of(
+    documents: Documents,
+    student: Iterable[Collection[Span]],
+    full: Iterable[Collection[Span]],
+    doubts: Floats,
 ) -> pa.Table:
-    """A step. The second of the `models` is the first `without_student`."""
-    documents = Documents(batch)
-
-    def entities(model: Model) -> Iterator[set[tuple[int, int, str]]]:
-        for row in entities_in(model, tagger(), documents).to_pylist():
-            yield {(each["first_token"], each["last_token"], each["label"]) for each in row}
-
-    counts = [(len(a & b), len(a), len(b)) for a, b in zip(*map(entities, models()), strict=True)]
-    return pa.table(list(np.reshape(counts, (-1, 3)).T), schema=AGREEMENT_COUNTS)
+    counts = [(len({*a} & {*b}), len(a), len(b)) for a, b in zip(student, full, strict=True)]
+    columns = [*np.reshape(counts, (-1, 3)).T, documents.encoded.lengths, doubts]
+    return pa.table(columns, schema=TRIALS)
 
 
-def agreement_of(counts: Ints) -> tuple[float, float]:
-    """The F1 of rows of `AGREEMENT_COUNTS`, and its standard error as a ratio of sums."""
-    twice_shared, given = 2 * counts[:, 0], counts[:, 1] + counts[:, 2]
+def most_doubt_for(trials: pa.Table, share: float) -> float:
+    """That which this share of the tokens exceeds. No doubt is above 1, or below 0."""
+    if share in (0, 1):
+        return 1.0 if share == 0 else -1.0
+    return float(np.quantile(np.repeat(trials["doubt"].to_numpy(), trials["tokens"]), 1 - share))
+
+
+def share_above(trials: pa.Table, most_doubt: float) -> float:
+    is_doubted = trials["doubt"].to_numpy() > most_doubt
+    return float(np.average(is_doubted, weights=trials["tokens"]))
+
+
+def agreement_within(trials: pa.Table, share: float) -> tuple[float, float]:
+    """The F1 if the full system gets only this share, and its standard error as a ratio of sums."""
+    shared, student, full, _, doubts = (column.to_numpy() for column in trials.columns)
+    is_doubted = doubts > most_doubt_for(trials, share)
+    right, given = (
+        2 * np.where(is_doubted, full, shared),
+        full + np.where(is_doubted, full, student),
+    )
     if not given.any():
         return 100.0, 0.0
-    f1 = twice_shared.sum() / given.sum()
-    return float(100 * f1), float(100 * np.linalg.norm(twice_shared - f1 * given) / given.sum())
+    f1 = right.sum() / given.sum()
+    return float(round(100 * f1, 1)), float(100 * np.linalg.norm(right - f1 * given) / given.sum())

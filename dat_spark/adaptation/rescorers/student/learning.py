@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Bools, Floats, Ints, contiguous, ranks_in_runs
+from dat_spark._util.arrays import Floats, Ints, contiguous, ranks_in_runs
 from dat_spark._util.hash_table import Keys
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
@@ -21,6 +21,11 @@ from dat_spark.adaptation.rescorers.student.answering import (
     Student,
     doubts_of,
     student_tables,
+)
+from dat_spark.adaptation.rescorers.student.checking import (
+    agreement_within,
+    most_doubt_for,
+    trials_of,
 )
 from dat_spark.adaptation.rescorers.student.features import Text, WordVectors, text_of
 from dat_spark.adaptation.rescorers.student.training import trained
@@ -67,49 +72,34 @@ def with_student(model: Model, inputs: LearningInputs, budget: float) -> Model:
     model = model.with_tables(
         student=Budget(types, 0.0, 0.0).to_table(), **student_tables(keys, weights, vectors)
     )
-    trial = _Trial(model, sample.filter(is_held_out), taught.filter(is_held_out), vectors)
-    fitted = Budget(types, trial.most_doubt(budget), trial.agreement(budget))
-    curve = {f"{share:g}": trial.agreement(share) for share in sorted({*_REPORTED_BUDGETS, budget})}
+    trials = _trials(model, sample.filter(is_held_out), taught.filter(is_held_out), vectors)
+    fitted, shares = (
+        Budget(types, most_doubt_for(trials, budget), budget),
+        sorted({*_REPORTED_BUDGETS, budget}),
+    )
+    curve = {f"{share:g}": agreement_within(trials, share)[0] for share in shares}
     facts = {
         "budget": budget,
-        "agreement": fitted.agreement,
+        "agreement": curve[f"{budget:g}"],
         "agreement_by_budget": curve,
         "agreement_of_each_budget": "; ".join(f"{share}: {f1:.1f}" for share, f1 in curve.items()),
     }
     return replace(model.with_tables(student=fitted.to_table()), facts=model.facts | facts)
 
 
-class _Trial:
-    """The student beside its teacher, on sentences that it did not learn from."""
-
-    def __init__(
-        self, model: Model, rows: pa.Table, taught: pa.Table, vectors: WordVectors
-    ) -> None:
-        student, documents = cast(Student, model.rescorers["student"]), Documents(rows)
-        text = text_of(documents.encoded, contiguous(taught["translation"]), vectors)
-        probabilities = student.probabilities(text)
-        scores = student.scores(documents, probabilities, np.ones(len(rows), bool))
-        chosen = best_of((model.decision or Decoding()).passing(scores), scores, documents)
-        ours = documents.by_row(dict.fromkeys(chosen, 1.0))
-        theirs = [
-            {Span(s["start"], s["end"], s["type"]) for s in spans if s["is_chosen"]}
-            for spans in taught["spans"].to_pylist()
-        ]
-        pairs = zip(ours, theirs, strict=True)
-        self._counts = np.array([(len(b.intersection(a)), len(a), len(b)) for a, b in pairs])
-        self._doubts, self._lengths = doubts_of(documents, probabilities), documents.encoded.lengths
-
-    def most_doubt(self, budget: float) -> float:
-        """No doubt is above 1, or below 0."""
-        if budget in (0, 1):
-            return 1.0 if budget == 0 else -1.0
-        return float(np.quantile(np.repeat(self._doubts, self._lengths), 1 - budget))
-
-    def agreement(self, budget: float) -> float:
-        is_doubted: Bools = self._doubts > self.most_doubt(budget)
-        counts = np.where(is_doubted[:, None], self._counts[:, 2:], self._counts)
-        shared, ours, theirs = counts.sum(axis=0).tolist()
-        return float(round(200 * shared / (ours + theirs), 1)) if ours + theirs else 100.0
+def _trials(model: Model, rows: pa.Table, taught: pa.Table, vectors: WordVectors) -> pa.Table:
+    """From the answers at hand, so the frozen model need not read these rows again."""
+    student, documents = cast(Student, model.rescorers["student"]), Documents(rows)
+    text = text_of(documents.encoded, contiguous(taught["translation"]), vectors)
+    probabilities = student.probabilities(text)
+    scores = student.scores(documents, probabilities, np.ones(len(rows), bool))
+    chosen = best_of((model.decision or Decoding()).passing(scores), scores, documents)
+    ours = documents.by_row(dict.fromkeys(chosen, 1.0))
+    theirs = [
+        {Span(s["start"], s["end"], s["type"]) for s in spans if s["is_chosen"]}
+        for spans in taught["spans"].to_pylist()
+    ]
+    return trials_of(documents, ours, theirs, doubts_of(documents, probabilities))
 
 
 def _taught(model: Shared[Model], tagger: Shared[Adapter], chunk: pa.Table) -> pa.Table:
