@@ -46,7 +46,13 @@ def library_model(library: str) -> Callable[[list[str], int], list[str]]:
         from transformers import pipeline
 
         ner = pipeline("token-classification", TRANSFORMER, aggregation_strategy="first")
-        held[library] = lambda texts, size: list(map(str, ner(texts, batch_size=size)))
+
+        def sorted_by_length(texts: list[str], size: int) -> list[str]:
+            order = sorted(range(len(texts)), key=lambda row: len(texts[row]))
+            found = dict(zip(order, ner([texts[n] for n in order], batch_size=size), strict=True))
+            return [str(found[row]) for row in range(len(texts))]
+
+        held[library] = sorted_by_length
     return held[library]
 
 

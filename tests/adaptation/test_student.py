@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import dat_spark
 from dat_spark.adaptation.rescorers.student.network import Network
-from dat_spark.errors import ConfigError, InputError
+from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 from tests.english import Capitals, capitals, english, entities_in, texts_of
 
 
@@ -80,9 +80,11 @@ def test_what_the_user_states_later_holds_in_the_students_sentences(budgeted):
 
 
 def test_the_ends_of_the_budget(unchanged):
-    none, whole = (
-        dat_spark.learn(None, NEW[:60], tagger=Counting(), method="none", budget=b) for b in (0, 1)
-    )
+    with pytest.warns(DatSparkWarning, match="rests on only"):
+        none, whole = (
+            dat_spark.learn(None, NEW[:60], tagger=Counting(), method="none", budget=b)
+            for b in (0, 1)
+        )
     assert any(entities_in(dat_spark.tag(none, NEW, tagger := Counting())))
     assert tagger.tokens == 0
     assert entities_in(dat_spark.tag(whole, NEW, tagger)) == entities_in(

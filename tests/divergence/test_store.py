@@ -95,7 +95,9 @@ def test_compaction_keeps_the_counts_and_the_ids(store):
             assert upkeep(store, keep_batches=1)["batches_merged"] == 2
             assert stored(store) == before
     assert [batch.id for batch in profiles.batches(store)] == ["merged", "5"]
-    assert len((store / "batches").children()) == len((store / "merged").children()) == 1
+    # Some S3 servers go on listing a folder that has been emptied.
+    for folder in ("batches", "merged"):
+        assert sum(any(e.location.walk()) for e in (store / folder).children()) == 1
     assert not profiles.add_batch(store, count(corpus(MONDAY)), "0")
 
 

@@ -12,6 +12,8 @@ _PIECE, _PIECES = 300, 4
 # wins over any guess below this probability.
 _PRIOR_ODDS, _SURE = 20, 0.5
 _CANDIDATES = 10
+# The identifier can be sure, and wrong, about a few words.
+_SHORTEST_TO_REFUSE = 40
 
 
 class Guess(NamedTuple):
@@ -26,7 +28,9 @@ def is_wanted(stated: object, wanted: tuple[str, ...], text: str | None = None) 
     codes = set(map(code_of, wanted))
     if (language := stated_language(stated)) is not None:
         return language in codes
-    return not text or _likeliest(found := guesses(text), codes) in codes or not _is_sure(found)
+    if not text or len(text) < _SHORTEST_TO_REFUSE:
+        return True
+    return _likeliest(found := guesses(text), codes) in codes or not _is_sure(found)
 
 
 def language_of(stated: object, text: str, expected: Collection[str]) -> str:

@@ -184,7 +184,7 @@ def test_entities_through_upkeep_and_a_file_that_grows(cli, drain):
     Path("out/crawl/names").write_text("the user's own")
     assert "was not written by a stream" in drain()["error"]
     Path("out/crawl/names").unlink()
-    assert drain()["batches"] == 0
+    assert (summary := drain()).get("batches") == 0, summary
     assert_entities_are_listed_and_counted_once()
 
     Path("in/Label=x").mkdir()

@@ -1,5 +1,6 @@
 """Teach the student the full system's answers on the target, and fit its doubt to the budget."""
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -34,12 +35,13 @@ from dat_spark.corpus.dataset import Shared
 from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.documents import Documents, needed_columns
 from dat_spark.corpus.text.labels import Span
-from dat_spark.errors import ConfigError, InputError
+from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 from dat_spark.frozen.adapter import Adapter
 
 _SENTENCES, _FEWEST_SENTENCES = 100_000, 50
 # Every tenth of so many blocks is held out. Neighbours share names, so they go together.
 _BLOCKS, _HELD_OUT = 50, 10
+_FEWEST_ENTITIES = 100
 _REPORTED_BUDGETS = (0, 0.1, 0.25, 0.5, 0.75)
 # The share of a target that is the system's decision. The rest is its scores.
 _DECISION_SHARE = 0.7
@@ -73,6 +75,9 @@ def with_student(model: Model, inputs: LearningInputs, budget: float) -> Model:
         student=Budget(types, 0.0, 0.0).to_table(), **student_tables(keys, weights, vectors)
     )
     trials = _trials(model, sample.filter(is_held_out), taught.filter(is_held_out), vectors)
+    if (entities := trials["full"].to_numpy().sum()) < _FEWEST_ENTITIES:
+        message = f"the agreement rests on only {entities} entities; a student needs far more text"
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
     fitted, shares = (
         Budget(types, most_doubt_for(trials, budget), budget),
         sorted({*_REPORTED_BUDGETS, budget}),
