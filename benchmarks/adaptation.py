@@ -1,4 +1,4 @@
-"""The accuracy of the default method, with one set of defaults: the tables of docs/results.md.
+"""The accuracy of the default method, with one set of defaults, which docs/results.md sums up.
 
 python benchmarks/adaptation.py [PART...]
 """

@@ -67,3 +67,13 @@ def test_the_readme_s_example_is_what_its_quick_start_gives(cli, english, shared
         r"\[(.*?)]", adapted
     )
     assert [entity.text for entity in english(text).ents] == re.findall(r"\[(.*?)]", written)
+
+
+def test_every_link_between_the_pages_leads_to_a_heading():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)}
+
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
+            assert anchor in anchors(page.parent / (name or page.name)), (page.name, name, anchor)
