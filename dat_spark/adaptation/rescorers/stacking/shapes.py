@@ -2,6 +2,7 @@
 
 New names of a known kind are shaped like the source's. Where the target has far more would-be
 names of some shape than the source's names would lead one to expect, most are something else.
+Contexts would not tell: a new kind's differ from known names' no more than new names' do.
 """
 
 import numpy as np

@@ -1,7 +1,8 @@
 """Weigh the frozen model's answers on the original and the translation with the span tagger's own.
 
 A logistic regression scores every span that any of the three proposes. Its weights are the same for
-all corpora, and benchmarks/stacking.py fits them.
+all corpora, and benchmarks/stacking.py fits them. The span tagger counts only in sentences where
+the frozen model gives one of the source's types, so a model with other names for them keeps those.
 """
 
 from collections.abc import Iterator
