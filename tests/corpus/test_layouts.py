@@ -105,7 +105,7 @@ def spanned(*spans):
         ("a.json", '{"text": {"0": "a"}}', "orient='records'"),
         ("a.csv", "tokens\n['a' 'b' ... 'y' 'z']\n", "line 2: .* shortened"),
         ("a.csv", "tokens\n\"['a', 'b\"\n", "line 2: .* cut off"),
-        ("a.iob", "a|O b|O " * 9 + "\nc|O d\n", "line 2: 'd' is not like word.label"),
+        ("a.iob", "a|O b|O " * 9 + "\nc|O d\n", "line 2: item 2 is not like word.label"),
         ("a.arc", "filedesc://a.arc 0.0.0.0 2020 text/plain 9\n", "this is an ARC file"),
         ("a.csv", b"\xd0\xcf\x11\xe0", "save it as xlsx or CSV"),
         ("a.xlsx", workbook(A=[["text"]], B=[["text"]]), "'A', 'B' .*sheet"),

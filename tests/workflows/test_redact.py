@@ -133,6 +133,15 @@ def test_a_failure_does_not_quote_the_text(unchanged):
     assert (caught.value.__cause__, caught.value.__suppress_context__) == (None, True)
 
 
+def test_a_reject_file_does_not_quote_the_text(unchanged, tmp_path):
+    spans = [[], [{"start": 0, "end": 3, "text": "Zoltan", "label": "PER"}]]
+    good = {"text": "We met Anna", "spans": [{"start": 7, "end": 11, "label": "PER"}]}
+    records = [good, *({"text": "Zoltan left", "spans": each} for each in spans)]
+    (given := tmp_path / "in.jsonl").write_text("\n".join(map(json.dumps, records)))
+    dat_spark.redact(unchanged, given, capitals, rejected=(listed := tmp_path / "bad.jsonl"))
+    assert ("its own text" in listed.read_text(), "Zol" in listed.read_text()) == (True, False)
+
+
 def test_spark_hides_the_same(spark, repair):
     texts = texts_of(mixed(30, 4))
     frame = spark.createDataFrame(list(enumerate(texts)), "id long, text string")

@@ -70,7 +70,7 @@ def _region(value: Any) -> dict[str, Any] | None:
         return value if _span(value) else None
     edges = {name: _WHOLE_NUMBER.fullmatch(str(value.get(name))) for name in ("start", "end")}
     if not all(edges.values()):
-        raise BadRecordError(f"the region {str(value)[:60]} has no whole start and end")
+        raise BadRecordError("a region has no whole start and end")
     region = value | {name: int(found[1]) for name, found in edges.items() if found}
     return region if _span(region) else None
 
@@ -85,7 +85,7 @@ def spans_of(items: Sequence[Any], text: str) -> list[Span]:
     spans, counted_otherwise = set(), _COUNTED_OTHERWISE.search(text)
     for item in items:
         if (span := _span(item)) is None:
-            raise BadRecordError(f"{str(item)[:60]} is not a span with a start, an end and a label")
+            raise BadRecordError("one of its labels is not a span with a start, an end and a label")
         if _BETWEEN_LABELS in span.type:
             raise _bad_span(span, f"has several labels, {span.type}, and may have only one")
     given = [(cast(Span, _span(item)), _stated_text(item)) for item in items]
@@ -94,7 +94,7 @@ def spans_of(items: Sequence[Any], text: str) -> list[Span]:
         if not 0 <= span.start < span.end <= len(text) or marked.isspace():
             raise _bad_span(span, f"marks no word of the text's {len(text)} characters")
         if stated is not None and stated.split() != marked.split():
-            raise _bad_span(span, f"marks {marked[:40]!r} and not its own text {stated[:40]!r}")
+            raise _bad_span(span, "marks other characters than its own text")
         if counted_otherwise and counted_otherwise.start() < span.end and _cuts_a_word(span, text):
             raise _bad_span(
                 span, "cuts a word, so its offsets may count an emoji or CRLF otherwise"

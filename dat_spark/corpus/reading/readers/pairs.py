@@ -68,6 +68,6 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
             rows = list(map(columns.cells, items))
             if None in rows:
                 form = columns.separator.join(["word", *["label"] * (len(columns.names) - 1)])
-                yield Rejected(number, f"{items[rows.index(None)][:40]!r} is not like {form}")
+                yield Rejected(number, f"item {rows.index(None) + 1} is not like {form}")
             else:
                 yield Record(number, dict(zip(columns.names, zip(*rows, strict=True), strict=True)))
