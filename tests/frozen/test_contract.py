@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from itertools import chain
+from itertools import chain, count
 from operator import ne
 from pathlib import Path
 
@@ -55,8 +55,13 @@ def function(folder):
 
 def transformer(prefix, family):
     def case(folder):
-        save_transformer(family, folder / "hf")
-        return f"{prefix}:{folder}/hf", labels_by_transformers(folder / "hf")
+        # The trained tokeniser differs from run to run, and a network may then find no names.
+        for seed in count():
+            save_transformer(family, folder / "hf", seed)
+            labels_of = labels_by_transformers(folder / "hf")
+            if sum(label != "O" for label in chain(*map(labels_of, SENTENCES))) > 2:
+                break
+        return f"{prefix}:{folder}/hf", labels_of
 
     return case
 

@@ -40,7 +40,7 @@ def test_it_gives_what_tag_gives(repair):
     assert find(TEXTS) == list(map(find, TEXTS)) == expected
     assert find(iter(["", TEXTS[1], " "])) == [[], expected[1], []]
     assert (find(""), find([])) == ([], [])
-    assert find.redact([" ", TEXTS[1]]) == [" ", "😀 It was [PERSON] ."]
+    assert find.redact([" ", "It was Boris 😀"]) == [" ", "It was [PERSON] 😀"]
     with pytest.raises(InputError, match="text 2 is a NoneType"):
         find(["a", None])
 

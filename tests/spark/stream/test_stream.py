@@ -298,7 +298,10 @@ def test_a_stream_routes_languages_and_gains_a_student_whose_fall_is_an_alert(dr
     target = pa.table({"text": [*texts_of(english(300)), *GERMAN]})
     dat_spark.learn(None, target, tagger={"en": capitals, "de": german}).save("both")
     land("a", ["Home\nAbout Us\nOur Shop\n\nNobody has seen Anna since then.", GERMAN[1], RUSSIAN])
-    first = drain("--model=both", ours, theirs, "--prose-only", "--threshold=0.4", "--keep-pooling")
+    wanted = [f"--language={code}" for code in ("en", "de", "ru")]
+    first = drain(
+        *wanted, "--model=both", ours, theirs, "--prose-only", "--threshold=0.4", "--keep-pooling"
+    )
     assert [first.get(n) for n in ("entities", "untagged_menu", "untagged_language")] == [2, 3, 1]
     assert "with a --budget" in drain(ours, "--min-agreement=90")["error"]
 
