@@ -12,10 +12,7 @@ import pyarrow as pa
 from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
-from dat_spark.adaptation.frozen_model import (
-    difference_from,
-    difference_in_types,
-)
+from dat_spark.adaptation.frozen_model import difference_from, difference_in_types
 from dat_spark.adaptation.languages import parts_of
 from dat_spark.adaptation.methods import METHOD_OF_REWRITER
 from dat_spark.adaptation.prediction.constants import VERSION_2, PredictionConstants

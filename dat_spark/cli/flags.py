@@ -72,3 +72,7 @@ OptionalTaggers = Annotated[
 ProseOnly = Annotated[
     bool, typer.Option("--prose-only", help="Leave menus, code and repeated lines untagged.")
 ]
+ReplacementFlag = Annotated[
+    Literal["type", "mask", "pseudonym"],
+    typer.Option(help="What stands for a name. Pseudonyms need a key in DAT_SPARK_SECRET."),
+]

@@ -1,19 +1,14 @@
 """`dat-spark redact`"""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dat_spark.cli.command import job_command
-from dat_spark.cli.flags import ModelPath, OutputFormatName, Overwrite, Taggers
+from dat_spark.cli.flags import ModelPath, OutputFormatName, Overwrite, ReplacementFlag, Taggers
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob
-
-ReplacementFlag = Annotated[
-    Literal["type", "mask", "pseudonym"],
-    typer.Option(help="What stands for a name. Pseudonyms need a key in DAT_SPARK_SECRET."),
-]
 
 
 @job_command

@@ -8,8 +8,13 @@ import typer
 
 from dat_spark.cli.command import job_command
 from dat_spark.cli.divergence import FailAbove, FailBelow
-from dat_spark.cli.flags import ModelPath, OptionalTaggers, ProseOnly, ThresholdFlag
-from dat_spark.cli.redact import ReplacementFlag
+from dat_spark.cli.flags import (
+    ModelPath,
+    OptionalTaggers,
+    ProseOnly,
+    ReplacementFlag,
+    ThresholdFlag,
+)
 
 if TYPE_CHECKING:
     from dat_spark.cli.job import CommandJob

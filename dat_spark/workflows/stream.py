@@ -164,10 +164,8 @@ def stream(
                 tag = None if frozen is None else partial(tagged, model=loaded, tagger=frozen)
                 comparer = Comparer(corpora, min_group_tokens=min_group_tokens, tag=tag)
             written = Tables(job.spark, state, "documents" if redact else "sentences")
-            names, alerts = (
-                None if tagger is None else NameWatch(written, once),
-                Alerts(job, state, once),
-            )
+            names = None if tagger is None else NameWatch(written, once)
+            alerts = Alerts(job, state, once)
             if not redact:
                 written.followers += [
                     DriftWatch(

@@ -51,10 +51,8 @@ class BudgetWatch:
             trials = pa.concat_tables([earlier, new])[-max(len(new), _JUDGED_SENTENCES) :]
             self._trials[model.id, language] = trials
             agreement, error = agreement_within(trials, budget.share)
-            spent, prefix = (
-                share_above(trials, budget.most_doubt),
-                f"{language}_" if language else "",
-            )
+            spent = share_above(trials, budget.most_doubt)
+            prefix = f"{language}_" if language else ""
             figures = {f"{prefix}agreement": agreement, f"{prefix}budget_spent": round(spent, 2)}
             job.summary |= figures
             job.run.log_metrics({f"batch_{n}": value for n, value in figures.items()}, batch.number)
