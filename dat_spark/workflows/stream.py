@@ -30,11 +30,11 @@ from dat_spark.spark.stream.tables import Tables
 from dat_spark.workflows.divergence import Limits, parsed_limits
 from dat_spark.workflows.runtime.job import Summary, running
 from dat_spark.workflows.runtime.named import Named, named_paths
-from dat_spark.workflows.runtime.stream_alerts import Alerts
-from dat_spark.workflows.runtime.stream_budget import BudgetWatch
-from dat_spark.workflows.runtime.stream_drift import DriftWatch
-from dat_spark.workflows.runtime.stream_model import StreamModel, Task
-from dat_spark.workflows.runtime.stream_names import NameWatch
+from dat_spark.workflows.streaming.alerts import Alerts
+from dat_spark.workflows.streaming.budget import BudgetWatch
+from dat_spark.workflows.streaming.drift import DriftWatch
+from dat_spark.workflows.streaming.model import StreamModel, Tagging
+from dat_spark.workflows.streaming.names import NameWatch
 
 _OF_A_TAGGER = ("keep_pooling", "threshold", "prose_only", "min_agreement", "redact")
 # These would keep words of the text, or leave names in it.
@@ -120,10 +120,10 @@ def stream(
             raise ConfigError(f"{flag} needs a --source to measure against")
         if tagger is None:
             _refuse(_OF_A_TAGGER, arguments, "needs the --tagger")
-        task = Task(threshold, prose_only)
+        tagging = Tagging(threshold, prose_only)
         if redact:
             _refuse(_BESIDE_REDACTION, arguments, "can't go with --redact")
-            task = Task(redaction=_redaction(redact, replacement, key, threshold))
+            tagging = Tagging(redaction=_redaction(redact, replacement, key, threshold))
         if profile and is_profile(profile):
             require_grouping(profile, group_by)
 
@@ -137,10 +137,10 @@ def stream(
             None if tagger is None else job.tagger(tagger),
             follows_style=job.options.tokenisation is None,
             pooled_folder=state.folder / "models" if keep_pooling else None,
-            task=task,
+            tagging=tagging,
         )
         if current.tagger is not None:
-            task.check(loaded, current.tagger)
+            tagging.check(loaded, current.tagger)
         reading = job.read_options(loaded.tokenisation)
         checkpoints = Location.of(checkpoint or state.folder / "checkpoint")
         tables = [str(state.output), *filter(None, [history])]

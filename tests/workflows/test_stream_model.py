@@ -5,7 +5,7 @@ import pytest
 import dat_spark
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.workflows.runtime.corpora import as_dataset
-from dat_spark.workflows.runtime.stream_model import StreamModel
+from dat_spark.workflows.streaming.model import StreamModel
 
 MONDAY, TUESDAY = [["we", "met", "Ada", "."]] * 3, [["we", "saw", "Ada", "and", "Bob"]] * 2
 

@@ -19,11 +19,12 @@ from dat_spark.adaptation.rescorers.student.checking import (
 from dat_spark.corpus.text.documents import needed_columns
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.stream.state import Pending
-from dat_spark.workflows.runtime.stream_alerts import Alerts
-from dat_spark.workflows.runtime.stream_model import StreamModel
+from dat_spark.workflows.streaming.alerts import Alerts
+from dat_spark.workflows.streaming.model import StreamModel
 
-# The agreement is that of the latest sampled sentences, so that small batches add up.
-_JUDGED_SENTENCES, _MOST_SENTENCES, _SAMPLED_SHARE = 500, 2_000, 0.02
+# The agreement is that of at least so many of the latest sampled sentences, so small batches add up.
+_JUDGED_SENTENCES = 500
+_SAMPLED_SHARE, _MOST_SENTENCES = 0.02, 2_000
 # By chance, about one batch in a hundred falls so many standard errors short.
 _STANDARD_ERRORS = 2.33
 
@@ -41,8 +42,10 @@ class BudgetWatch:
     _trials: dict[tuple[str, str | None], pa.Table] = field(default_factory=dict)
 
     def __call__(self, batch: Pending, sentences: SparkDataset) -> None:
+        if self.current.tagger is None:
+            return
         model, job, alerts = self.current.given, self.alerts.job, []
-        for language, budget in budgets_of(model).items() if self.current.tagger else ():
+        for language, budget in budgets_of(model).items():
             earlier = self._trials.get((model.id, language), TRIALS.empty_table())
             size = max(_SAMPLED_SHARE * batch.sentences, _JUDGED_SENTENCES - len(earlier), 1)
             new = self._tried(sentences, language, int(min(size, _MOST_SENTENCES)))
@@ -73,6 +76,7 @@ class BudgetWatch:
         if language is not None and tagger.by_language:
             if language not in tagger.by_language:
                 return TRIALS.empty_table()
+            # Tagging has routed the rows already, and left each one's route in `language`.
             frame, tagger = frame.where(frame["language"] == language), tagger.by_language[language]
         tagger, (model,) = prepared(tagger, [model.for_language(language or "")])
         if "student" not in model.tables:  # It was learned with another frozen model.

@@ -18,8 +18,8 @@ from dat_spark.spark.history import append_history, read_history
 from dat_spark.spark.stream.state import Pending, State
 from dat_spark.workflows.divergence import whole_rows
 from dat_spark.workflows.runtime.job import Job
-from dat_spark.workflows.runtime.stream_alerts import Alerts
-from dat_spark.workflows.runtime.stream_names import NameWatch
+from dat_spark.workflows.streaming.alerts import Alerts
+from dat_spark.workflows.streaming.names import NameWatch
 
 TARGET = "stream"
 

@@ -24,7 +24,7 @@ from dat_spark.workflows.runtime.models import load
 
 
 @dataclass(frozen=True)
-class Task:
+class Tagging:
     """What a stream's frozen model is asked for: entities, or with a `redaction` documents."""
 
     threshold: Threshold = None
@@ -61,11 +61,12 @@ class StreamModel:
         tagger: Adapter | None,
         follows_style: bool,
         pooled_folder: Location | None = None,
-        task: Task | None = None,
+        tagging: Tagging | None = None,
     ) -> None:
-        """Unless a flag has fixed the tokenisation, raw text `follows_style` of the model."""
+        """With `follows_style`, raw text is tokenised again if a newer model has another style."""
+        # `given` is the model as `location` has it, and `model` has the stream's pooled counts too.
         self.model = self.given = model
-        self.tagger, self._task, self._is_first = tagger, task or Task(), True
+        self.tagger, self._tagging, self._is_first = tagger, tagging or Tagging(), True
         self._location, self._pooled_folder = location, pooled_folder
         self._follows_style = follows_style
         self._read_style: Style | None = model.tokenisation
@@ -84,7 +85,7 @@ class StreamModel:
     def __call__(self, sentences: SparkDataset) -> SparkDataset:
         if self.tagger is None:
             return translated(self._in_style(sentences), self.model)
-        return self._task(self._in_style(sentences), self.model, self.tagger)
+        return self._tagging(self._in_style(sentences), self.model, self.tagger)
 
     def _in_style(self, sentences: SparkDataset) -> SparkDataset:
         if self._follows_style and self.given.tokenisation != self._read_style:
@@ -107,10 +108,13 @@ class StreamModel:
     def _pooled_so_far(self, folder: Location, ledger: Ledger) -> Model:
         """The given model as of its last committed batch. Its other saved states are removed."""
         prefix = f"{self.given.id}-"
-        places = [e.location for e in folder.children() if e.location.name.startswith(prefix)]
-        committed = ledger.numbers_of([place.name.removeprefix(prefix) for place in places])
-        numbers = {place: committed.get(place.name.removeprefix(prefix), 0) for place in places}
-        last = max(filter(numbers.get, numbers), key=numbers.__getitem__, default=None)
-        for place in numbers.keys() - {last}:
-            place.remove()
-        return self.given if last is None else Model.load(last)
+        saved = {
+            entry.location.name.removeprefix(prefix): entry.location
+            for entry in folder.children()
+            if entry.location.name.startswith(prefix)
+        }
+        committed = ledger.numbers_of(list(saved))
+        last = max(committed, key=committed.__getitem__, default=None)
+        for batch_id in saved.keys() - {last}:
+            saved[batch_id].remove()
+        return self.given if last is None else Model.load(saved[last])

@@ -11,7 +11,7 @@ from dat_spark.spark.stream.tables import Tables
 
 @dataclass
 class NameWatch:
-    """A run with `once` is one night, so its batches are taken together."""
+    """A run with `once` is one scheduled period, so its batches are taken together."""
 
     tables: Tables
     once: bool

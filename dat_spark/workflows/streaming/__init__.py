@@ -1,0 +1,1 @@
+"""What `stream` does with each batch: it applies the model, and then watches the result."""
