@@ -92,11 +92,9 @@ def _paths(recogniser: Any, documents: list[Any], temperature: float) -> Iterato
         [document.to_array(["IS_SPACE", "SENT_START"]) for document in documents]
     )
     # No entity goes on past the end of a sentence.
-    places, is_space, is_last = (
-        np.arange(len(flags)),
-        flags[:, 0] == 1,
-        np.roll(flags[:, 1] == 1, -1),
-    )
+    places = np.arange(len(flags))
+    is_space = flags[:, 0] == 1
+    is_last = np.roll(flags[:, 1] == 1, -1)
     is_last[np.cumsum(list(map(len, documents))) - 1] = True
     nothing = np.full(len(places), _NO_TOKEN)
     scores = scores_of(places, nothing, nothing)[:, [*unit, *begin, numbers["O"]]]

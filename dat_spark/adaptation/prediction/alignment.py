@@ -65,10 +65,8 @@ class ViewText:
         """For ranges of this text. One that holds only white space comes out empty."""
         firsts = np.searchsorted(self.ends, starts, side="right")
         lasts = np.searchsorted(self.starts, ends) - 1
-        result, is_filled = (
-            np.zeros((2, len(starts)), np.int64),
-            (firsts <= lasts) & (starts < ends),
-        )
+        result = np.zeros((2, len(starts)), np.int64)
+        is_filled = (firsts <= lasts) & (starts < ends)
         firsts, lasts = firsts[is_filled], lasts[is_filled]
         result[:, is_filled] = [
             self._aligned(firsts, np.maximum(starts[is_filled], self.starts[firsts]), is_end=False),
@@ -90,20 +88,16 @@ class ViewText:
         edits = np.searchsorted(self._edit_bounds, tokens, side="right") - 1
         firsts, lasts = self._edit_bounds[edits], self._edit_bounds[edits + 1] - 1
         new_starts, new_ends = self.starts[firsts], self.ends[lasts]
-        old_starts, old_ends = (
-            documents.starts[view.starts[firsts]],
-            documents.ends[view.stops[lasts] - 1],
-        )
+        old_starts = documents.starts[view.starts[firsts]]
+        old_ends = documents.ends[view.stops[lasts] - 1]
         is_as_long = (firsts == lasts) & (new_ends - new_starts == old_ends - old_starts)
         result = np.where(is_raw & is_as_long, old_starts + places - new_starts, whole)
         # The parts of one token, such as a hashtag, each stand for all of it.
         is_split = (view.stops[lasts] - view.starts[firsts] == 1) & (firsts < lasts)
         is_inside = is_raw & ~is_split & ~is_as_long & (new_starts < places) & (places < new_ends)
         for at in np.flatnonzero(is_inside & (old_ends - old_starts <= _LONGEST_COMPARED)).tolist():
-            old, new = (
-                documents.text[old_starts[at] : old_ends[at]],
-                self.text[new_starts[at] : new_ends[at]],
-            )
+            old = documents.text[old_starts[at] : old_ends[at]]
+            new = self.text[new_starts[at] : new_ends[at]]
             result[at] = old_starts[at] + _place_in(
                 old, new, int(places[at] - new_starts[at]), is_end
             )

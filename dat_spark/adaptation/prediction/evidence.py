@@ -50,10 +50,8 @@ class Evidence:
         scores: SpanScores = {}
         for answer in self.views:
             rows = self.documents.rows_of(answer.scores)
-            weights, totals = (
-                answer.text.view.weights[rows].tolist(),
-                self.total_weights[rows].tolist(),
-            )
+            weights = answer.text.view.weights[rows].tolist()
+            totals = self.total_weights[rows].tolist()
             for (span, score), weight, total in zip(
                 answer.scores.items(), weights, totals, strict=True
             ):

@@ -63,11 +63,9 @@ class Prediction:
     def givers(self) -> list[str]:
         """Of each entity: the user, the student, or the frozen model that was surest of it."""
         evidence, entities = self.evidence, self.entities
-        rows, student, members = (
-            evidence.documents.rows_of(entities),
-            evidence.student,
-            evidence.member_averages,
-        )
+        rows = evidence.documents.rows_of(entities)
+        student = evidence.student
+        members = evidence.member_averages
 
         def giver(span: Span, row: int) -> str:
             if self.scores.get(span, 0.0) >= CERTAIN:
@@ -191,8 +189,6 @@ def _tags(evidence: Evidence, tagger: Adapter) -> list[list[str]]:
     for first, stop, (span, score) in zip(firsts, stops, scores.items(), strict=True):
         for tags in by_token[first:stop]:
             tags[span.type] = tags.get(span.type, 0.0) + score
-    flat, offsets = (
-        [min(tags, key=lambda tag: (-tags[tag], tag)) for tags in by_token],
-        documents.encoded.offsets,
-    )
+    flat = [min(tags, key=lambda tag: (-tags[tag], tag)) for tags in by_token]
+    offsets = documents.encoded.offsets
     return [flat[start:end] for start, end in pairwise(offsets.tolist())]

@@ -32,10 +32,8 @@ def translation_fields(model: Model) -> list[pa.Field]:
 
 def translated(sentences: Rows, model: Model) -> Rows:
     sentences = keep_input_columns(sentences, added := translation_fields(model))
-    step, schema = (
-        partial(translate_batch, sentences.share(model)),
-        extended(sentences.schema, added),
-    )
+    step = partial(translate_batch, sentences.share(model))
+    schema = extended(sentences.schema, added)
     if model.rewriter_type.changes_tokens or model.by_language:
         return sentences.map_documents(step, schema)
     return sentences.map(step, schema)

@@ -55,10 +55,8 @@ def windows(text: ViewText, is_wanted: Bools) -> Iterator[Window]:
 
 def _on_tokens(text: ViewText, start: int, end: int, first: int, stop: int) -> tuple[int, int]:
     """The window without the tokens that its edges cut, unless they reach into its own part."""
-    following, last = (
-        np.searchsorted(text.starts, start),
-        np.searchsorted(text.ends, end, "right") - 1,
-    )
+    following = np.searchsorted(text.starts, start)
+    last = np.searchsorted(text.ends, end, "right") - 1
     if following < len(text.starts) and text.starts[following] <= first:
         start = int(text.starts[following])
     return start, int(text.ends[last]) if last >= 0 and text.ends[last] >= stop else end

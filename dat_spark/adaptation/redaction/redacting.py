@@ -90,10 +90,8 @@ def redacted_documents(
 ) -> pa.Table:
     """A row of `REDACTED` for each document. It is null for a language with no frozen model."""
     if taggers := tagger.by_language:
-        rows, owners = (
-            documents.rows,
-            np.repeat(np.arange(len(documents.openings) - 1), np.diff(documents.openings)),
-        )
+        rows = documents.rows
+        owners = np.repeat(np.arange(len(documents.openings) - 1), np.diff(documents.openings))
 
         def step(language: str | None, numbers: pa.Table) -> pa.Table:
             if language is None or language not in taggers:

@@ -103,10 +103,8 @@ def _by_token(
     spans = list(map(model.as_labelled, scores))
     columns = {kind: _number_of(kind, types) for kind in {span.type for span in spans}}
     tokens, owners = tokens_of(*documents.token_ranges(spans))
-    matrix, kinds = (
-        np.zeros((len(documents.starts), len(types) + 1)),
-        np.array([columns[s.type] for s in spans], np.int64),
-    )
+    matrix = np.zeros((len(documents.starts), len(types) + 1))
+    kinds = np.array([columns[s.type] for s in spans], np.int64)
     np.add.at(matrix, (tokens, kinds[owners]), np.array(list(scores.values()))[owners])
     return np.minimum(matrix, 1)
 

@@ -23,10 +23,8 @@ _DECODING = Decoding(threshold=0.35, rival_share=0.25)
 
 class EnsembleRescorer:
     def __init__(self, model: Model) -> None:
-        self._members, self.voting = (
-            member_models(model),
-            Voting.from_table(model.tables["ensemble"]),
-        )
+        self._members = member_models(model)
+        self.voting = Voting.from_table(model.tables["ensemble"])
         for member in self._members:
             vars(member)["learned_rewriter"] = model.learned_rewriter
 

@@ -48,10 +48,8 @@ class Ranges:
     def scores(self, scores: SpanScores, types: dict[str, int]) -> Floats:
         """A column for each type. Of types that share one, the best counts."""
         columns = np.array([types.get(span.type, -1) for span in scores], np.int64)
-        rows, matrix = (
-            self.rows_of(*edges_of(scores)),
-            np.zeros((len(self), max(types.values(), default=0) + 1)),
-        )
+        rows = self.rows_of(*edges_of(scores))
+        matrix = np.zeros((len(self), max(types.values(), default=0) + 1))
         is_known = (rows >= 0) & (columns >= 0)
         values = np.minimum(np.fromiter(scores.values(), float, len(scores)), 1)
         np.maximum.at(matrix, (rows[is_known], columns[is_known]), values[is_known])

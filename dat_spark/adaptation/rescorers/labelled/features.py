@@ -176,10 +176,8 @@ def features_of(
 
 
 def log_probabilities(model: Model, words: pa.Array) -> Floats:
-    ids, scores = (
-        model.language_model.ids_of(words),
-        model.language_model.unigrams["log_probability"],
-    )
+    ids = model.language_model.ids_of(words)
+    scores = model.language_model.unigrams["log_probability"]
     return np.where(ids == UNKNOWN, -9.0, scores.to_numpy()[ids])
 
 
@@ -206,8 +204,6 @@ def _shifts(documents: Documents, ranges: Ranges, scores: SpanScores) -> tuple[I
     rival = np.minimum(names[ranges.firsts], names[ranges.stops - 1])
     rival = np.minimum(rival, names[(ranges.firsts + ranges.stops - 1) // 2])
     has_rival = rival < len(firsts)
-    left, right = (
-        ranges.firsts - np.append(firsts, 0)[rival],
-        ranges.stops - np.append(stops, 0)[rival],
-    )
+    left = ranges.firsts - np.append(firsts, 0)[rival]
+    right = ranges.stops - np.append(stops, 0)[rival]
     return np.clip(left, -2, 2) * has_rival, np.clip(right, -2, 2) * has_rival

@@ -90,11 +90,9 @@ def learn_from_labels(model: Model, inputs: LearningInputs) -> dict[str, pa.Tabl
     ranges, classes = features.ranges, np.full(len(features.ranges) + 1, -1)
     gold = _as_candidates(gold, ranges, documents)
     classes[ranges.rows_of(*edges_of(gold))] = [design.columns[span.type] for span in gold]
-    of_candidates, tables, held_out = (
-        folds[documents.encoded.sentences_of(ranges.firsts)],
-        [],
-        SpanScores(),
-    )
+    of_candidates = folds[documents.encoded.sentences_of(ranges.firsts)]
+    tables = []
+    held_out = SpanScores()
     for fold in [ALL_FOLDS, *np.unique(folds).tolist()]:
         regression = Regression.fit(features, classes[:-1], of_candidates != fold)
         table = regression.to_table()
@@ -178,10 +176,8 @@ def _decoding(held_out: SpanScores, gold: set[Span], documents: Documents) -> De
 def _calibrated(design: Design, chosen: SpanScores, gold: set[Span]) -> Design:
     """By Platt's scaling, on the entities that were chosen without their own fold's labels."""
     odds = logit(np.clip(list(chosen.values()), 1e-3, 1 - 1e-3))
-    matrix, is_right = (
-        sparse.csr_matrix(np.column_stack([odds, np.ones(len(odds))])),
-        np.array([s in gold for s in chosen]),
-    )
+    matrix = sparse.csr_matrix(np.column_stack([odds, np.ones(len(odds))]))
+    is_right = np.array([s in gold for s in chosen])
     slope, intercept = (
         fitted_with_offsets(matrix, odds, is_right, _CALIBRATION_PENALTY).round(2).tolist()
     )

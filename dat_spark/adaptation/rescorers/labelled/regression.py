@@ -36,11 +36,9 @@ class Regression:
 
         keys = Keys(np.unique(features.keys[is_used[features.owners]]))
         matrix = _matrix(features, keys)[is_used]
-        transposed, offsets, by_type = (
-            matrix.T.tocsr(),
-            features.offsets[is_used],
-            features.by_type[is_used],
-        )
+        transposed = matrix.T.tocsr()
+        offsets = features.offsets[is_used]
+        by_type = features.by_type[is_used]
         is_right = classes[is_used, None] == np.arange(offsets.shape[1])
         shape, count = (len(keys), 1 + offsets.shape[1]), by_type.shape[2]
         penalty = _PENALTY * (1 + (_FEW_NAMES / max(is_right.sum(), 1)) ** 2)
@@ -55,10 +53,8 @@ class Regression:
             value = np.log(totals).sum() - odds[is_right].sum() + penalty / 2 * flat @ flat
             return value, gradient + penalty * flat
 
-        options, start = (
-            {"maxiter": _ITERATIONS, "maxcor": 5},
-            np.zeros(count + shape[0] * shape[1]),
-        )
+        options = {"maxiter": _ITERATIONS, "maxcor": 5}
+        start = np.zeros(count + shape[0] * shape[1])
         flat = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
         # Rounded, so that a model's id does not depend on the processor's last digits.
         weights = flat[count:].reshape(shape).round(3)

@@ -43,10 +43,8 @@ def features_of(
         found = evidence.views[number].scores
         return np.array([found.get(span, 0.0) for span in spans])
 
-    counts, capital = (
-        source.counts(cased.lower)[batch.ids],
-        source.capital_shares(cased.lower)[batch.ids],
-    )
+    counts = source.counts(cased.lower)[batch.ids]
+    capital = source.capital_shares(cased.lower)[batch.ids]
     is_word, is_small = cased.cases != UNCASED, cased.cases == LOWER
     is_capital, is_mark = is_word & ~is_small, ~has(r"[\pL\pN]")
     is_common, words = is_word & (capital < 0.1), np.maximum(total(is_word), 1)

@@ -64,10 +64,8 @@ class Reviewed(Rewriter):
         order = np.argsort(places)
         ordered, is_kept = places[order], np.zeros(len(places), bool)
         is_first = (np.diff(ordered, prepend=-2) > 1) | np.isin(ordered, batch.offsets)
-        bounds, words = (
-            [*np.flatnonzero(is_first).tolist(), len(places)],
-            batch.tokens.take(ordered).to_pylist(),
-        )
+        bounds = [*np.flatnonzero(is_first).tolist(), len(places)]
+        words = batch.tokens.take(ordered).to_pylist()
         for start, end in pairwise(bounds):
             is_kept[order[start:end]] = self._may_rewrite(tuple(words[start:end]), abstains)
         return is_kept

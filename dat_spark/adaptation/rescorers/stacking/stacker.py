@@ -85,10 +85,8 @@ class Candidate(NamedTuple):
 class Stacker:
     def __init__(self, model: Model) -> None:
         tables, self._rewriter = model.tables, cast(PooledRewriter, model.learned_rewriter)
-        self._labels, self._form_variety = (
-            self._rewriter.design.labels,
-            self._rewriter.design.form_variety,
-        )
+        self._labels = self._rewriter.design.labels
+        self._form_variety = self._rewriter.design.form_variety
         (self._stored,) = tables["stacking"].to_pylist()
         self.threshold: float = self._stored["threshold"]
         self._shapes = tables["shapes"].to_pylist()
@@ -120,10 +118,8 @@ class Stacker:
 
     def candidates(self, evidence: Evidence) -> Iterator[Candidate]:
         documents, batch = evidence.documents, evidence.documents.encoded
-        spans, (source_counts, target_counts) = (
-            self._rewriter.candidates(batch).spans,
-            self._rewriter.counts(batch),
-        )
+        spans = self._rewriter.candidates(batch).spans
+        source_counts, target_counts = self._rewriter.counts(batch)
         originals, translations = (documents.by_row(evidence.views[n].scores) for n in (0, -1))
         ours: list[SpanScores] = [{} for _ in originals]
         offsets, owners = batch.offsets.tolist(), batch.sentences_of(spans.starts).tolist()

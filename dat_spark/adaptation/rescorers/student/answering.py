@@ -57,10 +57,8 @@ class Student:
 
     def __init__(self, model: Model) -> None:
         tables = self._tables = model.tables
-        self.budget, self._vectors = (
-            Budget.from_table(tables["student"]),
-            WordVectors(tables["student_words"]),
-        )
+        self.budget = Budget.from_table(tables["student"])
+        self._vectors = WordVectors(tables["student_words"])
         self._keys = Keys(tables["student_features"]["key"])
         unknown, projection, *layers = matrices_in(tables["student_layers"])
         features = np.vstack([column_matrix(tables["student_features"]["vector"], WIDTH), unknown])
@@ -101,10 +99,8 @@ class Student:
         spans, values = self._labels.span_marginals(
             probabilities[tokens], offsets_of(lengths[rows])
         )
-        starts, ends = (
-            documents.starts[tokens[spans[:, 0]]],
-            documents.ends[tokens[spans[:, 1] - 1]],
-        )
+        starts = documents.starts[tokens[spans[:, 0]]]
+        ends = documents.ends[tokens[spans[:, 1] - 1]]
         types = [self._labels.types[number] for number in spans[:, 2].tolist()]
         found = map(Span, starts.tolist(), ends.tolist(), types)
         return dict(zip(found, np.minimum(values, 1).round(6).tolist(), strict=True))

@@ -75,10 +75,8 @@ def agreement_within(trials: pa.Table, share: float) -> tuple[float, float]:
     """The F1 if the full system gets only this share, and its standard error as a ratio of sums."""
     shared, student, full, _, doubts = (column.to_numpy() for column in trials.columns)
     is_doubted = doubts > most_doubt_for(trials, share)
-    right, given = (
-        2 * np.where(is_doubted, full, shared),
-        full + np.where(is_doubted, full, student),
-    )
+    right = 2 * np.where(is_doubted, full, shared)
+    given = full + np.where(is_doubted, full, student)
     if not given.any():
         return 100.0, 0.0
     f1 = right.sum() / given.sum()

@@ -78,10 +78,8 @@ def with_student(model: Model, inputs: LearningInputs, budget: float) -> Model:
     if (entities := trials["full"].to_numpy().sum()) < _FEWEST_ENTITIES:
         message = f"the agreement rests on only {entities} entities; a student needs far more text"
         warnings.warn(message, DatSparkWarning, stacklevel=2)
-    fitted, shares = (
-        Budget(types, most_doubt_for(trials, budget), budget),
-        sorted({*_REPORTED_BUDGETS, budget}),
-    )
+    fitted = Budget(types, most_doubt_for(trials, budget), budget)
+    shares = sorted({*_REPORTED_BUDGETS, budget})
     curve = {f"{share:g}": agreement_within(trials, share)[0] for share in shares}
     facts = {
         "budget": budget,
