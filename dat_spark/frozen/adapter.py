@@ -75,7 +75,7 @@ class Adapter(ABC):
 
     @property
     def output(self) -> Output:
-        """`Maria Lopez` tagged `PER PER` could be either, so no batch is asked."""
+        """Spans or tags. It is settled once, since a batch that is tagged `PER PER` fits both."""
         return self._settled_output
 
     @cached_property
@@ -167,7 +167,7 @@ class Adapter(ABC):
 
 
 def digest(*parts: bytes) -> str:
-    """An `identity`."""
+    """A short hash, as an `identity` is."""
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
 
 
@@ -177,7 +177,7 @@ def short_name(spec: str) -> str:
 
 
 def absolute(name: str) -> str:
-    """A worker has another working folder."""
+    """A name that is a path is made absolute, since a worker has another working folder."""
     path = Path(name).expanduser()
     return str(path.resolve()) if path.exists() else name
 

@@ -61,10 +61,7 @@ class LabelSet:
             owners.tolist(), spans.tolist(), values.tolist(), strict=True
         ):
             scores[owner][Span(start, end, names[kind])] = min(value, 1.0)
-        return [
-            Answer(labels[offsets[i] : offsets[i + 1]], spans_of)
-            for i, spans_of in enumerate(scores)
-        ]
+        return [Answer(labels[offsets[i] : offsets[i + 1]], own) for i, own in enumerate(scores)]
 
     def span_marginals(self, probabilities: Floats, offsets: Ints) -> tuple[Ints, Floats]:
         """Rows of start, end and type, and the probability of each, for all sentences at once."""

@@ -21,7 +21,7 @@ from dat_spark.frozen.onnx_graph import Graph
 from dat_spark.frozen.protocol import Answer
 from dat_spark.frozen.transformer import Classifier, Transformer
 
-_PROVIDERS = ["CUDAExecutionProvider", "CPUExecutionProvider"]
+_GPU, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _BATCH_SUBWORDS = 256
 # The F1 that int8 may be expected to lose. A small sample counts as if it had this many answers.
 _MOST_LOSS, _FEWEST_ANSWERS = 0.02, 200
@@ -58,10 +58,10 @@ class Onnx(Transformer):
 
     def classifier(self) -> Classifier:
         export: Export = self.payload
-        # The int8 products have no kernel for a GPU. The precise one takes twice the time or more.
-        session = export.graph.session(
-            _PROVIDERS[self.is_int8 :], x64quantprecision=str(int(export.overflows))
-        )
+        # The int8 products have no kernel for a GPU.
+        providers = [_CPU] if self.is_int8 else [_GPU, _CPU]
+        # The precise kernel takes twice the time or more, so it runs only where sums overflow.
+        session = export.graph.session(providers, x64quantprecision=str(int(export.overflows)))
         return Classifier(
             export.subwords,
             LabelSet(export.label_names),

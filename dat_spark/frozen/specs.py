@@ -1,4 +1,4 @@
-"""Frozen models behind one interface: sentences in, labels out. docs/taggers.md has the SPECs."""
+"""Choose the adapter for a SPEC or a loaded model. docs/taggers.md describes the SPECs."""
 
 import os
 import re

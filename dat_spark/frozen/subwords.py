@@ -35,7 +35,7 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class Subwords:
-    """`definition` is the JSON of a `tokenizers` tokeniser. One written in Python has `encode`."""
+    """It has the JSON `definition` of a fast tokeniser, or the `encode` of one in Python."""
 
     frame: Frame
     definition: str | None = None

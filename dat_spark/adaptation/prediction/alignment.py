@@ -41,7 +41,7 @@ class ViewText:
 
     @cached_property
     def sentence_texts(self) -> pa.Array:
-        """Of each row, without the white space around it."""
+        """The text of each row, without the white space around it."""
         is_first = np.isin(np.arange(len(self._words)), self.offsets)
         pieces = pc.binary_join_element_wise(
             pc.if_else(is_first, "", self._spaces), self._words, ""
@@ -49,7 +49,7 @@ class ViewText:
         return pc.binary_join(pa.ListArray.from_arrays(self.offsets.astype(np.int32), pieces), "")
 
     def differs_from(self, other: "ViewText") -> Bools:
-        """For each row."""
+        """For each row, whether the two views would show the frozen model different text."""
         counts = np.diff(self.offsets)
         differs = counts != np.diff(other.offsets)
         rows = np.repeat(np.arange(len(counts)), counts)
@@ -62,7 +62,7 @@ class ViewText:
         return np.asarray(differs)
 
     def in_original(self, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-        """For ranges of this text. One that holds only white space comes out empty."""
+        """Map ranges of this text to the documents. One of only white space comes out empty."""
         firsts = np.searchsorted(self.ends, starts, side="right")
         lasts = np.searchsorted(self.starts, ends) - 1
         result = np.zeros((2, len(starts)), np.int64)
@@ -158,7 +158,7 @@ def _replaced(values: pa.Array, places: Ints, new: pa.Array) -> pa.Array:
 
 
 def _place_in(old: str, new: str, place: int, is_end: bool) -> int:
-    """A place inside what was replaced moves outwards."""
+    """Map a place in `new` to `old`. One inside a replaced part moves out to that part's edge."""
     for kind, old_start, old_end, new_start, new_end in _differences(old, new):
         if new_start < place <= new_end if is_end else new_start <= place < new_end:
             if kind == "equal":

@@ -18,7 +18,7 @@ _COUNT = pa.schema([("count", pa.int64())])
 
 
 def sample_of(rows: Dataset, sentences: int) -> tuple[pa.Table, float]:
-    """About this many sentences, in order, and the share of all that they were drawn as."""
+    """About this many sentences, in order, and the share of all sentences that they are."""
     if len(head := rows.head(sentences + 1)) <= sentences:
         return head, 1.0
     total = rows.select("tokens").map(_count, _COUNT).collect()["count"].to_numpy().sum()

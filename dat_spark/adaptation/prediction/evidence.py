@@ -77,7 +77,7 @@ class Evidence:
 def gathered(
     documents: Documents, systems: Sequence[Sequence[View]], tagger: Adapter
 ) -> list[Evidence]:
-    """For each list of views. A row that a view shares with the last one is not read again."""
+    """One for each list of views. A row that a view shares with the last one is read once."""
     requests = [_requests(documents, views, tagger.has_rules) for views in systems]
     found, evidence = iter(view_answers(list(chain(*requests)), tagger)), []
     for views, asked in zip(systems, requests, strict=True):

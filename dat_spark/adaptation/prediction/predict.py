@@ -14,6 +14,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.decoding import Decoding, best_of
 from dat_spark.adaptation.prediction.evidence import Evidence, StudentAnswer, gathered
 from dat_spark.adaptation.prediction.members import gathered_from_members
+from dat_spark.adaptation.prediction.thresholds import Thresholds
 from dat_spark.adaptation.rescorer import CERTAIN
 from dat_spark.adaptation.rescorers.student.answering import Student
 from dat_spark.adaptation.views import Rewritings, View, covered
@@ -105,7 +106,7 @@ def predict_each(
 
 
 def _confidence(score: float) -> float:
-    """The last digits of a score depend on the sums of its batch."""
+    """Rounded, since the last digits of a score depend on the rest of its batch."""
     return min(round(score, 9), 1.0)
 
 
@@ -127,10 +128,12 @@ def _student_answer(
 def _predicted(
     model: Model | None, rewritings: Rewritings, evidence: Evidence, tagger: Adapter
 ) -> Prediction:
-    decoding, (view, *others) = model and model.decision, rewritings.views
+    decoding = None if model is None else model.decision
+    view, *others = rewritings.views
     steps = {"views": evidence.average}
     is_aligned = len(view.tokens) == len(view.original.ids) and view.is_one_for_one.all()
     if decoding is None and not others and is_aligned:
+        # With nothing to weigh, the frozen model's own answer stands.
         (answer,) = evidence.views
         chosen = best_of(
             answer.chosen | evidence.certain, answer.scores, evidence.documents, evidence.certain
@@ -148,14 +151,23 @@ def _predicted(
     unopposed = _unopposed(evidence, scores, passing, model.prediction.keeps_answers_on_tokens)
     entities = best_of(passing | unopposed, scores, evidence.documents, unopposed)
     if model.thresholds is not None:
-        least = {kind: model.thresholds.of_type(kind) for kind in {span.type for span in scores}}
-        # A span that has lost to one which the user's threshold refuses does not take its place.
-        kept = {span for span in entities if not least.get(span.type)}
-        passing = {
-            s for s, score in scores.items() if _confidence(score) >= (least[s.type] or math.inf)
-        }
-        entities = best_of(passing | kept, scores, evidence.documents, kept & unopposed)
+        entities = _at_thresholds(model.thresholds, entities, unopposed, scores, evidence.documents)
     return Prediction(evidence, rewritings, steps, entities, {})
+
+
+def _at_thresholds(
+    thresholds: Thresholds,
+    entities: list[Span],
+    unopposed: set[Span],
+    scores: SpanScores,
+    documents: Documents,
+) -> list[Span]:
+    """Choose the types that have a threshold again, and keep the entities of the other types."""
+    least = {kind: thresholds.of_type(kind) for kind in {span.type for span in scores}}
+    # A span that has lost to one which the user's threshold refuses does not take its place.
+    kept = {span for span in entities if not least.get(span.type)}
+    passing = {s for s, p in scores.items() if _confidence(p) >= (least[s.type] or math.inf)}
+    return best_of(passing | kept, scores, documents, kept & unopposed)
 
 
 def _unopposed(
@@ -183,7 +195,7 @@ def _tags(evidence: Evidence, tagger: Adapter) -> list[list[str]]:
         original = views[0].text.view.as_written.named("original", weights)
         views = views + gathered(documents, [[original]], tagger)[0].views
     scores = replace(evidence, views=views).average
-    # Each of two joined tokens gets the tag of the two.
+    # Where a view has joined tokens, each of them gets the tag of the whole.
     by_token: list[dict[str, float]] = [{} for _ in documents.starts]
     firsts, stops = (places.tolist() for places in documents.token_ranges(scores))
     for first, stop, (span, score) in zip(firsts, stops, scores.items(), strict=True):

@@ -104,25 +104,24 @@ def view_answers(requests: Sequence[Request], tagger: Adapter) -> list[ViewAnswe
 
 
 def _project(parts: list[_Part], rows: Bools, marks_spans: bool, result: ViewAnswer) -> None:
-    """All the parts' spans are placed at once, since there are few in each."""
+    """Put the parts' spans into `result`. They are placed all at once, since each part has few."""
     if not parts:
         return
     answers = [part.found.answer for part in parts]
     result.has_probabilities = any(answer.probabilities is not None for answer in answers)
     chosen = [entity_spans(a.labels) if marks_spans else set() for a in answers]
     scored = list(map(_scores_of, answers, chosen, repeat(marks_spans)))
-    starts, ends = (
-        np.concatenate([part.found[side] for part in parts]).astype(np.int64) for side in (0, 1)
-    )
+    starts = np.concatenate([part.found.starts for part in parts]).astype(np.int64)
+    ends = np.concatenate([part.found.ends for part in parts]).astype(np.int64)
     origins = offsets_of(np.array([len(part.found.starts) for part in parts]))
     shifts = np.array([part.offset for part in parts])
     firsts, stops = np.array(
-        [part.window[2:4] if part.window else (0, _NO_END) for part in parts]
+        [(part.window.first, part.window.stop) if part.window else (0, _NO_END) for part in parts]
     ).T
     documents = result.text.documents
 
     def placed(groups: Sequence[Collection[Span]]) -> tuple[list[Span], Bools]:
-        """Those that are kept, in the documents' characters, and which those are."""
+        """The spans in their part's window and in `rows`, as characters, and a mask of them."""
         spans = list(chain.from_iterable(groups))
         owners = np.repeat(np.arange(len(parts)), list(map(len, groups)))
         first_tokens, stop_tokens = (edges + origins[owners] for edges in edges_of(spans))

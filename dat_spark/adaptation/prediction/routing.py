@@ -16,7 +16,7 @@ LANGUAGE = pa.field("language", pa.string())
 
 
 def languages_of(documents: Documents, expected: Collection[str]) -> pa.Array:
-    """For each row, that of its document."""
+    """For each row, the language of its document."""
     rows, openings = documents.rows, documents.openings
     stated = [None] * (len(openings) - 1)
     if LANGUAGE.name in rows.column_names:

@@ -14,10 +14,10 @@ from dat_spark.adaptation.prediction.chunks import sample_of
 from dat_spark.adaptation.prediction.predict import Prediction, predict
 from dat_spark.adaptation.prediction.preparing import prepared, warn_if_unnamed
 from dat_spark.adaptation.prediction.routing import LANGUAGE, languages_of, routed
-from dat_spark.adaptation.prediction.translating import Rows, translation_fields, with_translation
+from dat_spark.adaptation.prediction.translating import translation_fields, with_translation
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.reserved import keep_input_columns
+from dat_spark.corpus.reserved import Rows, keep_input_columns
 from dat_spark.corpus.schema import NUMBERS, WORDS, extended, with_columns
 from dat_spark.corpus.text.document_bounds import column_of
 from dat_spark.corpus.text.documents import Documents, edges_of, needed_columns
@@ -64,16 +64,16 @@ def tagged(sentences: Rows, model: Model, tagger: Adapter, prose_only: bool = Fa
     """The translated rows, with the `predicted_fields` and, from a parser, `PREDICTED_TREES`."""
     tagger, (model,) = prepared(tagger, [model], sentences)
     fields = translation_fields(model) + predicted_fields(model)
-    fields += [UNTAGGED] * bool(prose_only or tagger.by_language)
+    if prose_only or tagger.by_language:
+        fields.append(UNTAGGED)
     rows = keep_input_columns(sentences, fields + PREDICTED_TREES)
-    added = (
-        fields
-        + PREDICTED_TREES * gives_trees(model, tagger)
-        + [LANGUAGE] * bool(tagger.by_language)
-    )
+    if gives_trees(model, tagger):
+        fields += PREDICTED_TREES
+    if tagger.by_language:
+        fields.append(LANGUAGE)
     repeated = rows.share(_repeated_lines(rows)) if prose_only else None
     step = partial(tag_batch, rows.share(model), rows.share(tagger), repeated=repeated)
-    return rows.map_documents(step, extended(rows.schema, added))
+    return rows.map_documents(step, extended(rows.schema, fields))
 
 
 @collection_paused()
@@ -107,7 +107,7 @@ def tag_batch(
 
 
 def entities_in(model: Model, tagger: Adapter, documents: Documents) -> pa.Array:
-    """The column `entities` alone, which takes a short text less time."""
+    """The column `entities` alone. For a short text that is quicker than `tag_batch`."""
     if tagger.by_language:
         return tag_batch(lambda: model, lambda: tagger, documents.rows)["entities"]
     return entity_lists(predict(model, documents, tagger), entity_type(model))
@@ -154,7 +154,7 @@ def _tagged_rows(
 
 
 def gives_trees(model: Model, tagger: Adapter) -> bool:
-    """Entities from repaired views would pay for the trees with one more reading of the text."""
+    """Not where entities come from repaired text, since trees would need a second reading."""
     return tagger.parses and not (model.rewriter_type.changes_tokens and tagger.reads_text)
 
 

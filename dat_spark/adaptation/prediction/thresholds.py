@@ -56,10 +56,12 @@ def meant_by(kind: str, names: Collection[str]) -> str | None:
 
 
 def require_known(names: Collection[str], known: Collection[str] | None, flag: str) -> None:
-    """A misspelt type would otherwise do nothing, in silence."""
-    for name in names if known is not None else ():
-        if not any(meant_by(kind, [name]) for kind in known or ()):
-            listed = ", ".join(sorted(known or ()))
+    """Refuse a type that the model never gives, since a misspelt one would do nothing."""
+    if known is None:
+        return
+    for name in names:
+        if not any(meant_by(kind, [name]) for kind in known):
+            listed = ", ".join(sorted(known))
             raise ConfigError(f"{flag} names {name}, and the model gives only {listed}")
 
 

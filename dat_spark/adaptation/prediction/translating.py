@@ -1,7 +1,6 @@
 """Translate a dataset of sentences."""
 
 from functools import partial
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -9,12 +8,10 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.alignment import ViewText
 from dat_spark.adaptation.prediction.routing import languages_of, routed
 from dat_spark.adaptation.views import Rewrites, View
-from dat_spark.corpus.dataset import Dataset, Shared
-from dat_spark.corpus.reserved import keep_input_columns
+from dat_spark.corpus.dataset import Shared
+from dat_spark.corpus.reserved import Rows, keep_input_columns
 from dat_spark.corpus.schema import WORDS, extended, with_columns
 from dat_spark.corpus.text.documents import Documents
-
-Rows = TypeVar("Rows", bound=Dataset)
 
 # `rewritten` is the number of tokens that changed.
 TRANSLATION = [
@@ -27,7 +24,8 @@ REPAIRED = [pa.field("repaired_text", pa.string())]
 
 def translation_fields(model: Model) -> list[pa.Field]:
     parts = [model, *model.by_language.values()]
-    return TRANSLATION + REPAIRED * any(part.rewriter_type.changes_tokens for part in parts)
+    changes_tokens = any(part.rewriter_type.changes_tokens for part in parts)
+    return TRANSLATION + (REPAIRED if changes_tokens else [])
 
 
 def translated(sentences: Rows, model: Model) -> Rows:

@@ -59,7 +59,7 @@ class LabelledNames:
         return cls(np.array(lowest), numbers, scores[is_other])
 
     def threshold_for(self, recall: float) -> float:
-        """The highest at which it holds. Raises an error that says what can be had if none does."""
+        """The highest threshold that gives this recall, or an error that says what can be had."""
         if not 0 < recall < 1:
             raise ConfigError(f"--recall is {recall}; it must lie between 0 and 1, as 0.95 does")
         bounds = np.array(list(map(self.least_recall, _THRESHOLDS)))

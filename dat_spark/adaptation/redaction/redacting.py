@@ -36,7 +36,10 @@ _KEY_VARIABLE = "DAT_SPARK_SECRET"
 
 @dataclass(frozen=True)
 class Redaction:
-    """A word is hidden if its score as one of the `types` reaches the `threshold`, or the usual."""
+    """A word is hidden if its score as one of the `types` reaches the `threshold`.
+
+    With no threshold, the default for the kind of frozen model holds.
+    """
 
     types: tuple[str, ...]
     replacement: Replacement

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.document_rows import document_fields
-from dat_spark.adaptation.prediction.translating import Rows
 from dat_spark.adaptation.redaction.redacting import REDACTED, Redaction, redacted_documents
 from dat_spark.corpus.dataset import Shared
+from dat_spark.corpus.reserved import Rows
 from dat_spark.corpus.text.documents import Documents, needed_columns
 from dat_spark.errors import DatSparkWarning
 from dat_spark.frozen.adapter import Adapter
@@ -20,7 +20,7 @@ _OF_A_STREAM = ("file", "delivery_id")
 
 
 def redacted(sentences: Rows, model: Model, tagger: Adapter, redaction: Redaction) -> Rows:
-    """Give it a tagger and a model that are `prepared`."""
+    """A row for each document. The tagger and the model must have been `prepared`."""
     first, *passed = (f for f in document_fields(sentences.schema) if f.name not in _LEFT_OUT)
     if texts := [
         field.name for field in passed if _is_text(field.type) and field.name not in _OF_A_STREAM

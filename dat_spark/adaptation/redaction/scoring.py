@@ -37,14 +37,14 @@ def word_scores(
     """For each token: its score, and the number of its likeliest type among these."""
     with unquoted():
         prediction = predict(model, documents, tagger)
-    family = tagger.reads_subwords
+    column = int(tagger.reads_subwords)
     features, kinds = features_of(model, prediction, types)
-    scores = expit(sum(weights[family] * features[name] for name, weights in WEIGHTS.items()))
+    scores = expit(sum(weights[column] * features[name] for name, weights in WEIGHTS.items()))
     if not meant_by("PERSON", types):
         # The weights were fitted on persons, whom a frozen model often gives another type.
         scores *= features["other_type"] <= features["best"]
     # No entity of a wanted type may show, whatever its words score.
-    found = _of_entities(prediction, types, THRESHOLDS[family])
+    found = _of_entities(prediction, types, THRESHOLDS[column])
     scores = np.maximum(scores * features["has_letters"], found)
     scores, kinds = _spread(model, documents, scores, kinds)
     if len(model.patterns):

@@ -1,4 +1,4 @@
-"""The same for all corpora and languages. benchmarks/redaction.py fits and prints the weights.
+"""The weights of a word's features, for all corpora. benchmarks/redaction.py fits them.
 
 Each pair is for a frozen model that reads words, and for one that reads sub-words.
 """

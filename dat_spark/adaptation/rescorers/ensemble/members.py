@@ -25,6 +25,7 @@ class EnsembleRescorer:
     def __init__(self, model: Model) -> None:
         self._members = member_models(model)
         self.voting = Voting.from_table(model.tables["ensemble"])
+        # The rewriter is slow to build and the same for all, so it is put into each one's cache.
         for member in self._members:
             vars(member)["learned_rewriter"] = model.learned_rewriter
 
@@ -78,5 +79,6 @@ def member_tables(members: Sequence[Model]) -> dict[str, pa.Table]:
             for number, table in enumerate(found)
             if table is not None
         ]
-        tables |= {stored: pa.concat_tables(parts).combine_chunks()} if parts else {}
+        if parts:
+            tables[stored] = pa.concat_tables(parts).combine_chunks()
     return tables

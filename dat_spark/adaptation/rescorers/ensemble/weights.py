@@ -19,9 +19,9 @@ from dat_spark.adaptation.rewriter import LearningInputs
 from dat_spark.corpus.text.labels import OUTSIDE, types_of, usual_type
 from dat_spark.frozen.ensemble import common_names
 
-# The counts of all types are worth so many entities of one type.
+# A type's own counts are smoothed with those of all types, scaled to this many entities.
 _PRIOR_ENTITIES = 20
-# Two models that agree so well are one, and a model with less of the weight than this is none.
+# A model is left out if it agrees this well with another, or has less than this of the weight.
 _SAME_AGREEMENT, _LEAST_SHARE = 0.98, 0.03
 # Of three models, none can be shown to copy another's errors.
 _FEWEST_TO_COMPARE = 4
@@ -62,12 +62,12 @@ def with_weights(model: Model, inputs: LearningInputs) -> tuple[Model, LearningI
 def contributions(taggers: list[dict[str, Any]]) -> str:
     """A model's `taggers` in plain words."""
 
-    def described(name: str, weight: float, seconds_a_million_tokens: float | None) -> str:
+    def in_words(name: str, weight: float, seconds_a_million_tokens: float | None) -> str:
         share = f"weight {weight:.0%}" if weight else "left out"
         cost = seconds_a_million_tokens
         return f"{name} ({share}{'' if cost is None else f', {cost:,.0f} s a million tokens'})"
 
-    return "; ".join(described(**tagger) for tagger in taggers)
+    return "; ".join(in_words(**tagger) for tagger in taggers)
 
 
 def _names(own_types: list[set[str]], renames: Mapping[str, str]) -> list[dict[str, str]]:

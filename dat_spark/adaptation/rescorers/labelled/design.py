@@ -10,7 +10,8 @@ from dat_spark.corpus.text.labels import OUTSIDE, Span, SpanIndex, usual_type
 
 # A type that the labels lack is not wanted once it was refused so often, or so much is labelled.
 _REFUSALS, _ENOUGH_SENTENCES = 8, 100
-# Two types are taken for one if they meet so often, and in over this share of the frozen one's.
+# A frozen type is taken for a labelled one if, for either pair, their spans overlap that often,
+# and that is over that share of the frozen type's entities.
 _MEETINGS = ((2, 0.5), (4, 0.25))
 
 
@@ -83,6 +84,6 @@ class Design(StoredConstants):
         return places | {old: places[new] for old, new in self.names.items() if new != OUTSIDE}
 
     def as_labelled(self, span: Span) -> Span:
-        """For what the user has stated, which stays even if its type is not wanted elsewhere."""
+        """The span with the user's name for its type. One of an unwanted type stays as it is."""
         name = self.names.get(span.type, OUTSIDE)
         return span if name == OUTSIDE or span.type in self.types else span._replace(type=name)

@@ -87,7 +87,9 @@ def learn_from_labels(model: Model, inputs: LearningInputs) -> dict[str, pa.Tabl
     features = features_of(
         evidence, scores, words, design, _known_elsewhere(documents, phrases, folds)
     )
-    ranges, classes = features.ranges, np.full(len(features.ranges) + 1, -1)
+    ranges = features.ranges
+    # A name that is no candidate has the row -1, and so falls on the spare last entry.
+    classes = np.full(len(ranges) + 1, -1)
     gold = _as_candidates(gold, ranges, documents)
     classes[ranges.rows_of(*edges_of(gold))] = [design.columns[span.type] for span in gold]
     of_candidates = folds[documents.encoded.sentences_of(ranges.firsts)]

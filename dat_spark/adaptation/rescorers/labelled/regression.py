@@ -18,7 +18,7 @@ from dat_spark.adaptation.rescorers.labelled.features import Features
 # weights that all types share.
 WEIGHTS = pa.schema({"key": pa.int64(), "weights": pa.list_(pa.float32())})
 
-# The penalty is twice as high with this few names, which may all be of one kind.
+# Few names may all be of one kind, so the penalty rises as they get fewer. At 40 it has doubled.
 _PENALTY, _FEW_NAMES, _ITERATIONS = 1.0, 40, 40
 _LEAST_WEIGHT = 0.003
 

@@ -56,6 +56,9 @@ def features_of(
     is_alone, odds = lengths == 1, log_odds(np.array(list(scores.values())))
     same_range, same_type, longer = _rivals(scores).T
     mean_capital = total(capital * is_word) / words - 0.5 * (total(is_word) > 0)
+    like_a_name = (is_capital & ~is_common).astype(np.int64)
+    is_short = pc.utf8_length(batch.words).to_numpy()[batch.ids] < 3
+    uses = np.log1p(pooled_uses)
     return {
         "bias": np.ones(len(spans)),
         "log_odds": odds,
@@ -78,22 +81,16 @@ def features_of(
         "small_last": is_small[lasts] & has_case[batch.sentences_of(firsts)],
         "capitals": is_alone & (cased.cases[firsts] == UPPER),
         "shows_case": shows_case & is_capital[firsts],
-        "capital_before": batch.neighbours((is_capital & ~is_common).astype(np.int64), -1, 0)[
-            firsts
-        ]
-        > 0,
-        "capital_after": batch.neighbours((is_capital & ~is_common).astype(np.int64), 1, 0)[lasts]
-        > 0,
+        "capital_before": batch.neighbours(like_a_name, -1, 0)[firsts] > 0,
+        "capital_after": batch.neighbours(like_a_name, 1, 0)[lasts] > 0,
         "mark_at_edge": is_mark[firsts] | is_mark[lasts],
         "mark_inside": total(has(r"^[,:;|/()!?\x{22}]")) > 0,
         "digits": total(has(r"\d")) > 0,
         "hashtag": has(HASHTAG)[firsts],
         "handle": has(HANDLE)[firsts],
-        "short": is_alone
-        & is_word[firsts]
-        & (pc.utf8_length(batch.words).to_numpy()[batch.ids][firsts] < 3),
+        "short": is_alone & is_word[firsts] & is_short[firsts],
         "inside_a_token": (starts != documents.starts[firsts]) | (ends != documents.ends[lasts]),
-        "log_pooled_uses": (uses := np.log1p(pooled_uses)),
+        "log_pooled_uses": uses,
         "log_pooled_uses_of_common": uses * (mean_capital < 0) * is_capital[firsts],
     }
 

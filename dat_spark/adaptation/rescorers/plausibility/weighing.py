@@ -48,10 +48,12 @@ def learn_name_types(model: Model, inputs: LearningInputs) -> dict[str, pa.Table
         for k in sorted(uses.keys() - {OUTSIDE})
         if as_name[k] >= max(_NAME_SHARE * uses[k], _FEWEST_USES / UNIT)
     ]
-    column = (
-        MUCH_TEXT if pc.sum(model.tables["words"]["count"]).as_py() >= _MUCH_TOKENS else LITTLE_TEXT
-    )
-    column = SUBWORDS if inputs.tagger and inputs.tagger.reads_subwords else column
+    if inputs.tagger and inputs.tagger.reads_subwords:
+        column = SUBWORDS
+    elif pc.sum(model.tables["words"]["count"]).as_py() >= _MUCH_TOKENS:
+        column = MUCH_TEXT
+    else:
+        column = LITTLE_TEXT
     weights = pa.table([list(WEIGHTS), [row[column] for row in WEIGHTS.values()]], schema=_WEIGHTS)
     return {"plausibility": weights, "name_types": pa.table({"type": pa.array(types, pa.string())})}
 

@@ -1,6 +1,6 @@
-"""The same for all corpora and languages. benchmarks/plausibility.py fits and prints them."""
+"""The weights of a name's features, for all corpora. benchmarks/plausibility.py fits them."""
 
-# Which of a feature's weights holds. A model of sub-words errs otherwise than one of words, and
+# Which of a feature's weights holds. Models of sub-words and of words make different errors, and
 # for the latter it matters whether much text has shown how words are written.
 SUBWORDS, MUCH_TEXT, LITTLE_TEXT = range(3)
 WEIGHTS = {

@@ -102,7 +102,8 @@ def _chunks(batch: pa.Table) -> Iterator[tuple[Documents, Bools, SpanScores]]:
 def _named_phrases(batch: pa.Table) -> pa.Table:
     tables = []
     for documents, _, scores in _chunks(batch):
-        lengths = np.subtract(*documents.token_ranges(scores)[::-1]).tolist()
+        firsts, stops = documents.token_ranges(scores)
+        lengths = (stops - firsts).tolist()
         spans = [
             s
             for s, n in zip(scores, lengths, strict=True)
@@ -128,7 +129,7 @@ def _counts(phrases: Shared[pa.Array], batch: pa.Table) -> pa.Table:
             types = by_range.get((start, end), {})
             for kind, share in (*types.items(), (OUTSIDE, max(alone - sum(types.values()), 0))):
                 counts[phrase, has_capital, kind, number] += round(share / UNIT)
-    keys = list(+counts)
+    keys = [key for key, count in counts.items() if count > 0]
     numbers, *columns = ([key[part] for key in keys] for part in range(4))
     columns = [
         phrases().take(pa.array(numbers, pa.int64())),

@@ -25,6 +25,7 @@ POOL = pa.schema(
 UNIT = 2.0**-10
 LONGEST = 8
 
+# The mark of a hashtag, the sign that scans have for a hyphen at a line's end, and the soft hyphen.
 _IGNORED = "#\xac\xad"
 
 

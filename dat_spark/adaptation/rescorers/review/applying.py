@@ -16,7 +16,7 @@ from dat_spark.adaptation.rescorers.review.sheet import ANSWERS
 from dat_spark.corpus.text.labels import OUTSIDE, Span, SpanIndex, SpanScores
 
 # Stored models rely on these, so changing one needs a new format version.
-# A vote of 1 leaves this much room for doubt.
+# Scores are capped at this, since the odds of a score of 1 could not be moved.
 _SUREST = 0.95
 # A longer name that scores this keeps an answered phrase inside it.
 _LONGER_SCORE = 0.5
@@ -69,8 +69,8 @@ class ReviewRescorer:
         moved = {}
         for span, score in scores.items():
             odds = exp(self.shift(tuple(words[span.start : span.end]), span.type))
-            doubted = min(score, _SUREST)
+            capped = min(score, _SUREST)
             moved[span] = (
-                score if score >= CERTAIN else doubted * odds / (doubted * odds + 1 - doubted)
+                score if score >= CERTAIN else capped * odds / (capped * odds + 1 - capped)
             )
         return moved

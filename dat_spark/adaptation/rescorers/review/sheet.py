@@ -73,7 +73,7 @@ def read_answers(sheet: Any, types: Collection[str], encoding: str = "utf-8") ->
 
 
 def answered_phrases(path: PathLike, encoding: str) -> set[str]:
-    """Whatever the answers are. A file that is no sheet has none, unless it can't be decoded."""
+    """The phrases with any answer. A file that is no sheet has none, and a damaged sheet raises."""
     try:
         rows = list(_file_rows(path, encoding))
     except InputError:
@@ -130,12 +130,13 @@ def _type(row: _Row, known: list[str]) -> str:
         return OUTSIDE
     if row.answer.lower() == HIDE and _phrase(row)[0] == PATTERN_MARK:
         return HIDE
+    if row.answer in known:
+        return row.answer
     for typed in dict.fromkeys([row.answer.lower(), parse_label(row.answer).type.lower()]):
         equal = [kind for kind in known if kind.lower() == typed]
         longer = [kind for kind in known if kind.lower().startswith(typed)]
-        if row.answer in known:
-            return row.answer
-        if len(matches := equal or longer * (len(typed) >= _SHORTEST_ABBREVIATION)) == 1:
+        matches = equal or (longer if len(typed) >= _SHORTEST_ABBREVIATION else [])
+        if len(matches) == 1:
             return matches[0]
     raise InputError(
         f"{row.place}: {row.answer!r} is not a known type; answer {', '.join(known)} or O, or name "

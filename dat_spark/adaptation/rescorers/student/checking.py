@@ -60,7 +60,7 @@ def trials_of(
 
 
 def most_doubt_for(trials: pa.Table, share: float) -> float:
-    """That which this share of the tokens exceeds. No doubt is above 1, or below 0."""
+    """The doubt that this share of the tokens exceeds. Every doubt lies between 0 and 1."""
     if share in (0, 1):
         return 1.0 if share == 0 else -1.0
     return float(np.quantile(np.repeat(trials["doubt"].to_numpy(), trials["tokens"]), 1 - share))

@@ -43,7 +43,7 @@ _SENTENCES, _FEWEST_SENTENCES = 100_000, 50
 _BLOCKS, _HELD_OUT = 50, 10
 _FEWEST_ENTITIES = 100
 _REPORTED_BUDGETS = (0, 0.1, 0.25, 0.5, 0.75)
-# The share of a target that is the system's decision. The rest is its scores.
+# The student is taught a mix: this share of the full system's decision, and the rest its scores.
 _DECISION_SHARE = 0.7
 _SPAN = {"start": pa.int32(), "end": pa.int32(), "type": pa.string(), "score": pa.float64()}
 _TAUGHT = pa.schema(

@@ -64,13 +64,14 @@ def trained(text: Text, keys: Keys, vectors: Floats, targets: Floats, sentences:
         )
         errors, gradients = weights.network.backward(found - targets[tokens], trace)
         errors *= first
-        left = min(1.0, 2 * (1 - step / steps))
-        adam.step([dense.T @ errors, *gradients], _RATE * left)
+        # The rates hold for half of the steps, and then fall to 0.
+        decay = min(1.0, 2 * (1 - step / steps))
+        adam.step([dense.T @ errors, *gradients], _RATE * decay)
         # Few features are in a batch, so they take AdaGrad's steps, which leave the others alone.
         used, local = np.unique(shown, return_inverse=True)
         slopes = _indicators(local.reshape(shown.shape), len(used)).T @ errors
         squares[used] += (slopes**2).mean(axis=1)
-        weights.features[used] -= _FEATURE_RATE * left * slopes / np.sqrt(squares[used, None])
+        weights.features[used] -= _FEATURE_RATE * decay * slopes / np.sqrt(squares[used, None])
     return weights
 
 
