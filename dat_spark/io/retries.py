@@ -8,13 +8,14 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from dat_spark.errors import StorageError
+from dat_spark.errors import SetupError, StorageError
 
 Result = TypeVar("Result")
 
 ATTEMPTS_VARIABLE = "DAT_SPARK_STORAGE_ATTEMPTS"
 
 _ATTEMPTS, _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 8, 0.5, 30
+# The store did answer, so asking again would not help.
 _ANSWERS = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 _LASTING_CODES = (errno.EACCES, errno.EPERM, errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 # The drivers share no base classes, and importing them all here would make each one required.
@@ -26,8 +27,7 @@ def retried(request: Callable[[], Result], uri: str) -> Result:
 
     Any other fault ends in a `StorageError`, which no reader mistakes for bad data.
     """
-    attempts = max(int(os.environ.get(ATTEMPTS_VARIABLE, _ATTEMPTS)), 1)
-    attempt = 1
+    attempt, attempts = 1, _attempts()
     while True:
         try:
             return request()
@@ -41,6 +41,14 @@ def retried(request: Callable[[], Result], uri: str) -> Result:
         longest = min(_FIRST_WAIT_SECONDS * 2 ** (attempt - 1), _LONGEST_WAIT_SECONDS)
         time.sleep(random.SystemRandom().uniform(longest / 2, longest))
         attempt += 1
+
+
+def _attempts() -> int:
+    given = os.environ.get(ATTEMPTS_VARIABLE) or _ATTEMPTS
+    try:
+        return max(int(given), 1)
+    except ValueError:
+        raise SetupError(f"{ATTEMPTS_VARIABLE} must be a whole number, not {given!r}") from None
 
 
 def _is_lasting(error: Exception) -> bool:

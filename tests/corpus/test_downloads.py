@@ -64,6 +64,8 @@ def test_the_published_hashes_and_the_recipe_give_the_benchmark_corpus(shared, m
 def test_a_missing_or_altered_file_is_refused(mirror, tmp_path):
     with pytest.raises(SetupError, match=r"train\.tsv can't be fetched \(404"):
         genes.fetch_genes(tmp_path / "genes", mirror)
+    with pytest.raises(SetupError, match="can't be fetched"):
+        genes.fetch_genes(tmp_path / "genes", "http://127.0.0.1:port")
     publish(tmp_path, "mouse", [b"a\tO\n\n"] * 3)
     with pytest.raises(InputError, match=r"train\.tsv: its hash is not the published one"):
         genes.fetch_genes(tmp_path / "genes", mirror)

@@ -64,6 +64,12 @@ def test_only_a_fault_that_may_pass_is_retried(fault, waits, monkeypatch):
     assert waited[:6] == sorted(waited[:6])
 
 
+def test_a_bad_number_of_attempts_names_its_variable(monkeypatch):
+    monkeypatch.setenv(retries.ATTEMPTS_VARIABLE, "many")
+    with pytest.raises(SetupError, match=f"{retries.ATTEMPTS_VARIABLE} must be a whole number"):
+        retries.retried(list, "s3://a")
+
+
 @pytest.mark.slow
 def test_a_run_of_503s_is_ridden_out_and_never_looks_like_a_missing_file(s3_variables, monkeypatch):
     answers = itertools.cycle([True, True, True, False])

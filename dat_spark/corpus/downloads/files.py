@@ -19,11 +19,11 @@ def fetched(origin: str, path: str, sha256: str | None, downloads: Path) -> Path
         return Path(
             pooch.retrieve(url, sha256 and f"sha256:{sha256}", path.replace("/", "-"), downloads)
         )
-    except ValueError as error:
-        raise InputError.at(redacted(url), None, "its hash is not the published one") from error
-    except OSError as error:
+    except OSError as error:  # It comes first, since the error of a bad address is of both kinds.
         cause = f"{url} can't be fetched ({error}); --mirror names another place"
         raise SetupError(redacted(cause)) from error
+    except ValueError as error:
+        raise InputError.at(redacted(url), None, "its hash is not the published one") from error
 
 
 def write_text(path: Path, text: str) -> None:
