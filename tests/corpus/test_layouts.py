@@ -55,6 +55,8 @@ def test_each_scheme_marks_the_same_entities(name, tmp_path):
     [
         ("a.jsonl", lines({"tokens": WORDS, "ner_tags": NUMBERS})),
         ("a.conll", conll(WORDS, NUMBERS)),
+        ("b.conll", conll(WORDS, [f"LABEL_{number}" for number in NUMBERS])),
+        ("c.conll", conll(WORDS, [f"{number}.0" for number in NUMBERS])),
         ("a.parquet", parquet({"tokens": [WORDS], "ner_tags": [NUMBERS]})),
     ],
     ids=lambda value: str(value)[:9],
@@ -76,6 +78,13 @@ def test_the_choice_of_columns_is_stated_and_can_be_overruled(tmp_path):
     assert dat_spark.read(path, label_column=4)["labels"][0].as_py().count("O") == 5
     path = written(tmp_path, "a.csv", SAMPLES["count.csv"][0])
     assert Plan.of([path, path], ReadOptions()).columns == ("text: 'text' (2 files)",)
+
+
+def test_the_labels_of_pairs_are_the_last_column_unless_another_is_named(tmp_path):
+    (path := tmp_path / "a.iob").write_text("Ann|NNP|B-PER ran|VBD|O\n")
+    assert dat_spark.read(path)["labels"].to_pylist() == [["B-PER", "O"]]
+    (row,) = dat_spark.read(path, label_column=2).to_pylist()
+    assert (row["labels"], row["column_3"]) == (["NNP", "VBD"], ["B-PER", "O"])
 
 
 def test_labels_in_misc_beside_tags(tmp_path):

@@ -7,6 +7,7 @@ from contextlib import suppress
 import pyarrow as pa
 
 from dat_spark.corpus.reading.records import BadRecordError
+from dat_spark.corpus.text.labels import label_number
 
 UNNAMED = "its labels are numbers with no names; give the names in order with --label-names"
 
@@ -22,9 +23,9 @@ def stored_names(schema: pa.Schema, column: str) -> tuple[str, ...]:
 
 def named(labels: Sequence[str], names: Sequence[str]) -> Sequence[str] | None:
     """Labels that are no numbers stay. A test set whose labels are all -1 has none."""
-    if not labels or not all(label.removeprefix("-").isdecimal() for label in set(labels)):
+    numbers = [number for number in map(label_number, labels) if number is not None]
+    if not labels or len(numbers) < len(labels):
         return labels
-    numbers = list(map(int, labels))
     if max(numbers) < 0:
         return None
     for number in numbers:

@@ -33,7 +33,7 @@ _POSITIONS: dict[str, Position] = {
 }
 _PREFIXED = re.compile(r"(?P<position>[BIMELSUW])(?:[-_](?P<type>.*))?", re.IGNORECASE | re.DOTALL)
 _SUFFIXED = re.compile(r"(?P<type>.+)[-_](?P<position>[BIMELSU])", re.IGNORECASE | re.DOTALL)
-_UNNAMED = re.compile(r"(?:LABEL[-_])?-?\d+(?:\.0)?", re.IGNORECASE)
+_UNNAMED = re.compile(r"(?:LABEL[-_])?(-?\d+)(?:\.0)?", re.IGNORECASE)
 # Some sets of plain tags have an O too, but on far fewer of their tokens.
 _MIN_OUTSIDE_SHARE = 0.2
 
@@ -107,6 +107,12 @@ def unnamed(labels: Iterable[str]) -> list[str]:
     distinct = sorted(set(labels))
     are_numbers = all(map(_UNNAMED.fullmatch, distinct))
     return distinct if are_numbers and distinct != ["0"] else []
+
+
+@lru_cache(maxsize=4096)
+def label_number(label: str) -> int | None:
+    """3 for `3`, `3.0` or `LABEL_3`, and None for a label that is a name."""
+    return int(found[1]) if (found := _UNNAMED.fullmatch(label)) else None
 
 
 def entity_spans(labels: Sequence[str]) -> set[Span]:

@@ -26,12 +26,16 @@ class _Columns:
     names: list[str]
 
     @classmethod
-    def of(cls, head: Sequence[Line]) -> Self:
+    def of(cls, head: Sequence[Line], label_column: str | int | None = None) -> Self:
         items = [item for _, line in head if isinstance(line, str) for item in line.split()]
         separator = max(_SEPARATORS, key=lambda mark: sum(mark in item for item in items))
         counts = Counter(item.count(separator) for item in items if separator in item)
         width = 1 + (counts.most_common(1)[0][0] if counts else 1)
-        return cls(separator, ["tokens", *(f"column_{n}" for n in range(2, width)), "labels"])
+        numbers = [str(number) for number in range(2, width + 1)]
+        # The flag applies to all of a job's inputs, so it may name a column of another file.
+        label = str(label_column) if str(label_column) in numbers else numbers[-1]
+        others = ("labels" if number == label else f"column_{number}" for number in numbers)
+        return cls(separator, ["tokens", *others])
 
     def cells(self, item: str) -> list[str] | None:
         """From the right, since a word may hold the separator."""
@@ -52,15 +56,16 @@ def are_pairs(lines: Sequence[Line]) -> bool:
 
 
 def layout(head: BinaryIO, options: ReadOptions) -> FileLayout:
-    columns = _Columns.of(list(islice(numbered_lines(head, options), _HEAD_LINES)))
-    others = [pa.field(name, WORDS) for name in columns.names[1:-1]]
-    return FileLayout(SENTENCE + LABELS + others, f"labels: after the last {columns.separator}")
+    lines = list(islice(numbered_lines(head, options), _HEAD_LINES))
+    names = _Columns.of(lines, options.label_column).names
+    others = [pa.field(name, WORDS) for name in names if name.startswith("column_")]
+    return FileLayout(SENTENCE + LABELS + others, f"labels: column {names.index('labels') + 1}")
 
 
 def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
     rest = numbered_lines(stream, options)
     head = list(islice(rest, _HEAD_LINES))
-    columns = _Columns.of(head)
+    columns = _Columns.of(head, options.label_column)
     for number, line in chain(head, rest):
         if isinstance(line, Rejected):
             yield line
