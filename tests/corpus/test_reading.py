@@ -118,6 +118,29 @@ def test_named_columns_and_others_that_pass_through(tmp_path):
     }
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_a_chosen_id_keeps_the_other_and_an_empty_one_is_the_row_s_place(name, tmp_path):
+    (tmp_path / "a.csv").write_text("document_id,ticket,tokens\nD1,T1,a b\nD2,,c d\n")
+    columns = {"document_id": ["D1", "D2"], "ticket": ["T1", ""], "tokens": ["a b", "c d"]}
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    first, second = dat_spark.read(tmp_path / name, id_column="ticket").to_pylist()
+    assert (first["document_id"], first["input_document_id"]) == ("T1", "D1")
+    assert second["document_id"].startswith(f"{tmp_path / name}#")
+
+
+def test_a_float_in_json_widens_only_a_column_of_integers(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text(
+        '{"tokens": ["a"], "by": "Ann", "n": 1}\n{"tokens": ["b"], "by": NaN, "n": 1.5}\n'
+    )
+    table = dat_spark.read(path).select(["by", "n"])
+    assert table.to_pydict() == {"by": ["Ann", None], "n": [1.0, 1.5]}
+
+
+def test_comments_do_not_cut_a_sentence_near_the_limit(tmp_path):
+    (path := tmp_path / "a.conll").write_text("# note = x\n" * 8 + "a\tO\n" * 5)
+    assert dat_spark.read(path, max_sentence_tokens=5)["tokens"].to_pylist() == [["a"] * 5]
+
+
 def test_folders_and_globs(tmp_path):
     for name in (
         "b [x]/_1.tok",

@@ -6,7 +6,7 @@ These are the layouts of doccano, Prodigy, Label Studio and spaCy.
 import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -25,9 +25,12 @@ _COUNTED_OTHERWISE = re.compile("[\U00010000-\U0010ffff]|\r\n")
 _WIDTHS = ((1, 2), (2, 2), (1, 1), (2, 1))
 _TASK_KEYS = {"annotations", "completions", "predictions"}
 _WHOLE_NUMBER = re.compile(r"(\d+)(?:\.0)?")
+# A span with several labels has them joined by this, for the message that refuses it.
 _BETWEEN_LABELS = " and also "
-_Stated = tuple[Span, str | None]
 _WITHOUT_LABELS = "--label-column none reads the text alone"
+
+# A span, and the text that its record says it marks.
+_Stated = tuple[Span, str | None]
 
 
 def flattened(value: Any) -> Any:
@@ -52,7 +55,7 @@ def flattened(value: Any) -> Any:
 
 
 def _best_result(annotations: Any) -> list[Any] | None:
-    """Of the one marked as the ground truth, or else the first that was not skipped."""
+    """The spans of the annotation marked as ground truth, or else of the first not skipped."""
     listed = (
         [a for a in annotations if isinstance(a, dict)] if isinstance(annotations, list) else []
     )
@@ -80,15 +83,16 @@ def are_spans(value: object) -> bool:
     return isinstance(value, list | tuple) and (not value or _span(value[0]) is not None)
 
 
-def spans_of(items: Sequence[Any], text: str) -> list[Span]:
+def checked_spans(items: Sequence[Any], text: str) -> list[Span]:
     """In order, and without white space at their edges."""
-    spans, counted_otherwise = set(), _COUNTED_OTHERWISE.search(text)
+    given: list[_Stated] = []
     for item in items:
         if (span := _span(item)) is None:
             raise BadRecordError("one of its labels is not a span with a start, an end and a label")
         if _BETWEEN_LABELS in span.type:
             raise _bad_span(span, f"has several labels, {span.type}, and may have only one")
-    given = [(cast(Span, _span(item)), _stated_text(item)) for item in items]
+        given.append((span, _stated_text(item)))
+    spans, counted_otherwise = set(), _COUNTED_OTHERWISE.search(text)
     for span, stated in _recounted(given, text) if counted_otherwise else given:
         marked = text[span.start : span.end]
         if not 0 <= span.start < span.end <= len(text) or marked.isspace():
@@ -159,7 +163,7 @@ def token_columns(items: Sequence[Any], text: object, spans: Any) -> dict[str, A
         sliced = [text[start:end] for start, end in zip(starts, ends, strict=True)]
         words = sliced if None in words else words
         if spans is not None:
-            labels = _token_labels(spans_of(spans, text), starts, ends)
+            labels = _token_labels(checked_spans(spans, text), starts, ends)
             offsets = {"text_start": 0, "starts": starts, "ends": ends} if sliced == words else {}
             return {"tokens": words, "labels": labels, **offsets}
     elif spans:

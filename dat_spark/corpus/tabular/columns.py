@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.annotations import are_spans, spans_of, token_columns
+from dat_spark.corpus.reading.annotations import are_spans, checked_spans, token_columns
 from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Record, quoted_names
 from dat_spark.corpus.schema import LABELS, OFFSETS, OWN_FIELDS, OWN_NAMES, SENTENCE, input_name
 from dat_spark.corpus.tabular.cells import is_written_list, items_of
@@ -103,11 +103,14 @@ class Columns:
             roles |= {words: "tokens"} | ({labels: "labels"} if labels else {})
         else:
             roles = {"document_id": "document_id", str(text): "text"}
+        given_id = options.id_column and _named(header, options.id_column)
+        # The user's own `document_id` is kept beside the chosen id. Our earlier one is replaced.
+        if given_id and given_id != "document_id" and "sentence_index" not in header:
+            roles.pop("document_id", None)
         names = {name: roles.get(name) or _passed_name(name, header) for name in header}
         ids = (
             name for wanted in ("document_id", "id") for name in header if _plain(name) == wanted
         )
-        given_id = options.id_column and _named(header, options.id_column)
         return cls(names, given_id or next(ids, None), spans)
 
     @cached_property
@@ -138,7 +141,7 @@ class Columns:
         spans = None if self.span_column is None else _span_items(values[self.span_column])
         if self.is_raw:
             text = _text(row["text"])
-            return Record(place, row, size, None if spans is None else spans_of(spans, text))
+            return Record(place, row, size, None if spans is None else checked_spans(spans, text))
         words = row["tokens"]
         words = items_of(words, "words") if isinstance(words, str) else words
         if isinstance(words, list) and words and isinstance(words[0], dict | list | tuple):

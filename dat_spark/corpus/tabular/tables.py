@@ -190,13 +190,15 @@ def _has_labels(token: pa.DataType) -> bool:
 
 
 def _ids(rows: pa.Table, column: str | None, name: str, places: Any) -> pa.Array:
-    ids = None if column is None else rows[column]
-    if ids is not None and (ids.type == pa.binary() or pa.types.is_nested(ids.type)):
-        ids = pa.array(map(_id_text, ids.to_pylist()), pa.string())
-    if ids is not None and not ids.null_count:
-        return ids.cast(pa.string())
+    """A row whose id is null or empty is named by its table and its number there."""
     numbered = pc.binary_join_element_wise(name, pa.array(places).cast(pa.string()), "#")
-    return numbered if ids is None else pc.coalesce(ids.cast(pa.string()), numbered)
+    if column is None:
+        return numbered
+    ids = rows[column]
+    if ids.type == pa.binary() or pa.types.is_nested(ids.type):
+        ids = pa.array(map(_id_text, ids.to_pylist()), pa.string())
+    ids = ids.cast(pa.string()).fill_null("")
+    return pc.if_else(pc.equal(ids, ""), numbered, ids)
 
 
 def _id_text(value: object) -> str | None:

@@ -21,6 +21,7 @@ Block = tuple[int, list[str]]
 DOCUMENT_START = "-DOCSTART-"
 SAMPLE_SENTENCES = 100
 
+_MOST_COMMENTS = 1_000
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc(?:\s+id\s*=\s*(.*))?$")
 _WORD_NAME = re.compile(r"(?i)words?|tokens?|form")
 _OTHER_NAME = re.compile(r"(?i)labels?|(\w+_)?tags?|[ux]?pos|ner|chunk|lemma|id|misc|nel?-.+")
@@ -29,13 +30,15 @@ _OTHER_SEPARATOR = re.compile(r".*[,;|](O|[BIESLU]-.+|[A-Z$]{2,5})")
 
 
 def blocks(lines: Iterable[Line], options: ReadOptions) -> Iterator[Block | Rejected]:
+    # With room for comments and ranges. A longer block is cut, and what is left is still too long.
+    most_lines = 2 * options.max_sentence_tokens + _MOST_COMMENTS
     first, block, fault = 0, list[str](), None
     for number, line in chain(lines, [(0, "")]):
         if isinstance(line, Rejected):
             fault = fault or line
         elif line := line.strip(" \t\r\n"):
             first = first if block else number
-            if len(block) <= 2 * options.max_sentence_tokens:  # Past that it is refused anyway.
+            if len(block) <= most_lines:
                 block.append(line)
         elif block or fault:
             yield fault or (first, block)

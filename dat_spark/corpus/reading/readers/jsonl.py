@@ -65,7 +65,8 @@ def layout(head: io.BufferedReader, options: ReadOptions) -> FileLayout:
             chosen[record_layout.chosen] = None
             for field in record_layout.fields:
                 is_new = field.name not in found and len(found) < _MOST_COLUMNS
-                is_wider = field.name in found and field.type == pa.float64()
+                was_whole = field.name in found and found[field.name].type == pa.int64()
+                is_wider = was_whole and field.type == pa.float64()
                 if is_new or is_wider or field.name in OWN_NAMES:
                     found[field.name] = field
     fields = list((found | {field.name: field for field in OTHER_FIELDS}).values())
