@@ -41,7 +41,7 @@ def _as_keyword(flag: re.Match[str]) -> str:
 
 @contextmanager
 def flags_shown() -> Iterator[None]:
-    """The span of a command, whose messages name flags."""
+    """Inside this, messages name flags and not keywords, as a command's should."""
     before, _NamesOptions.shows_flags = _NamesOptions.shows_flags, True
     try:
         yield

@@ -1,4 +1,4 @@
-"""Python's search for cycles, which a batch's many small tuples would start again and again."""
+"""Pause Python's search for cycles, which a batch's many small tuples would keep starting."""
 
 import gc
 from collections.abc import Iterator

@@ -25,7 +25,7 @@ _CURRENT = ContextVar[_Places | None]("places", default=None)
 
 @contextmanager
 def inputs_protected() -> Iterator[None]:
-    """The span of one job. A job that another calls shares its places."""
+    """Run one job inside this. A job that another calls shares its caller's places."""
     token = _CURRENT.set(_CURRENT.get() or _Places())
     try:
         yield

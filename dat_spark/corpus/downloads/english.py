@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dat_spark._util.progress import report
 from dat_spark.corpus.downloads.files import fetched, write_text
-from dat_spark.io.atomic import PathLike, local_path
+from dat_spark.io.location import PathLike, local_path
 
 ORIGIN = "https://raw.githubusercontent.com/google-research-datasets"
 _WIKISPLIT = "wiki-split/80f5bddf42d1a68201b7b107ee4b8d86d82e9fde"
@@ -37,8 +37,8 @@ def fetch_english(folder: PathLike, origin: str = ORIGIN, files: Mapping[str, st
         report(f"Fetching {path.rpartition('/')[2]}")
         rows = fetched(origin, path, sha256, root / ".downloads").read_text("utf-8").split("\n")
         name = "gap.txt" if path.startswith(_GAP) else "wikisplit.txt"
-        # Both have their text in the second column, and only GAP has a header.
-        lines.setdefault(name, []).extend(_texts(rows[name == "gap.txt" :]))
+        has_header = name == "gap.txt"
+        lines.setdefault(name, []).extend(_texts(rows[1:] if has_header else rows))
     for name, texts in lines.items():
         write_text(root / "text" / name, "\n\n".join(texts) + "\n")
     write_text(root / "LICENSE.txt", CREDITS + "\n")
@@ -46,5 +46,6 @@ def fetch_english(folder: PathLike, origin: str = ORIGIN, files: Mapping[str, st
 
 
 def _texts(rows: list[str]) -> Iterator[str]:
+    """Both corpora have their text in the second column."""
     for row in filter(str.strip, rows):
         yield from (text.strip() for text in row.split("\t")[1].split("<::::>"))

@@ -5,7 +5,7 @@ from pathlib import Path
 from dat_spark._util.progress import report
 from dat_spark.corpus.downloads.files import fetched, write_text
 from dat_spark.errors import InputError
-from dat_spark.io.atomic import PathLike, local_path
+from dat_spark.io.location import PathLike, local_path
 
 ORIGIN = "https://raw.githubusercontent.com/UniversalDependencies"
 _RELEASE, _PARTS = "r2.14", ("train", "dev", "test")
@@ -32,7 +32,8 @@ def fetch_treebank_text(language: str, folder: PathLike, origin: str = ORIGIN) -
     """The folder that holds the text and nothing else. Downloads are kept beside it."""
     root, (name, stem), sentences = local_path(folder), TREEBANKS[language], list[str]()
     for part in _PARTS:
-        report(f"Fetching {(file := f'{stem}-ud-{part}.conllu')}")
+        file = f"{stem}-ud-{part}.conllu"
+        report(f"Fetching {file}")
         path = fetched(origin, f"{name}/{_RELEASE}/{file}", None, root / ".downloads")
         lines = path.read_text("utf-8").split("\n")
         if not (found := [line.removeprefix(_TEXT) for line in lines if line.startswith(_TEXT)]):

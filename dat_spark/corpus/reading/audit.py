@@ -37,7 +37,7 @@ def rejected_rows(audit: pa.Table) -> pa.Table:
 
 
 def record_counts(audit: pa.Table) -> dict[str, int]:
-    """With the reasons for which some were filtered."""
+    """The totals of all files, and the count of each reason for filtering that occurred."""
     sums = {name: pc.sum(audit[name]).as_py() or 0 for name in (*COUNTS, *_FILTERED)}
     return {f"records_{name}": count for name, count in sums.items() if count or name in COUNTS}
 

@@ -55,7 +55,7 @@ def needs_a_look(file: File, options: ReadOptions) -> bool:
 
 
 def look_at(file: File, options: ReadOptions) -> DetectedFormat:
-    """Reading the file reports any fault that shows here."""
+    """A file with a fault gets no layout here. The fault is reported when the file is read."""
     name = named_format(file, options)
     try:
         if file.member is None and file.suffixes[-1:] == ["zip"]:

@@ -9,19 +9,8 @@ from dat_spark.corpus.reading.records import BadRecordError
 _DEEPEST, _DEEPEST_LIST = 1_000, 100
 # A parser copies each distinct formatting element that is left open into every later block.
 _FORMATTING = {
-    "b",
-    "big",
-    "code",
-    "em",
-    "font",
-    "i",
-    "nobr",
-    "s",
-    "small",
-    "strike",
-    "strong",
-    "tt",
-    "u",
+    *("b", "big", "code", "em", "font", "i", "nobr"),
+    *("s", "small", "strike", "strong", "tt", "u"),
 }
 _MOST_COPIES = 1_000_000
 # These have no content, or end where the next one starts.

@@ -12,7 +12,7 @@ from dat_spark.corpus.reading.records import Rejected, UnreadableError
 Line = tuple[int, str | Rejected]
 
 _CHUNK_BYTES = 1 << 16
-_LINE_END = re.compile(r"\r\n?|\n")
+LINE_END = re.compile(r"\r\n?|\n")
 
 
 class Lines(NamedTuple):
@@ -98,7 +98,7 @@ def _whole_lines(chunks: Iterator[str], limit: int) -> Iterator[tuple[str | None
     """Runs of lines, with their lengths. A line far over the limit is not held, and is None."""
     begun, size = list[str](), 0
     for chunk in chunks:
-        if first_end := _LINE_END.search(chunk):
+        if first_end := LINE_END.search(chunk):
             last_end = max(chunk.rfind("\n"), chunk.rfind("\r")) + 1
             if size > limit:
                 yield None, size + first_end.end()

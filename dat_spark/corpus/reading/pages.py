@@ -34,7 +34,10 @@ class Page(NamedTuple):
             headers, start = stored.http_headers, stored.reader.read(512)
         chunk = _CHUNK_SIZE.match(start) if headers.get("Transfer-Encoding") else None
         is_encoded = not _is_plain(start[chunk.end() :] if chunk else start)
-        decoding = (("none", "content"), ("transfer", "all"))[chunk is not None][is_encoded]
+        if chunk:
+            decoding = "all" if is_encoded else "transfer"
+        else:
+            decoding = "content" if is_encoded else "none"
         kind = (headers.get("Content-Type") or _HTML[0]).lower()
 
         def read(limit: int) -> bytes:

@@ -32,8 +32,9 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 LookAll = Callable[[list[File], ReadOptions], list[DetectedFormat]]
 
 _PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz", "zip"}
-# A part of a text file counts the lines before it, so their number is bounded.
+# Each part of a text file reads all before it to number its lines, so the parts must be few.
 _MOST_PARTS = 64
+_FEWEST_TASK_BYTES, _MOST_TASK_BYTES = 1 << 18, 64 << 20
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,8 @@ class Plan:
     options: ReadOptions
     # Whether bad records are passed over. `audit.py` reports them.
     skips_bad_records: bool = False
-    # If they are, it gets the audit row of each piece that `read` has finished.
+    # If they are, this is called with the audit row of each piece that `read` has finished.
     on_piece_read: Callable[[pa.Table], None] | None = None
-
     # Which columns were chosen, as a line for each way in which the files differ.
     columns: tuple[str, ...] = ()
 
@@ -97,10 +97,10 @@ class Plan:
         return tally
 
     def tasks(self, parallelism: int) -> list[list[Piece]]:
-        """Runs of pieces of about equal size, in order: a few for each core, and none too large."""
+        """Runs of pieces of about equal size, in order: one for each core, or more if too large."""
         total = sum(piece.file.size for piece in self.pieces)
-        rounds = max(1, -(-total // (parallelism * (64 << 20))))
-        size = max(total / (parallelism * rounds), 1 << 18)
+        rounds = max(1, -(-total // (parallelism * _MOST_TASK_BYTES)))
+        size = max(total / (parallelism * rounds), _FEWEST_TASK_BYTES)
         tasks: dict[int, list[Piece]] = {}
         passed = 0.0
         for whole in self.pieces:

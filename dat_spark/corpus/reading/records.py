@@ -24,11 +24,15 @@ class FileLayout:
 
 @dataclass(slots=True)
 class Record:
-    """One sentence (`tokens`), or a document to split (`text`), by the schema's column names."""
+    """One sentence (`tokens`), or a document to split (`text`), by the schema's column names.
+
+    Without a `document_id` it is named by its file and its `place`. Records of one document give
+    that document's place instead, as `document_place` among their columns.
+    """
 
     place: int
     columns: dict[str, Any]
-    # Its characters in the file, if it has more than its text.
+    # How many characters it takes in the file, if it has more fields than its text.
     size: int = 0
     # The labelled spans of a document's characters.
     spans: list[Span] | None = None

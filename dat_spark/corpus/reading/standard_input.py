@@ -13,6 +13,7 @@ from dat_spark.corpus.reading.files import File
 from dat_spark.corpus.reading.formats import detect_format, head_layout
 from dat_spark.corpus.reading.lines import numbered_lines
 from dat_spark.corpus.reading.pieces import Piece
+from dat_spark.corpus.reading.readers import parquet
 from dat_spark.corpus.reading.records import Rejected, UnreadableError
 from dat_spark.corpus.reading.streams import STANDARD_INPUT, is_packed, standard_input
 from dat_spark.corpus.schema import SENTENCE
@@ -30,7 +31,7 @@ class StandardInput:
     @classmethod
     def open(cls, options: ReadOptions) -> Self:
         head = standard_input().peek()
-        if is_packed(standard_input()) or head.startswith(b"PAR1"):
+        if is_packed(standard_input()) or head.startswith(parquet.MAGIC):
             raise InputError.at(STANDARD_INPUT, None, "not plain text; name the file with --input")
         head = head[: head.rfind(b"\n") + 1] or head
         try:

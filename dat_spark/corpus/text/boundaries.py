@@ -90,7 +90,7 @@ def _are(tokens: Tokens, places: Ints, pattern: str) -> Bools:
 def _after_stops(tokens: Tokens) -> Ints:
     kinds = _character_kinds().take(tokens.first_characters, mode="clip")
     stops = np.flatnonzero((kinds[:-1] == _STOP) | (kinds[:-1] == _WIDE_STOP))
-    stops = stops[~_mark_short_forms(tokens, stops)]
+    stops = stops[~_end_short_forms(tokens, stops)]
     places, is_wide, last = stops + 1, kinds[stops] == _WIDE_STOP, len(tokens) - 1
     for _ in range(_MOST_CLOSERS):
         closes = (kinds[places] == _CLOSER) | ((kinds[places] == _EITHER_QUOTE) & ~is_wide)
@@ -105,7 +105,7 @@ def _after_stops(tokens: Tokens) -> Ints:
     return np.asarray(places[is_next & ~is_left_over])
 
 
-def _mark_short_forms(tokens: Tokens, stops: Ints) -> Bools:
+def _end_short_forms(tokens: Tokens, stops: Ints) -> Bools:
     """Whether each stop belongs to an abbreviation or an ordinal number."""
     is_period = tokens.first_characters[stops] == ord(".")
     is_period &= tokens.ends[stops] - tokens.starts[stops] == 1

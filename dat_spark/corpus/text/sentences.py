@@ -31,7 +31,7 @@ def split_documents(
     """A row for each sentence of each `text`, with the document's other columns.
 
     A row with `text_start` above 0 continues the row before it. With `spans` the rows get `labels`,
-    and neither a token nor a sentence crosses the edge of a span.
+    no token crosses the edge of a span, and only `LONGEST_SENTENCE` ends a sentence inside one.
     """
     texts = contiguous(documents["text"]).cast(pa.string()).fill_null("")
     placed = None if spans is None else _end_to_end(spans, texts)

@@ -32,7 +32,8 @@ def conllu_text(batch: pa.Table, word_column: str) -> str:
 
 
 def _sentence(row: dict[str, Any], word_column: str) -> Iterator[str]:
-    words, prefix = list(map(_cell, row[word_column])), "predicted_" * ("predicted_labels" in row)
+    words = list(map(_cell, row[word_column]))
+    prefix = "predicted_" if "predicted_labels" in row else ""
     tags, heads, relations = (
         row.get(prefix + name) or ["_"] * len(words) for name in ("labels", "heads", "relations")
     )

@@ -40,7 +40,8 @@ class Totals:
         names = batch.column_names
         tokens = pc.sum(pc.list_value_length(batch["tokens"])).as_py() if "tokens" in names else 0
         rewritten = pc.sum(batch["rewritten"]).as_py() if "rewritten" in names else 0
-        if "predicted_labels" not in names or not {"entities", "model_id"} <= {*names}:
+        is_tagged = {"predicted_labels", "entities", "model_id"} <= set(names)
+        if not is_tagged:
             return cls(batch.num_rows, tokens or 0, rewritten or 0)
         entities = pc.sum(pc.list_value_length(batch["entities"])).as_py()
         reasons = Counter(batch["untagged"].to_pylist() if "untagged" in names else ())

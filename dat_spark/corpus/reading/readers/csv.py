@@ -30,7 +30,7 @@ class _Sampled(NamedTuple):
 
 
 def find_sheet(lines: Iterator[Line], options: ReadOptions) -> Sheet:
-    # Under a header of one column, a comma is text.
+    # Under a header of one column a comma is part of the text, so only a tab separates.
     return csv_sheet(lines, options, partial(Columns.of, options=options), default_separator="\t")
 
 
@@ -64,7 +64,7 @@ def _sampled(sheet: Sheet, options: ReadOptions) -> _Sampled:
     sound = [row.cells for row in head if isinstance(row.cells, list)]
     samples = {name: [cells[place] for cells in sound] for place, name in enumerate(names)}
     found = Contents.of(samples, are_cells=True)
-    # Nothing but empty lists shows no spans.
+    # A column that has only empty lists is not taken for spans.
     spans = {name for name in found.spans if set(samples[name]) - {"", "[]"}}
     columns = Columns.of(names, options, found._replace(spans=frozenset(spans)))
     for name, role in columns.names.items():

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.lines import line_runs, split_lines
+from dat_spark.corpus.reading.lines import LINE_END, line_runs, split_lines
 from dat_spark.corpus.reading.records import FileLayout, Outcome, Record, Rejected, UnreadableError
 from dat_spark.corpus.schema import OFFSETS, SENTENCE
 
-# A passage ends at the first blank line past the one size, or at any line past the other.
+# A passage ends at the first blank line once it has enough characters, or else at any line end
+# once it has the most.
 _ENOUGH_CHARACTERS, _MOST_CHARACTERS = 1 << 14, 1 << 20
 _BLANK_LINE = re.compile(r"(?:\r\n?+|\n)[^\S\r\n]*+(?:\r\n?|\n)")
-_LINE_END = re.compile(r"\r\n?|\n")
 
 
 def layout(head: BinaryIO, options: ReadOptions) -> FileLayout:
@@ -46,14 +46,16 @@ class _Passages:
         # No blank line lay further back, or the text would have been cut there.
         searched = max(self._text.rfind("\n", 0, -1) - 1, _ENOUGH_CHARACTERS)
         self._text += text
-        while found := _BLANK_LINE.search(
-            self._text, searched, _MOST_CHARACTERS
-        ) or _LINE_END.search(self._text, _MOST_CHARACTERS):
+        while found := self._passage_end(searched):
             yield from self._first(found.end())
             searched = _ENOUGH_CHARACTERS
 
     def rest(self) -> Iterator[Record]:
         return self._first(len(self._text))
+
+    def _passage_end(self, searched: int) -> re.Match[str] | None:
+        blank_line = _BLANK_LINE.search(self._text, searched, _MOST_CHARACTERS)
+        return blank_line or LINE_END.search(self._text, _MOST_CHARACTERS)
 
     def _first(self, size: int) -> Iterator[Record]:
         passage, self._text = self._text[:size], self._text[size:]
