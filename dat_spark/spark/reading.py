@@ -17,10 +17,10 @@ from dat_spark.corpus.tabular.tables import TableColumns
 from dat_spark.errors import InputError
 from dat_spark.spark.dataset import SparkDataset, parallelism_of
 from dat_spark.spark.hadoop import spark_path
-from dat_spark.spark.shipping import share, ship_package
+from dat_spark.spark.shipping import share
 from dat_spark.spark.stages import Tables
 
-_MOST_ROUNDS = 200
+_MOST_TASKS_A_CORE = 200
 
 
 class _Files(SparkDataset):
@@ -47,10 +47,9 @@ def file_sentences(
 
     `task_bytes` asks for small tasks, as slow work needs if it is to be spread evenly.
     """
-    ship_package(spark)
     cores, size = parallelism_of(spark), sum(piece.file.size for piece in plan.pieces)
-    rounds = 1 if task_bytes is None else min(1 + size // (cores * task_bytes), _MOST_ROUNDS)
-    tasks = plan.tasks(cores * rounds)
+    tasks_a_core = 1 if task_bytes is None else 1 + size // (cores * task_bytes)
+    tasks = plan.tasks(cores * min(tasks_a_core, _MOST_TASKS_A_CORE))
     run = partial(_read_task, share(spark, (plan, tasks)))
     sentences = _Files.of_tasks(spark, len(tasks), run, plan.schema)
     sentences.local = local or LocalDataset(plan.read, plan.schema)

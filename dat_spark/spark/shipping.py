@@ -22,6 +22,7 @@ from dat_spark.spark.versions import add_file, has_jvm
 Value = TypeVar("Value")
 
 _PACKAGE = Path(__file__).parents[1]
+_PACKAGE_SUFFIX = ".zip"
 _INLINE_BYTES, _MAPPED_BYTES = 1 << 17, 1 << 20
 _sent: WeakKeyDictionary[SparkSession, set[str]] = WeakKeyDictionary()
 
@@ -76,14 +77,15 @@ def ship_package(spark: SparkSession) -> None:
     """Executors need our dependencies installed, but not us."""
     master = spark.conf.get("spark.master", "") or ""
     shares_our_files = master.partition("[")[0] == "local" and has_jvm(spark)
-    if not shares_our_files and spark not in _sent:
+    is_shipped = any(name.endswith(_PACKAGE_SUFFIX) for name in _sent.get(spark, ()))
+    if not (shares_our_files or is_shipped):
         draft = Path(tempfile.mkdtemp(dir=_scratch_folder()), "package")
         with zipfile.ZipFile(draft, "w") as archive:
             for file in sorted(_PACKAGE.rglob("*.py")):
                 # With no dates in it, the same code makes the same archive.
                 name = file.relative_to(_PACKAGE.parent).as_posix()
                 archive.writestr(zipfile.ZipInfo(name), file.read_bytes())
-        _send(spark, draft, ".zip")
+        _send(spark, draft, _PACKAGE_SUFFIX)
 
 
 def _send(spark: SparkSession, draft: Path, suffix: str) -> str:
@@ -93,7 +95,7 @@ def _send(spark: SparkSession, draft: Path, suffix: str) -> str:
     file = draft.replace(_scratch_folder() / name)
     draft.parent.rmdir()
     if name not in _sent.setdefault(spark, set()):
-        add_file(spark, file, importable=suffix == ".zip")
+        add_file(spark, file, importable=suffix == _PACKAGE_SUFFIX)
         _sent[spark].add(name)
     return name
 

@@ -1,0 +1,17 @@
+from dat_spark.spark import shipping
+
+
+class Cluster:
+    """Stands in for a session whose executors are on other machines."""
+
+    def __init__(self):
+        self.conf = {"spark.master": "spark://head:7077"}
+
+
+def test_the_package_is_shipped_once_even_after_a_large_value(monkeypatch):
+    session, sent = Cluster(), []
+    monkeypatch.setattr(shipping, "add_file", lambda _, file, importable: sent.append(importable))
+    shipping.share(session, bytes(1 << 18))
+    shipping.ship_package(session)
+    shipping.ship_package(session)
+    assert sent == [False, True]
