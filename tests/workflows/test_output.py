@@ -36,9 +36,17 @@ def test_conllu_has_the_predictions_and_not_the_input_annotation(tmp_path):
     ]
 
 
-def test_a_name_that_promises_another_format_is_refused(tmp_path):
-    with pytest.raises(ConfigError, match="xlsx is not written"):
-        Output.of(str(tmp_path / "a.XLSX"), None)
+@pytest.mark.parametrize(("name", "ending"), [("a.XLSX", "xlsx"), ("a.jsonl.zst", "zst")])
+def test_a_name_that_promises_another_format_is_refused(name, ending, tmp_path):
+    with pytest.raises(ConfigError, match=f"{ending} is not written"):
+        Output.of(str(tmp_path / name), None)
+    assert Output.of(str(tmp_path / ending), None).format == "parquet"
+
+
+def test_a_file_in_two_inputs_has_its_bad_records_listed_once(tmp_path):
+    (given := tmp_path / "in.jsonl").write_text('{"text": "a b"}\n' * 3 + "{oops\n")
+    dat_spark.learn(given, given, method="none", rejected=(listed := tmp_path / "bad.jsonl"))
+    assert len(listed.read_text().splitlines()) == 1
 
 
 @pytest.mark.parametrize(

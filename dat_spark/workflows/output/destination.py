@@ -43,7 +43,7 @@ OutputFormat = TextFormat | Literal["csv", "parquet", "delta"]
 _FILE_FORMATS = (*get_args(TextFormat), "csv")
 _RENDERED = pa.schema([("bytes", pa.binary())])
 # A Parquet folder under such a name would mislead.
-_READ_ONLY = ("tsv", "json", "ndjson", "xlsx")
+_READ_ONLY = ("tsv", "json", "ndjson", "xlsx", "zst", "bz2", "xz", "zip")
 # On an object store it is written last, and tells readers that the parts are whole.
 _SUCCESS = "_SUCCESS"
 
@@ -67,10 +67,10 @@ class Output:
     @classmethod
     def of(cls, path: str | None, format: OutputFormat | None, overwrite: bool = False) -> Self:
         """Check the place now, before the long work."""
-        suffix = Path(path or ".txt").name.lower().removesuffix(".gz").rpartition(".")[2]
+        _, dot, suffix = Path(path or ".txt").name.lower().removesuffix(".gz").rpartition(".")
         if format not in (None, *_FILE_FORMATS, "parquet", "delta"):
             raise ConfigError(f"--output-format is {format!r}, which is not written")
-        if format is None and suffix in _READ_ONLY:
+        if format is None and dot and suffix in _READ_ONLY:
             raise ConfigError(
                 f"{path}: .{suffix} is not written; name a .jsonl or .csv file, or a folder"
             )
@@ -125,6 +125,9 @@ class Output:
             self.check_audit(counter.audit_table())
         return counter.totals
 
+    def _check_reports(self, reports: pa.Table) -> Totals:
+        return self._checked(Counter().add_reports(reports))
+
     def _write_file(
         self, rows: Dataset, columns: Sequence[str], layout: Step, schema: pa.Schema
     ) -> Totals:
@@ -157,13 +160,13 @@ class Output:
                 raise _unshared(path)
             if not draft.folder.is_local:
                 (draft.folder / _SUCCESS).write_bytes(b"")
-            return self._checked(Counter().add_reports(reports))
+            return self._check_reports(reports)
 
     def _write_with_spark(self, rows: "SparkDataset", schema: pa.Schema, path: str) -> Totals:
         from dat_spark.spark import writing
 
         def save(place: str) -> Totals:
-            check = self.check_audit and (lambda r: self._checked(Counter().add_reports(r)))
+            check = self._check_reports if self.check_audit else None
             counts = writing.save(rows, place, self.format, self.overwrite, COUNTS, REPORT, check)
             return Totals(*counts)
 

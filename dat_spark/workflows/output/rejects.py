@@ -40,8 +40,11 @@ class Rejects:
         if not self._awaited:
             return
         found = [] if counted is None else [counted]
-        covered = {file for table in found for file in table["file"].to_pylist()}
         for plan, engine in self._awaited:
+            # A file may be in several inputs, as the source and as the target, and counts once.
+            covered = {
+                file for table in (self._audit, *found) for file in table["file"].to_pylist()
+            }
             if pieces := [n for n, p in enumerate(plan.pieces) if p.file.path not in covered]:
                 tasks = engine.distribute(pa.table({"piece": pieces}), 4 * engine.parallelism)
                 step = partial(_audit_pieces, tasks.share(plan))
