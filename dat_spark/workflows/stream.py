@@ -36,9 +36,9 @@ from dat_spark.workflows.streaming.drift import DriftWatch
 from dat_spark.workflows.streaming.model import StreamModel, Tagging
 from dat_spark.workflows.streaming.names import NameWatch
 
-_OF_A_TAGGER = ("keep_pooling", "threshold", "prose_only", "min_agreement", "redact")
+_NEED_A_TAGGER = ("keep_pooling", "threshold", "prose_only", "min_agreement", "redact")
 # These would keep words of the text, or leave names in it.
-_BESIDE_REDACTION = ("source", "profile", "keep_pooling", "prose_only", "min_agreement")
+_NOT_WITH_REDACTION = ("source", "profile", "keep_pooling", "prose_only", "min_agreement")
 
 
 def stream(
@@ -119,10 +119,15 @@ def stream(
             flag = "--history" if history else "--fail-above or --fail-below"
             raise ConfigError(f"{flag} needs a --source to measure against")
         if tagger is None:
-            _refuse(_OF_A_TAGGER, arguments, "needs the --tagger")
+            _refuse(_NEED_A_TAGGER, arguments, "needs the --tagger")
+        # Either mistake would store the text with all its names.
+        if redact is not None and not redact:
+            raise ConfigError("--redact names no type to hide")
+        if not redact and (replacement != "type" or key):
+            raise ConfigError("nothing is replaced unless --redact names the types to hide")
         tagging = Tagging(threshold, prose_only)
         if redact:
-            _refuse(_BESIDE_REDACTION, arguments, "can't go with --redact")
+            _refuse(_NOT_WITH_REDACTION, arguments, "can't go with --redact")
             tagging = Tagging(redaction=_redaction(redact, replacement, key, threshold))
         if profile and is_profile(profile):
             require_grouping(profile, group_by)
@@ -174,7 +179,7 @@ def stream(
                     BudgetWatch(current, alerts, min_agreement),
                     partial(_count_entities, job.summary),
                 ]
-            started = Stream(
+            ongoing = Stream(
                 written,
                 current,
                 checkpoint=checkpoints,
@@ -183,11 +188,11 @@ def stream(
                 max_rejected_share=job.options.max_rejected_share,
                 stop=stop or threading.Event(),
             )
-            started.run(arriving)
+            ongoing.run(arriving)
             job.use_model(current.model)
-            job.summary |= {"output": os.fspath(output), **started.totals}
+            job.summary |= {"output": os.fspath(output), **ongoing.totals}
             alerts.raise_any()
-            started.require_available()
+            ongoing.require_available()
     return job.summary
 
 

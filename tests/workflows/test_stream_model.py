@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 import dat_spark
+from dat_spark.errors import ConfigError
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.workflows.runtime.corpora import as_dataset
 from dat_spark.workflows.streaming.model import StreamModel
@@ -33,3 +34,9 @@ def test_a_batch_that_is_done_again_is_pooled_once(store):
         "again",
         "monday",
     ]
+
+
+@pytest.mark.parametrize("asked", [{"redact": []}, {"replacement": "mask"}, {"key": "secret"}])
+def test_a_stream_that_was_meant_to_redact_does_not_keep_the_names(asked, unchanged, tmp_path):
+    with pytest.raises(ConfigError, match="to hide"):
+        dat_spark.stream(unchanged, tmp_path / "absent", tmp_path / "out", tagger=capitals, **asked)
