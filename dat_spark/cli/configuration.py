@@ -56,8 +56,8 @@ def _defaults(context: Any, document: yaml.Node) -> dict[str, Any]:
     known = {key for command in commands.values() for key in _flags(command)}
     shared, of_command = dict[str, Any](), dict[str, Any]()
     for key, (name, value) in _entries(document).items():
-        if key in PROPERTY_SECTIONS and isinstance(value, yaml.MappingNode):
-            context.meta[key] = {_text(k): _text(v) for k, v in value.value}
+        if key in PROPERTY_SECTIONS:
+            context.meta[key] = {_text(k): _text(v) for k, v in _pairs(value)}
         elif key in commands and (key not in known or isinstance(value, yaml.MappingNode)):
             flags = _flags(commands[key])
             for inner, (inner_name, inner_value) in _entries(value).items():
@@ -93,13 +93,17 @@ def _key(name: str) -> str:
     return name.strip().lstrip("-").lower().replace("-", "_").replace(" ", "_")
 
 
-def _entries(node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
+def _pairs(node: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]]:
     if node.tag == _NULL:
-        return {}
+        return []
     if not isinstance(node, yaml.MappingNode):
         raise _MistakeError(node, "expected lines of the form `key: value`")
+    return list(node.value)
+
+
+def _entries(node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
     entries = {}
-    for name, value in node.value:
+    for name, value in _pairs(node):
         if (key := _key(_text(name))) in entries:
             raise _MistakeError(name, f"{name.value!r} is given twice")
         entries[key] = name, value

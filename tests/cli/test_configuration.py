@@ -10,7 +10,7 @@ def test_flags_win_over_a_section_and_that_over_the_top(cli, encoding):
     Path("a.tok").write_text("a b c d\n")
     Path("b.tok").write_text("a b x d\n")
     lines = ["Source: [a.tok]", "in-process: yes", "tracking: no", "beam: 3", "iterations: 3", ""]
-    lines += ["learn:", "  beam: 4", "  TOP_K: all", "  method: paper", "  model: 1.10"]
+    lines += ["learn:", "  beam: 4", "  TOP_K: all", "  method: paper", "  model: 1.10", "spark:"]
     Path("my [1].YML").write_text("\r\n".join(lines), encoding)
     assert cli("learn", "--conf=my [1].YML", "--target=b.tok", "--iterations=2").returncode == 0
     settings = dat_spark.load("1.10").settings
@@ -27,6 +27,7 @@ def test_flags_win_over_a_section_and_that_over_the_top(cli, encoding):
         ("model: [a, b]", "line 1: expected one value"),
         ("model: m\n\tbeam: 1", "line 2: not YAML"),
         ("- model", "line 1: expected lines of the form"),
+        ("model: m\nspark: local", "line 2: expected lines of the form"),
         ("[" * 5000, "nested too deep"),
     ],
     ids=lambda text: text[:20],
