@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from dat_spark.cli.flags import Conf, ModelPath
+from dat_spark.cli.flags import Conf, ModelPath, Overwrite
 
 _EVIDENCE_LINES = 3
 
@@ -23,6 +23,7 @@ def inspect(
     arpa: Annotated[
         str | None, typer.Option(metavar="FILE", help="Export the language model to this file.")
     ] = None,
+    overwrite: Overwrite = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     conf: Conf = None,
 ) -> None:
@@ -30,7 +31,14 @@ def inspect(
     from dat_spark.workflows.inspect import inspect
 
     found = inspect(
-        model, word=word, sentence=sentence, tagger=tagger, top=top, rows=rows, arpa=arpa
+        model,
+        word=word,
+        sentence=sentence,
+        tagger=tagger,
+        top=top,
+        rows=rows,
+        arpa=arpa,
+        overwrite=overwrite,
     )
     if as_json:
         print(json.dumps(found))
@@ -63,12 +71,12 @@ def _show(found: dict[str, Any]) -> None:
     else:
         from dat_spark.adaptation.settings import Settings, methods_with
 
-        idle = {
+        of_other_methods = {
             name
             for name in Settings.model_fields
             if found["model"]["method"] not in methods_with(name)
         }
-        about = [(name, value) for name, value in found["model"].items() if name not in idle]
+        about = [(k, v) for k, v in found["model"].items() if k not in of_other_methods]
         single = [(k, v) for k, v in about if v is not None and not isinstance(v, list | dict)]
         show_table(["model", ""], single)
     if "stands_in_for" in found:

@@ -1,5 +1,6 @@
 """`evaluate`"""
 
+import warnings
 from dataclasses import asdict
 from typing import Any
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset
-from dat_spark.errors import ConfigError
+from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.evaluation.metrics.before_after import Evaluation
 from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
 from dat_spark.frozen.adapter import Adapter
@@ -56,6 +57,9 @@ def evaluate(
         loaded, scored = None if model is None else job.model(model), LabelMap.of(label_map, types)
         job.expect([gold, *each_corpus(source)], small_bytes=SMALL_BYTES_TO_TAG)
         if tagger is not None:
+            if save_tagger is not None:
+                message = "with --tagger no CRF is trained, so --save-tagger saves nothing"
+                warnings.warn(message, DatSparkWarning, stacklevel=2)
             frozen = job.tagger(tagger)
         else:
             if save_tagger is not None:

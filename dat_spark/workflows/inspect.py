@@ -28,6 +28,7 @@ def inspect(
     top: int = 3,
     rows: int = 15,
     arpa: PathLike | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """What a model has learned, or why it rewrites a word or a sentence as it does.
 
@@ -39,6 +40,7 @@ def inspect(
         top: How many candidates to give for each word.
         rows: How many source words to give in the overview.
         arpa: A file to export the language model to.
+        overwrite: Replace that file.
 
     Returns:
         What `dat-spark inspect --json` prints.
@@ -49,7 +51,7 @@ def inspect(
     with inputs_protected():
         loaded = as_model(model)
         if arpa is not None:
-            write_arpa(loaded.language_model, arpa)
+            write_arpa(loaded.language_model, arpa, overwrite)
     about = {"id": loaded.id, "tokenisation": loaded.tokenisation, "word_pairs": len(loaded.table)}
     found: dict[str, Any] = {"model": about | loaded.settings.model_dump() | loaded.facts}
     if words := (sentence or word or "").split():

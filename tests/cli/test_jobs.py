@@ -123,10 +123,18 @@ def test_inspect_shows_the_table_and_the_snippets(cli, model, model_path, target
 
 
 def test_an_exported_language_model_can_be_imported(cli, model, model_path):
-    assert cli("inspect", "--model", model_path, "--arpa=lm.arpa").returncode == 0
+    export = ("inspect", "--model", model_path, "--arpa=lm.arpa")
+    assert [cli(*export, *more).returncode for more in ([], [], ["--overwrite"])] == [0, 5, 0]
     flags = ("--method=paper", "--top-k=all", "--language-model=lm.arpa", "--model=m", *QUICK)
     assert cli("learn", "--source=target.conll", "--target=source.conll", *flags).returncode == 0
     assert dat_spark.load("m").language_model.trigrams == model.language_model.trigrams
+
+
+def test_a_flag_that_can_do_nothing_gets_a_warning(cli, program, model_path):
+    piped = program("translate", "--model", model_path, "--rejected=bad.jsonl", stdin="a b\n")
+    assert (piped.returncode, "--rejected is for files" in piped.stderr) == (0, True)
+    flags = ("--input=target.conll", "--tagger=tests.english:capitals", "--save-tagger=crf")
+    assert "--save-tagger saves nothing" in cli("evaluate", *flags, *QUICK).stderr
 
 
 def test_the_demo_shows_a_gain(cli, spark):

@@ -1,5 +1,6 @@
 """The two ends of a job that turns a corpus into rows: where they come from, and where they go."""
 
+import warnings
 from collections.abc import Sequence
 from enum import Enum
 from typing import Any
@@ -10,7 +11,7 @@ from dat_spark.adaptation.learning.styles import warn_if_unlike
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Step
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.reading.standard_input import StandardInput
-from dat_spark.errors import ConfigError
+from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.output.destination import Output, OutputFormat
 from dat_spark.workflows.runtime.corpora import Corpus, returned, session_of
@@ -34,8 +35,9 @@ def open_output(
     """None if the rows go back to the caller."""
     if output is None and format is not None:
         raise ConfigError("--output-format needs --output")
-    path = None if isinstance(output, Standard) else output
-    return None if output is None else job.output(path, format, overwrite)
+    if output is None:
+        return None
+    return job.output(None if isinstance(output, Standard) else output, format, overwrite)
 
 
 def open_input(
@@ -44,6 +46,9 @@ def open_input(
     """The sentences, and the format of standard input if standard output should keep it."""
     if corpus is Standard.INPUT:
         job.needs.one_process, job.is_tracked = True, False
+        if job.options.rejected:
+            message = "--rejected is for files; on standard input, a bad record ends the job"
+            warnings.warn(message, DatSparkWarning, stacklevel=2)
         piped = StandardInput.open(job.read_options(style))
         kept: dict[str, OutputFormat] = {"conll": "conll", "jsonl": "jsonl"}
         return LocalDataset(piped.batches, piped.schema), kept.get(piped.format)
@@ -69,9 +74,9 @@ def deliver(
             rows = rows.map(layout, layout(rows.schema.empty_table()).schema)
         return returned(rows, corpus, pandas)
     totals = output.write(rows, columns, layout)
-    always = ["sentences", "tokens", "rewritten", *["entities"] * ("entities" in rows.schema.names)]
+    shown_if_0 = {"sentences", "tokens", "rewritten"} | ({"entities"} & set(rows.schema.names))
     job.summary["output"] = output.path
-    job.summary |= {name: count for name, count in vars(totals).items() if count or name in always}
+    job.summary |= {name: n for name, n in vars(totals).items() if n or name in shown_if_0}
     job.summary["rewritten_share"] = totals.rewritten / max(totals.tokens, 1)
     return job.summary
 
