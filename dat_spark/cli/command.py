@@ -10,18 +10,16 @@ import typer
 from dat_spark.cli.flags import JobFlags
 from dat_spark.cli.read_flags import ReadFlags
 
-# What a job did, as JSON. Its numbers become the run's metrics.
-Summary = dict[str, Any]
 Group = TypeVar("Group", JobFlags, ReadFlags)
 
 
 def job_command(
-    work: Callable[..., Summary | None], more_flags: Sequence[inspect.Parameter] = ()
+    work: Callable[..., None], more_flags: Sequence[inspect.Parameter] = ()
 ) -> Callable[..., None]:
     """The first parameter of `work` gets the job. Its others are the command's own flags.
 
-    It hands both to a workflow, which fills `job.summary`. What it returns is added to that.
-    The values of `more_flags` go to its `**keywords`.
+    It hands both to a workflow, which fills `job.summary`. The values of `more_flags` go to its
+    `**keywords`.
     """
 
     def command(context: typer.Context, **values: Any) -> None:

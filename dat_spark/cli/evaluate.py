@@ -66,17 +66,18 @@ def show_evaluation(evaluation: "Evaluation", is_adapted: bool = True) -> None:
     old, new, nothing = evaluation.before_by_type, evaluation.after_by_type, Score.of(0, 0, 0)
     pairs = [(kind, old.get(kind, nothing), new.get(kind, nothing)) for kind in sorted(old | new)]
     overall = "all" if evaluation.metric == "f1" else "all (accuracy)"
+
+    def cells(before: Score, after: Score) -> list[str]:
+        sides = [before, after] if is_adapted else [before]
+        return [
+            " -> ".join(f"{getattr(side, name):.1f}" for side in sides)
+            for name in ("precision", "recall", "f1")
+        ]
+
     show_table(
         ["type", "gold", "precision", "recall", "F1"],
         [
-            (
-                kind,
-                before.support,
-                *(
-                    f"{getattr(before, name):.1f}" + f" -> {getattr(after, name):.1f}" * is_adapted
-                    for name in ("precision", "recall", "f1")
-                ),
-            )
+            (kind, before.support, *cells(before, after))
             for kind, before, after in [*pairs, (overall, evaluation.before, evaluation.after)]
         ],
         "Before -> after adaptation" if is_adapted else "The frozen model as it is",

@@ -54,7 +54,7 @@ class CommandJob(Job):
         signal.signal(signal.SIGINT, self._interrupt)
         return spark
 
-    def run_to_end(self, work: Callable[..., Summary | None]) -> None:
+    def run_to_end(self, work: Callable[..., None]) -> None:
         # A spinner would take over a standard output that may carry the data.
         spins = self._flag_values.get("output", "") is not None
         # A scheduler's stop clears away drafts, as Ctrl-C does.
@@ -77,9 +77,9 @@ class CommandJob(Job):
         if not self.flags.json and not self.prints_data:
             show_summary(self.summary)
 
-    def _work(self, work: Callable[..., Summary | None]) -> None:
+    def _work(self, work: Callable[..., None]) -> None:
         try:
-            self.summary.update(work(self, **self._flag_values) or {})
+            work(self, **self._flag_values)
         except Exception as error:
             if self._is_interrupted:  # Py4J and Arrow turn an interrupt into errors of their own.
                 raise KeyboardInterrupt from error

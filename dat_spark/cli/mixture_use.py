@@ -52,10 +52,9 @@ def choose(
     if not job.flags.json:
         names = ["target", "group", "predicted", "low", "high", "mixture", "note"]
         rows = choices.table.select(names)[:_SHOWN_ROWS].to_pylist()
-        title = f"The first {len(rows)} of {len(choices.table):,}"
-        show_table(
-            names, [[*row.values()] for row in rows], title * (len(rows) < len(choices.table))
-        )
+        is_cut = len(rows) < len(choices.table)
+        title = f"The first {len(rows)} of {len(choices.table):,}" if is_cut else ""
+        show_table(names, [[*row.values()] for row in rows], title)
 
 
 @job_command

@@ -14,7 +14,7 @@ def _reading(help: str, *names: str, **more: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class ReadFlags:
-    """The fields of `ReadOptions`."""
+    """The fields of `ReadOptions`, and what to do with bad records."""
 
     format: Annotated[FormatName | None, _reading("By default, told from each file.")] = None
     word_column: Annotated[str | None, _reading("A name, or in CoNLL a number from 1.")] = None
@@ -51,15 +51,14 @@ class ReadFlags:
         ReadOptions.max_decompression_ratio
     )
     rejected: Annotated[
-        str | None, _reading("List bad records here (Parquet or .jsonl), and go on without them.")
+        str | None, _reading("List bad records here (.jsonl, .csv or Parquet), and go on.")
     ] = None
     max_rejected_share: Annotated[
         float, _reading("Fail if a larger share of the records is rejected.", min=0, max=1)
     ] = 0.5
 
-    def options(self, style: Style | None = None) -> ReadOptions:
-        """`style` is the source's tokenisation."""
+    def options(self) -> ReadOptions:
         values = {name: getattr(self, name) for name in ReadOptions.__dataclass_fields__}
-        values["tokenisation"] = self.tokenisation or style or ReadOptions.tokenisation
+        values["tokenisation"] = self.tokenisation or ReadOptions.tokenisation
         values["languages"] = tuple(self.languages or ())
         return ReadOptions(**values)

@@ -55,7 +55,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str 
 
 
 def show_summary(summary: Mapping[str, Any]) -> None:
-    """Its single values. Lists and mappings are for `--json`, but for the chosen columns."""
+    """Its single values, and the columns that were read. All else is for `--json`."""
     for name, lines in summary.get("columns", {}).items():
         say(f"  columns of {name}: {'; '.join(lines)}")
     shown = {

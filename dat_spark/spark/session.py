@@ -1,4 +1,4 @@
-"""Start Spark for a job. The library never does: it uses the session of the caller's DataFrame."""
+"""Start Spark for a job that needs it, and finds no session running."""
 
 import os
 import re

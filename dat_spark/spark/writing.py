@@ -78,6 +78,7 @@ def hadoop_staged(spark: SparkSession, path: str) -> Iterator[str]:
         if not (is_cleared and store.rename(new, place)):
             raise OutputError(f"{path}: can't write here: the file system refused to rename")
     finally:
+        # If the new folder is not in place, the old one is put back, or failing that left aside.
         if not store.exists(old) or store.exists(place) or store.rename(old, place):
             store.delete(old, True)
         store.delete(new, True)

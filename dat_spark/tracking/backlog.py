@@ -20,7 +20,9 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 15.0, 300.0
 _MOST_REQUESTS = 10_000
 _PASSING_STATUSES = (408, 429)
 # MLflow gives this status only in its message, once its own retries have ended.
-_RATE_LIMITED, _RATE_LIMIT_PATIENCE = re.compile(r"\b429\b|REQUEST_LIMIT_EXCEEDED"), 5
+_RATE_LIMITED = re.compile(r"\b429\b|REQUEST_LIMIT_EXCEEDED")
+# A server that only limits our rate is waited for so many times as long.
+_RATE_LIMIT_PATIENCE = 5
 
 
 class Backlog:
@@ -64,7 +66,7 @@ class Backlog:
             self._pause_seconds = self._next_try = 0.0
 
     def send_within(self, seconds: float) -> None:
-        """A server that only limits our rate is waited for longer."""
+        """Keep trying until nothing waits, or the time is up."""
         started = time.monotonic()
         self.send()
         while self._requests and time.monotonic() - started < seconds * self._patience:

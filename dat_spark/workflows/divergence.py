@@ -102,15 +102,16 @@ def measure_divergence(
             raise ConfigError("--history is written by Spark, so it can't go with --in-process")
         if tagger is not None and (model is None or cumulative):
             raise ConfigError("--tagger needs --model, and can't go with --cumulative")
-        for name in _FILES if output is not None else ():
-            require_free(Location.of(output or "") / name, overwrite)
+        if output is not None:
+            for name in _FILES:
+                require_free(Location.of(output) / name, overwrite)
         stored = {name: path for name, path in targets.items() if _is_profile(path)}
         texts = {name: corpus for name, corpus in targets.items() if name not in stored}
         for path in stored.values() if group_by else []:
             store.require_grouping(path, group_by)
         tables = [] if history is None else [os.fspath(history)]
         small_bytes = 0 if stored or cumulative or tagger else SMALL_BYTES
-        job.expect([*sources.values(), *texts.values()], tables or False, small_bytes=small_bytes)
+        job.expect([*sources.values(), *texts.values()], tables, small_bytes=small_bytes)
         translator = None if model is None else job.model(model)
         if predictor is not None and not isinstance(predictor, AnyPredictor):
             predictor = load_predictor(predictor)

@@ -84,7 +84,7 @@ def learn(
     Example:
         >>> model = learn("mouse.conll", "human.txt", min_confidence=0.7)  # doctest: +SKIP
     """
-    # A setting that is passed counts as the user's choice, so no default is.
+    # Only settings that the user gave go on, since each then counts as the user's choice.
     given = {name: options.pop(name) for name in options.keys() & Settings.model_fields}
     given = {name: value for name, value in given.items() if value is not None}
     with running("learn", options, locals(), Settings.model_fields) as job:
@@ -109,7 +109,7 @@ def learn(
             earlier.get("answers"),
             stated_in(answers).get("answers") if is_model(answers) else answers,
         ]
-        listed = (
+        pattern_list = (
             earlier.get("patterns", PATTERNS.empty_table())
             if patterns is None
             else read_patterns(patterns, encoding)
@@ -127,7 +127,7 @@ def learn(
         own_checkpoint = _beside(model)
         resumes_from = own_checkpoint if checkpoint is None else Path(checkpoint)
         stated = {
-            name: table for name, table in pattern_tables(listed).items() if table is not None
+            name: table for name, table in pattern_tables(pattern_list).items() if table is not None
         }
         stated |= _label_tables(
             job, labelled, earlier, scored, style, isinstance(tagger, list | dict)
@@ -179,10 +179,8 @@ def _label_tables(
     is_mixed: bool,
 ) -> dict[str, pa.Table]:
     """New labels are added to the earlier ones. Mixed frozen models need the label map too."""
-    parts, renames = (
-        [earlier["labels"]] if "labels" in earlier else [],
-        renames_in(earlier) | dict(label_map.renames),
-    )
+    parts = [earlier["labels"]] if "labels" in earlier else []
+    renames = renames_in(earlier) | dict(label_map.renames)
     if labelled is not None:
         files = [job.read(each, "gold", style).collect() for each in each_corpus(labelled)]
         new = corrected(files, StoredDraw.beside(paths_of(labelled)), LabelMap(renames))

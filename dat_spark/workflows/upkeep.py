@@ -46,7 +46,7 @@ def upkeep(
         for state in map(State, {place.parent.resolved() for place in tables}):
             if state.folder.exists():
                 locks.enter_context(state.locked())
-        job.expect(delta=[table.uri for table in tables] or False)
+        job.expect(delta=[table.uri for table in tables])
 
         engine: Dataset = LocalDataset.of(pa.table({}))
         if not job.in_process:

@@ -50,9 +50,9 @@ from dat_spark.spark.stream.running import Stream
 _HASHES = pa.schema(dict.fromkeys(("whole", "start", "status", "cause"), pa.string()))
 _TASKS_A_CORE = 4
 _CHUNK_BYTES = 1 << 20
-# When more files than this fail one batch, the fault is taken to be the job's.
+_FAULTS_OF_THE_JOB = (ConfigError, OutputError, SetupError, TooManyRejectsError)
+# When more files than this fail one batch, the fault is taken to be the job's too.
 _MOST_CULPRITS = 8
-_NO_FILES_FAULT = (ConfigError, OutputError, SetupError, TooManyRejectsError)
 _TAKEN_NAMES = {*with_deliveries(RECORDS).names, "batch", "batch_id"}
 
 # A delivery, and for one that has failed already, why.
@@ -90,7 +90,7 @@ class Folder:
             return []
         try:
             return stream.take(self._rows(stream, known, files), known)
-        except _NO_FILES_FAULT:
+        except _FAULTS_OF_THE_JOB:
             raise
         except Exception:
             if stream.stop.is_set():
@@ -160,13 +160,11 @@ def _plan(
         id, last, failed_id = row["whole"], known.latest.get(file.path), _failed(file).id
         status = DUPLICATE if id in read or id in in_batch else READ
         in_batch.add(id)
-        if last is not None and last.status == READ and last.id == row["start"] != id:
-            yield Delivery(file, id, status, replaces=last.id), None
-        else:
-            yield (
-                Delivery(file, id, status, failed_id if failed_id in known.failed else None),
-                None,
-            )
+        replaces = failed_id if failed_id in known.failed else None
+        # A file that has grown starts with all that was read of it before.
+        if last is not None and last.status == READ and last.id == row["start"] and last.id != id:
+            replaces = last.id
+        yield Delivery(file, id, status, replaces), None
 
 
 def _failed(file: File, status: str = UNREADABLE) -> Delivery:

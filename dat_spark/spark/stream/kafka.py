@@ -36,7 +36,10 @@ _OUR_CHOICE = {"subscribe", "subscribepattern", "assign", "endingoffsets", "auto
 
 @dataclass(frozen=True)
 class _Generation:
-    """One making of a topic. Offsets in the ledger from before `first_batch` are another's."""
+    """A topic from its creation to its deletion. One that is made again starts at offset 0.
+
+    Offsets that the ledger has from before `first_batch` are those of an earlier generation.
+    """
 
     number: int = 0
     topic_id: str | None = None
@@ -187,7 +190,7 @@ class Topic:
         try:
             while not stream.stop.is_set() and not query.awaitTermination(1):
                 pass
-            with in_batch:
+            with in_batch:  # The batch in hand ends before the query is stopped.
                 pass
         except Exception as error:
             raise (failures or [error])[0] from None

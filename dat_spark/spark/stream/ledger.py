@@ -27,7 +27,8 @@ DELIVERIES = schema.extended(audit.AUDIT, DELIVERY)
 
 READ, DUPLICATE = "read", "duplicate"
 # Nothing of such a file is taken, and it is tried again. The second is the store's fault.
-UNREADABLE, UNAVAILABLE = FAILED = "unreadable", "unavailable"
+UNREADABLE, UNAVAILABLE = "unreadable", "unavailable"
+FAILED = UNREADABLE, UNAVAILABLE
 
 # Files differ and the table lasts, so its columns are fixed. Any others go into `other_fields`.
 RECORDS = pa.schema(
@@ -100,7 +101,7 @@ class Ledger:
         return {row[0] for row in rows.where(f"status = '{READ}'").select("delivery_id").collect()}
 
     def numbers_of(self, batch_ids: Collection[str]) -> dict[str, int]:
-        """Of those of these batches that were committed."""
+        """The number of each of these batches that was committed, by its id."""
         if (rows := self._among("batch_id", batch_ids)) is None:
             return {}
         return {row[0]: row[1] for row in rows.select("batch_id", "batch").distinct().collect()}

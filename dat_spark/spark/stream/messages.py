@@ -23,7 +23,7 @@ _LATEST_NS = 2**63 - 1
 def rows_of(
     taken: Mapping[str, int], suffix: str, options: ReadOptions, batches: Iterator[pa.Table]
 ) -> Iterator[pa.Table]:
-    """Rows of `with_deliveries`, of one partition's `file`, `offset`, `time_ms` and `value`.
+    """Turn one partition's `file`, `offset`, `time_ms` and `value` into rows of `with_deliveries`.
 
     `taken` is the last offset that the ledger has of each partition. `suffix` ends a delivery's id.
     """

@@ -4,7 +4,7 @@ stream.json         the stream's id, and the version of this format
 lock                held by the running job, on a local or mounted folder
 pending/ID.parquet  the write-ahead record of each unfinished batch
 tables/NAME         marks `entities`, `names` and `documents` as the stream's own
-topics/NAME.json    which making of a Kafka topic is being read
+topics/NAME.json    the id of the Kafka topic, to tell when it is deleted and made again
 models/             the model as pooled up to the last batch
 alerts/             crossed limits that no exit code has reported yet
 """
@@ -92,14 +92,14 @@ class State:
         return id
 
     def require_kind(self, redacts: bool) -> None:
-        """The ledger is one, so a file that either kind of stream took the other would skip."""
+        """An output has one ledger, so each kind of stream would skip the files of the other."""
         if redacts and (self.output / "sentences").exists():
             raise OutputError(f"{self.output} holds text that is not redacted; name a new output")
         if not redacts and (self.folder / "tables" / "documents").exists():
             raise OutputError(f"{self.output} holds redacted text; give --redact, or a new output")
 
     def claim(self, table: str) -> None:
-        """An earlier release did not write this table, so its user may have made one so named."""
+        """Mark a table as the stream's. An older output may hold the user's own of that name."""
         if not (mark := self.folder / "tables" / table).exists():
             if (self.output / table).exists():
                 raise OutputError(f"{self.output / table} was not written by a stream; move it")

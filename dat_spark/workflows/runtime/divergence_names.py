@@ -11,6 +11,7 @@ from dat_spark.divergence.names.counting import count_names, in_period
 from dat_spark.divergence.names.mentions import tagged_rows
 from dat_spark.reports.names import NameSection
 
+# The period of the sources, which comes before those of a target's batches.
 _SOURCES = -1
 
 
@@ -22,10 +23,8 @@ class TargetNames:
     ) -> None:
         self._engine, self._caches = next(iter(sources.values())), caches
         self._targets = _tagged(targets)
-        self._sources, self._counts = (
-            {name: count_names(rows) for name, rows in corpora.items()}
-            for corpora in (_tagged(sources), self._targets)
-        )
+        self._sources = {name: count_names(rows) for name, rows in _tagged(sources).items()}
+        self._counts = {name: count_names(rows) for name, rows in self._targets.items()}
         self._cached = dict[int, Dataset]()
 
     def counts_of(self, target: str) -> Dataset | None:
@@ -39,9 +38,12 @@ class TargetNames:
         stored = [batch for batch in earlier if batch.has_names]
         if counts is None and (batch_id or not stored):
             return None
-        stored = stored if counts is None else stored[1 - TREND_BATCHES :]
-        periods = range(len(stored) + (counts is not None))
-        now = periods if counts is None else periods[-1:]
+        if counts is None:
+            now = periods = range(len(stored))
+        else:  # The target is the last period, after the stored batches that its trend shows.
+            stored = stored[1 - TREND_BATCHES :]
+            periods = range(len(stored) + 1)
+            now = periods[-1:]
         parts = [store.load_names(stored, self._engine)] if stored else []
         parts += [] if counts is None else [in_period(counts, now[0])]
         parts += [in_period(self._kept(rows), _SOURCES) for rows in self._sources.values()]

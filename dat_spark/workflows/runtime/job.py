@@ -119,16 +119,18 @@ class Job:
         kafka: bool = False,
         small_bytes: float = 0,
     ) -> None:
-        """Check and protect all inputs before the first is read. None is passed over.
+        """Check and protect all inputs before the first is read. An input may be `None`.
 
         `delta` and `kafka` say that the job needs Spark, with those jars. Give `delta` the tables'
         paths, to get the jars of their stores too. `small_bytes` is as in `Needs`.
         """
         for corpus in corpora:
             self._inputs.add(corpus, self.read_options())
-        self._connectors |= {"delta"} if delta else set()
-        self._delta_tables += [] if isinstance(delta, bool) else delta
-        self._connectors |= {"kafka"} if kafka else set()
+        if delta:
+            self._connectors.add("delta")
+            self._delta_tables += [] if isinstance(delta, bool) else delta
+        if kafka:
+            self._connectors.add("kafka")
         self.needs.spark |= bool(delta or kafka)
         self.needs.small_bytes = self.needs.small_bytes or small_bytes
 
@@ -171,7 +173,7 @@ class Job:
         run.logs_text = self.options.log_text
         shared = ("master", "tokenisation", "rejected", "max_rejected_share")
         given = asdict(self.options.reading) | {n: getattr(self.options, n) for n in shared}
-        # These may be the entries of a list, and not the name of its file.
+        # These may hold a list's words themselves, in place of its file's name.
         left_out = () if run.logs_text else ("never", "force", "ban", "patterns")
         self._log_new(run, given | {n: v for n, v in self._arguments.items() if n not in left_out})
         return run

@@ -1,4 +1,4 @@
-"""What a person has put into a model: answers, labels and patterns. No job may lose them."""
+"""What a person has put into a model, which `learn` keeps: answers, labels and patterns."""
 
 import os
 from typing import Any
@@ -33,7 +33,7 @@ def is_model(given: Any) -> bool:
 
 
 def answered(model: Model, sheet: Any, encoding: str = "utf-8") -> Model:
-    """`Model.reviewed`, for no sheet too. Another model's answers were checked when it got them."""
+    """`Model.reviewed`, if there is a sheet. Answers from another model may have any type."""
     if sheet is None:
         return model
     is_stored = isinstance(sheet, pa.Table) and sheet.column_names == ANSWERS.names

@@ -22,7 +22,7 @@ from dat_spark.spark.stream.state import Pending
 from dat_spark.workflows.streaming.alerts import Alerts
 from dat_spark.workflows.streaming.model import StreamModel
 
-# The agreement is that of at least so many of the latest sampled sentences, so small batches add up.
+# The agreement is judged on so many of the latest sampled sentences, so small batches add up.
 _JUDGED_SENTENCES = 500
 _SAMPLED_SHARE, _MOST_SENTENCES = 0.02, 2_000
 # By chance, about one batch in a hundred falls so many standard errors short.
