@@ -42,7 +42,9 @@ class NameSection:
         section = cls(target, baseline, names, changed, unsure[:_MOST_UNSURE].to_pylist(), top)
         rows = [row for each in (changed, section.unsure, *top.values()) for row in each]
         keys = [(row["label"], row["name"]) for row in rows]
-        examples = {} if tagged is None else examples_of(tagged, set(keys), names.aliases)
+        examples = {}
+        if tagged is not None:
+            examples = examples_of(tagged, set(keys), names.aliases, names.merged_types)
         trends = names.trends(keys, trend)
         for row, key in zip(rows, keys, strict=True):
             row |= {"example": examples.get(key), "trend": trends[key]}

@@ -11,6 +11,7 @@ from dat_spark.divergence.names import comparison
 from dat_spark.divergence.names.chance import LEVEL, expected_by_chance
 from dat_spark.divergence.names.counting import count_names, in_period
 from dat_spark.divergence.names.spellings import key_of, plain
+from dat_spark.reports.names import NameSection
 from dat_spark.spark.dataset import SparkDataset
 
 
@@ -61,6 +62,21 @@ def test_a_top_name_has_one_type_and_a_tie_goes_to_the_surer():
     names = compared(pa.Table.from_pylist(rows))
     assert names.top["spelling"].to_pylist() == ["Acme", "Zed", "Longshot"]
     assert (len(names.table), names.top["confidence"][0].as_py()) == (4, 0.25)
+
+
+def test_equal_types_are_merged_only_where_two_frozen_models_gave_them():
+    def top(*types):
+        rows = tagged(["[Paris] waits", "[Paris] wartet", "[Anna] waits", "[Anna] wartet"])
+        rows = rows.to_pylist()
+        for row, kind in zip(rows, types, strict=True):
+            row["entities"][0]["label"] = kind
+        text = pa.Table.from_pylist(rows)
+        section = NameSection.of("now", "", compared(text), LocalDataset.of(text), [0])
+        assert section.names.documents == 4
+        return {k: (row["documents"], row["example"].after) for k, (row,) in section.top.items()}
+
+    assert top("GPE", "LOC", "PERSON", "PER") == {"LOC": (2, "waits"), "PER": (2, "waits")}
+    assert top("GPE", "LOC", "PERSON", "PERSON") == {"GPE": (1, "waits"), "PERSON": (2, "waits")}
 
 
 def test_spellings_of_one_name_share_a_key():

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared, summed
 from dat_spark.corpus.schema import with_columns
+from dat_spark.corpus.text.labels import usual_type
 from dat_spark.divergence.groups import MISSING
 from dat_spark.divergence.names.acronyms import aliases_in
 from dat_spark.divergence.names.chance import LEVEL, expected_by_chance
@@ -58,6 +59,8 @@ class Names:
     """label, name, period, documents: of those names, and of `ALL`."""
     aliases: Mapping[Name, str]
     """The name that each merged acronym stands for."""
+    merged_types: Mapping[str, str]
+    """What each type is counted as. Empty if the frozen models have the same words for them."""
 
     @property
     def changed(self) -> pa.Table:
@@ -90,7 +93,9 @@ class Names:
 def compare_names(counts: Dataset, now: Sequence[int], before: Sequence[int]) -> Names:
     """`counts` are `PERIODS`. Periods that are neither `now` nor `before` serve only the trend."""
     rows = _held(counts.map(_without_values, PERIODS))
-    # Both sides get the same aliases, so that merging an acronym never looks like a change.
+    # Both sides get the same types and aliases, so that merging never looks like a change.
+    if types := _merged_types(rows):
+        rows = rows.map(partial(_retyped, types), PERIODS)
     aliases = aliases_in(rows)
     rows = rows.map(partial(_sides, rows.share(aliases), now, before), _SIDES)
     with rows.select(*_SUMS.names).sum_by(*NAME).cached() as sums:
@@ -103,7 +108,8 @@ def compare_names(counts: Dataset, now: Sequence[int], before: Sequence[int]) ->
         by_period = rows.select(*NAME, "period", "documents").sum_by(*NAME, "period").collect()
         table = frequent.join(_hosts(rows), NAME).join(_spellings(rows), NAME)
     acronyms = {(label, name): acronym for (label, acronym), name in aliases.items()}
-    return Names(_tested(table, sizes, spectrum, acronyms), sizes[0], sizes[1], by_period, aliases)
+    table = _tested(table, sizes, spectrum, acronyms)
+    return Names(table, sizes[0], sizes[1], by_period, aliases, types)
 
 
 def _held(counts: Dataset) -> Dataset:
@@ -114,6 +120,25 @@ def _held(counts: Dataset) -> Dataset:
 
 def _without_values(counts: pa.Table) -> pa.Table:
     return counts.filter(~_LABEL.isin(_VALUES))
+
+
+def _merged_types(counts: Dataset) -> dict[str, str]:
+    """One word for equal types, by preference CoNLL's, if several frozen models gave them.
+
+    Two words for a person are the sign of that. One model alone may mean GPE and LOC to differ.
+    """
+    found = counts.select("label", "documents").sum_by("label").collect()["label"].to_pylist()
+    if sum(usual_type(kind) == "per" for kind in found) < 2:
+        return {}
+    preferred: dict[str, str] = {}
+    for kind in sorted(found, key=lambda kind: (kind.lower() != usual_type(kind), kind)):
+        preferred.setdefault(usual_type(kind), kind)
+    return {kind: preferred[usual_type(kind)] for kind in found}
+
+
+def _retyped(types: Mapping[str, str], counts: pa.Table) -> pa.Table:
+    labels = [types[kind] for kind in counts["label"].to_pylist()]
+    return with_columns(counts, label=pa.array(labels, pa.string()))
 
 
 def _sides(
@@ -169,7 +194,8 @@ def _spellings(rows: Dataset) -> pa.Table:
 def _tested(
     names: pa.Table, sizes: Sequence[int], spectrum: pa.Table, acronyms: Mapping[Name, str]
 ) -> pa.Table:
-    # A document counts twice if it has both a name and an acronym that only others define.
+    # A document counts twice if it has a name under two merged types, or also as an acronym that
+    # only other documents define.
     now, before = (
         np.minimum(names[s].to_numpy(), n) for s, n in zip(("now", "before"), sizes, strict=True)
     )

@@ -14,11 +14,20 @@ _EXAMPLES = pa.schema(dict.fromkeys([*NAME, *Context._fields], pa.string()))
 
 
 def examples_of(
-    tagged: Dataset, names: Collection[Name], aliases: Mapping[Name, str]
+    tagged: Dataset,
+    names: Collection[Name],
+    aliases: Mapping[Name, str],
+    merged_types: Mapping[str, str],
 ) -> dict[Name, Context]:
-    """The first mention of each name, or of its acronym."""
+    """The first mention of each name or of its acronym, under any of its merged types."""
     wanted = {name: name for name in names}
     wanted |= {short: (short[0], key) for short, key in aliases.items() if (short[0], key) in names}
+    wanted |= {
+        (own, key): name
+        for own, merged in merged_types.items()
+        for (kind, key), name in wanted.items()
+        if kind == merged
+    }
     rows = tagged.select(*mention_columns(tagged.schema))
     found = rows.then(partial(_first_mentions, rows.share(wanted)), _EXAMPLES).collect().to_pylist()
     return {
