@@ -87,6 +87,16 @@ def test_the_words_on_which_two_models_disagree(ranking):
     ]
 
 
+def test_a_token_is_right_under_the_label_map_and_in_any_scheme(models, gold):
+    def tag_proteins(sentences):
+        return [["S-PROTEIN" if word == "gene" else "O" for word in words] for words in sentences]
+
+    ranking = dat_spark.compare(
+        {"fair": models["fair"]}, gold, tag_proteins, label_map="PROTEIN=GENE"
+    )
+    assert disagreements(ranking.predictions, "fair", UNADAPTED)[0].right == (40, 0)
+
+
 def test_a_sentence_is_tagged_once_however_many_models_make_it(models, gold):
     seen = []
     Predictions.of(

@@ -3,8 +3,11 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import chain
+from operator import eq
 
+from dat_spark.corpus.text.labels import bio_labels
 from dat_spark.evaluation.metrics.predictions import Predictions
+from dat_spark.evaluation.metrics.scores import Labels, Scorer
 
 
 @dataclass(frozen=True)
@@ -23,32 +26,38 @@ class Disagreement:
 
 def disagreements(predictions: Predictions, first: str, second: str) -> list[Disagreement]:
     """The most frequent first."""
-    words, ours, theirs, our_labels, their_labels, gold = (
-        list(chain.from_iterable(sentences))
-        for sentences in (
-            predictions.tokens,
-            *(
-                column[name]
-                for column in (predictions.words, predictions.labels)
-                for name in (first, second)
-            ),
-            predictions.gold or [],
-        )
-    )
+    words = list(chain.from_iterable(predictions.tokens))
+    ours, theirs = (list(chain.from_iterable(predictions.words[name])) for name in (first, second))
     places = defaultdict(list)
     for place, word in enumerate(words):
         if ours[place] != theirs[place]:
             places[word].append(place)
+    hits = _hits(predictions, first, second)
 
-    def right(labels: list[str], where: list[int]) -> int:
-        return sum(labels[place] == gold[place] for place in where)
+    def right(side: int, where: list[int]) -> int:
+        return sum(hits[side][place] for place in where)
 
     return [
         Disagreement(
             word,
             len(where),
             Counter((ours[place], theirs[place]) for place in where).most_common(1)[0][0],
-            (right(our_labels, where), right(their_labels, where)) if gold else None,
+            (right(0, where), right(1, where)) if hits else None,
         )
         for word, where in sorted(places.items(), key=lambda entry: (-len(entry[1]), entry[0]))
     ]
+
+
+def _hits(predictions: Predictions, *names: str) -> list[list[bool]]:
+    """For each model, whether each token is labelled as in the gold. Empty with no gold."""
+    if not predictions.gold:
+        return []
+    scorer = Scorer(predictions.gold, predictions.label_map)
+
+    def as_scored(sentences: Labels) -> list[str]:
+        """The two sides may differ in their scheme, and in the names of their types."""
+        each = map(bio_labels, scorer.spans(sentences), map(len, sentences))
+        return list(chain.from_iterable(each))
+
+    gold = as_scored(predictions.gold)
+    return [list(map(eq, as_scored(predictions.labels[name]), gold)) for name in names]

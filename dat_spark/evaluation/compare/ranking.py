@@ -62,8 +62,9 @@ class Ranking:
         basis: Basis = "label-free"
         statistics = {}
         if "labels" in rows.schema.names:
-            predictions = Predictions.of(models, rows, tagger)
-            scorer = Scorer(predictions.gold or [], label_map or LabelMap())
+            label_map = label_map or LabelMap()
+            predictions = replace(Predictions.of(models, rows, tagger), label_map=label_map)
+            scorer = Scorer(predictions.gold or [], label_map)
             scorer.check(*predictions.labels.values())
             statistics = {
                 name: scorer.statistics(found) for name, found in predictions.labels.items()

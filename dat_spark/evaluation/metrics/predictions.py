@@ -19,6 +19,7 @@ from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.documents import Documents, needed_columns
 from dat_spark.corpus.text.labels import SpanScores, unnamed
 from dat_spark.errors import ConfigError, InputError
+from dat_spark.evaluation.metrics.label_map import LabelMap
 from dat_spark.frozen.adapter import Adapter
 
 UNADAPTED = "no adaptation"
@@ -35,6 +36,8 @@ class Predictions:
     gold: ByToken | None
     # Under the last model, of each sentence's spans of tokens.
     scores: list[SpanScores] = field(default_factory=list, repr=False)
+    # How the labels are matched with the gold's, once they have been ranked by it.
+    label_map: LabelMap | None = None
 
     @classmethod
     def of(cls, models: Mapping[str, Model], rows: Dataset, tagger: Adapter) -> Self:
