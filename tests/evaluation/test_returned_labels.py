@@ -87,6 +87,12 @@ def test_the_draw_outlasts_a_change_to_the_corpus(drawn):
     assert (found.estimates.is_our_draw, found.estimates.labelled_sentences) == (True, 120)
 
 
+def test_a_later_release_s_draw_is_not_called_damaged(drawn):
+    Path("assessment/draw.json").write_text('{"format_version": 2}')
+    with pytest.raises(InputError, match=r"draw\.json is of a later release; upgrade dat_spark$"):
+        assessed(drawn)
+
+
 def test_a_second_draw_has_new_sentences_and_adds_to_the_first(drawn):
     assessed(corrected(drawn), more=True, to_label=50, output="assessment", overwrite=True)
     second = corrected(dat_spark.read("assessment/to_label-2.conll").to_pylist())

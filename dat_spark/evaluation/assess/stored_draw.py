@@ -53,15 +53,19 @@ class StoredDraw:
             return None
         try:
             stored = json.loads(place.read_bytes())
-            if stored["format_version"] > _VERSION:
-                raise InputError(f"{place} is of a later release; upgrade dat_spark")
-            sizes, priorities = (np.array(stored[name], float) for name in ("sizes", "priorities"))
-            keys, copies, filled_in = (
-                np.array(stored[n], np.int64) for n in ("keys", "copies", "filled_in")
-            )
-            return cls(Draw.ranked(sizes, priorities), keys, copies, filled_in, stored["share"])
+            if stored["format_version"] <= _VERSION:
+                return cls._from_stored(stored)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{place} is damaged ({error}); move it away") from error
+        raise InputError(f"{place} is of a later release; upgrade dat_spark")
+
+    @classmethod
+    def _from_stored(cls, stored: dict[str, Any]) -> Self:
+        draw = Draw.ranked(np.array(stored["sizes"], float), np.array(stored["priorities"], float))
+        keys, copies, filled_in = (
+            np.array(stored[name], np.int64) for name in ("keys", "copies", "filled_in")
+        )
+        return cls(draw, keys, copies, filled_in, stored["share"])
 
     @cached_property
     def _units(self) -> dict[int, int]:
