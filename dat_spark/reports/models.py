@@ -18,6 +18,7 @@ LABEL_FREE_NOTICE = (
     "It is a hint: the scores are not accuracies, and no difference is tested."
 )
 
+_FROZEN_COLUMN = "frozen models"
 _RIVALS_SHOWN = 8
 _WORDS_SHOWN = 25
 
@@ -36,7 +37,7 @@ def ranking_cells(ranking: Ranking) -> list[dict[str, str]]:
         row["M tokens/s"] = "" if speed is None else f"{speed / 1e6:.2f}"
         row["MB"] = "" if size is None else f"{size:.1f}"
         if any(each.taggers for each in ranking.standings):
-            row["frozen models"] = contributions(standing.taggers or [])
+            row[_FROZEN_COLUMN] = contributions(standing.taggers or [])
         rows.append(row)
     return rows
 
@@ -93,6 +94,7 @@ def models_page(ranking: Ranking, decision: str | None = None) -> str:
         notice=LABEL_FREE_NOTICE if ranking.basis == "label-free" else None,
         decision=decision,
         rows=ranking_cells(ranking),
+        frozen_column=_FROZEN_COLUMN,
         figures=_panels(ranking),
         best=best,
         rivals={

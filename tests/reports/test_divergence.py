@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -97,13 +98,16 @@ def test_words_and_colour_agree_with_the_alert(opened, source):
 
 
 def test_the_ranking_reads_at_phone_width(opened, source, target, model):
-    models = {"method=paper min_confidence=0.5 top_k=all": model, "plain": model}
+    taggers = [{"name": "en_core_web_lg", "weight": 0.5, "seconds_a_million_tokens": 60}] * 3
+    mixed = replace(model, facts=model.facts | {"taggers": taggers})
+    models = {"method=paper min_confidence=0.5 top_k=all": model, "mixed": mixed}
     ranking = dat_spark.compare(models, target, Crf.train(source))
     page = opened(models_page(ranking, "models:/genes@production is left as it is"))
     assert page.evaluate(
         "[...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)"
     )
     assert page.evaluate("[...document.images].every(i => i.width > 0.9 * i.naturalWidth)")
+    assert "The frozen models of mixed: en_core_web_lg (weight 50%" in page.inner_text("main")
 
 
 def test_markup_stays_text(opened):
