@@ -38,12 +38,11 @@ class Reference:
     def values(self, sizes: Ints) -> dict[str, Floats]:
         """Each measure, for targets of these sizes in tokens."""
         steps, step_of = _steps(sizes, self._lengths.sum())
-        return {
-            name: np.array([np.median(values) if len(values) else np.nan for values in pieces])[
-                step_of
-            ]
+        medians = {
+            name: np.array([np.median(values) if len(values) else np.nan for values in pieces])
             for name, pieces in self._measured(steps, MAX_PIECES).items()
         }
+        return {name: by_step[step_of] for name, by_step in medians.items()}
 
     def margins(self, name: str, sizes: Ints, rates: Floats) -> Floats:
         """How far a measure strays to one side, at these sizes, no more often than these rates."""
@@ -51,12 +50,11 @@ class Reference:
 
         steps, step_of = _steps(sizes, max(self._lengths.sum() // _MIN_SPREAD_PIECES, 1))
         pieces = self._measured(steps, _MAX_SPREAD_PIECES)[name]
-        spreads = np.array([values.std(ddof=1) if len(values) > 1 else 0 for values in pieces])[
-            step_of
-        ]
-        degrees = np.array([max(len(values) - 1, 1) for values in pieces])[step_of]
+        spreads = np.array([values.std(ddof=1) if len(values) > 1 else 0 for values in pieces])
+        degrees = np.array([max(len(values) - 1, 1) for values in pieces])
+        at_step = -stdtrit(degrees[step_of], rates) * spreads[step_of]
         # A target may be larger than any piece, and chance shrinks with the root of the size.
-        return np.asarray(-stdtrit(degrees, rates) * spreads * np.sqrt(steps[step_of] / sizes))
+        return np.asarray(at_step * np.sqrt(steps[step_of] / sizes))
 
     def _measured(self, steps: Iterable[int], most: int) -> dict[str, list[Floats]]:
         """For each measure and each size, the values of those pieces that have one."""
@@ -85,6 +83,9 @@ class Reference:
 
 
 def _steps(sizes: Ints, largest: int) -> tuple[Ints, Ints]:
-    """Sizes rounded to a power of the root of 2, so that a million groups need a few dozen."""
+    """Sizes rounded to a power of the root of 2, so that a million groups need a few dozen.
+
+    Returns the distinct ones, and each size's place among them.
+    """
     rounded = np.rint(2 ** (np.rint(2 * np.log2(np.maximum(sizes, 1))) / 2)).astype(np.int64)
     return np.unique(np.minimum(rounded, largest), return_inverse=True)

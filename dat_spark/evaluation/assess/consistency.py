@@ -47,6 +47,7 @@ def across_systems(
     """For each sentence, its `entities` with or without adaptation, and those `changed` by it."""
     sides = [(set(old.chosen), set(new.chosen)) for old, new in zip(before, after, strict=True)]
     differing = [len(old ^ new) for old, new in sides]
+    # Many changes in a short sentence make the best example.
     worst = sorted(
         np.flatnonzero(differing), key=lambda row: -(differing[row] ** 2) / (len(tokens[row]) + 10)
     )
@@ -77,22 +78,22 @@ def across_uses(
         around = [span for span in before[row].chosen if span.start <= start and end <= span.end]
         if not around or around[0][:2] == (start, end):
             uses[phrase].append((row, around[0].type if around else OUTSIDE))
-    counts, names = np.zeros((2, len(tokens)), np.int64), []
+    repeated, unlike = np.zeros((2, len(tokens)), np.int64)
+    names = []
     for phrase, answers in uses.items():
         types = Counter(kind for _, kind in answers).most_common()
+        usual, usual_count = types[0]
+        others = len(answers) - usual_count
         # A common word that was marked once by mistake is no name.
-        if len(answers) > 1 and (
-            types[0][0] != OUTSIDE or types[0][1] <= 4 * (len(answers) - types[0][1])
-        ):
-            for row, kind in answers:
-                counts[:, row] += 1, kind != types[0][0]
-            names.append(
-                (types[0][1] - len(answers), phrases[phrase].replace("\0", " "), dict(types))
-            )
-    worst = [
-        UnsteadyName(name, types) for unlike, name, types in sorted(names)[:examples] if unlike
-    ]
-    return pa.table({"repeated_names": counts[0], "unlike_the_usual": counts[1]}), worst
+        if len(answers) == 1 or (usual == OUTSIDE and usual_count > 4 * others):
+            continue
+        for row, kind in answers:
+            repeated[row] += 1
+            unlike[row] += kind != usual
+        if others:
+            names.append((-others, phrases[phrase].replace("\0", " "), dict(types)))
+    worst = [UnsteadyName(name, given) for _, name, given in sorted(names)[:examples]]
+    return pa.table({"repeated_names": repeated, "unlike_the_usual": unlike}), worst
 
 
 def _parts(words: list[str], spans: set[Span]) -> Parts:

@@ -65,12 +65,15 @@ class Estimator:
 
     def __init__(self, probabilities: Floats, covariates: Floats, totals: Floats) -> None:
         usable = len(probabilities) // _SENTENCES_A_COVARIATE
-        self._x, totals, first = covariates[:, :usable], totals[:usable], 1 / probabilities
+        self._x, totals = covariates[:, :usable], totals[:usable]
+        draw_weights = 1 / probabilities
         # A sentence that is always drawn adds no variance, so it has no weight in the regression.
-        self._importance = first * (first - 1)
+        self._importance = draw_weights * (draw_weights - 1)
         self._inverse = np.linalg.pinv(self._x.T @ (self._x * self._importance[:, None]), 1e-10)
-        missing = self._inverse @ (totals - first @ self._x)
-        self._weights = first + self._importance * (self._x @ missing)
+        # The weights are moved until the sample gives the covariates' known totals.
+        missing = self._inverse @ (totals - draw_weights @ self._x)
+        self._weights = draw_weights + self._importance * (self._x @ missing)
+        # A regression fits its own sample too well, so each residual is widened by its leverage.
         leverages = self._importance * ((self._x @ self._inverse) * self._x).sum(axis=1)
         self._scales = self._weights * np.sqrt(1 - probabilities) / np.maximum(1 - leverages, 0.2)
         degrees = max(len(probabilities) / _SENTENCES_A_DEGREE, 2)

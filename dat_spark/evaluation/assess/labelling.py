@@ -20,7 +20,7 @@ from dat_spark.evaluation.metrics.label_map import LabelMap
 from dat_spark.evaluation.metrics.operating_points import OperatingPoint, operating_points
 from dat_spark.evaluation.metrics.scores import Scorer
 
-# The entities that a token is expected to bring, which neither view shows.
+# How many entities are expected for each token and each sentence beyond those that a view shows.
 _UNSEEN_A_TOKEN, _UNSEEN_A_SENTENCE = 0.006, 0.02
 # Labelled sentences count as our draw if they hold this share of its first ones.
 _RETURNED_SHARE = 0.8
@@ -50,9 +50,7 @@ class Population:
     The draw depends on no adaptation model, so its labels serve for any that is learned later.
     """
 
-    def __init__(
-        self, tokens: list[list[str]], outcomes: Sequence[Sequence[Outcome]], share: float
-    ) -> None:
+    def __init__(self, tokens: list[list[str]], outcomes: Outcomes, share: float) -> None:
         """`outcomes`: with no model, on a repaired view, and then any with a model."""
         self._tokens, self._outcomes, self._share = tokens, outcomes, share
         keys = np.array(["".join(words) for words in tokens], object)
@@ -108,10 +106,8 @@ class Population:
             estimator = Estimator(np.full(len(used), chance), np.empty((len(used), 0)), np.empty(0))
             copies: Ints = np.ones(len(used), np.int64)
         else:
-            types, copies = (
-                {span.type.lower() for spans in scorer.gold for span in spans},
-                draw.copies[units],
-            )
+            types = {span.type.lower() for spans in scorer.gold for span in spans}
+            copies = draw.copies[units]
             totals = _covariates(self._outcomes, types, label_map).sum(axis=0) / self._share
             covariates = _covariates(found, types, label_map) * copies[:, None]
             estimator = Estimator(probabilities * draw.share, covariates, totals)

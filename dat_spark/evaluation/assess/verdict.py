@@ -45,11 +45,8 @@ class Given:
             if isinstance(given, bool):
                 words += [flag] * given
             else:
-                words += [
-                    w
-                    for value in ([given] if isinstance(given, str) else given)
-                    for w in (flag, value)
-                ]
+                for value in [given] if isinstance(given, str) else given:
+                    words += [flag, value]
         return shlex.join(words)
 
 
@@ -65,9 +62,8 @@ def verdict_on(estimates: Estimates | None, model: Model | None, given: Given) -
     before, after, gain = estimates.before.f1, estimates.after, estimates.gain
     tables, facts = (model.tables, model.facts) if model else ({}, {})
     learn = ["learn"] * ("labels" not in tables)
-    further = ["source"] * ("advice" in facts) + ["review"] * (
-        bool(model) and "answers" not in tables
-    )
+    further = ["source"] * ("advice" in facts)
+    further += ["review"] * (model is not None and "answers" not in tables)
     larger = ["larger"] * ((after.f1 if after else before).value < _WEAK_F1)
     if gain is not None and gain.low > 0:
         finding = (

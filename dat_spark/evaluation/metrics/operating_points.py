@@ -22,7 +22,7 @@ class OperatingPoint:
     leaked: float
 
 
-def _summed(counts: Ints) -> tuple[float, float]:
+def _precision_and_recall(counts: Ints) -> tuple[float, float]:
     correct, predicted, gold = counts.sum(axis=0).tolist()
     return 100 * correct / max(predicted, 1), 100 * correct / max(gold, 1)
 
@@ -31,7 +31,7 @@ def operating_points(
     scores: Sequence[SpanScores],
     lengths: Sequence[int],
     scorer: Scorer,
-    measured: Callable[[Ints], tuple[float, float]] = _summed,
+    measured: Callable[[Ints], tuple[float, float]] = _precision_and_recall,
 ) -> list[OperatingPoint]:
     """`scores` are of each sentence's spans of tokens.
 

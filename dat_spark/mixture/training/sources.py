@@ -13,8 +13,7 @@ from dat_spark.corpus.schema import conformed
 from dat_spark.mixture.parser.fitting import Schedule, train_parameters
 from dat_spark.mixture.parser.parameters import PARAMETERS, PARTS, Matrices, scaled
 from dat_spark.mixture.parser.source import SharedModel, SourceModel
-from dat_spark.mixture.parser.treebank import TREEBANK as TREEBANK
-from dat_spark.mixture.parser.treebank import check_treebank
+from dat_spark.mixture.parser.treebank import TREEBANK, check_treebank
 
 WHOLE_MODEL = Schedule(epochs=6, rate=0.045)
 # The shared model nearly fits its treebanks already, so a correction aims at a wider margin.
