@@ -9,7 +9,7 @@ from typing import Any
 
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.tagging import tagged
-from dat_spark.adaptation.prediction.thresholds import Threshold, Thresholds
+from dat_spark.adaptation.prediction.thresholds import Threshold
 from dat_spark.adaptation.redaction.redacting import Redaction, Replacement
 from dat_spark.adaptation.rescorers.student.checking import budgets_of
 from dat_spark.corpus.reading.files import absolute, exists
@@ -205,9 +205,12 @@ def _refuse(names: Iterable[str], arguments: Mapping[str, Any], reason: str) -> 
 def _redaction(
     types: Iterable[str] | str, replacement: Replacement, key: str | bytes | None, given: Threshold
 ) -> Callable[[Model, Adapter], Redaction]:
-    if (thresholds := Thresholds.of(given)).types:
-        raise ConfigError("with --redact, --threshold is one number for all the types")
-    threshold = thresholds.of_type("")
+    # `Thresholds` would raise a very low number to its floor, and so hide less than `redact` does.
+    text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    try:
+        threshold = None if given is None else float(text)
+    except ValueError:
+        raise ConfigError("with --redact, --threshold is one number for all the types") from None
     return partial(Redaction.of, types=types, replacement=replacement, key=key, threshold=threshold)
 
 

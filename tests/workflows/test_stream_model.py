@@ -6,6 +6,7 @@ import dat_spark
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.workflows.runtime.corpora import as_dataset
+from dat_spark.workflows.stream import _redaction
 from dat_spark.workflows.streaming.model import StreamModel
 
 MONDAY, TUESDAY = [["we", "met", "Ada", "."]] * 3, [["we", "saw", "Ada", "and", "Bob"]] * 2
@@ -40,3 +41,11 @@ def test_a_batch_that_is_done_again_is_pooled_once(store):
 def test_a_stream_that_was_meant_to_redact_does_not_keep_the_names(asked, unchanged, tmp_path):
     with pytest.raises(ConfigError, match="to hide"):
         dat_spark.stream(unchanged, tmp_path / "absent", tmp_path / "out", tagger=capitals, **asked)
+
+
+def test_a_stream_redacts_at_the_very_threshold_that_is_given(unchanged):
+    for given, expected in ((None, None), (0.005, 0.005), (["0.005"], 0.005)):
+        redaction = _redaction("PER", "type", None, given)(unchanged, as_tagger(capitals))
+        assert redaction.threshold == expected
+    with pytest.raises(ConfigError, match="one number"):
+        _redaction("PER", "type", None, ["PER=0.2"])
