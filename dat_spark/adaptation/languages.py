@@ -18,7 +18,7 @@ _FOR_ONE_JOB = ("thresholds",)
 
 
 def holding(whole: "Model", parts: Mapping[str, "Model"]) -> "Model":
-    """`whole` serves the languages that have no part."""
+    """`whole` with these parts in place of its own. It serves the languages that have none."""
     details = [
         json.dumps({"kind": part.kind, "settings": part.settings.model_dump()})
         for part in parts.values()
@@ -41,16 +41,20 @@ def holding(whole: "Model", parts: Mapping[str, "Model"]) -> "Model":
 
 
 def parts_of(whole: "Model") -> dict[str, "Model"]:
-    """Each has the whole's id, which is the one that users know."""
+    """The reverse of `holding`. Each part has the whole's id, which is the one that users know."""
     stated = {name: whole.tables[name] for name in _STATED + _FOR_ONE_JOB if name in whole.tables}
     parts = {}
     for language, text in zip(*whole.tables["languages"].to_pydict().values(), strict=True):
-        details, prefix = json.loads(text), f"{language}-"
-        tables = {
-            n.removeprefix(prefix): t for n, t in whole.tables.items() if n.startswith(prefix)
-        }
-        settings = Settings.of(**details["settings"])
+        details = json.loads(text)
         parts[language] = replace(
-            whole, kind=details["kind"], settings=settings, tables=tables | stated
+            whole,
+            kind=details["kind"],
+            settings=Settings.of(**details["settings"]),
+            tables=_under(f"{language}-", whole.tables) | stated,
+            facts=_under(f"{language}_", whole.facts),
         )
     return parts
+
+
+def _under(prefix: str, named: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.removeprefix(prefix): v for name, v in named.items() if name.startswith(prefix)}

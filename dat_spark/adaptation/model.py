@@ -134,9 +134,13 @@ class Model:
 
     def held_out(self) -> Self:
         """To be scored. It answers each sentence of its labels as if it had not learned from it."""
-        if "label_folds" not in self.tables:
-            return self
-        return replace(self, tables=self.tables | {"held_out": pa.table({"is_on": [True]})})
+        # The part for each language has folds of its own, under a prefix.
+        marks = {
+            name.removesuffix("label_folds") + "held_out": pa.table({"is_on": [True]})
+            for name in self.tables
+            if name.endswith("label_folds")
+        }
+        return replace(self, tables=self.tables | marks) if marks else self
 
     def with_threshold(self, threshold: Threshold) -> Self:
         """For one job, so it keeps its id. Types that are not named keep the model's own rule."""

@@ -6,6 +6,7 @@ import pytest
 
 import dat_spark
 from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.workflows.runtime.corpora import as_dataset
 from tests.english import GERMAN, PEOPLE, RUSSIAN, capitals, english, entities_in, german, texts_of
 
 CRAWL = pa.table({"text": [*texts_of(english(40)), *GERMAN, RUSSIAN]})
@@ -50,6 +51,17 @@ def test_each_language_learned_from_its_own_documents(both):
     assert dat_spark.evaluate(both, english(30, 3), capitals).after.f1 == 100
     with pytest.raises(ConfigError, match="the frozen model of one language"):
         dat_spark.evaluate(both, english(30, 3), TAGGERS)
+
+
+def test_pooling_keeps_each_languages_facts_as_they_are(both):
+    rows = as_dataset(english(10, 4))
+    assert both.pooled_over(rows, TAGGERS).facts == both.facts
+
+
+def test_a_language_is_scored_on_its_labels_by_cross_validation():
+    model = dat_spark.learn(None, CRAWL, tagger=TAGGERS, labelled=english(80, 2))
+    parts = model.held_out().by_language
+    assert ("held_out" in parts["en"].tables, "held_out" in parts["de"].tables) == (True, False)
 
 
 def test_patterns_hold_in_every_language(both):
