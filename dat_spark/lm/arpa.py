@@ -1,5 +1,6 @@
 """ARPA files, the text format of n-gram models that KenLM and SRILM read and write."""
 
+import math
 from collections.abc import Iterator
 from urllib.parse import quote
 
@@ -12,7 +13,7 @@ from dat_spark.corpus.reading.records import Rejected, UnreadableError
 from dat_spark.corpus.reading.streams import open_bytes
 from dat_spark.errors import InputError
 from dat_spark.io.atomic import PathLike, staged
-from dat_spark.lm.model import MARKERS, PLACES, LanguageModel
+from dat_spark.lm.model import LOG_ZERO, MARKERS, PLACES, LanguageModel
 
 _SEPARATORS = regex.compile(r"[ \t\r\n]+")
 _COUNT = regex.compile(r"ngram\s+(\d+)\s*=\s*(\d+)")
@@ -99,10 +100,19 @@ def _add(entries: list[Entries], order: int, cells: list[str], number: int) -> N
     ngram = tuple(cells[1 : order + 1])
     try:
         (backoff,) = cells[order + 1 :] or ["0"]
-        entries[len(ngram) - 1][ngram] = float(cells[0]), float(backoff)
+        entries[len(ngram) - 1][ngram] = _score(cells[0]), _score(backoff)
     except ValueError:
         ngram = ()
     if len(ngram) != order:
         raise UnreadableError(f"not a score, {order} words and a back-off", number)
     if order > 1 and (ngram[:-1] not in entries[order - 2] or ngram[-1:] not in entries[0]):
         raise UnreadableError("its history or its last word has no entry of its own", number)
+
+
+def _score(cell: str) -> float:
+    """A finite one, since the decoder finds no path through a word that is impossible."""
+    if (score := float(cell)) == -math.inf:
+        return LOG_ZERO
+    if not math.isfinite(score):
+        raise ValueError(cell)
+    return score

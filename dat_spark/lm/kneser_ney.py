@@ -11,13 +11,12 @@ from dat_spark._util.arrays import Floats, Ints, contiguous
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.errors import InputError
-from dat_spark.lm.model import END, MARKERS, PLACES, START, UNKNOWN, LanguageModel
+from dat_spark.lm.model import END, LOG_ZERO, MARKERS, PLACES, START, UNKNOWN, LanguageModel
 
 TRIGRAM_COUNTS = pa.schema([*((name, pa.string()) for name in PLACES), ("count", pa.int64())])
 
 # For counts of 0, 1, 2 and more, where the corpus is too small or too regular to estimate them.
 _FIXED_DISCOUNTS = np.array([0.0, 0.5, 1.0, 1.5])
-_NEVER = -99.0
 
 
 def train_language_model(corpus: Dataset) -> LanguageModel:
@@ -72,7 +71,7 @@ def estimate(trigram_counts: pa.Table) -> LanguageModel:
     trigrams, pair_backoffs = _interpolate(counts, histories, len(pairs), bigrams[suffixes])
 
     word_scores = np.log10(unigrams)
-    word_scores[START] = _NEVER
+    word_scores[START] = LOG_ZERO
     return LanguageModel(
         pa.table(
             {"word": vocabulary.words, "log_probability": word_scores, "backoff": word_backoffs}

@@ -16,6 +16,8 @@ from dat_spark.corpus.encoded import Encoded, Vocabulary
 MARKERS = ["<unk>", "<s>", "</s>"]
 UNKNOWN, START, END = range(3)
 PLACES = ("first", "second", "third")
+# What ARPA files write for the logarithm of 0.
+LOG_ZERO = -99.0
 
 _TABLES = ("unigrams", "bigrams", "trigrams")
 

@@ -64,6 +64,13 @@ def test_arpa_round_trip(sentences, line_end, tmp_path):
     assert read_arpa(path).to_tables() == model.to_tables()
 
 
+def test_minus_infinity_in_an_arpa_file_is_read_as_a_finite_score(tmp_path):
+    model, path = trained([["a", "b"]]), tmp_path / "lm.arpa"
+    write_arpa(model, path)
+    path.write_text(path.read_text().replace("-99.0\t", "-inf\t"))
+    assert read_arpa(path).to_tables() == model.to_tables()
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
@@ -72,6 +79,7 @@ def test_arpa_round_trip(sentences, line_end, tmp_path):
         ("ngram 3", "ngram 4", "line 4: only models of order"),
         ("\ta b\t", "\ta z\t", "no entry of its own"),
         ("\ta b\t", "\ta b c\t", "not a score, 2 words"),
+        ("-99.0\t", "nan\t", "not a score, 1 words"),
     ],
 )
 def test_a_damaged_arpa_file_is_refused(old, new, cause, tmp_path):
