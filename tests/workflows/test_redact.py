@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 
 import dat_spark
 from dat_spark.adaptation.redaction.recall import LabelledNames
+from dat_spark.adaptation.serving.entities import served_columns
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
+from dat_spark.frozen.specs import as_tagger
 from tests.english import PEOPLE, capitals, english, mixed, texts_of
 
 
@@ -36,6 +38,18 @@ def test_only_the_chosen_types_are_hidden(repair):
     ]
     with pytest.raises(ConfigError, match="names PERSONS, and the model gives only LOC, PER"):
         redacted(repair, [text], ["PERSONS"])
+
+
+def test_a_server_redacts_at_the_threshold_that_it_is_given(repair):
+    text = "Yesterday we met Anna in New York with the zorp ."
+
+    def served(threshold):
+        columns = served_columns(repair, as_tagger(capitals), [None], [text], threshold, "PERSON")
+        return columns["redacted_text"]
+
+    assert served("0.001") == redacted(repair, [text], threshold=0.001) != served("0.01")
+    with pytest.raises(ConfigError, match="one number"):
+        served("PERSON=0.2")
 
 
 def test_a_name_found_once_is_hidden_throughout_its_document(unchanged):

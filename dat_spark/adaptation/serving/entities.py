@@ -7,14 +7,13 @@ import pyarrow as pa
 from dat_spark.adaptation.model import Model, words_array
 from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.prediction.tagging import entity_type, tag_batch
-from dat_spark.adaptation.prediction.thresholds import Thresholds
 from dat_spark.adaptation.redaction.redacting import Replacement
 from dat_spark.adaptation.serving.pipeline import Pipeline
 from dat_spark.adaptation.serving.texts import places_of, sentences_of
 from dat_spark.adaptation.serving.translation import answered
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.schema import WORDS
-from dat_spark.errors import InputError
+from dat_spark.errors import ConfigError, InputError
 from dat_spark.frozen.adapter import Adapter
 
 SERVED_SENTENCE = pa.struct(
@@ -52,7 +51,7 @@ def served_columns(
         [text or "" for text in given],
         redact,
         replacement=cast(Replacement, replacement or "type"),
-        threshold=Thresholds.of(threshold).of_type(redact),
+        threshold=_redaction_threshold(threshold),
     )
     columns = ["tokens", "translation", *tagged_schema(model).names]
     return {name: [None] * len(given) for name in columns} | {
@@ -85,6 +84,13 @@ def tagged_rows(
             end = None if start is None else start + len(sentence["text"])
             row["sentences"].append(sentence | {"start": start, "end": end})
     return pa.Table.from_pylist(rows, schema)
+
+
+def _redaction_threshold(given: str) -> float | None:
+    try:
+        return float(given) if given else None
+    except ValueError:
+        raise ConfigError(f"with redact, the threshold is one number, not {given!r}") from None
 
 
 def _sentences(tokens: list[list[str] | None]) -> pa.Table:
