@@ -48,6 +48,14 @@ def test_the_most_used_phrases_are_asked_first_and_only_once(plain):
     assert ["Acme", "Corp"] not in asked
 
 
+def test_a_type_is_asked_about_under_any_usual_name(plain):
+    asked = dat_spark.review(plain, TEXT, capitals, types=["PER"])
+    assert len(asked)
+    assert dat_spark.review(plain, TEXT, capitals, types=["PERSON"]) == asked
+    with pytest.warns(DatSparkWarning, match="names PERSONS, and the sample has only LOC, PER"):
+        dat_spark.review(plain, TEXT, capitals, types=["PERSONS"])
+
+
 def test_a_common_word_that_was_marked_once_is_not_asked_first(plain):
     def tagger(sentences):
         return [["B-X" if w == "Acme" or s == ["the"] else "O" for w in s] for s in sentences]

@@ -1,5 +1,6 @@
 """The phrases whose answers would change the most predictions for the better."""
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -13,13 +14,14 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.phrases import Phrases
 from dat_spark.adaptation.prediction.chunks import sample_of
 from dat_spark.adaptation.prediction.sampled import Outcome, name_likeness, outcomes
+from dat_spark.adaptation.prediction.thresholds import meant_by
 from dat_spark.adaptation.rescorers.review.shapes import pattern_for
 from dat_spark.adaptation.rescorers.review.sheet import PATTERN_MARK, SHEET, marked
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.text.documents import Documents, needed_columns
 from dat_spark.corpus.text.labels import OUTSIDE
-from dat_spark.errors import InputError
+from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.frozen.adapter import Adapter
 
 _LONGEST, _EXAMPLES = 8, 3
@@ -87,10 +89,7 @@ def best_questions(
     ):
         raise InputError("review asks about names, and this tagger gives plain tags")
     if types:
-        wanted = {kind.lower() for kind in types}
-        weights = {
-            s.type: float(s.type.lower() in wanted) for outcome in found for s in outcome.scores
-        }
+        weights = _only(types, {span.type for outcome in found for span in outcome.scores})
     answered = set(map(tuple, model.answers["phrase"].to_pylist()))
     uses = {
         phrase: counts for phrase, counts in _uses(text, found).items() if phrase not in answered
@@ -111,6 +110,19 @@ def best_questions(
         for phrase, count in zip(best, counts, strict=True)
     ]
     return pa.table([[row[part] for row in rows] for part in range(len(SHEET))], schema=SHEET)
+
+
+def _only(types: Collection[str], seen: set[str]) -> dict[str, float]:
+    """Weigh the user's types 1, and the others 0. PERSON means PER, where no type has that name."""
+    wanted = set[str]()
+    for name in types:
+        same = {kind for kind in seen if kind.lower() == name.lower()}
+        meant = same or {kind for kind in seen if meant_by(kind, [name])}
+        if seen and not meant:
+            message = f"--types names {name}, and the sample has only {', '.join(sorted(seen))}"
+            warnings.warn(message, DatSparkWarning, stacklevel=3)
+        wanted |= meant
+    return {kind: float(kind in wanted) for kind in seen}
 
 
 def _pattern_questions(
