@@ -27,6 +27,11 @@ def test_a_pattern_marks_characters_in_any_script_and_the_first_row_holds(model)
     ]
 
 
+def test_a_hyphen_may_follow_a_class_in_brackets(model):
+    ruled = model.controlled(patterns=[(r"[\w-\.]+@\w+", "EMAIL")])
+    assert ("a_b-c.é@home", "EMAIL") in found(ruled, "write to a_b-c.é@home today")
+
+
 def test_o_takes_a_word_out_of_a_name(model):
     assert found(model.controlled(patterns={r"\bDear\b": "o"}), "We met Dear Anna today.") == [
         ("Anna", "PER")

@@ -20,7 +20,8 @@ PATTERNS = pa.schema({"pattern": pa.string(), "is_phrase": pa.bool_(), "type": p
 # One search is linear, but finding all matches is not, so each looks at this much text at most.
 _PIECE_CHARACTERS = 5_000
 _CLASS_OR_ESCAPE = re.compile(r"\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\])*\]|\\.", re.DOTALL)
-_IN_ANY_SCRIPT = {r"\w": r"\pL\pM\pN_", r"\d": r"\p{Nd}", r"\s": r"\s\pZ"}
+# The underscore is at neither end, where a hyphen beside it in brackets would make a range.
+_IN_ANY_SCRIPT = {r"\w": r"\pL_\pM\pN", r"\d": r"\p{Nd}", r"\s": r"\s\pZ"}
 
 
 class Matcher:
