@@ -51,7 +51,9 @@ def _checked(answer: Any, length: int, names: Sequence[str] | None) -> list[str]
     if len(labels) != length:
         raise WrongAnswerError(f"{len(labels)} labels for {length} tokens")
     if names is not None:
-        labels = [names[int(label)] if isinstance(label, Integral) else label for label in labels]
+        labels = [
+            _named(int(label), names) if isinstance(label, Integral) else label for label in labels
+        ]
     for label in labels if set(map(type, labels)) != {str} else ():
         if not isinstance(label, str):
             remedy = "; name numbered labels with the SPEC's suffix, as in #O,B-PER,I-PER;"
@@ -60,3 +62,9 @@ def _checked(answer: Any, length: int, names: Sequence[str] | None) -> list[str]
                 + (remedy if isinstance(label, Integral) else ",")
             )
     return labels
+
+
+def _named(number: int, names: Sequence[str]) -> str:
+    if not 0 <= number < len(names):
+        raise WrongAnswerError(f"the label {number}, though it has {len(names)} label_names,")
+    return names[number]

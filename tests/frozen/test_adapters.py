@@ -85,3 +85,13 @@ def test_numbered_labels_are_named_after_the_spec(model, tmp_path, monkeypatch):
         dat_spark.tag(model, sentences, spec)
     [[entity]] = dat_spark.tag(model, sentences, f"{spec}#O,B-PER")["entities"].to_pylist()
     assert (entity["label"], entity["text"]) == ("PER", "Ann")
+
+
+@pytest.mark.parametrize("number", [-1, 2])
+def test_a_label_number_that_has_no_name_is_refused(unchanged, number):
+    def tagger(sentences):
+        return [[number] * len(words) for words in sentences]
+
+    tagger.label_names = ["O", "B-PER"]
+    with pytest.raises(ModelError, match=f"the label {number}, though it has 2 label_names"):
+        dat_spark.tag(unchanged, [["a"]], tagger)
