@@ -64,7 +64,7 @@ class Graph:
         runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
         # Spark sets this to the task's cores. 0 means all of the machine's.
-        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "0").split(",")[0])
+        options.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS", "").split(",")[0] or 0)
         for name, value in ({"intra_op.allow_spinning": "0"} | settings).items():
             options.add_session_config_entry(f"session.{name}", value)
         values = list(map(runtime.OrtValue.ortvalue_from_numpy, self.weights.values()))
