@@ -43,9 +43,8 @@ class DatSparkRecognizer(EntityRecognizer):  # type: ignore[misc]
         """Presidio requires this method, and all is loaded already."""
 
     def analyze(self, text: str, entities: list[str], nlp_artifacts: Any = None) -> list[Any]:
-        # A frozen model that only votes has no confidence.
         results = (
-            RecognizerResult(_presidio_type(e["label"]), e["start"], e["end"], e["confidence"] or 1)
+            RecognizerResult(_presidio_type(e["label"]), e["start"], e["end"], _score(e))
             for e in self._find(text)
         )
         return [result for result in results if not entities or result.entity_type in entities]
@@ -53,3 +52,8 @@ class DatSparkRecognizer(EntityRecognizer):  # type: ignore[misc]
 
 def _presidio_type(kind: str) -> str:
     return _PRESIDIO_TYPES.get(usual_type(kind), kind)
+
+
+def _score(entity: dict[str, Any]) -> float:
+    """A frozen model that only votes has no confidence."""
+    return 1.0 if entity["confidence"] is None else float(entity["confidence"])
