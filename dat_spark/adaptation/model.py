@@ -1,9 +1,8 @@
-"""A learned translation: what `learn` returns, `save` stores and every job applies."""
+"""The model: what `learn` returns, `save` stores and every job applies."""
 
-import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pkgutil import resolve_name
 from typing import Any, Self, overload
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
-from dat_spark.adaptation.frozen_model import difference_from, difference_in_types
+from dat_spark.adaptation.frozen_model import tables_for_tagger
 from dat_spark.adaptation.languages import parts_of
 from dat_spark.adaptation.methods import METHOD_OF_REWRITER
 from dat_spark.adaptation.prediction.constants import VERSION_2, PredictionConstants
@@ -33,7 +32,7 @@ from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import WORDS
 from dat_spark.corpus.text.labels import OUTSIDE, Span, types_of
 from dat_spark.corpus.text.languages import code_of
-from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
+from dat_spark.errors import ConfigError, InputError, ModelError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.atomic import PathLike
 from dat_spark.io.stored import Format, content_id
@@ -46,13 +45,14 @@ FORMAT = Format("translation model", 3)
 class Model:
     """Rewrites target text so that a frozen model understands it, and weighs its answers."""
 
+    # Which rewriter applies the tables: a key of `Method.rewriters`.
     kind: str
     settings: Settings
     tables: dict[str, pa.Table]
     # How the source was tokenised, if it showed.
     tokenisation: Style | None
     facts: dict[str, Any]
-    # A hash of all that decides the translation, as it was when the model was made.
+    # A hash of all that decides its answers, as it was when the model was made.
     id: str = ""
 
     def __post_init__(self) -> None:
@@ -89,7 +89,7 @@ class Model:
         patterns: Patterns | None = None,
         encoding: str = "utf-8",
     ) -> Self:
-        """A copy with these lists in place of its own. Each is a CSV file, or its entries.
+        """A copy with these lists in place of its own. Each is a file, or its entries.
 
         The first three are replaced together, and stay if only `patterns` are given.
 
@@ -133,7 +133,7 @@ class Model:
         return with_answers(self, sheet, types, encoding)
 
     def held_out(self) -> Self:
-        """To be scored. It answers each sentence of its labels as if it had not learned from it."""
+        """A copy to score, which answers each labelled sentence as if it had never seen it."""
         # The part for each language has folds of its own, under a prefix.
         marks = {
             name.removesuffix("label_folds") + "held_out": pa.table({"is_on": [True]})
@@ -143,7 +143,7 @@ class Model:
         return replace(self, tables=self.tables | marks) if marks else self
 
     def with_threshold(self, threshold: Threshold) -> Self:
-        """For one job, so it keeps its id. Types that are not named keep the model's own rule."""
+        """A copy for one job, with the same id. Types not named keep the model's own rule."""
         if not (given := Thresholds.of(threshold)).by_type:
             return self
         model = replace(self, tables=self.tables | {"thresholds": given.to_table()})
@@ -157,7 +157,7 @@ class Model:
         return None if table is None else Thresholds.from_table(table)
 
     def types_with(self, tagger: Adapter) -> set[str] | None:
-        """All that it can give, or None if the frozen model does not state its own."""
+        """The types that it can give, or None if the frozen model does not state its own."""
         if tagger.labels is None:
             return None
         if taggers := tagger.by_language:
@@ -201,21 +201,9 @@ class Model:
 
         `types` gives those of the tagger, for a model that did not store its frozen model.
         """
-        tied = {n for kind in RESCORERS if kind.is_tied_to_tagger for n in kind.tables} & {
-            *self.tables
-        }
-        if "frozen_model" in self.tables:
-            difference = difference_from(self.tables["frozen_model"], tagger)
-        else:
-            known = self.rewriter_type.types_in(self.tables) if tied else []
-            difference = difference_in_types(known, types) if known else None
-        if difference is None:
-            return self
-        remedy = "what it learned from that one is left out; learn it again with this one"
-        warnings.warn(f"{difference}, so {remedy}", DatSparkWarning, stacklevel=2)
-        tied |= {"frozen_model", "left_out"}
-        kept = {name: table for name, table in self.tables.items() if name not in tied}
-        return replace(self, tables=kept)
+        met = partial(self.rewriter_type.types_in, self.tables)
+        kept = tables_for_tagger(self.tables, tagger, met, types)
+        return self if kept is None else replace(self, tables=kept)
 
     @cached_property
     def by_language(self) -> dict[str, "Model"]:
