@@ -1,1 +1,1 @@
-"""Learn which source words can stand in for target words, and rewrite text with them."""
+"""Learn a model of a target's text, and run a frozen model with its help."""

@@ -17,7 +17,7 @@ from dat_spark.lm.model import MARKERS, UNKNOWN, LanguageModel
 
 # Tokenised sentences with fewer ids than this come from files that mark no documents.
 _FEWEST_IDS = 20
-# A word that this sample does not show to be common is taken for rare.
+# A word counts as rare unless a sample of this size shows it to be common.
 _SENTENCES = 200_000
 
 
@@ -58,7 +58,7 @@ def without_rare_words(sentences: Dataset, target: Dataset, fewest: int) -> Data
 
 
 def unigram_model(sentences: Dataset) -> LanguageModel:
-    """Sentences can be read back from longer n-grams."""
+    """A model with no longer n-grams, since sentences could be read back from those."""
     model = train_language_model(sentences)
     unigrams = model.unigrams.set_column(2, "backoff", pa.repeat(0.0, len(model.unigrams)))
     return LanguageModel(

@@ -9,7 +9,7 @@ from dat_spark.adaptation.methods import METHODS
 from dat_spark.errors import ConfigError
 
 _DECLARED = list(dict.fromkeys(method.settings for method in METHODS.values()))
-# One that another extends comes with that one.
+# A class that another extends is inherited through that one, so it is no base of its own.
 _OF_METHODS = [
     declared
     for declared in _DECLARED

@@ -101,7 +101,7 @@ class View:
         return replace(self, name=name, weights=self.weights if weights is None else weights)
 
     def only(self, rows: Bools) -> Self:
-        """With nothing of the other sentences read."""
+        """The frozen model then reads only these sentences, and nothing of their neighbours."""
         return replace(self, weights=self.weights * rows, has_context=False)
 
     def rewritten(self, rewrites: Rewrites) -> Self:

@@ -41,31 +41,28 @@ def learn_languages(
         )
 
     def part_of(rows: Dataset | None, language: str) -> Dataset | None:
-        own = rows and in_language(rows, language, taggers)
-        return own if own is not None and len(own.head(1)) else None
+        if rows is None:
+            return None
+        own = in_language(rows, language, taggers)
+        return own if len(own.head(1)) else None
 
+    shared = {name: table for name, table in inputs.stated.items() if name != "labels"}
+    labelled = LocalDataset.of(inputs.stated["labels"]) if "labels" in inputs.stated else None
     for language, tagger in taggers.items():
         if (target := part_of(inputs.target, language)) is None:
             message = f"the target has no document in {language}, so its tagger runs unadapted"
             warnings.warn(message, DatSparkWarning, stacklevel=2)
             continue
         report(f"Learning from the documents in {language}")
-        sources, stated = (
-            (part_of(source, language) for source in inputs.sources),
-            dict(inputs.stated),
-        )
-        if "labels" in stated and (
-            labels := part_of(LocalDataset.of(stated.pop("labels")), language)
-        ):
+        sources = [rows for source in inputs.sources if (rows := part_of(source, language))]
+        stated = dict(shared)
+        if labels := part_of(labelled, language):
             stated["labels"] = labels.collect()
-        own = replace(
-            inputs, sources=list(filter(None, sources)), target=target, tagger=tagger, stated=stated
-        )
+        own = replace(inputs, sources=sources, target=target, tagger=tagger, stated=stated)
         parts[language] = learn_one(replace(own, checkpoint=None), part_of(gold, language))
     nothing = Settings.of(method="none", min_documents=inputs.settings.min_documents)
-    patterns = {name: table for name, table in inputs.stated.items() if name != "labels"}
     whole = learn_model(
-        replace(inputs, sources=[], settings=nothing, tagger=None, stated=patterns), style
+        replace(inputs, sources=[], settings=nothing, tagger=None, stated=shared), style
     )
     return holding(whole.with_tables(labels=inputs.stated.get("labels")), parts)
 

@@ -1,4 +1,4 @@
-"""The constants that decide a translation. Each model stores its own, so it never changes."""
+"""The constants of the pooled method. Each model stores its own, so its answers never change."""
 
 from dataclasses import dataclass, replace
 

@@ -108,7 +108,9 @@ class Examples:
         """For each span, the first with the same words and type, and how many there are."""
         places, _ = self.members
         keys = hash_runs(self.text.ids[places], offsets_of(self.ends - self.starts)) + self.types
-        _, firsts, groups, counts = np.unique(keys, True, True, True)
+        _, firsts, groups, counts = np.unique(
+            keys, return_index=True, return_inverse=True, return_counts=True
+        )
         return firsts[groups], counts[groups]
 
 

@@ -17,7 +17,11 @@ _PLAIN_COUNT, _PLAIN_SHARE = 20, 0.01
 
 
 class WordStatistics(NamedTuple):
-    """A value for each word. A summary is a rough count, the commonest type and its share."""
+    """A value for each word.
+
+    A summary is the step of the count, plus 8 times the step of the commonest type's share, plus 64
+    times that type.
+    """
 
     counts: Ints
     is_plain: Bools

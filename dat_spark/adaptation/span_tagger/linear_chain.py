@@ -1,7 +1,8 @@
 """A conditional random field over the states of `Examples`, with no weights on transitions.
 
 A token's score for a state is the sum of what the words of its window give to it. Only runs of
-open tokens are computed: any other token is outside all spans.
+open tokens are computed: any other token is outside all spans. `gains` are the exponentials of a
+run's scores. State 0 is outside, and then come the types alone, first, inside and last in a span.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from dat_spark._util.arrays import Bools, Floats, Ints
 from dat_spark._util.jit import jit, jit_leaf
 
 _RATE, _DECAY, _FIRST_SQUARES = 0.1, 0.001, 0.1
+# A token whose right state is this probable changes no weight.
 _CONVERGED = 0.997
 
 
@@ -85,7 +87,7 @@ def _next_run(text: Text, start: int, end: int) -> tuple[int, int]:
 
 
 @jit
-def _tables(text: Text, states: int) -> tuple[Floats, Floats, Floats]:
+def _buffers(text: Text, states: int) -> tuple[Floats, Floats, Floats]:
     longest = 0
     for sentence in range(len(text.offsets) - 1):
         longest = max(longest, text.offsets[sentence + 1] - text.offsets[sentence])
@@ -124,7 +126,7 @@ def _gather(ids: Ints, start: int, stop: int, factors: Floats, steps: Ints, gain
 @jit
 def inside_probabilities(text: Text, factors: Floats, steps: Ints, types: int) -> Floats:
     """For each token, the probability that it is in some span."""
-    gains, forward, backward = _tables(text, factors.shape[2])
+    gains, forward, backward = _buffers(text, factors.shape[2])
     probabilities = np.zeros(len(text.ids))
     for sentence in range(len(text.offsets) - 1):
         first, end = text.offsets[sentence], text.offsets[sentence + 1]
@@ -146,7 +148,7 @@ def likely_spans(
 
     `factors` is the exponential of `position_scores`.
     """
-    gains, forward, backward = _tables(text, factors.shape[2])
+    gains, forward, backward = _buffers(text, factors.shape[2])
     spans, probabilities, count = np.empty((len(text.ids), 3), np.int64), np.empty(len(text.ids)), 0
     room = int(len(gains) / min_probability) + 1
     found, found_probabilities = np.empty((room, 3), np.int64), np.empty(room)
@@ -233,9 +235,9 @@ def train_epoch(
 ) -> None:
     """One pass of AdaGrad over the sentences in `order`."""
     width, edge = weights.shape[1], len(features.rows) - 1
-    gains, forward, backward = _tables(text, width)
+    gains, forward, backward = _buffers(text, width)
     words = np.empty((len(gains), len(features.steps)), np.int64)
-    errors = np.empty(width, np.float32)
+    scores, errors = np.empty(width, np.float32), np.empty(width, np.float32)
     for sentence in order:
         first, end = text.offsets[sentence], text.offsets[sentence + 1]
         start, stop = _next_run(text, first, end)
@@ -244,15 +246,15 @@ def train_epoch(
                 for position, step in enumerate(features.steps):
                     near = start + token + step
                     words[token, position] = text.ids[near] if first <= near < end else edge
-                errors[:] = 0
+                scores[:] = 0
                 for column, position in enumerate(features.positions):
                     word = words[token, position]
                     row, value = features.rows[word, column], features.values[word, column]
                     for state in range(width):
-                        errors[state] += value * weights[row, state]
-                highest = errors.max()
+                        scores[state] += value * weights[row, state]
+                highest = scores.max()
                 for state in range(width):
-                    gains[token, state] = np.exp(max(errors[state] - highest, -30.0))
+                    gains[token, state] = np.exp(max(scores[state] - highest, -30.0))
             _posteriors(gains, stop - start, types, forward, backward)
             for token in range(stop - start):
                 right = states[start + token]

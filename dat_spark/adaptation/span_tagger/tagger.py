@@ -22,6 +22,7 @@ from dat_spark.corpus.encoded import Encoded
 _EPOCHS = 3
 # The shares of the source's words whose label statistics, and pooled odds, an epoch drops.
 _STATISTICS_DROPOUT, _ODDS_DROPOUT = 0.3, 0.15
+# A word this common keeps its statistics, unless it is mostly in names.
 _NO_DROPOUT_COUNT = 50
 # At most this share of the new words are given each other's forms.
 _FORM_SHUFFLE_RATE = 0.3
@@ -176,12 +177,12 @@ class SpanTagger:
 def _keys(words: Words, is_online: bool, constants: Constants) -> tuple[Ints, Ints]:
     """The keys of each word and then of the edge, and the position that each column belongs to."""
     forms, statistics = words.forms, words.statistics
-    name = forms[:, LOWER] * (statistics.counts >= constants.known_count)
+    identity = forms[:, LOWER] * (statistics.counts >= constants.known_count)
     nothing = np.zeros(len(forms), np.int64)
     # The first columns carry the pooled odds as their values.
     of_word = [nothing] * words.odds.shape[1] + [
         nothing,
-        name,
+        identity,
         statistics.summaries,
         statistics.variant_summaries,
         mix(statistics.summaries, 2 * forms[:, FLAGS] + words.is_pooled),
@@ -189,7 +190,8 @@ def _keys(words: Words, is_online: bool, constants: Constants) -> tuple[Ints, In
         *(2 * forms[:, [OUTLINE, SHAPE, FLAGS]].T + words.is_pooled),
         *(2 * forms[:, AFFIXES].T + words.is_pooled),
     ]
-    beside, beyond = [name, forms[:, OUTLINE], statistics.summaries], [name, forms[:, OUTLINE]]
+    beyond = [identity, forms[:, OUTLINE]]
+    beside = [*beyond, statistics.summaries]
     window = constants.online_window if is_online else constants.window
     groups = [of_word, beside, beside, beyond, beyond][: 1 + 2 * window]
     positions = np.repeat(np.arange(len(groups)), [len(group) for group in groups])

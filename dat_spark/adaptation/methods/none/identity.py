@@ -19,13 +19,14 @@ _SENTENCES = 30_000
 def learn_nothing(inputs: LearningInputs) -> Learned:
     """Every model has a language model, which `divergence` and `inspect` use."""
     target = None if inputs.sources else inputs.target_text
-    rows = LocalDataset.of((target or inputs.source).head(_SENTENCES))
-    if inputs.language_model is not None or target is None:
-        language_model = inputs.language_model or train_language_model(rows)
+    rows = LocalDataset.of((inputs.source if target is None else target).head(_SENTENCES))
+    if inputs.language_model is not None:
+        language_model = inputs.language_model
+    elif target is None:
+        language_model = train_language_model(rows)
     else:
-        language_model = unigram_model(
-            without_rare_words(rows, rows, inputs.settings.min_documents)
-        )
+        fewest = inputs.settings.min_documents
+        language_model = unigram_model(without_rare_words(rows, rows, fewest))
     return Learned("none", {"table": TABLE.empty_table(), **language_model.to_tables()})
 
 

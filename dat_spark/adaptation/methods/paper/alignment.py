@@ -111,7 +111,7 @@ def _sharded(
 ) -> pa.Table:
     """Lay the groups' work end to end, and cut it into equal shards.
 
-    A snippet falls somewhere in its group's stretch, so a hot key spreads over several shards.
+    A snippet falls somewhere in its group's stretch, so a common frame spreads over several shards.
     That is exact, because each target snippet is normalised over its own candidates.
     """
     targets, work_before = shared()

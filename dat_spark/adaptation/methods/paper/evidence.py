@@ -13,6 +13,7 @@ from dat_spark.corpus.dataset import summed
 from dat_spark.corpus.encoded import Vocabulary
 
 # `frame` is a snippet with its context, with `BLANK` for the word and * for any other hole.
+# A | stands beyond the edge of the sentence.
 FRAMES = pa.schema([("word", pa.string()), ("frame", pa.string()), ("count", pa.int64())])
 BLANK = "___"
 

@@ -1,4 +1,4 @@
-"""DAT-O: a table for each sentence by itself, from uniform alignments and no EM."""
+"""The paper's online form: a table for each sentence alone, from uniform alignments and no EM."""
 
 from collections.abc import Mapping
 from math import ceil
@@ -28,7 +28,7 @@ from dat_spark.errors import ConfigError
 from dat_spark.lm.kneser_ney import train_language_model
 from dat_spark.lm.model import LanguageModel
 
-# Sentences that are aligned at once: a hot frame has thousands of candidates.
+# Few sentences are aligned at once, since a common frame has thousands of candidates.
 _SENTENCES = 200
 
 

@@ -51,9 +51,9 @@ def tuned_share(sources: Sequence[Dataset], settings: Settings, judge: Judge) ->
         return 1.0
     trials: list[Trial] = list(permutations(heads, 2)) or _folds(heads[0])
     report(f"Tuning top-k on {len(trials)} splits of the source")
-    inputss = sources[0].distribute(pa.table({"trial": range(len(trials))}), len(trials))
-    step = partial(_score_shares, inputss.share(trials), settings, judge)
-    totals = inputss.map(step, _SCORES).collect()["score"].to_numpy().reshape(-1, len(SHARES))
+    numbers = sources[0].distribute(pa.table({"trial": range(len(trials))}), len(trials))
+    step = partial(_score_shares, numbers.share(trials), settings, judge)
+    totals = numbers.map(step, _SCORES).collect()["score"].to_numpy().reshape(-1, len(SHARES))
     best = SHARES[int(np.argmax(totals.sum(axis=0)))]
     return best if len(heads) > 1 else min(2 * best, 1.0)
 

@@ -1,4 +1,4 @@
-"""Text that has lost its case. Capitalised runs are spans like any others, with free labels."""
+"""Text that has lost its case. Capitalised runs are spans, which need no labelled source."""
 
 import numpy as np
 import pyarrow as pa

@@ -37,7 +37,7 @@ from dat_spark.lm.kneser_ney import train_language_model
 _SOURCE_SENTENCES = 30_000
 # The case of a target is judged by its start.
 _SAMPLE_SENTENCES = 2_000
-# So is how it uses whole phrases. One that is missing there is judged by its sentence.
+# Phrases are counted in the target's first sentences. Any other is judged by its own sentence.
 _PHRASE_SENTENCES = 10_000
 
 

@@ -19,6 +19,7 @@ from dat_spark.adaptation.span_tagger.label_statistics import LabelStatistics
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Vocabulary
 
+# A known name's uses count as names only up to this many times its rate in the source.
 _NAME_RATIO = 2.0
 
 
@@ -28,10 +29,8 @@ class SourceCounts:
     def __init__(self, words: Vocabulary, counts: Ints, settings: Settings) -> None:
         keys, rows = np.unique(forms_of(words.words)[:, LOWER], return_inverse=True)
         self._keys, self._counts = Keys(keys), np.bincount(rows, counts).astype(np.int64)
-        self.total, self.min_count = (
-            int(counts.sum()),
-            settings.pivot_min_count or CURRENT.known_count,
-        )
+        self.total = int(counts.sum())
+        self.min_count = settings.pivot_min_count or CURRENT.known_count
 
     def of(self, forms: Ints) -> Ints:
         return padded(self._counts)[self._keys.rows_of(forms[:, LOWER])]

@@ -43,14 +43,12 @@ class PooledRewriter(Rewriter):
     def __init__(self, tables: Mapping[str, pa.Table], settings: Settings) -> None:
         self.design = design = Design.from_table(tables["design"])
         self._constants = constants = Constants.from_table(tables["constants"])
-        # What a target's sample lacked is rare there, and so no term of it.
-        self._rule = ThresholdRule(
-            constants, settings.min_confidence, design.form_variety * design.is_online
-        )
-        self._label_statistics, self._pivots = (
-            LabelStatistics(tables["label_statistics"]),
-            Keys(tables["pivots"]["key"]),
-        )
+        # This rule is for words outside the lexicon. If a target was pooled, they are rare in it
+        # and so not its terms, and their threshold is not lowered for the variety of forms.
+        form_variety = design.form_variety if design.is_online else 0.0
+        self._rule = ThresholdRule(constants, settings.min_confidence, form_variety)
+        self._label_statistics = LabelStatistics(tables["label_statistics"])
+        self._pivots = Keys(tables["pivots"]["key"])
         self._span_tagger = SpanTagger.from_table(
             tables["span_tagger"], len(design.labels), design.is_online, constants
         )
@@ -74,7 +72,8 @@ class PooledRewriter(Rewriter):
         return design.labels if design.finds == "names" and len(tables["stand_ins"]) else []
 
     def views(self, written: View) -> list[View]:
-        return [written] * (self.decision is not None) + super().views(written)
+        translated = super().views(written)
+        return translated if self.decision is None else [written, *translated]
 
     def counts(self, text: Encoded) -> tuple[Ints, Ints]:
         """Of each word, in the source and in the target."""
@@ -175,9 +174,8 @@ class PooledRewriter(Rewriter):
                 ]
                 sources = [chosen[place]] if place in chosen else []
                 sources += [phrase[place - start] for phrase in phrases]
-                rows += [(place, word, probability, evidence) for word in dict.fromkeys(sources)][
-                    :top
-                ]
+                shown = list(dict.fromkeys(sources))[:top]
+                rows += [(place, word, probability, evidence) for word in shown]
         rows.sort(key=lambda row: row[0])
         return pa.Table.from_pylist(
             [dict(zip(CANDIDATES.names, row, strict=True)) for row in rows], CANDIDATES

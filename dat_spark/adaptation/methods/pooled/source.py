@@ -38,10 +38,7 @@ def labelled(sample: pa.Table, tagger: Adapter | None, tagger_sentences: int) ->
         examples = Examples.of(rows["tokens"], rows["labels"])
     if tagger is not None:
         rows = LocalDataset.of(sample)
-        given = (
-            examples and tagged(sampled_in_order(rows, _SAMPLE_SENTENCES)["tokens"], tagger).labels
-        )
-        if not examples or not examples.labels or (given and not {*given} & {*examples.labels}):
+        if not (examples and examples.labels) or _gives_other_labels(tagger, rows, examples):
             examples = tagged(sampled_in_order(rows, tagger_sentences)["tokens"], tagger)
     if examples and examples.labels:
         return examples
@@ -51,6 +48,11 @@ def labelled(sample: pa.Table, tagger: Adapter | None, tagger_sentences: int) ->
     warnings.warn(message, DatSparkWarning, stacklevel=2)
     none = np.empty(0, np.int64)
     return Examples(Encoded.of(sample["tokens"]), ["none"], True, none, none, none)
+
+
+def _gives_other_labels(tagger: Adapter, source: Dataset, examples: Examples) -> bool:
+    given = tagged(sampled_in_order(source, _SAMPLE_SENTENCES)["tokens"], tagger).labels
+    return bool(given) and set(given).isdisjoint(examples.labels)
 
 
 def _hashes(batch: pa.Table) -> pa.Table:

@@ -37,16 +37,11 @@ def candidates(examples: Examples) -> pa.Table:
     rows = []
     for span in spans[ranks_in_runs(groups[spans]) < _CANDIDATES]:
         words = text.words.take(text.ids[examples.starts[span] : examples.ends[span]]).to_pylist()
+        label = examples.labels[examples.types[span]]
         # Long names are rare, so a shorter one with an inner word repeated may be the surer.
         for extra in range(longest + 1 - len(words) if len(words) > 2 else 1):
             tokens = words[:1] + words[1:2] * extra + words[1:]
-            rows.append(
-                (
-                    examples.labels[examples.types[span]],
-                    tokens,
-                    reliability[span] * _REPEAT_PENALTY**extra,
-                )
-            )
+            rows.append((label, tokens, reliability[span] * _REPEAT_PENALTY**extra))
     return ranked(rows)
 
 

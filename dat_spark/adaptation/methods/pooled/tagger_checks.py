@@ -79,7 +79,7 @@ def _tried(
 ) -> pa.Table:
     """Put each stand-in where it would be used, and rank it by how often it is labelled right."""
     words, rows = text.words.take(text.ids).to_pylist(), stand_ins.to_pylist()
-    sentences, trials, passed = [], [], 0
+    sentences, trials, offset = [], [], 0
     for number, row in enumerate(rows):
         is_like = spans.ends - spans.starts == len(row["tokens"])
         like = np.flatnonzero(is_like & (spans.types == labels.index(row["label"])))
@@ -89,9 +89,9 @@ def _tried(
             left = words[max(text.offsets[sentence - 1], start - _WINDOW) : start]
             right = words[end : min(text.offsets[sentence], end + _WINDOW)]
             sentences.append([*left, *row["tokens"], *right])
-            first = passed + len(left)
+            first = offset + len(left)
             trials.append((number, (first, first + end - start, row["label"])))
-            passed += len(sentences[-1])
+            offset += len(sentences[-1])
     if not trials:
         return stand_ins
     found = tagged(pa.chunked_array([sentences]), tagger)

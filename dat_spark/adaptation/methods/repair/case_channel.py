@@ -83,6 +83,7 @@ class CaseChannel:
 
     def posteriors(self, cased: CasedText, potentials: Potentials) -> Posteriors:
         """The E step."""
+        # A lone capital is a title or upper case, and a token with no case fits every true one.
         lone = self.written[..., [TITLE, UPPER]].sum(axis=3, keepdims=True)
         emissions = np.concatenate([self.written, lone, np.ones_like(lone)], axis=3)
         text = cased.text

@@ -87,6 +87,7 @@ class Cleaner:
         )
 
     def _clean(self, word: str) -> tuple[str, ...]:
+        # The mark of a broken word stays, for `rejoined` to find.
         if word[-1] in "\u00ac\u00ad" or len(word) > _LONGEST_TOKEN:
             return (word,)
         fixed = _INVISIBLE.sub("", ftfy.fix_text(word))
@@ -123,10 +124,8 @@ class Cleaner:
         short = pc.binary_join_element_wise("'", text.tokens.take(marks + 1), "")
         long = pc.binary_join_element_wise(text.tokens.take(marks - 1), short, "")
         shorts, longs = (self._source.counts(pc.utf8_lower(form)) for form in (short, long))
-        is_known, joined = (
-            np.maximum(shorts, longs) >= _COMMON_COUNT,
-            pc.if_else(longs > shorts, long, short),
-        )
+        is_known = np.maximum(shorts, longs) >= _COMMON_COUNT
+        joined = pc.if_else(longs > shorts, long, short)
         return joins(
             (marks - (longs > shorts))[is_known], marks[is_known] + 2, joined.filter(is_known)
         )

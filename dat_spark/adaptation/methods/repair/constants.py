@@ -18,7 +18,7 @@ class Constants(StoredConstants):
     target_weight: float
 
     # The probability that a capital needs in order to be added, and to be taken away. A second,
-    # surer view stands in for the original where that is known to be useless.
+    # surer view replaces the original where that is known to be useless.
     capital_probability: float
     sure_capital_probability: float
     small_probability: float

@@ -62,7 +62,7 @@ def learn_channels(inputs: LearningInputs) -> dict[str, pa.Table]:
 def source_tables(
     source: Dataset, language_model: LanguageModel | None, known: Mapping[str, int]
 ) -> dict[str, pa.Table]:
-    """A model that has seen no target."""
+    """A model that has seen no target. `known` has the frozen model's own counts of words."""
     tables = counted(source, known)
     if not len(tables["words"]):
         raise InputError("the source corpus has no words")
@@ -80,13 +80,11 @@ def source_tables(
 
 
 def learn_target(tables: dict[str, pa.Table], target: Dataset | None) -> dict[str, pa.Table]:
-    """The channels have few parameters, so a sample fixes them."""
+    """Add the target's boilerplate and styles of case, for which a sample is enough."""
     if target is None:
         return tables
-    source, sample = (
-        CaseModel(tables, CURRENT),
-        Encoded.of(target.sample(_SAMPLE_SENTENCES)["tokens"]),
-    )
+    source = CaseModel(tables, CURRENT)
+    sample = Encoded.of(target.sample(_SAMPLE_SENTENCES)["tokens"])
     boilerplate = boilerplate_of(sample, source)
     cleaned, _ = Cleaner(source, boilerplate, CURRENT.revision)(View.of(sample))
     channel = fitted_channel(Encoded.of(cleaned.sentences), source)

@@ -87,9 +87,8 @@ def _runs_around(is_suspect: Bools, is_glued: Bools) -> tuple[Ints, Ints]:
     highs = np.minimum(places + _REACH + 1, np.searchsorted(chunks, chunks[places], side="right"))
     is_near = covered(lows, highs, len(is_suspect))
     goes_on = is_glued & is_near & np.roll(is_near, 1)
-    return np.flatnonzero(is_near & ~goes_on), np.flatnonzero(
-        is_near & ~np.append(goes_on[1:], False)
-    ) + 1
+    is_first, is_last = is_near & ~goes_on, is_near & ~np.append(goes_on[1:], False)
+    return np.flatnonzero(is_first), np.flatnonzero(is_last) + 1
 
 
 @lru_cache(maxsize=100_000)

@@ -67,7 +67,7 @@ class Repairer:
         return Repairs(base, view, is_cleaned, corrections.places, cased, posteriors)
 
     def views(self, repairs: Repairs) -> list[View]:
-        """No sentence has weight in more than two."""
+        """The original, surely repaired and repaired views. No sentence has weight in all three."""
         constants, spelled, text = self.constants, repairs.spelled, repairs.cased.text
         rewrites, is_recased = self.recased(repairs, constants.capital_probability)
         is_repaired = repairs.is_cleaned | is_recased
@@ -85,7 +85,7 @@ class Repairer:
         ]
 
     def recased(self, repairs: Repairs, capital_probability: float) -> tuple[Rewrites, Bools]:
-        """Also the sentences in which more changes than the capital that opens one."""
+        """The changes of case, and the sentences in which they go beyond the opening capital."""
         cased, posteriors = repairs.cased, repairs.posteriors.cases
         text, written = cased.text, cased.as_true
         capital = np.where(posteriors[:, UPPER] > posteriors[:, TITLE], UPPER, TITLE)
@@ -105,11 +105,12 @@ class Repairer:
         wanted = np.where(
             is_opening & (true == LOWER) & (cased.is_first | (written != LOWER)), TITLE, true
         )
-        places = np.flatnonzero((wanted != written) & (cased.cases != UNCASED))
+        is_changed = (wanted != written) & (cased.cases != UNCASED)
+        places = np.flatnonzero(is_changed)
         lower = cased.lower.take(text.ids[places])
         titles = pc.if_else(is_small[places], pc.utf8_capitalize(lower), self.source.titles(lower))
         words = pc.choose(wanted[places], lower, titles, pc.utf8_upper(lower))
-        matters = (wanted != written) & (cased.cases != UNCASED) & ~(is_small & (written == LOWER))
+        matters = is_changed & ~(is_small & (written == LOWER))
         return Rewrites(places, words), text.sums(matters) > 0
 
     def _corrections(self, text: Encoded) -> Rewrites:
@@ -118,9 +119,7 @@ class Repairer:
         rows = self._misspelled.rows_of(hash_strings(pc.utf8_lower(text.words)))[text.ids]
         places = np.flatnonzero(rows < len(self._misspelled))
         meant, old = self._meant.take(rows[places]), text.tokens.take(places)
-        is_upper, is_lower = (
-            pc.utf8_is_upper(old),
-            pc.utf8_is_lower(pc.utf8_slice_codeunits(old, 0, 1)),
-        )
+        is_upper = pc.utf8_is_upper(old)
+        is_lower = pc.utf8_is_lower(pc.utf8_slice_codeunits(old, 0, 1))
         capitalised = pc.if_else(is_upper, pc.utf8_upper(meant), pc.utf8_capitalize(meant))
         return Rewrites(places, pc.if_else(is_lower, meant, capitalised))

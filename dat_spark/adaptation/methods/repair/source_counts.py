@@ -16,6 +16,7 @@ from dat_spark.corpus.encoded import Encoded, Vocabulary
 _COUNTS = pa.schema(
     [("first", pa.string()), ("second", pa.string()), ("cell", pa.int64()), ("count", pa.int64())]
 )
+# The cell of a word that opens a sentence, where its true case does not show.
 _HIDDEN = CASES
 _CELLS = CASES * CASES
 
@@ -76,12 +77,8 @@ def _count(batch: pa.Table) -> pa.Table:
 
 def _as_counts(known: Mapping[str, int]) -> pa.Table:
     words = pa.array(list(known), pa.string())
-    columns = [
-        words,
-        pa.nulls(len(words), pa.string()),
-        cases := cases_of(words),
-        list(known.values()),
-    ]
+    cases = cases_of(words)
+    columns = [words, pa.nulls(len(words), pa.string()), cases, list(known.values())]
     return pa.table(columns, schema=_COUNTS).filter(cases < CASES)
 
 
