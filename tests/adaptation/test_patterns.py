@@ -32,6 +32,11 @@ def test_a_hyphen_may_follow_a_class_in_brackets(model):
     assert ("a_b-c.é@home", "EMAIL") in found(ruled, "write to a_b-c.é@home today")
 
 
+def test_a_long_list_finds_each_of_its_patterns(model):
+    listed = model.controlled(patterns=[(rf"\bpart{n}\b", "PART") for n in range(3_000)])
+    assert found(listed, "see part7 and part2999") == [("part7", "PART"), ("part2999", "PART")]
+
+
 def test_o_takes_a_word_out_of_a_name(model):
     assert found(model.controlled(patterns={r"\bDear\b": "o"}), "We met Dear Anna today.") == [
         ("Anna", "PER")

@@ -12,7 +12,7 @@ from dat_spark.adaptation.rescorers.patterns.matching import HIDE, PATTERNS, com
 from dat_spark.corpus.tabular.sheets import named_rows
 from dat_spark.corpus.text.labels import OUTSIDE, is_outside
 from dat_spark.errors import InputError
-from dat_spark.io.atomic import PathLike
+from dat_spark.io.location import PathLike
 
 # A file with the columns `type` and `pattern` or `phrase`, or pairs of an expression and a type.
 Patterns = PathLike | Mapping[str, str] | Iterable[tuple[str, str]]

@@ -12,6 +12,7 @@ from dat_spark._util.arrays import Bools
 from dat_spark.adaptation.views import covered
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span, disjoint
+from dat_spark.errors import InputError
 
 HIDE = "hide"
 # A model's table named `patterns`. Where two match the same text, the earlier row holds.
@@ -19,6 +20,7 @@ PATTERNS = pa.schema({"pattern": pa.string(), "is_phrase": pa.bool_(), "type": p
 
 # One search is linear, but finding all matches is not, so each looks at this much text at most.
 _PIECE_CHARACTERS = 5_000
+_MOST_SET_BYTES = 1 << 29
 _CLASS_OR_ESCAPE = re.compile(r"\[\^?\]?(?:\[:\w+:\]|\\.|[^]\\])*\]|\\.", re.DOTALL)
 # The underscore is at neither end, where a hyphen beside it in brackets would make a range.
 _IN_ANY_SCRIPT = {r"\w": r"\pL_\pM\pN", r"\d": r"\p{Nd}", r"\s": r"\s\pZ"}
@@ -26,17 +28,29 @@ _IN_ANY_SCRIPT = {r"\w": r"\pL_\pM\pN", r"\d": r"\p{Nd}", r"\s": r"\s\pZ"}
 
 class Matcher:
     def __init__(self, patterns: pa.Table) -> None:
+        import re2
+
         rows = patterns.to_pylist()
         self._patterns = [
             (compiled(r["pattern"], r["is_phrase"]), r["is_phrase"], r["type"]) for r in rows
         ]
+        # One pass over a text tells which patterns it has, so a long list costs little more.
+        options = re2.Options()
+        options.max_mem = _MOST_SET_BYTES
+        self._set = re2.Set.SearchSet(options)
+        for pattern, _, _ in self._patterns:
+            self._set.Add(pattern.pattern)
+        try:
+            self._set.Compile()
+        except re2.error:
+            raise InputError(f"{len(rows):,} patterns are too many for one model") from None
 
     def matches(self, documents: Documents) -> list[Span]:
         """They don't overlap, and have no white space at their edges. A phrase is whole tokens."""
-        pieces, found = list(_pieces(documents)), []
-        edges = {*documents.starts.tolist(), *documents.ends.tolist()}
-        for pattern, is_phrase, kind in self._patterns:
-            for origin, text in pieces:
+        edges, found = {*documents.starts.tolist(), *documents.ends.tolist()}, []
+        for origin, text in _pieces(documents):
+            for row in sorted(self._set.Match(text) or ()):
+                pattern, is_phrase, kind = self._patterns[row]
                 for match in pattern.finditer(text):
                     start = origin + match.end() - len(match[0].lstrip())
                     end = start + len(match[0].strip())
