@@ -8,6 +8,7 @@ from typing import Any
 
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.preparing import prepared
+from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.writing.writers import rendered
 from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.evaluation.assess import stored_draw
@@ -98,6 +99,8 @@ def assess(
             [] if gold is None else paths_of(gold) or ["LABELS"],
             os.fspath(output or "assessment"),
             [f"{old}={new}" for old, new in scored.renames.items()],
+            scored.types,
+            _reading_flags(job.options.reading),
         )
         assessment = replace(assessment, verdict=verdict_on(assessment.estimates, loaded, given))
         page = assessment_page(assessment)
@@ -109,6 +112,14 @@ def assess(
                 name = _TO_LABEL if gold is None else _next_name(output)
                 job.summary["to_label"] = _write_to_label(assessment, output, name)
     return assessment
+
+
+def _reading_flags(reading: ReadOptions) -> dict[str, Any]:
+    usual = asdict(ReadOptions())
+    chosen = {name: value for name, value in asdict(reading).items() if value != usual[name]}
+    if "label_names" in chosen:
+        chosen["label_names"] = ",".join(reading.label_names)
+    return {"language" if name == "languages" else name: value for name, value in chosen.items()}
 
 
 def _next_name(folder: PathLike) -> str:

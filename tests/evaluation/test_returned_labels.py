@@ -122,6 +122,23 @@ def test_the_verdict_s_commands_lead_from_labels_to_tags(drawn, cli):
     assert found.changed_by_model == pytest.approx(found.overall.changed_by_repair)
 
 
+def test_the_verdict_s_command_learns_the_model_as_it_was_learned(cli):
+    sentences = [" ".join(words) for words in CORPUS["tokens"][:60].to_pylist()]
+    Path("text.csv").write_text("\n".join(["body", *sentences]))
+    source, spec = write("source.conll", english(100).to_pylist()), "tests.english:capitals"
+    options = {"text_column": "body", "model": "model"}
+    first = dat_spark.learn(
+        source, "text.csv", tagger=spec, method="repair", min_documents=3, **options
+    )
+    found = dat_spark.assess("text.csv", spec, output="assessment", **options)
+    write("assessment/to_label.conll", corrected(found.to_label.to_pylist()))
+    command = shlex.split(found.verdict.steps[0].command.replace("SAME_SOURCE", source))
+    assert (result := cli(*command[1:], "--no-tracking")).returncode == 0, result.stderr
+    again = dat_spark.load("model")
+    assert (again.settings, again.tables["words"]) == (first.settings, first.tables["words"])
+    assert "labels" in again.tables
+
+
 def test_a_gain_whose_interval_holds_0_is_no_gain():
     score = EstimatedScore(*[Estimate(50, 40, 60)] * 3)
     estimates = Estimates(80, True, score, score, Estimate(0.9, -8, 10), {})

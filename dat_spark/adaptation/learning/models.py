@@ -49,7 +49,8 @@ def learn_model(inputs: LearningInputs, tokenisation: Style | None) -> Model:
     tables = learned.tables | {"prediction": CURRENT.to_table(), **inputs.stated}
     if inputs.tagger is not None:
         tables["frozen_model"] = described(inputs.tagger)
-    model = Model(learned.rewriter, inputs.settings, tables, tokenisation, learned.facts)
+    facts = learned.facts | ({"sources": len(inputs.sources)} if inputs.sources else {})
+    model = Model(learned.rewriter, inputs.settings, tables, tokenisation, facts)
     if inputs.tagger is not None and len(inputs.tagger.members) > 1:
         model, inputs = with_weights(model, inputs)
     for learner in filter(None, (kind.learner for kind in RESCORERS)):

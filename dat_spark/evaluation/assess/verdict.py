@@ -1,10 +1,11 @@
 """What to do next, from the estimates and from what the adaptation has been given so far."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from dat_spark.adaptation.methods import METHODS
 from dat_spark.adaptation.model import Model
 from dat_spark.evaluation.assess.labelling import Estimates
 
@@ -37,21 +38,24 @@ class Given:
     gold: Sequence[str]
     folder: str
     renames: Sequence[str] = ()
+    types: Sequence[str] = ()
+    # The options of reading that the user chose, which every command needs again.
+    reading: Mapping[str, Any] = field(default_factory=dict)
 
-    def command(self, job: str, **flags: str | Sequence[str] | bool) -> str:
+    def command(self, job: str, **flags: Any) -> str:
         words = ["dat-spark", job]
-        for name, given in flags.items():
+        for name, given in {**flags, **self.reading}.items():
             flag = f"--{name.replace('_', '-')}"
             if isinstance(given, bool):
                 words += [flag] * given
             else:
-                for value in [given] if isinstance(given, str) else given:
-                    words += [flag, value]
+                for value in given if isinstance(given, list | tuple) else [given]:
+                    words += [flag, str(value)]
         return shlex.join(words)
 
 
 def verdict_on(estimates: Estimates | None, model: Model | None, given: Given) -> Verdict:
-    steps = _steps(given)
+    steps = _steps(given, _as_learned(model) if model else {})
     if estimates is None or estimates.is_untouched:
         finding = (
             "The labels are all still the frozen model's own, so the scores mean nothing."
@@ -82,16 +86,27 @@ def verdict_on(estimates: Estimates | None, model: Model | None, given: Given) -
     return Verdict(finding, [steps[name] for name in names])
 
 
-def _steps(given: Given) -> dict[str, Step]:
+def _as_learned(model: Model) -> dict[str, Any]:
+    """The flags that learn this model again. It holds no paths, so those are for the user."""
+    part = next(iter(model.by_language.values()), model)
+    flags = part.settings.model_dump(exclude_defaults=True) | {"method": part.settings.method}
+    if "sources" in part.facts or METHODS[part.settings.method].needs_source:
+        flags["source"] = "SAME_SOURCE"
+    if "budget" in part.facts:
+        flags["budget"] = part.facts["budget"]
+    if model.by_language:
+        flags["tagger"] = [f"{code}=SAME_SPEC" for code in model.by_language]
+    return flags | dict.fromkeys(model.control["rule"].to_pylist(), "SAME_LIST")
+
+
+def _steps(given: Given, as_learned: Mapping[str, Any]) -> dict[str, Step]:
     text, tagger, model, command = given.inputs, given.tagger, given.model or "model", given.command
     gold, larger = given.gold or [f"{given.folder}/to_label.conll"], "LARGER_MODEL"
 
     def learn(**more: str) -> str:
         return command(
             "learn",
-            **more,
-            target=text,
-            tagger=tagger,
+            **{"target": text, "tagger": tagger, **as_learned, **more},
             labelled=gold,
             label_map=given.renames,
             model=model,
@@ -105,6 +120,7 @@ def _steps(given: Given) -> dict[str, Step]:
             tagger=spec,
             gold=gold,
             label_map=given.renames,
+            types=given.types,
             output=given.folder,
             overwrite=True,
             **more,
