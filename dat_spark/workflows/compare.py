@@ -24,6 +24,7 @@ from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, paths_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
 from dat_spark.workflows.runtime.job import running
 from dat_spark.workflows.runtime.named import Named, named_paths
+from dat_spark.workflows.runtime.stated import require_kept
 
 
 @dataclass(frozen=True)
@@ -157,5 +158,6 @@ def _free_places(
     folders = {n: f"{output}/models/{n.replace('=', '-').replace(' ', '+')}" for n in names}
     for folder in folders.values():
         FORMAT.require_free(folder, overwrite)
+        require_kept(folder)
     require_free(page := f"{output}/report.html", overwrite)
     return page, folders

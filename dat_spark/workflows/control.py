@@ -3,13 +3,14 @@
 from typing import Any
 
 from dat_spark.adaptation.control_lists import Pairs, Words
-from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.model import FORMAT, Model
 from dat_spark.adaptation.rescorers.patterns.lists import Patterns
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import protect
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.workflows.runtime.job import running
 from dat_spark.workflows.runtime.models import load
+from dat_spark.workflows.runtime.stated import require_kept
 
 
 def control(
@@ -33,7 +34,7 @@ def control(
         ban: Such pairs, never to apply.
         patterns: Pairs of a regular expression and a type, O or hide, or a CSV file of them. Given
             alone, they leave the other lists as they are.
-        overwrite: Replace a model that is at `output`.
+        overwrite: Replace a model at `output`, unless it has answers or labels that this lacks.
         **options: The options of every job, which docs/library.md lists.
 
     Example:
@@ -45,6 +46,8 @@ def control(
         loaded = model if isinstance(model, Model) else load(model)
         controlled = loaded.controlled(never, force, ban, patterns, job.read_options().encoding)
         if output is not None:
+            FORMAT.require_free(output, overwrite)
+            require_kept(output, controlled)
             controlled.save(output, overwrite)
         log_model(job.run, controlled)
         job.summary |= {

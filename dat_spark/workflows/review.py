@@ -21,7 +21,7 @@ from dat_spark.workflows.runtime.corpora import Corpus
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
 from dat_spark.workflows.runtime.job import running
 from dat_spark.workflows.runtime.models import load
-from dat_spark.workflows.runtime.stated import answered, stated_in
+from dat_spark.workflows.runtime.stated import answered, require_kept, stated_in
 
 _WRITERS = {"csv": write_csv_sheet, "xlsx": write_xlsx_sheet}
 
@@ -117,6 +117,7 @@ def store_answers(
             loaded = answered(loaded, stated_in(output).get("answers"))
         reviewed = loaded.reviewed(answers, further, job.read_options().encoding)
         if output is not None:
+            require_kept(output, reviewed)
             reviewed.save(output, overwrite)
         log_model(job.run, reviewed)
         job.summary |= {"model": output, "model_id": reviewed.id, "answers": len(reviewed.answers)}

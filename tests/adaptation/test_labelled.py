@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
+from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError, OutputError
 from dat_spark.spark.versions import from_arrow
 from tests.english import capitals, english
 
@@ -130,6 +130,14 @@ def test_labels_patterns_and_answers_survive_learning_again_over_a_damaged_model
     (place / "labels.parquet").write_bytes(b"damaged")
     with pytest.raises(ModelError, match="a person's work"):
         learned(None, model=place, **options)
+
+
+def test_another_model_is_not_saved_over_labels(model, unchanged, tmp_path):
+    model.save(place := tmp_path / "model")
+    with pytest.raises(OutputError, match="labels that the new model lacks"):
+        dat_spark.control(unchanged, never=["Oslo"], output=place, overwrite=True)
+    dat_spark.control(place, never=["Oslo"], output=place, overwrite=True)
+    assert dat_spark.load(place).tables["labels"] == model.tables["labels"]
 
 
 def test_a_model_that_a_kill_left_between_two_renames_comes_back(model, tmp_path):

@@ -1,4 +1,4 @@
-"""What a person has put into a model, which `learn` keeps: answers, labels and patterns."""
+"""What a person has put into a model, which no job may lose: answers, labels and patterns."""
 
 import os
 from typing import Any
@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from dat_spark.adaptation.model import FORMAT, Model
 from dat_spark.adaptation.rescorers.review.sheet import ANSWERS
-from dat_spark.errors import ModelError
+from dat_spark.errors import ModelError, OutputError
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.stored import MANIFEST
 
@@ -24,6 +24,21 @@ def stated_in(model: Model | PathLike | None) -> dict[str, pa.Table]:
         raise ModelError(
             f"{error}; it holds a person's work, so move the folder away to go on"
         ) from error
+
+
+def require_kept(folder: PathLike, model: Model | None = None) -> None:
+    """Refuse to save over a model whose answers or labelled sentences the new one lacks."""
+    old, new = stated_in(folder), stated_in(model)
+    for name, column in (("answers", "phrase"), ("labels", "tokens")):
+        had, has = (
+            set(map(tuple, tables[name][column].to_pylist() if name in tables else ()))
+            for tables in (old, new)
+        )
+        if had - has:
+            raise OutputError(
+                f"{folder} has {name} that the new model lacks, so it is not replaced; choose "
+                "another folder, or move this one away"
+            )
 
 
 def is_model(given: Any) -> bool:
