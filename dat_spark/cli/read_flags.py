@@ -19,7 +19,7 @@ class ReadFlags:
     format: Annotated[FormatName | None, _reading("By default, told from each file.")] = None
     word_column: Annotated[str | None, _reading("A name, or in CoNLL a number from 1.")] = None
     label_column: Annotated[
-        str | None, _reading("A name, a number in CoNLL, misc:KEY in CoNLL-U, or none.")
+        str | None, _reading("A name, a number in CoNLL or pairs, misc:KEY in CoNLL-U, or none.")
     ] = None
     label_names: Annotated[
         str | None, _reading("What labels 0, 1, 2... mean, as O,B-PER,I-PER.")

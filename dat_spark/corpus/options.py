@@ -1,6 +1,5 @@
 """How a corpus is to be read."""
 
-import codecs
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self, get_args
 
@@ -56,7 +55,7 @@ class ReadOptions:
         object.__setattr__(self, "label_names", names)
         object.__setattr__(self, "languages", tuple(self.languages or ()))
         try:
-            codecs.lookup(self.encoding)
+            "".encode(self.encoding)
         except LookupError:
             raise ConfigError(f"{self.encoding!r} is not a known encoding") from None
 

@@ -184,6 +184,27 @@ def test_a_delta_table_below_stops_only_a_path_that_would_read_it(tmp_path):
     assert [file.name for file in walk(str(tmp_path))] == ["1.tok", "0.json"]
 
 
+def test_with_both_columns_named_a_file_needs_only_one(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"pieces": ["One", "."]}')
+    (tmp_path / "b.jsonl").write_text('{"body": "Two."}')
+    rows = dat_spark.read(tmp_path, word_column="pieces", text_column="body")
+    assert rows["tokens"].to_pylist() == [["One", "."], ["Two", "."]]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"label_column": 1}, "which has the words"),
+        ({"format": "delta"}, "must be named by itself"),
+        ({"encoding": "base64"}, "not a known encoding"),
+    ],
+)
+def test_an_option_that_cannot_hold_is_refused(options, cause, tmp_path):
+    (path := tmp_path / "a.conll").write_text("Anna B-PER\nleft O\n")
+    with pytest.raises(dat_spark.DatSparkError, match=cause):
+        dat_spark.read([path, path], **options)
+
+
 def test_json_output_is_valid_for_any_value():
     batch = pa.table({"x": [[float("nan"), 1.0]], "raw": [b"\xff"], "n": [Decimal(2**64 - 1)]})
     row = json.loads(rendered(batch, "jsonl", []), parse_constant=pytest.fail)

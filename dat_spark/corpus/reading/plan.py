@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.audit import audit_row
-from dat_spark.corpus.reading.files import File, absolute, exists, find, is_data
+from dat_spark.corpus.reading.files import DELTA_AMONG_FILES, File, absolute, exists, find, is_data
 from dat_spark.corpus.reading.formats import DetectedFormat, look_at, needs_a_look
 from dat_spark.corpus.reading.manifests import is_manifest, listed_files
 from dat_spark.corpus.reading.pieces import Piece
@@ -60,6 +60,8 @@ class Plan:
         look_all: LookAll | None = None,
     ) -> Self:
         """`look_all` may open the files elsewhere, such as on executors."""
+        if options.format == "delta":
+            raise InputError(f"{', '.join(listed(paths))}: {DELTA_AMONG_FILES}")
         files = [
             entry
             for path in listed(paths)

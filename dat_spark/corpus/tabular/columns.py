@@ -75,10 +75,11 @@ class Columns:
             raise BadRecordError("two columns have the same name")
         fitting = [name for name in header if name not in found.misnamed]
         words = text = None
-        if options.word_column is not None:
-            words = _named(header, options.word_column)
-        elif options.text_column is not None:
+        # A job may name both, for a tokenised source and a raw target.
+        if options.text_column is not None and not _has(header, options.word_column):
             text = _named(header, options.text_column)
+        elif options.word_column is not None:
+            words = _named(header, options.word_column)
         for candidates in (fitting, header):
             words = words or (None if text else _usual(candidates, "tokens"))
             text = text or (None if words else _usual(candidates, "text"))
@@ -180,6 +181,10 @@ def _find(header: list[str], wanted: str) -> str | None:
     if len(found) > 1:
         raise BadRecordError(f"{len(found)} columns are named {wanted!r}")
     return found[0] if found else None
+
+
+def _has(header: list[str], given: str | int | None) -> bool:
+    return given is not None and _plain(str(given)) in map(_plain, header)
 
 
 def _usual(header: list[str], role: str) -> str | None:

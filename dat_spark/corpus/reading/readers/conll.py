@@ -117,6 +117,8 @@ class _Columns:
         others = [index for index in range(int(has_numbers), width) if index != word]
         if options.label_column is not None:
             others = [_index(options.label_column, header, width)] if options.wants_labels else []
+        if word in others:
+            raise UnreadableError(f"--label-column names column {word + 1}, which has the words")
         label = choose_label_column({index: [row[index] for row in rows] for index in others})
         roles = {label.place: "labels", word: "tokens"}
         names = [roles.get(index, f"column_{index + 1}") for index in range(width)]
