@@ -12,7 +12,7 @@ from dat_spark.corpus.options import Style
 from dat_spark.corpus.tabular.sheets import named_rows
 from dat_spark.corpus.text.tokeniser import tokenise
 from dat_spark.errors import DatSparkWarning, InputError
-from dat_spark.io.atomic import PathLike
+from dat_spark.io.location import PathLike
 
 Words = PathLike | Iterable[str]
 Pairs = PathLike | Mapping[str, str] | Iterable[tuple[str, str]]

@@ -8,7 +8,7 @@ from typing import Any, Self, overload
 
 import pyarrow as pa
 
-from dat_spark._util.arrays import Ints
+from dat_spark._util.arrays import Ints, contiguous
 from dat_spark.adaptation.control import CONTROL, Controlled
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control, warn_if_split
 from dat_spark.adaptation.frozen_model import tables_for_tagger
@@ -34,7 +34,7 @@ from dat_spark.corpus.text.labels import OUTSIDE, Span, types_of
 from dat_spark.corpus.text.languages import code_of
 from dat_spark.errors import ConfigError, InputError, ModelError
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.io.atomic import PathLike
+from dat_spark.io.location import PathLike
 from dat_spark.io.stored import Format, content_id
 from dat_spark.lm.model import LanguageModel
 
@@ -149,6 +149,8 @@ class Model:
         model = replace(self, tables=self.tables | {"thresholds": given.to_table()})
         # A server may get another threshold with each request, and these are slow to build.
         vars(model).update(rewriter=self.rewriter, rescorers=self.rescorers, hiding=self.hiding)
+        parts = {code: part.with_threshold(threshold) for code, part in self.by_language.items()}
+        vars(model).update(by_language=parts)
         return model
 
     @cached_property
@@ -291,7 +293,13 @@ class Model:
             return pa.chunked_array(map(self.translate, sentences.chunks), sentences.type)
         if not isinstance(sentences, pa.Array):
             return self.translate(words_array(sentences)).to_pylist()
-        translated = self.translate_encoded(Encoded.of(sentences))[0]
+        if self.by_language and len(sentences):
+            from dat_spark.adaptation.prediction.translating import translate_batch
+
+            rows = pa.table({"tokens": sentences.cast(WORDS).fill_null([])})
+            translated = contiguous(translate_batch(lambda: self, rows)["translation"])
+        else:
+            translated = self.translate_encoded(Encoded.of(sentences))[0]
         if sentences.null_count:
             is_null = sentences.is_null()
             translated = pa.ListArray.from_arrays(

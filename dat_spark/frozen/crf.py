@@ -12,7 +12,7 @@ import regex
 
 from dat_spark.errors import InputError
 from dat_spark.frozen.adapter import Adapter, digest
-from dat_spark.io.atomic import PathLike
+from dat_spark.io.location import PathLike
 from dat_spark.io.stored import Format
 
 FORMAT = Format("built-in CRF", 1)

@@ -17,8 +17,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from dat_spark.errors import OutputError, StorageError
-from dat_spark.io.location import Entry, Location, local_path
-from dat_spark.io.location import PathLike as PathLike
+from dat_spark.io.location import Entry, Location, PathLike, local_path
 from dat_spark.io.protection import was_replaced, will_replace
 
 # Given a folder and what it holds, says why it is not an earlier result of this kind, or None.

@@ -12,7 +12,8 @@ from dat_spark.corpus.reading.lines import numbered_lines
 from dat_spark.corpus.reading.records import Rejected, UnreadableError
 from dat_spark.corpus.reading.streams import open_bytes
 from dat_spark.errors import InputError
-from dat_spark.io.atomic import PathLike, staged
+from dat_spark.io.atomic import staged
+from dat_spark.io.location import PathLike
 from dat_spark.lm.model import LOG_ZERO, MARKERS, PLACES, LanguageModel
 
 _SEPARATORS = regex.compile(r"[ \t\r\n]+")

@@ -35,6 +35,14 @@ def test_each_document_reaches_the_model_of_its_language(both):
     assert find.redact(texts)[::2] == [GERMAN[0].replace("Anna", "[PERSON]"), None]
 
 
+def test_translate_repairs_a_sentence_as_its_language_does(both):
+    sentence = "YESTERDAY WE MET BORIS AT THE STATION IN OSLO .".split()
+    expected = both.for_language("en").translate([sentence])
+    assert both.translate([sentence]) == expected != [sentence]
+    assert both.translate(pa.array([None, [], sentence])).to_pylist() == [None, [], *expected]
+    assert both.translate([]) == []
+
+
 def test_a_stated_language_holds(both):
     rows = dat_spark.tag(
         both, pa.table({"text": GERMAN[:2], "language": ["fra,deu", None]}), TAGGERS

@@ -63,6 +63,12 @@ def test_it_imports_neither_spark_nor_mlflow(repair, tmp_path):
     )
 
 
+@pytest.mark.parametrize("threshold", ["0,1", "PERSON=0,1"])
+def test_a_threshold_with_a_decimal_comma_is_refused(repair, threshold):
+    with pytest.raises(ConfigError, match="not '0,1'"):
+        repair.with_threshold(threshold)
+
+
 def test_a_threshold_holds_for_all_types_or_for_one(repair):
     usual = [e for found in tagged(repair, capitals, TEXTS) for e in found]
     middle = sorted(entity["confidence"] for entity in usual)[2]

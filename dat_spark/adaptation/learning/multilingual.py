@@ -59,7 +59,8 @@ def learn_languages(
         if labels := part_of(labelled, language):
             stated["labels"] = labels.collect()
         own = replace(inputs, sources=sources, target=target, tagger=tagger, stated=stated)
-        parts[language] = learn_one(replace(own, checkpoint=None), part_of(gold, language))
+        checkpoint = inputs.checkpoint and inputs.checkpoint / language
+        parts[language] = learn_one(replace(own, checkpoint=checkpoint), part_of(gold, language))
     nothing = Settings.of(method="none", min_documents=inputs.settings.min_documents)
     whole = learn_model(
         replace(inputs, sources=[], settings=nothing, tagger=None, stated=shared), style

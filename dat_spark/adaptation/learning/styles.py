@@ -2,16 +2,14 @@
 
 import warnings
 from functools import partial
-from typing import TypeVar
 
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import Style
+from dat_spark.corpus.reserved import Rows
 from dat_spark.corpus.text.sentences import retokenised
 from dat_spark.corpus.text.tokeniser import detect_style
 from dat_spark.errors import DatSparkWarning
-
-Rows = TypeVar("Rows", bound=Dataset)
 
 _SENTENCES_SEEN = 3_000
 

@@ -1,5 +1,6 @@
 """The score that an entity needs, where the user has chosen it."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -14,6 +15,8 @@ from dat_spark.frozen.protocol import MIN_PROBABILITY
 Threshold = float | Mapping[str, float] | Sequence[str] | str | None
 
 _ALL_TYPES = "*"
+# The comma of `0,1` separates nothing, so that it is refused, and not read as 0 and then 1.
+_SEPARATOR = re.compile(r",(?!\d+(?:,|$))")
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,8 @@ class Thresholds:
         if isinstance(given, Mapping):
             pairs = list(given.items())
         elif isinstance(given, str | Sequence):
-            entries = (given if isinstance(given, str) else ",".join(map(str, given))).split(",")
+            texts = [given] if isinstance(given, str) else map(str, given)
+            entries = [entry for text in texts for entry in _SEPARATOR.split(text)]
             parts = (entry.rpartition("=") for entry in entries if entry.strip())
             pairs = [(kind.strip() or _ALL_TYPES, value) for kind, _, value in parts]
         else:

@@ -61,10 +61,10 @@ class Redaction:
             types = ["PERSON", *sorted({*model.patterns["type"].to_pylist()} - {OUTSIDE, HIDE})]
         entries = (types if isinstance(types, str) else ",".join(types)).split(",")
         if not (names := tuple(dict.fromkeys(filter(None, map(str.strip, entries))))):
-            raise ConfigError("--types names no type to hide")
+            raise ConfigError("the list of types to hide is empty")
         if tagger.output == "tags":
             raise ConfigError("redact hides entities, and this tagger gives plain tags")
-        require_known(names, model.types_with(tagger), "--types")
+        require_known(names, model.types_with(tagger), "the list of types to hide")
         if replacement not in (choices := get_args(Replacement)):
             raise ConfigError(f"--replacement is {replacement!r}; choose from {', '.join(choices)}")
         if not (key := key or os.environ.get(_KEY_VARIABLE)) and replacement == "pseudonym":

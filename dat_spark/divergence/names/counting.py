@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 import pyarrow as pa
 
 from dat_spark.corpus.dataset import Dataset, Shared, summed
+from dat_spark.corpus.reserved import Rows
 from dat_spark.corpus.schema import with_columns
 from dat_spark.divergence.groups import MISSING, Grouping
 from dat_spark.divergence.names.mentions import Mention, mention_columns, mentions
@@ -33,7 +33,6 @@ ALL = ""
 
 NAME = ["label", "name"]
 Name = tuple[str, str]
-Rows = TypeVar("Rows", bound=Dataset)
 
 
 def count_names(tagged: Rows, by: Sequence[str] = ()) -> Rows:
