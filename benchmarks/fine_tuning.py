@@ -1,15 +1,17 @@
 """What a user would do with 200 labelled sentences in place of `learn`: fine-tune the model.
 
-    python benchmarks/fine_tuning.py spacy|distilbert [SEED...]
+    python benchmarks/fine_tuning.py spacy|distilbert [SEED...] [--rate R] [--passes N]
 
-The SEED `first` labels the first sentences. Each number of passes has a row, so the best one is
-chosen on the scored text itself, which favours fine-tuning.
+The SEED `first` labels the first sentences. The flags are for distilbert. Settings are chosen on
+the scored text itself, which favours fine-tuning. distilbert is trained in mixed precision.
 """
 
+import argparse
 import importlib
 import random
 import sys
 from collections.abc import Iterator
+from functools import partial
 from statistics import fmean
 
 from harness import print_table
@@ -53,17 +55,19 @@ def spacy_tuned(labelled: list, words: list[list[str]]) -> Iterator[tuple[int, l
             )
 
 
-def distilbert_tuned(labelled: list, words: list[list[str]]) -> Iterator[tuple[int, list]]:
+def distilbert_tuned(
+    labelled: list, words: list[list[str]], rate: float, passes: int
+) -> Iterator[tuple[int, list]]:
     import torch
     import transformers
 
     torch.manual_seed(0)
-    name, passes, draw = frozen_models.MODELS["distilbert"], 5, random.Random(0)
+    name, draw = frozen_models.MODELS["distilbert"], random.Random(0)
     tokeniser = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForTokenClassification.from_pretrained(name).train()
     model.distilbert.embeddings.requires_grad_(False)
     optimiser = torch.optim.AdamW(
-        [p for p in model.parameters() if p.requires_grad], 8e-5, fused=True
+        [p for p in model.parameters() if p.requires_grad], rate, fused=True
     )
     steps = passes * -(-len(labelled) // _BATCH)
     schedule = transformers.get_linear_schedule_with_warmup(optimiser, steps // 10, steps)
@@ -88,14 +92,17 @@ def distilbert_tuned(labelled: list, words: list[list[str]]) -> Iterator[tuple[i
             targets[row, places[row]] = torch.tensor(
                 [model.config.label2id[label] for _, label in sentence]
             )
-        model(**inputs, labels=targets).loss.backward()
+        with torch.autocast("cpu", torch.bfloat16):
+            loss = model(**inputs, labels=targets).loss
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimiser.step(), schedule.step(), optimiser.zero_grad()
+    model.eval().to(torch.bfloat16)
     order, answers = sorted(range(len(words)), key=lambda row: len(words[row])), {}
     for rows in (order[start : start + 32] for start in range(0, len(order), 32)):
         inputs, places = encoded([words[row] for row in rows])
         with torch.inference_mode():
-            best = model.eval()(**inputs).logits.argmax(-1).tolist()
+            best = model(**inputs).logits.argmax(-1).tolist()
         for row, ids, own in zip(rows, best, places, strict=True):
             answers[row] = [model.config.id2label[ids[place]] for place in own]
     yield passes, [answers[row] for row in range(len(words))]
@@ -117,7 +124,13 @@ def rows(tuned, seeds: list[str]) -> Iterator[list]:
 
 
 if __name__ == "__main__":
-    name, *seeds = sys.argv[1:] or sys.exit(__doc__)
-    tuned = {"spacy": spacy_tuned, "distilbert": distilbert_tuned}[name]
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("model", choices=["spacy", "distilbert"])
+    parser.add_argument("seeds", nargs="*", default=["0", "1", "2", "first"])
+    parser.add_argument("--rate", type=float, default=8e-5)
+    parser.add_argument("--passes", type=int, default=5)
+    given = parser.parse_args()
+    distilbert = partial(distilbert_tuned, rate=given.rate, passes=given.passes)
+    tuned = spacy_tuned if given.model == "spacy" else distilbert
     header = ["", *map(str, MESSY), "mean", "without loans"]
-    print_table(f"{name}, fine-tuned", header, rows(tuned, seeds or ["0", "1", "2", "first"]))
+    print_table(f"{given.model}, fine-tuned", header, rows(tuned, given.seeds))
