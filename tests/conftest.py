@@ -107,10 +107,13 @@ def empty_store(tmp_path_factory):
 
 
 @pytest.fixture
-def cli(tmp_path, monkeypatch, capfd, empty_store):
+def cli(tmp_path, monkeypatch, capfd, empty_store, request):
     """Runs a command in this process, in `tmp_path`, on the tests' Spark if it needs one."""
     from dat_spark.cli.main import main
 
+    if "spark" not in request.fixturenames:
+        # A small job would otherwise use the session that an earlier test left running.
+        monkeypatch.setattr("dat_spark.workflows.runtime.engine._has_spark", lambda: False)
     monkeypatch.chdir(tmp_path)
     shutil.copy(empty_store, tmp_path / "mlflow.db")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")

@@ -28,9 +28,12 @@ MALFORMED = {
 
 @pytest.fixture
 def tracking_server(cli, tmp_path, monkeypatch):
+    # Each upload would send our 500 files, a request each. tests/tracking/ checks that they travel.
+    marker = Path(dat_spark.__file__).with_name("py.typed")
+    monkeypatch.setattr("dat_spark.tracking.pyfunc._PACKAGE", marker)
     (port,) = free_ports(1)
     command = [*MLFLOW, "server", "--host", HOST, "--port", port, "--workers", 1]
-    command += ["--backend-store-uri", f"sqlite:///{tmp_path}/server.db"]
+    command += ["--backend-store-uri", f"sqlite:///{tmp_path}/mlflow.db"]
     with running(
         command, tmp_path / "server.log", port, MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false"
     ):

@@ -70,9 +70,8 @@ def test_each_family_labels_every_word_whatever_its_batch(small_transformer, kee
     tagger = load_tagger(str(small_transformer))
     short, long = tagger([WORDS, WORDS * 20])
     assert (len(long), [short]) == (140, tagger([WORDS]))
-    assert all(
-        TEXTS[n][e["start"] : e["end"]] == e["text"] for n, e in entities_of(keeps_text, tagger)
-    )
+    assert (found := list(entities_of(keeps_text, tagger)))
+    assert all(TEXTS[n][e["start"] : e["end"]] == e["text"] for n, e in found)
 
 
 @pytest.mark.parametrize("small_transformer", ["Bert"], indirect=True)

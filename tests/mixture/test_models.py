@@ -135,7 +135,6 @@ def test_any_sentence_gets_one_tree(mixer, length):
 
 
 @pytest.mark.versions
-@pytest.mark.versions
 def test_spark_trains_and_scores_as_one_process_does(spark, engine, models, mixer):
     cluster = SparkDataset.of(spark.range(0))
     pair = {name: treebank(name, 30) for name in ("d0", "d1")}

@@ -12,9 +12,9 @@ from dat_spark.spark.versions import from_arrow, partitioned_by_id, to_arrow
 TABLE = pa.table({"key": [n % 3 for n in range(100)], "value": range(100)})
 
 
-@pytest.fixture(params=["in process", "on Spark"])
+@pytest.fixture(params=["process", "spark"])
 def rows(request):
-    if request.param == "in process":
+    if request.param == "process":
         return LocalDataset.of(TABLE, batch_rows=7)
     return SparkDataset.of(request.getfixturevalue("spark").range(0)).distribute(TABLE, 3)
 

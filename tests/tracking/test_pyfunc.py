@@ -10,15 +10,14 @@ from pyspark.sql.functions import struct
 
 import dat_spark
 from dat_spark.tracking.pyfunc import save_pyfunc
+from tests.served import saved_compiled
 
 SENTENCES = [["mutations", "in", "the", "liver", "."], [], ["β", "😀"]]
 
 
 @pytest.fixture(scope="module")
 def folder(model, tmp_path_factory):
-    path = tmp_path_factory.mktemp("pyfunc") / "model"
-    save_pyfunc(model, path)
-    return path
+    return saved_compiled(model, tmp_path_factory.mktemp("pyfunc") / "model")
 
 
 @pytest.fixture

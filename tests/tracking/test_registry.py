@@ -17,9 +17,10 @@ from dat_spark.tracking.runs import Run
 
 
 @pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    """Making a database takes seconds, so the tests share one and use different names."""
+def store(tmp_path_factory, empty_store):
+    """The tests share it, and use different names."""
     folder = tmp_path_factory.mktemp("store")
+    shutil.copy(empty_store, folder / "mlflow.db")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")

@@ -1,6 +1,7 @@
 """Against MLflow's own server application, behind a switch that makes it answer 503."""
 
 import os
+import shutil
 import threading
 import time
 from types import SimpleNamespace
@@ -17,10 +18,11 @@ from dat_spark.tracking.runs import Run
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def served(tmp_path_factory, empty_store):
     from mlflow.server import app, handlers
 
     folder = tmp_path_factory.mktemp("server")
+    shutil.copy(empty_store, folder / "mlflow.db")
     server = SimpleNamespace(is_down=lambda: False)
 
     def answer(request, respond):

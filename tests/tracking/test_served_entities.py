@@ -21,7 +21,7 @@ from dat_spark.frozen.crf import Crf
 from dat_spark.tracking.logged_tagger import open_tagger, save_tagger
 from dat_spark.tracking.pyfunc import save_pyfunc
 from tests.english import english, mixed
-from tests.served import library_entities
+from tests.served import library_entities, saved_compiled
 from tests.services.processes import HOST, free_ports, running
 
 MESSAGE = "YESTERDAY WE MET ANNA IN OSLO ."
@@ -36,8 +36,7 @@ def crf(source, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def folder(model, crf, tmp_path_factory):
-    save_pyfunc(model, path := tmp_path_factory.mktemp("pyfunc") / "model", crf)
-    return path
+    return saved_compiled(model, tmp_path_factory.mktemp("pyfunc") / "model", crf)
 
 
 @pytest.fixture
@@ -98,7 +97,7 @@ def test_spark_udf_gives_the_entities(spark, folder, model, crf, document, monke
 def test_it_imports_only_its_requirements(tags, folder, model, tmp_path):
     """Our other dependencies can't be imported here, unless a requirement needs them itself."""
     if not tags:
-        save_pyfunc(model, folder := tmp_path / "model")
+        folder = saved_compiled(model, tmp_path / "model")
 
     def names(lines):
         return {re.match(r"[\w.-]+", line)[0].lower() for line in lines if "extra ==" not in line}

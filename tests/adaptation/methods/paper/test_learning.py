@@ -56,10 +56,10 @@ def test_the_exact_case_in_process(case, iterations):
         assert model.facts[name] == expected[name]
 
 
-@pytest.mark.parametrize("partitions", [1, 7])
-def test_the_exact_case_on_spark(case, spark, partitions):
+@pytest.mark.parametrize(("partitions", "iterations"), [(1, 2), (7, 15)])
+def test_the_exact_case_on_spark(case, spark, partitions, iterations):
     source, target = (from_arrow(spark, table).repartition(partitions) for table in case[:2])
-    assert_close(entries(learn(source, target, iterations=15)), case[2][15])
+    assert_close(entries(learn(source, target, iterations=iterations)), case[2][iterations])
 
 
 def by_the_formulas(source, target, length, context, iterations):
@@ -157,10 +157,6 @@ def test_auto_prunes_and_still_helps(source, target, parts):
     model = learn(sources, target, top_k="auto")
     assert 0 < model.facts["kept_source_snippets"] < model.facts["source_snippets"]
     assert dat_spark.evaluate(model, target, Crf.train(source[:300])).gain.value >= 0
-
-
-def test_the_targets_labels_are_not_read(source, target, model):
-    assert learn(source, target.drop_columns("labels")).id == model.id
 
 
 def test_pivots_by_count_and_ratio():

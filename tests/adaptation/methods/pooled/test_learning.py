@@ -105,6 +105,7 @@ def test_a_name_of_several_tokens_gets_one_as_long():
     source, target = corpus(0), corpus(100)
     [translation] = dat_spark.learn(source, target).translate(target["tokens"][:1].to_pylist())
     assert translation in source["tokens"].to_pylist()
+    assert translation != target["tokens"][0].as_py()
 
 
 @pytest.mark.parametrize("change", [str.lower, str.upper])

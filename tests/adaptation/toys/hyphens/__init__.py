@@ -1,4 +1,4 @@
-"""A toy method, which test_adding_a_method.py copies into the package."""
+"""A toy method, which test_extending.py copies into the package."""
 
 from dat_spark.adaptation.method import Method, MethodSettings
 
