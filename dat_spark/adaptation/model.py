@@ -165,14 +165,13 @@ class Model:
         if taggers := tagger.by_language:
             each = (self.for_language(code).types_with(own) for code, own in taggers.items())
             return {kind for types in each for kind in types or ()}
-        tables = (self.tables[name] for name in ("patterns", "ensemble") if name in self.tables)
-        return {
-            *types_of(tagger.labels),
-            *self.rewriter_type.types_in(self.tables),
-            *(self.label_design.types if self.label_design else ()),
-            *self.answers["answer"].to_pylist(),
-            *(kind for table in tables for kind in table["type"].to_pylist()),
-        } - {OUTSIDE, HIDE}
+        found = {*types_of(tagger.labels), *self.rewriter_type.types_in(self.tables)}
+        if "ensemble" in self.tables:
+            found |= {*self.tables["ensemble"]["type"].to_pylist()}
+        if (design := self.label_design) is not None:
+            found = found - {*design.names} | {*design.types}
+        stated = {*self.answers["answer"].to_pylist(), *self.patterns["type"].to_pylist()}
+        return (found | stated) - {OUTSIDE, HIDE}
 
     def as_labelled(self, span: Span) -> Span:
         """With its type named as in the labelled sentences."""

@@ -224,3 +224,18 @@ def test_one_switch_keeps_text_out_of_mlflow(cli):
     assert [file for file in Path().rglob("artifacts/**/*") if file.is_file()] == []
     assert b"f1_after" in (store := Path("mlflow.db").read_bytes())
     assert b"Dmitri" not in store
+
+
+@pytest.mark.parametrize(("name", "cause"), [("B-GUEST", "name GUEST in"), ("O", "find no PER")])
+def test_a_type_that_the_labels_renamed_or_dropped_is_refused(name, cause):
+    rows = english(60, 2).to_pylist()
+    for row in rows:
+        row["labels"] = [name if label == "B-PER" else label for label in row["labels"]]
+    model = dat_spark.learn(None, english(60), tagger=capitals, labelled=pa.Table.from_pylist(rows))
+    with pytest.raises(ConfigError, match=cause):
+        dat_spark.pipeline(model, capitals).redact("We met Boris")
+    with pytest.raises(ConfigError, match="names PER, and the model gives only"):
+        dat_spark.pipeline(model, capitals, threshold={"PER": 0.2})
+    if name != "O":
+        found = dat_spark.pipeline(model, capitals).redact("Yesterday we met Boris .", "GUEST")
+        assert found == "Yesterday we met [GUEST] ."

@@ -13,7 +13,7 @@ import pyarrow as pa
 from dat_spark._util.arrays import Bools, Ints
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.routing import languages_of, routed
-from dat_spark.adaptation.prediction.thresholds import require_known
+from dat_spark.adaptation.prediction.thresholds import meant_by, require_known
 from dat_spark.adaptation.redaction.scoring import word_scores
 from dat_spark.adaptation.redaction.weights import THRESHOLDS
 from dat_spark.adaptation.rescorers.patterns.matching import HIDE
@@ -64,6 +64,8 @@ class Redaction:
             raise ConfigError("the list of types to hide is empty")
         if tagger.output == "tags":
             raise ConfigError("redact hides entities, and this tagger gives plain tags")
+        for part in model.by_language.values() or [model]:
+            _require_still_found(names, part)
         require_known(names, model.types_with(tagger), "the list of types to hide")
         if replacement not in (choices := get_args(Replacement)):
             raise ConfigError(f"--replacement is {replacement!r}; choose from {', '.join(choices)}")
@@ -85,6 +87,24 @@ class Redaction:
         usual = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
         return (
             f"[{kind}_{hmac.digest(self.key, usual.encode(), 'sha256').hex()[:_PSEUDONYM_DIGITS]}]"
+        )
+
+
+def _require_still_found(names: tuple[str, ...], model: Model) -> None:
+    """Refuse a type that the labels have renamed or dropped, since its names would stay."""
+    if (design := model.label_design) is None:
+        return
+    for old, new in design.names.items():
+        name = meant_by(old, names)
+        if not name or meant_by(new, names) or any(meant_by(t, [name]) for t in design.types):
+            continue
+        if new == OUTSIDE:
+            raise ConfigError(
+                f"the model has learned from its labels to find no {old}, so it can't hide them; "
+                f"learn it again with --label-map {old}={old}"
+            )
+        raise ConfigError(
+            f"the model's labels call {old} {new}; name {new} in --types to hide them"
         )
 
 
