@@ -16,7 +16,8 @@ def test_the_text_stays_unchanged_if_nothing_helps(source, target):
     no_genes = [["O"] * len(words) for words in target["tokens"][:100].to_pylist()]
     sample = pa.table({"tokens": target["tokens"][:100], "labels": no_genes})
     gold = pa.concat_tables([sample, source.select(["tokens", "labels"])[:50].cast(sample.schema)])
-    model = dat_spark.learn(source, target, check=gold)
+    model = dat_spark.learn(source, target, check=gold, min_documents=3)
+    assert model.settings.min_documents == 3
     assert model.translate(target["tokens"]) == target["tokens"]
     assert "nothing is likely to help" in model.facts["check"]
 

@@ -54,9 +54,8 @@ def checked(
     if helpful:
         chosen, verdict = models[best], f"with {best} the gain is {outcome}"
     else:
-        chosen = learn_model(
-            replace(inputs, settings=Settings.of(method="none")), model.tokenisation
-        )
+        nothing = Settings.of(method="none", min_documents=model.settings.min_documents)
+        chosen = learn_model(replace(inputs, settings=nothing), model.tokenisation)
         verdict = (
             f"nothing is likely to help, so the text stays unchanged; the safest gave {outcome}"
         )
