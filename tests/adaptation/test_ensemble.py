@@ -66,6 +66,11 @@ def test_the_mix_beats_its_members_and_trusts_the_best(tmp_path):
     assert f1(learned(taggers), taggers) > 97
 
 
+def test_the_score_before_has_the_common_names_of_types_that_no_tagger_states():
+    taggers = [capitals, Erring("b", 0.1, ("PERSON", "GPE"))]
+    assert dat_spark.evaluate(learned(taggers, pooled_sentences=0), GOLD, taggers).before.f1 > 80
+
+
 def test_a_type_that_one_model_gives_is_not_outvoted():
     taggers = [Erring("a", 0.1), Erring("b", 0.1), Erring("c", 0.1, is_dated=True)]
     rows = dat_spark.tag(learned(taggers), [["Yesterday", "we", "met", "Anna"]], taggers)

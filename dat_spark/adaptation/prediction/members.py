@@ -32,6 +32,12 @@ def gathered_from_members(
             return Voting.from_table(model.tables["ensemble"]).combined(given)
         if len(given) == 1:
             return next(iter(given.values()))
+        if any(members[name].labels is None for name in given):
+            # Such a member's types are known only to a model that was learned with it.
+            for (other, _), names in zip(systems, voters, strict=True):
+                if other is not None and "ensemble" in other.tables and given.keys() <= {*names}:
+                    learned = Voting.from_table(other.tables["ensemble"]).names
+                    return Voting([learned[names.index(n)] for n in given], {}).combined(given)
         return Voting.equal([members[name] for name in given]).combined(given)
 
     return [
