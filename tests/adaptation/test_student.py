@@ -53,6 +53,14 @@ def test_the_frozen_model_reads_about_its_budget(budgeted, unchanged, rows):
     assert givers == {"student", "frozen model"}
 
 
+def test_a_reviewers_answer_is_given_by_the_user(budgeted):
+    model = budgeted.reviewed(pa.table({"phrase": ["Oslo"], "answer": ["TOWN"]}), ["TOWN"])
+    found = dat_spark.pipeline(model, Counting())(
+        "Yesterday we met Anna in Oslo about the letter ."
+    )
+    assert [entity["given_by"] == "user" for entity in found] == [False, True]
+
+
 def test_agreement_is_reported_for_each_budget(budgeted):
     curve = list(budgeted.facts["agreement_by_budget"].values())
     assert curve == sorted(curve)

@@ -67,9 +67,11 @@ class Prediction:
         rows = evidence.documents.rows_of(entities)
         student = evidence.student
         members = evidence.member_averages
+        # After a review, only the phrases that were confirmed score exactly 1.
+        reviewed = self.steps.get("review", {})
 
         def giver(span: Span, row: int) -> str:
-            if self.scores.get(span, 0.0) >= CERTAIN:
+            if self.scores.get(span, 0.0) >= CERTAIN or reviewed.get(span) == 1:
                 return "user"
             if student is not None and not student.is_doubted[row]:
                 return "student"
