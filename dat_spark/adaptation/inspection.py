@@ -11,9 +11,12 @@ from dat_spark.adaptation.prediction.decoding import Decoding
 from dat_spark.adaptation.prediction.predict import predict
 from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.views import View
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span
+from dat_spark.corpus.text.languages import language_of
+from dat_spark.errors import InputError
 from dat_spark.frozen.adapter import Adapter
 
 _LEAST_SCORE = 0.1
@@ -34,6 +37,23 @@ def targets_of(model: Model, source: str, top: int) -> list[tuple[str, float]]:
     entries = model.table.filter(pc.field("source") == source)
     entries = entries.sort_by([("probability", "descending"), ("target", "ascending")])[:top]
     return [(row["target"], row["probability"]) for row in entries.to_pylist()]
+
+
+def in_its_language(
+    model: Model, words: list[str], tagger: Adapter | None
+) -> tuple[Model, Adapter | None]:
+    """The part of the model, and the frozen model, that `tag` would give this sentence to."""
+    taggers = {} if tagger is None else tagger.by_language
+    if not (taggers or model.by_language):
+        return model, tagger
+    if tagger is not None and not taggers:
+        rows = LocalDataset.of(pa.table({"tokens": words_array([words])}))
+        tagger, (part,) = prepared(tagger, [model], rows)
+        return part, tagger
+    language = language_of(None, " ".join(words), taggers or model.by_language)
+    if taggers and language not in taggers:
+        raise InputError(f"the sentence seems to be in {language}, which has no frozen model")
+    return model.for_language(language), taggers.get(language)
 
 
 def candidates(model: Model, words: list[str], top: int) -> pa.Table:

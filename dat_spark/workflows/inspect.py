@@ -4,6 +4,7 @@ from typing import Any
 
 from dat_spark.adaptation.inspection import (
     candidates,
+    in_its_language,
     likeliest_targets,
     reasons,
     shown_views,
@@ -55,12 +56,14 @@ def inspect(
     about = {"id": loaded.id, "tokenisation": loaded.tokenisation, "word_pairs": len(loaded.table)}
     found: dict[str, Any] = {"model": about | loaded.settings.model_dump() | loaded.facts}
     if words := (sentence or word or "").split():
+        frozen = None if tagger is None else as_tagger(tagger)
+        loaded, frozen = in_its_language(loaded, words, frozen)
         found["translation"] = loaded.translate([words])[0]
         found["candidates"] = candidates(loaded, words, top).to_pylist()
         written = View.of(Encoded.of(words_array([words])))
         found["views"] = shown_views(loaded.rewriter.rewritings(written).views)
-        if tagger is not None:
-            found |= reasons(loaded, words, as_tagger(tagger))
+        if frozen is not None:
+            found |= reasons(loaded, words, frozen)
         if word is not None and (targets := targets_of(loaded, word, top)):
             found["stands_in_for"] = {word: targets}
     else:

@@ -17,7 +17,7 @@ from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.languages import guesses
-from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 from dat_spark.frozen.adapter import Adapter
 
 _SAMPLE_SENTENCES = 2_000
@@ -60,7 +60,18 @@ def learn_languages(
             stated["labels"] = labels.collect()
         own = replace(inputs, sources=sources, target=target, tagger=tagger, stated=stated)
         checkpoint = inputs.checkpoint and inputs.checkpoint / language
-        parts[language] = learn_one(replace(own, checkpoint=checkpoint), part_of(gold, language))
+        try:
+            parts[language] = learn_one(
+                replace(own, checkpoint=checkpoint), part_of(gold, language)
+            )
+        except InputError as error:
+            raise InputError(f"in {language}, {error}") from error
+    used = sum(len(part.tables.get("labels", ())) for part in parts.values())
+    if unused := len(inputs.stated.get("labels", ())) - used:
+        message = (
+            f"{unused:,} labelled sentences are not in {' or '.join(parts)}, and teach nothing"
+        )
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
     nothing = Settings.of(method="none", min_documents=inputs.settings.min_documents)
     whole = learn_model(
         replace(inputs, sources=[], settings=nothing, tagger=None, stated=shared), style

@@ -9,7 +9,7 @@ from itertools import chain
 from dat_spark.adaptation.frozen_model import difference_from
 from dat_spark.adaptation.languages import holding
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.routing import in_language
+from dat_spark.adaptation.prediction.routing import in_language, languages_of
 from dat_spark.adaptation.prediction.thresholds import require_known
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.text.documents import Documents
@@ -20,6 +20,8 @@ from dat_spark.frozen.calling import labels_from
 from dat_spark.frozen.multilingual import Multilingual
 
 _SAMPLE_SENTENCES, _MIXED_SAMPLE_SENTENCES = 200, 2_000
+# Text is in one language if this share of its sentences is.
+_MAIN_SHARE = 0.85
 
 
 def prepared(
@@ -29,7 +31,7 @@ def prepared(
     if tagger.by_language:
         tagger, fitting = _for_languages(tagger, models, rows)
     else:
-        tagger, fitting = _for_one(tagger, [_part_for(model, tagger) for model in models], rows)
+        tagger, fitting = _for_one(tagger, [_part_for(m, tagger, rows) for m in models], rows)
     for model in fitting:
         if model.thresholds is not None:
             if tagger.output == "tags":
@@ -54,15 +56,25 @@ def _for_languages(
     return Multilingual.of(taggers), fitting
 
 
-def _part_for(model: Model, tagger: Adapter) -> Model:
+def _part_for(model: Model, tagger: Adapter, rows: Dataset | None) -> Model:
     """Of a model for several languages, the part that was learned with this frozen model."""
-    for part in model.by_language.values():
-        if difference_from(part.tables["frozen_model"], tagger) is None:
-            return part
-    if model.by_language:
-        languages = ", ".join(model.by_language)
+    if not (parts := model.by_language):
+        return model
+    codes = [c for c in parts if difference_from(parts[c].tables["frozen_model"], tagger) is None]
+    if not codes:
+        languages = ", ".join(parts)
         raise ConfigError(f"the model is for {languages}; give the frozen model of each, or of one")
-    return model
+    if len(codes) == 1:
+        return parts[codes[0]]
+    # One frozen model serves several languages, so the text must show which is meant.
+    if rows is not None and len(head := rows.head(_SAMPLE_SENTENCES)):
+        found = [code for code in languages_of(Documents(head), codes).to_pylist() if code in codes]
+        if found and found.count(best := max(codes, key=found.count)) >= _MAIN_SHARE * len(found):
+            return parts[best]
+    raise ConfigError(
+        f"the model was learned with this frozen model for each of {', '.join(codes)}; give text "
+        f"in one of them, or name each language, as in --tagger {codes[0]}=SPEC"
+    )
 
 
 def _for_one(

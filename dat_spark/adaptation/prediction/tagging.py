@@ -18,7 +18,7 @@ from dat_spark.adaptation.prediction.translating import translation_fields, with
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.reserved import Rows, keep_input_columns
-from dat_spark.corpus.schema import NUMBERS, WORDS, extended, with_columns
+from dat_spark.corpus.schema import NUMBERS, WORDS, conformed, extended, with_columns
 from dat_spark.corpus.text.document_bounds import column_of
 from dat_spark.corpus.text.documents import Documents, edges_of, needed_columns
 from dat_spark.corpus.text.labels import OUTSIDE
@@ -103,7 +103,9 @@ def tag_batch(
         return _tagged_rows(part, own, rows, kind, may_parse=not taggers)
 
     rows = routed(batch, pc.if_else(reasons.is_null(), routes, None), step)
-    return with_columns(rows, untagged=reasons)
+    # Untagged rows lack some of these columns, and a batch may have no other rows.
+    fields = translation_fields(model()) + PREDICTED_TREES * gives_trees(model(), tagger())
+    return with_columns(conformed(rows, extended(rows.schema, fields)), untagged=reasons)
 
 
 def entities_in(model: Model, tagger: Adapter, documents: Documents) -> pa.Array:

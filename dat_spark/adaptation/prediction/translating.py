@@ -10,7 +10,7 @@ from dat_spark.adaptation.prediction.routing import languages_of, routed
 from dat_spark.adaptation.views import Rewrites, View
 from dat_spark.corpus.dataset import Shared
 from dat_spark.corpus.reserved import Rows, keep_input_columns
-from dat_spark.corpus.schema import WORDS, extended, with_columns
+from dat_spark.corpus.schema import WORDS, conformed, extended, with_columns
 from dat_spark.corpus.text.documents import Documents
 
 # `rewritten` is the number of tokens that changed.
@@ -41,9 +41,11 @@ def translate_batch(shared: Shared[Model], batch: pa.Table) -> pa.Table:
     if not (model := shared()).by_language:
         return _translated_rows(model, batch)
     languages = languages_of(Documents(batch), model.by_language)
-    return routed(
+    found = routed(
         batch, languages, lambda code, rows: _translated_rows(model.for_language(str(code)), rows)
     )
+    # A batch may have no row in a language that gives `repaired_text`.
+    return conformed(found, extended(found.schema, translation_fields(model)))
 
 
 def _translated_rows(model: Model, batch: pa.Table) -> pa.Table:

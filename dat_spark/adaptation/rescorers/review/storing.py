@@ -22,13 +22,7 @@ _FREQUENT_PROBABILITY = 5e-4
 
 
 def with_answers(model: AnyModel, sheet: Any, types: Collection[str], encoding: str) -> AnyModel:
-    known = {
-        *types,
-        *model.rewriter_type.types_in(model.tables),
-        *model.answers["answer"].to_pylist(),
-    }
-    if (design := model.label_design) is not None:
-        known = known - {*design.names} | {*design.types, *types}
+    known = {*types}.union(*map(_known_types, model.by_language.values() or [model]))
     given = read_answers(sheet, known, encoding).to_pylist()
     if not given and not len(model.answers):
         warnings.warn("the sheet has no answers", DatSparkWarning, stacklevel=3)
@@ -56,9 +50,16 @@ def with_answers(model: AnyModel, sheet: Any, types: Collection[str], encoding: 
     )
 
 
+def _known_types(model: "Model") -> set[str]:
+    known = {*model.rewriter_type.types_in(model.tables), *model.answers["answer"].to_pylist()}
+    design = model.label_design
+    return known if design is None else known - {*design.names} | {*design.types}
+
+
 def _doubted(rows: list[dict[str, Any]], model: "Model") -> list[dict[str, Any]]:
     """A slip that makes a name of a frequent word would outweigh all the other answers."""
-    frequent = model.language_model.words_above(_FREQUENT_PROBABILITY)
+    parts = model.by_language.values() or [model]
+    frequent = {w for part in parts for w in part.language_model.words_above(_FREQUENT_PROBABILITY)}
     doubted = [
         row
         for row in rows
