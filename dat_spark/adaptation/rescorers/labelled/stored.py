@@ -18,8 +18,10 @@ def label_tables(parts: Sequence[pa.Table], renames: Mapping[str, str]) -> dict[
     kept, taken = [], np.empty(0, np.int64)
     for part in reversed(parts):
         keys = sentence_keys(part)
+        # A stated language decides which frozen model a sentence teaches.
+        further = [name for name in ("labels", "language") if name in part.column_names]
         kept.append(
-            part.select([*needed_columns(part.schema), "labels"]).filter(~np.isin(keys, taken))
+            part.select(needed_columns(part.schema) + further).filter(~np.isin(keys, taken))
         )
         taken = np.append(taken, keys)
     rows = pa.concat_tables(kept[::-1], promote_options="permissive").combine_chunks()
