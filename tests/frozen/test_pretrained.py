@@ -62,7 +62,8 @@ def test_a_transformer_reads_sub_words_long_sentences_and_text(distilbert, keeps
 
 @pytest.fixture(scope="module", params=["GPT2", "XLNet", "Bertweet", "Bert"])
 def small_transformer(request, tmp_path_factory):
-    save_transformer(request.param, folder := tmp_path_factory.mktemp(request.param))
+    # With this seed, each family's random weights find some entity.
+    save_transformer(request.param, folder := tmp_path_factory.mktemp(request.param), seed=1)
     return folder
 
 
