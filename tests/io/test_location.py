@@ -76,7 +76,7 @@ def test_a_run_of_503s_is_ridden_out_and_never_looks_like_a_missing_file(s3_vari
     with failing_proxy(s3_variables["AWS_ENDPOINT_URL"], lambda *_: next(answers)) as endpoint:
         for name, value in variables(endpoint).items():
             monkeypatch.setenv(name, value)
-        file = Location.of("s3://bucket/busy")
+        file = Location.of("s3://bucket/written-while-busy")
         file.write_bytes(b"whole")
         assert file.open().read() == b"whole"
         answers = itertools.repeat(True)

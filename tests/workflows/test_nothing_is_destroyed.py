@@ -17,9 +17,7 @@ from deltalake import DeltaTable, write_deltalake
 import dat_spark
 from tests.archives import json_lines
 from tests.services.processes import kill_tree, wait_until
-from tests.services.stores import contents, s3_variables, store  # noqa: F401
-
-# ruff: noqa: F811
+from tests.services.stores import contents
 
 SENTENCES = pa.table({"tokens": [["one", "two"], ["three"]]})
 BAD_LINE = b"{oops\n"
