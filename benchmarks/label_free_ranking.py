@@ -17,7 +17,7 @@ from harness import CORPORA
 from scipy.stats import spearmanr
 
 import dat_spark
-from dat_spark.adaptation.model import words_array
+from dat_spark.corpus.schema import words_array
 from dat_spark.errors import DatSparkWarning
 from dat_spark.evaluation.metrics.predictions import UNADAPTED
 from dat_spark.frozen.crf import Crf

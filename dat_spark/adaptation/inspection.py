@@ -6,13 +6,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.adaptation.model import Model, words_array
+from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.decoding import Decoding
 from dat_spark.adaptation.prediction.predict import predict
 from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.views import View
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.schema import words_array
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span
 from dat_spark.corpus.text.languages import language_of

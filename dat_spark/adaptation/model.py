@@ -29,10 +29,10 @@ from dat_spark.adaptation.settings import Settings, methods_with
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import Style
-from dat_spark.corpus.schema import WORDS
+from dat_spark.corpus.schema import WORDS, words_array
 from dat_spark.corpus.text.labels import OUTSIDE, Span, types_of
 from dat_spark.corpus.text.languages import code_of
-from dat_spark.errors import ConfigError, InputError, ModelError
+from dat_spark.errors import ConfigError, ModelError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.location import PathLike
 from dat_spark.io.stored import Format, content_id
@@ -341,14 +341,3 @@ class Model:
     def _behaviour(self) -> dict[str, Any]:
         settings = self.settings.model_dump()
         return {"rewriter": self.kind, "settings": settings, "tokenisation": self.tokenisation}
-
-
-def words_array(sentences: Iterable[Sequence[str]]) -> pa.ListArray:
-    listed = list(sentences)
-    # Arrow would take a string for a list of its letters.
-    if any(isinstance(sentence, str) for sentence in listed):
-        raise InputError("a sentence must be a list of words, as in [['a', 'sentence']]")
-    try:
-        return pa.array(listed, WORDS)
-    except (pa.ArrowException, UnicodeError) as error:
-        raise InputError(f"a sentence must be a list of words ({error})") from error

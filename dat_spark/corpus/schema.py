@@ -1,8 +1,10 @@
 """The one record: a corpus is a table with a row for each sentence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
+
+from dat_spark.errors import InputError
 
 WORDS = pa.list_(pa.string())
 NUMBERS = pa.list_(pa.int32())
@@ -75,3 +77,14 @@ def with_columns(table: pa.Table, **columns: pa.Array) -> pa.Table:
     """The table with these columns at its end, in place of any of the same name."""
     kept = {name: table[name] for name in table.column_names if name not in columns}
     return pa.table(kept | columns)
+
+
+def words_array(sentences: Iterable[Sequence[str]]) -> pa.ListArray:
+    listed = list(sentences)
+    # Arrow would take a string for a list of its letters.
+    if any(isinstance(sentence, str) for sentence in listed):
+        raise InputError("a sentence must be a list of words, as in [['a', 'sentence']]")
+    try:
+        return pa.array(listed, WORDS)
+    except (pa.ArrowException, UnicodeError) as error:
+        raise InputError(f"a sentence must be a list of words ({error})") from error

@@ -10,9 +10,10 @@ from dat_spark.adaptation.inspection import (
     shown_views,
     targets_of,
 )
-from dat_spark.adaptation.model import Model, words_array
+from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.views import View
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.schema import words_array
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import inputs_protected

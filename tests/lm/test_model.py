@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import dat_spark
 from dat_spark._util.hash_table import ABSENT, find
-from dat_spark.adaptation.model import words_array
 from dat_spark.corpus.dataset import LocalDataset
+from dat_spark.corpus.schema import words_array
 from dat_spark.errors import InputError
 from dat_spark.lm.arpa import read_arpa, write_arpa
 from dat_spark.lm.kneser_ney import train_language_model

@@ -4,7 +4,7 @@ from typing import Any, cast
 
 import pyarrow as pa
 
-from dat_spark.adaptation.model import Model, words_array
+from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.prediction.tagging import entity_type, tag_batch
 from dat_spark.adaptation.redaction.redacting import Replacement
@@ -12,7 +12,7 @@ from dat_spark.adaptation.serving.pipeline import Pipeline
 from dat_spark.adaptation.serving.texts import places_of, sentences_of
 from dat_spark.adaptation.serving.translation import answered
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.schema import WORDS
+from dat_spark.corpus.schema import WORDS, words_array
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.frozen.adapter import Adapter
 

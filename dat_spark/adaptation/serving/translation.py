@@ -4,9 +4,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from dat_spark.adaptation.model import Model, words_array
+from dat_spark.adaptation.model import Model
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.lines import is_encodable
+from dat_spark.corpus.schema import words_array
 from dat_spark.corpus.text.tokeniser import tokenise
 from dat_spark.errors import InputError
 

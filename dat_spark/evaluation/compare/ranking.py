@@ -7,8 +7,9 @@ from timeit import repeat
 from typing import Any, Literal, Self
 
 from dat_spark._util.arrays import Ints
-from dat_spark.adaptation.model import Model, words_array
+from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.schema import words_array
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.compare.label_free import SAMPLE_SENTENCES, label_free_scores
 from dat_spark.evaluation.metrics.bootstrap import Gain, paired_bootstrap

@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark.adaptation.learning.styles import in_style
-from dat_spark.adaptation.model import words_array
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading.plan import read, table_sentences
+from dat_spark.corpus.schema import words_array
 from dat_spark.errors import InputError
 
 # A path or a list of paths; an Arrow, pandas or Spark table; or a list of lists of words.

@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dat_spark.adaptation.model import Model, words_array
+from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.rewriter import TABLE
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.dataset import LocalDataset
+from dat_spark.corpus.schema import words_array
 from dat_spark.lm.kneser_ney import train_language_model
 
 
