@@ -33,6 +33,9 @@ class ReadOptions:
     max_json_depth: int = 100
     max_decompression_ratio: int = 500
 
+    # Not a field, because a job decides it and no user does. See `keeping_blank`.
+    keeps_blank = False
+
     @classmethod
     def of(cls, **keywords: Any) -> Self:
         """`language` is the flag's name for `languages`, and may be a single one."""
@@ -62,3 +65,14 @@ class ReadOptions:
     @property
     def wants_labels(self) -> bool:
         return self.label_column != "none"
+
+    def keeping_blank(self) -> "ReadOptions":
+        """The same options for a job that gives every row of a table back.
+
+        A record whose text or words are blank or null then gives one row with no tokens.
+        """
+        return _KeepingBlank(**vars(self))
+
+
+class _KeepingBlank(ReadOptions):
+    keeps_blank = True

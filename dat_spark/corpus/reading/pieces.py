@@ -149,7 +149,8 @@ class Piece:
                 spans = [record.spans for record in records]
                 is_labelled = "labels" in schema.names and spans.count(None) < len(spans)
                 wrapped, style = self.format == "text", options.tokenisation
-                table = split_documents(table, style, wrapped, spans if is_labelled else None)
+                spans = spans if is_labelled else None
+                table = split_documents(table, style, wrapped, spans, options.keeps_blank)
             table = fitted(table, schema)
         except CONTENT_FAULTS as error:
             if len(records) == 1:
@@ -194,6 +195,10 @@ def _checked(record: Record, options: ReadOptions) -> Outcome:
     if len(row["document_id"]) > LONGEST_ID:
         return Rejected(place, f"its id is over {LONGEST_ID:,} bytes")
     if tokens is None:
+        if options.keeps_blank:
+            return record
+        if row["text"] is None:
+            return Rejected(place, "its text is missing")
         return Filtered(place, record.count) if row["text"].isspace() or not row["text"] else record
     if len(tokens) > options.max_sentence_tokens:
         return Rejected.too_long(place, options.max_sentence_tokens)
@@ -206,7 +211,7 @@ def _checked(record: Record, options: ReadOptions) -> Outcome:
             row["labels"] = named(labels, options.label_names)
         except BadRecordError as error:
             return Rejected(place, str(error))
-    return record if tokens else Filtered(place)
+    return record if tokens or options.keeps_blank else Filtered(place)
 
 
 def _grouped(records: Iterable[Record]) -> Iterator[list[Record]]:

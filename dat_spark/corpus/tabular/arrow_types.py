@@ -2,11 +2,9 @@
 
 import warnings
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints, offsets_of
 from dat_spark.corpus.tabular.values import json_text
 from dat_spark.errors import DatSparkWarning
 
@@ -65,15 +63,3 @@ def _portable_column(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
         if kind == pa.string():
             values = [None if value is None else json_text(value) for value in values]
         return pa.chunked_array([pa.array(values, kind)])
-
-
-def value_sizes(values: pa.Array) -> Ints:
-    """About how many bytes each value of a portable type takes."""
-    if values.type in (pa.string(), pa.binary()):
-        return np.array(pc.binary_length(values).fill_null(0), np.int64)
-    if pa.types.is_struct(values.type):
-        return np.asarray(np.sum(list(map(value_sizes, values.flatten())), axis=0))
-    if pa.types.is_list(values.type) or pa.types.is_map(values.type):
-        passed = offsets_of(value_sizes(values.values) + 4)
-        return np.asarray(np.diff(passed[values.offsets.to_numpy()]))
-    return np.full(len(values), 8)

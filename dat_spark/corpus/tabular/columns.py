@@ -141,7 +141,7 @@ class Columns:
             row.pop("document_id", None)
         spans = None if self.span_column is None else _span_items(values[self.span_column])
         if self.is_raw:
-            text = _text(row["text"])
+            text = "" if row.setdefault("text") is None else _text(row["text"])
             return Record(place, row, size, None if spans is None else checked_spans(spans, text))
         words = row["tokens"]
         words = items_of(words, "words") if isinstance(words, str) else words

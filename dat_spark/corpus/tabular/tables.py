@@ -78,7 +78,8 @@ def sentences_of(
     faults.add(f"its id is over {LONGEST_ID:,} bytes", _is_over(rows["document_id"], LONGEST_ID))
     spans = None
     if columns.is_raw:
-        faults.add(NO_TEXT, rows["text"].is_null())
+        if not options.keeps_blank:
+            faults.add(NO_TEXT, rows["text"].is_null())
         limit = options.max_document_bytes
         faults.add(Rejected.too_large(0, limit).reason, _is_over(rows["text"], limit))
         if columns.span_column:
@@ -92,7 +93,7 @@ def sentences_of(
         _check_tokens(rows, options, faults)
 
     is_kept = ~faults.is_bad
-    if columns.is_raw:
+    if columns.is_raw and not options.keeps_blank:
         is_kept &= ~_as_mask(pc.utf8_is_space(rows["text"])) & _as_mask(_is_over(rows["text"], 0))
     tally.count(Filtered(first, int((~is_kept & ~faults.is_bad).sum())))
     if options.languages:
@@ -102,7 +103,7 @@ def sentences_of(
     rows = rows if is_kept.all() else rows.filter(is_kept)
     if columns.is_raw:
         spans = None if spans is None else [spans[row] for row in np.flatnonzero(is_kept)]
-        rows = split_documents(rows, options.tokenisation, spans=spans)
+        rows = split_documents(rows, options.tokenisation, False, spans, options.keeps_blank)
     sentences = conformed(rows, schema)
     tally.rejected += [Rejected(first + row, why) for row, why in sorted(faults.reasons.items())]
     tally.accepted += int(is_kept.sum())

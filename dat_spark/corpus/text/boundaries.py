@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 
 import numpy as np
-import pyarrow.compute as pc
 import regex
 
 from dat_spark._util.arrays import Bools, Ints
-from dat_spark.corpus.text.scanning import CRLF, LINE_END, PARAGRAPH_END, Bytes
+from dat_spark._util.jit import jit
+from dat_spark.corpus.text.scanning import CRLF, LINE_END, PARAGRAPH_END, Bytes, spaced_tokens
 from dat_spark.corpus.text.tokeniser import ABBREVIATION, HYPHENS, Tokens
 
 # A quote that opens in English closes in German. After a wide stop there is no space.
@@ -19,6 +19,7 @@ _CHARACTERS = {
     _CLOSER: r"[\"'_\p{Pe}\p{Pf}\u200b\u200e\u200f\u2060\ufeff]",
     _EITHER_QUOTE: r"\p{Pi}",
 }
+_FRENCH_CLOSER = ord("\xbb")
 _MOST_CLOSERS, _MATCHED_CHARACTERS = 3, 40
 # The lengths, in characters, of the full lines of hard-wrapped prose.
 _WRAPPED_LINE = (50, 100)
@@ -54,19 +55,25 @@ def sentence_starts(tokens: Tokens, is_cased: Bools, wrapped: bool) -> Bools:
     A line end also ends the sentence unless the sentence plainly goes on, or the text may be
     `wrapped` and the line is full.
     """
-    places = np.concatenate([_after_stops(tokens), _line_starts(tokens, is_cased, wrapped)])
-    texts = np.searchsorted(tokens.bounds, places, side="right") - 1
-    goes_on = is_cased[texts] & _are(tokens, places, r"\p{Ll}+|[,;]")
-    starts = tokens.gaps & PARAGRAPH_END != 0
-    starts[places[~goes_on]] = True
-    return np.asarray(starts)
+    starts: Bools = tokens.gaps & PARAGRAPH_END != 0
+    for places in (_after_stops(tokens), _line_starts(tokens, is_cased, wrapped)):
+        if len(places):
+            texts = tokens.bounds.searchsorted(places, "right") - 1
+            goes_on = is_cased[texts] & _are(tokens, places, r"\p{Ll}+|[,;]")
+            starts[places[~goes_on]] = True
+    return starts
 
 
 @cache
-def _matcher(pattern: str) -> Callable[[str], bool]:
+def _matcher(pattern: str) -> Callable[[bytes], bool]:
     """Batch after batch has the same words."""
     compiled = regex.compile(pattern)
-    return lru_cache(1 << 15)(lambda word: compiled.fullmatch(word) is not None)
+
+    @lru_cache(1 << 15)
+    def matches(word: bytes) -> bool:
+        return compiled.fullmatch(word.decode(errors="ignore")[:_MATCHED_CHARACTERS]) is not None
+
+    return matches
 
 
 @cache
@@ -79,30 +86,38 @@ def _character_kinds() -> Bytes:
 
 def _are(tokens: Tokens, places: Ints, pattern: str) -> Bools:
     """Whether the token at each place is the pattern. Past either end, none is."""
-    if not len(places):
-        return np.zeros(0, bool)
-    words = tokens.words.take(places.clip(0, len(tokens) - 1)).dictionary_encode()
-    starts = pc.utf8_slice_codeunits(words.dictionary, 0, _MATCHED_CHARACTERS).to_pylist()
-    found = np.fromiter(map(_matcher(pattern), starts), bool, len(starts))
-    return np.asarray(found[words.indices.to_numpy()] & (places >= 0) & (places < len(tokens)))
+    most_bytes = 4 * _MATCHED_CHARACTERS
+    spaced = spaced_tokens(tokens.data, tokens.byte_starts, tokens.byte_ends, places, most_bytes)
+    return np.fromiter(map(_matcher(pattern), spaced.tobytes().split(b" ")), bool, len(places))
 
 
 def _after_stops(tokens: Tokens) -> Ints:
+    """The tokens that follow a stop and its closing quotes and brackets."""
     kinds = _character_kinds().take(tokens.first_characters, mode="clip")
-    stops = np.flatnonzero((kinds[:-1] == _STOP) | (kinds[:-1] == _WIDE_STOP))
+    (stops,) = ((kinds[:-1] == _STOP) | (kinds[:-1] == _WIDE_STOP)).nonzero()
+    if not len(stops):
+        return stops
     stops = stops[~_end_short_forms(tokens, stops)]
-    places, is_wide, last = stops + 1, kinds[stops] == _WIDE_STOP, len(tokens) - 1
-    for _ in range(_MOST_CLOSERS):
-        closes = (kinds[places] == _CLOSER) | ((kinds[places] == _EITHER_QUOTE) & ~is_wide)
-        closes &= tokens.ends[places] - tokens.starts[places] == 1
-        # French leaves a space on both sides of its closing quote.
-        is_french = tokens.first_characters[places] == ord("\xbb")
-        is_french &= tokens.gaps[np.minimum(places + 1, last)] != 0
-        places += closes & ((tokens.gaps[places] == 0) | is_french) & (places < last)
-    # The last token may be a closer that the loop could not pass.
-    is_left_over = (places == last) & (kinds[places] >= _CLOSER)
-    is_next = (tokens.gaps[places] != 0) | (is_wide & (kinds[places] != _WIDE_STOP))
-    return np.asarray(places[is_next & ~is_left_over])
+    lengths = tokens.ends - tokens.starts
+    return _past_closers(stops, kinds, tokens.first_characters, lengths, tokens.gaps)
+
+
+@jit
+def _past_closers(stops: Ints, kinds: Bytes, characters: Ints, lengths: Ints, gaps: Ints) -> Ints:
+    starts, last = [], len(kinds) - 1
+    for stop in stops:
+        place, is_wide = stop + 1, kinds[stop] == _WIDE_STOP
+        while place < last and place <= stop + _MOST_CLOSERS and lengths[place] == 1:
+            closes = kinds[place] == _CLOSER or (kinds[place] == _EITHER_QUOTE and not is_wide)
+            # French leaves a space on both sides of its closing quote.
+            is_french = characters[place] == _FRENCH_CLOSER and gaps[place + 1]
+            if not closes or (gaps[place] and not is_french):
+                break
+            place += 1
+        is_last_closer = place == last and kinds[place] >= _CLOSER
+        if not is_last_closer and (gaps[place] or (is_wide and kinds[place] != _WIDE_STOP)):
+            starts.append(place)
+    return np.array(starts, np.int64)
 
 
 def _end_short_forms(tokens: Tokens, stops: Ints) -> Bools:
@@ -112,7 +127,9 @@ def _end_short_forms(tokens: Tokens, stops: Ints) -> Bools:
     found = is_period & _are(tokens, stops - 1, _NEVER_LAST)
     # Few stops come after these, so the costlier tests are left to those few.
     rare = rf"\p{{Ll}}|{_ORDINAL}|(?:{_BEFORE_A_NUMBER})"
-    chosen = np.flatnonzero(is_period & (tokens.gaps[stops] == 0) & _are(tokens, stops - 1, rare))
+    (chosen,) = (is_period & (tokens.gaps[stops] == 0) & _are(tokens, stops - 1, rare)).nonzero()
+    if not len(chosen):
+        return np.asarray(found)
     word = stops[chosen] - 1
     # A small letter by itself, as in `z. B.`, `u. a.`, `v. Chr.` or `d. 1332`.
     is_letter = _are(tokens, word, r"\p{Ll}") & (
@@ -137,18 +154,15 @@ def _starts_a_clause(tokens: Tokens, places: Ints) -> Bools:
 
 def _line_starts(tokens: Tokens, is_cased: Bools, wrapped: bool) -> Ints:
     """Those at which a sentence may start."""
-    places = np.flatnonzero(tokens.gaps & LINE_END != 0)
-    texts = np.searchsorted(tokens.bounds, places, side="right") - 1
+    (places,) = (tokens.gaps & LINE_END).nonzero()
     is_inner = tokens.gaps[places] & PARAGRAPH_END == 0
+    if not np.count_nonzero(is_inner):
+        return places[:0]
+    texts = tokens.bounds.searchsorted(places, "right") - 1
     # A text is hard-wrapped, at whatever width, if many of its lines go on in small letters.
     goes_on = is_inner & _are(tokens, places, r"\p{Ll}.*") & ~_are(tokens, places - 1, r"[.!?:]+")
-    running, lines = (
-        np.bincount(texts, flags, len(tokens.bounds)) for flags in (goes_on, is_inner)
-    )
-    is_joined = (
-        (running >= np.maximum(_RUNNING_SHARE * lines, _FEWEST_RUNNING))
-        & np.append(is_cased, False)
-    )[texts]
+    running, lines = (np.bincount(texts, flags, len(is_cased)) for flags in (goes_on, is_inner))
+    is_joined = (is_cased & (running >= np.maximum(_RUNNING_SHARE * lines, _FEWEST_RUNNING)))[texts]
     ends_in_hyphen = _are(tokens, places - 1, f"[{HYPHENS}]") & _are(tokens, places - 2, r".*\pL")
     is_joined |= ends_in_hyphen & (tokens.gaps[places - 1] == 0) & _are(tokens, places, r"\pL.*")
     if wrapped:

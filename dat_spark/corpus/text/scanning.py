@@ -1,4 +1,4 @@
-"""The tokeniser's two passes over UTF-8 bytes."""
+"""The tokeniser's passes over UTF-8 bytes."""
 
 import unicodedata
 from functools import cache
@@ -12,7 +12,7 @@ from dat_spark._util.jit import jit, jit_leaf
 Bytes = NDArray[np.uint8]
 
 # What a byte is to the token around it. Any other byte continues a token.
-TOKEN_START, WHITE_SPACE = 1, 2
+TOKEN_START, WHITE_SPACE, UNDECIDED = 1, 2, 3
 # The bits that describe the gap before a token.
 SPACE, LINE_END, CRLF, PARAGRAPH_END = 1, 2, 4, 8
 
@@ -20,6 +20,7 @@ SPACE, LINE_END, CRLF, PARAGRAPH_END = 1, 2, 4, 8
 # the last three is one token with its repeats.
 _OTHER, _LETTER, _SPACE, _MARK, _APOSTROPHE, _PERIOD, _HYPHEN, _EXCLAMATION = range(8)
 _LONGEST_ABBREVIATION = 6
+_SPACE_BYTE = ord(" ")
 
 
 @cache
@@ -49,11 +50,11 @@ def _decoded(data: Bytes, place: int) -> tuple[int, int]:
 
 
 @jit
-def mark_plain_runs(data: Bytes, bounds: Ints, classes: Bytes, flags: Bytes, others: Ints) -> int:
+def mark_plain_runs(data: Bytes, bounds: Ints, classes: Bytes, flags: Bytes, others: Bytes) -> int:
     """Flag white space, and the tokens of runs between spaces that need no pattern.
 
-    Those are letters among marks, as most prose is. `others` is filled with the start and
-    end of each other run, and the count of these numbers is returned.
+    Those are letters among marks, as most prose is. Any other run is flagged as undecided, and
+    copied to `others` with a space after it. The number of bytes copied is returned.
     """
     count = 0
     for text in range(len(bounds) - 1):
@@ -61,13 +62,15 @@ def mark_plain_runs(data: Bytes, bounds: Ints, classes: Bytes, flags: Bytes, oth
         run = word = place
         before, is_plain, has_stop, is_repeated = _SPACE, True, False, False
         while place <= end:
-            code, size = _decoded(data, place) if place < end else (32, 1)
+            code, size = _decoded(data, place) if place < end else (_SPACE_BYTE, 1)
             kind = classes[min(code, len(classes) - 1)]
             if kind == _SPACE:
                 if not is_plain:
-                    flags[run:place] = 0
-                    others[count], others[count + 1] = run, place
-                    count += 2
+                    for byte in range(run, place):
+                        flags[byte], others[count] = UNDECIDED, data[byte]
+                        count += 1
+                    others[count] = _SPACE_BYTE
+                    count += 1
                 if place < end:
                     flags[place] = WHITE_SPACE
                 run, is_plain, has_stop = place + size, True, False
@@ -91,17 +94,15 @@ def mark_plain_runs(data: Bytes, bounds: Ints, classes: Bytes, flags: Bytes, oth
 
 
 @jit
-def collect_tokens(
-    data: Bytes, bounds: Ints, flags: Bytes, joined: Bytes, tokens: Ints, origins: Ints
-) -> None:
-    """Copy the tokens' bytes end to end into `joined`, and fill a column of `tokens` for each.
+def collect_tokens(data: Bytes, bounds: Ints, flags: Bytes, tokens: Ints, texts: Ints) -> None:
+    """Fill a column of `tokens` for each token, and one of `texts` for each text and for their end.
 
-    Its rows are the token's first byte in `joined` and in `data`, its start and end in characters,
-    its first character and its gap. `origins` gets the character at which each text starts.
+    The rows of `tokens` are the start and end in bytes, the start and end in characters, the first
+    character and the gap. The rows of `texts` are the first character's and first token's number.
     """
-    token, size_so_far, character = -1, 0, 0
+    token = character = 0
     for text in range(len(bounds) - 1):
-        origins[text] = character
+        texts[0, text], texts[1, text] = character, token
         place, gap = bounds[text], SPACE | LINE_END | PARAGRAPH_END
         line_feeds = returns = 0
         while place < bounds[text + 1]:
@@ -112,20 +113,47 @@ def collect_tokens(
                 gap |= SPACE | (LINE_END if code == 0x2028 else 0)
                 gap |= PARAGRAPH_END if code == 0x2029 else 0
                 character += 1
-            else:
-                if line_feeds or returns:
-                    gap |= LINE_END | (CRLF if line_feeds and returns else 0)
-                    gap |= PARAGRAPH_END if max(line_feeds, returns) > 1 else 0
-                token += 1
-                tokens[0, token], tokens[1, token] = size_so_far, place
-                tokens[2, token], tokens[4, token], tokens[5, token] = character, code, gap
-                gap = line_feeds = returns = 0
-                size = 0
-                while not size or (place + size < bounds[text + 1] and not flags[place + size]):
-                    byte = joined[size_so_far + size] = data[place + size]
-                    character += byte & 0xC0 != 0x80
-                    size += 1
-                size_so_far += size
-                tokens[3, token] = character
-            place += size
-    origins[-1], tokens[0, token + 1] = character, size_so_far
+                place += size
+                continue
+            if line_feeds or returns:
+                gap |= LINE_END | (CRLF if line_feeds and returns else 0)
+                gap |= PARAGRAPH_END if max(line_feeds, returns) > 1 else 0
+            tokens[0, token], tokens[2, token] = place, character
+            tokens[4, token], tokens[5, token] = code, gap
+            gap = line_feeds = returns = 0
+            place, character = place + size, character + 1
+            while place < bounds[text + 1] and not flags[place]:
+                character += data[place] & 0xC0 != 0x80
+                place += 1
+            tokens[1, token], tokens[3, token] = place, character
+            token += 1
+    texts[0, -1], texts[1, -1] = character, token
+
+
+@jit
+def joined_slices(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Bytes]:
+    """The offsets and the bytes of an Arrow array that holds these slices."""
+    offsets = np.zeros(len(starts) + 1, np.int32)
+    for index in range(len(starts)):
+        offsets[index + 1] = offsets[index] + ends[index] - starts[index]
+    joined = np.empty(offsets[-1], np.uint8)
+    for index in range(len(starts)):
+        # Unsigned places spare Numba a test for a negative index at each byte.
+        source, target = np.uint32(starts[index]), np.uint32(offsets[index])
+        for step in range(np.uint32(ends[index] - starts[index])):
+            joined[target + step] = data[source + step]
+    return offsets, joined
+
+
+@jit
+def spaced_tokens(data: Bytes, starts: Ints, ends: Ints, chosen: Ints, most_bytes: int) -> Bytes:
+    """The first bytes of each chosen token, and a space. A number out of range gives the space."""
+    spaced, size = np.empty(len(chosen) * (most_bytes + 1), np.uint8), 0
+    for token in chosen:
+        if 0 <= token < len(starts):
+            for place in range(starts[token], min(ends[token], starts[token] + most_bytes)):
+                spaced[size] = data[place]
+                size += 1
+        spaced[size] = _SPACE_BYTE
+        size += 1
+    return spaced[:size]

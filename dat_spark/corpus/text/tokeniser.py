@@ -1,15 +1,14 @@
 """Tokenisation styles. A frozen model needs text split the way its training data was."""
 
 from dataclasses import dataclass
-from functools import cache, partial
-from itertools import chain
+from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
-from dat_spark._util.arrays import Bools, Ints, offsets_of, ranks_in_runs, utf8_of
+from dat_spark._util.arrays import Bools, Ints, utf8_of
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.text import scanning
 from dat_spark.corpus.text.scanning import Bytes
@@ -45,6 +44,7 @@ _CHARACTER = r"\p{Regional_Indicator}{1,2}[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=Spaci
 _SYLLABLE = regex.compile(rf"({SYLLABIC}\pM*)")
 # Outside a word, these count as white space.
 _NO_WIDTH = frozenset("\u200b\u200e\u200f\u2060\ufeff")
+_TOKEN, _GAP = bytes([scanning.TOKEN_START]), bytes([scanning.WHITE_SPACE])
 
 
 def _word(joins: str, letters: str) -> str:
@@ -73,7 +73,6 @@ def _token_pattern(style: Style) -> regex.Pattern[str]:
 class Tokens:
     """The tokens of several texts. Places count characters of all the texts, end to end."""
 
-    words: pa.StringArray
     starts: Ints
     ends: Ints
     first_characters: Ints
@@ -81,94 +80,72 @@ class Tokens:
     gaps: Ints
     # Where each text starts, and where the last one ends.
     origins: Ints
-    _data: Bytes
-    _byte_origins: Ints
-    _first_bytes: Ints
+    # Text i has the tokens from `bounds[i]` up to `bounds[i + 1]`.
+    bounds: Ints
+    # The texts as UTF-8, and the same places counted in bytes.
+    data: Bytes
+    byte_starts: Ints
+    byte_ends: Ints
+    byte_origins: Ints
 
     def __len__(self) -> int:
         return len(self.starts)
 
-    @property
-    def bounds(self) -> Ints:
-        """Text i has the tokens from `bounds[i]` up to `bounds[i + 1]`."""
-        return np.searchsorted(self.starts, self.origins).astype(np.int32)
+    @cached_property
+    def words(self) -> pa.StringArray:
+        return self.slices(self.byte_starts, self.byte_ends)
 
     def nested(self) -> pa.ListArray:
         """The words of each text."""
         return pa.ListArray.from_arrays(self.bounds, self.words)
 
-    def sentence_texts(self, bounds: Ints, texts: Ints) -> tuple[pa.Array, pa.Array, pa.Array]:
-        """For runs of tokens in these texts: `text`, `space_before` and `space_after`."""
-        lasts = bounds[1:] - 1
-        starts = self._first_bytes[bounds[:-1]]
-        ends = self._first_bytes[lasts] + pc.binary_length(self.words.take(lasts)).to_numpy()
-        earlier_ends = np.maximum(np.append(0, ends)[:-1], self._byte_origins[texts])
-        is_last = np.diff(texts, append=-1) != 0
-        final_ends = np.where(is_last, self._byte_origins[texts + 1], ends)
-        text, before, after = (
-            _slices(self._data, np.column_stack(edges).ravel())
-            for edges in ((starts, ends), (earlier_ends, starts), (ends, final_ends))
-        )
-        return text, before, pc.if_else(is_last, after, None)
+    def slices(self, starts: Ints, ends: Ints, is_valid: Bools | None = None) -> pa.StringArray:
+        """The text between each pair of bytes, or null where it is not valid."""
+        offsets, joined = map(pa.py_buffer, scanning.joined_slices(self.data, starts, ends))
+        bits = None if is_valid is None else pa.py_buffer(np.packbits(is_valid, bitorder="little"))
+        return pa.StringArray.from_buffers(len(starts), offsets, joined, bits)
 
 
 def tokenise(texts: pa.Array, style: Style, cuts: Ints | None = None) -> Tokens:
-    """Everything but white space is in some token. No token runs across a place in `cuts`."""
+    """Everything but white space is in some token. No token runs across a place in `cuts`.
+
+    A compiled pass flags the tokens of plain words. Only the other runs between spaces meet the
+    style's pattern, and each distinct one does so once.
+    """
     data, bounds = utf8_of(texts)
     data, bounds = data[bounds[0] : bounds[-1]], bounds - bounds[0]
-    flags = np.zeros(len(data), np.uint8)
-    others = np.empty(len(data) + len(bounds), np.int32)
+    flags, others = np.zeros(len(data), np.uint8), np.empty(len(data) + len(bounds), np.uint8)
     classes = scanning.character_classes(marks_join=style != "punctuation")
-    count = scanning.mark_plain_runs(data, bounds, classes, flags, others)
-    starts, is_invisible = _token_starts(data, others[:count], style)
-    flags[starts] = np.where(is_invisible, scanning.WHITE_SPACE, scanning.TOKEN_START)
+    if size := scanning.mark_plain_runs(data, bounds, classes, flags, others):
+        runs, pattern = others[: size - 1].tobytes().split(b" "), _token_pattern(style)
+        flags_of = {run: _flags(pattern, run.decode()) for run in set(runs)}
+        decided = b"".join(map(flags_of.__getitem__, runs))
+        flags[flags == scanning.UNDECIDED] = np.frombuffer(decided, np.uint8)
     if cuts is not None:
         first_bytes = np.flatnonzero(data & 0xC0 != 0x80)
         places = first_bytes[cuts[cuts < len(first_bytes)]]
         flags[places[flags[places] == 0]] = scanning.TOKEN_START
 
-    count = int(np.count_nonzero(flags == scanning.TOKEN_START))
-    joined, columns = np.empty(len(data), np.uint8), np.empty((6, count + 1), np.int32)
-    origins = np.empty(len(bounds), np.int32)
-    scanning.collect_tokens(data, bounds, flags, joined, columns, origins)
-    words = pa.StringArray.from_buffers(count, pa.py_buffer(columns[0]), pa.py_buffer(joined))
-    first_bytes, starts, ends, first_characters, gaps = columns[1:, :count]
-    return Tokens(words, starts, ends, first_characters, gaps, origins, data, bounds, first_bytes)
+    of_tokens = np.empty((6, np.count_nonzero(flags == scanning.TOKEN_START)), np.int32)
+    of_texts = np.empty((2, len(bounds)), np.int32)
+    scanning.collect_tokens(data, bounds, flags, of_tokens, of_texts)
+    byte_starts, byte_ends, starts, ends, first_characters, gaps = of_tokens
+    origins, first_tokens = of_texts
+    in_bytes = data, byte_starts, byte_ends, bounds
+    return Tokens(starts, ends, first_characters, gaps, origins, first_tokens, *in_bytes)
 
 
-def _token_starts(data: Bytes, edges: Ints, style: Style) -> tuple[Ints, Bools]:
-    """The first byte of each piece of some runs, and whether it is a character with no width.
-
-    Each distinct run is split once.
-    """
-    runs = _slices(data, edges).dictionary_encode()
-    split = list(map(partial(_pieces, _token_pattern(style)), runs.dictionary.to_pylist()))
-    sizes = np.fromiter(map(len, split), np.int64, len(split))
-    lengths = np.fromiter(map(len, map(str.encode, chain.from_iterable(split))), np.int64)
-    passed, firsts = offsets_of(lengths), offsets_of(sizes)
-    ids = runs.indices.to_numpy()
-    owners = np.repeat(np.arange(len(ids)), sizes[ids])
-    first_tokens = firsts[ids[owners]]
-    pieces = first_tokens + ranks_in_runs(owners)
-    is_invisible = np.fromiter(map(_NO_WIDTH.__contains__, chain.from_iterable(split)), bool)
-    return edges[::2][owners] + passed[pieces] - passed[first_tokens], is_invisible[pieces]
-
-
-def _pieces(pattern: regex.Pattern[str], run: str) -> list[str]:
+def _flags(pattern: regex.Pattern[str], run: str) -> bytes:
+    """The flag of each byte of a run between spaces."""
     if run.isascii():
-        return pattern.findall(run)
+        return b"".join([_TOKEN.ljust(len(piece), b"\0") for piece in pattern.findall(run)])
     # The odd parts are the characters of scripts in which each is a token.
-    parts = _SYLLABLE.split(run)
-    return [p for n, part in enumerate(parts) for p in ([part] if n % 2 else pattern.findall(part))]
-
-
-def _slices(data: Bytes, edges: Ints) -> pa.StringArray:
-    """`edges` has the start and the end of each slice, in ascending order."""
-    if not len(edges):
-        return pa.array([], pa.string())
-    buffers = pa.py_buffer(edges.astype(np.int32)), pa.py_buffer(data)
-    slices_and_gaps = pa.StringArray.from_buffers(len(edges) - 1, *buffers)
-    return slices_and_gaps.take(np.arange(0, len(edges), 2))
+    return b"".join(
+        (_GAP if piece in _NO_WIDTH else _TOKEN).ljust(len(piece.encode()), b"\0")
+        for number, part in enumerate(_SYLLABLE.split(run))
+        if part
+        for piece in ([part] if number % 2 else pattern.findall(part))
+    )
 
 
 def detect_style(words: pa.Array, counts: Ints) -> Style | None:
