@@ -1,7 +1,8 @@
 """The frame of every report: one HTML file that needs no network and runs no script.
 
 A page is a template in `templates/` that extends `base.html` and fills the block `content`.
-Everything given to a template is escaped.
+Everything given to a template is escaped. Whatever shows a sentence, word, name or group of the
+user's corpus stands between `<!--text-->` and `<!--/text-->`, so that `without_text` can cut it.
 """
 
 import base64
@@ -21,11 +22,17 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#4
 
 # Control characters, and those that change the direction of the text around them.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_TEXT = re.compile("<!--text-->.*?<!--/text-->", re.DOTALL)
 
 
 def render(template: str, title: str, **values: object) -> str:
     page = _environment().get_template(template).render(title=title, version=__version__, **values)
     return visible(page)
+
+
+def without_text(page: str) -> str:
+    """The page with its figures only, for a place that others read, such as an MLflow run."""
+    return _TEXT.sub("", page)
 
 
 def visible(text: str) -> str:
