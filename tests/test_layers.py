@@ -24,7 +24,8 @@ LAYERS = [
     *("integrations", "translation", "__main__"),
 ]
 # The Spark ML stages call the workflows, as the commands do, but can't move: saved ones name them.
-ABOVE_THEIR_FOLDER = {"spark/ml.py": "api"}
+# `Comparer` reads corpora as the workflows do, and the docs give its import path.
+ABOVE_THEIR_FOLDER = {"spark/ml.py": "api", "divergence/comparison.py": "workflows"}
 HOMES = {"pyspark": "spark", "delta": "spark", "mlflow": "tracking"}
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Floats, Ints
+from dat_spark.adaptation.learning.styles import in_style, style_of
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.schema import OFFSETS
@@ -17,6 +18,7 @@ from dat_spark.divergence.measuring import Measured, Unit, measure
 from dat_spark.divergence.profile import ORIGINAL, Instruments, count_all
 from dat_spark.divergence.reference import Reference
 from dat_spark.divergence.sources import Sources
+from dat_spark.workflows.runtime.corpora import Corpus, as_dataset
 
 MIN_GROUP_TOKENS = 200
 MAX_HELD_SENTENCES = 100_000
@@ -56,21 +58,32 @@ class Comparison:
 
 
 class Comparer:
-    """Reads its sources once, and then compares any number of targets with them."""
+    """Reads its sources once, and then compares any number of targets with them.
+
+    A corpus is what the jobs take: paths, an Arrow, pandas or Spark table, or lists of words.
+
+    Example:
+        >>> comparer = Comparer({"pets": [["Dogs", "bark"]]}, perplexity=False)
+        >>> rows = comparer.compare({"farm": [["Dogs", "herd"]]}).table.to_pylist()
+        >>> {row["measure"]: row["value"] for row in rows}["target_tokens_unknown"]
+        0.5
+    """
 
     def __init__(
         self,
-        sources: Mapping[str, Dataset],
+        sources: Mapping[str, Corpus],
         perplexity: bool = True,
         model: Model | None = None,
         min_group_tokens: int = MIN_GROUP_TOKENS,
         tag: Callable[[Dataset], Dataset] | None = None,
     ) -> None:
         """With `tag`, which adds `entities`, the outputs of targets that have them are measured."""
-        corpora, held = {}, {}
+        self._style = model.tokenisation if model else None
+        sources, corpora, held = self._read(sources), {}, {}
         for name, corpus in sources.items():
             corpora[name], held[name] = _held(corpus, keeps_text=tag is not None)
         self.sources = Sources.of(corpora, perplexity)
+        self._style = self._style or style_of(next(iter(corpora.values())))
         self.model, self.min_group_tokens = model, max(min_group_tokens, 1)
         self._references = {
             (name, False): Reference(sentences, perplexity, self.sources.words)
@@ -99,15 +112,28 @@ class Comparer:
             models |= sources.models_by_id
         return Instruments(models, {self.model.id: self.model.translate} if self.model else {})
 
-    def compare(self, targets: Mapping[str, Dataset], group_by: str | None = None) -> Comparison:
+    def compare(self, targets: Mapping[str, Corpus], group_by: str | None = None) -> Comparison:
         """Measure corpora, in one pass over each."""
-        profiles = count_all(targets, group_by, self.instruments())
+        profiles = count_all(self._read(targets), group_by, self.instruments())
         return self.compare_profiles(profiles, grouped=group_by is not None)
 
     def compare_profiles(self, profiles: Mapping[str, Dataset], grouped: bool) -> Comparison:
         """Measure profiles, whole and, if `grouped`, by the groups that they were counted in."""
         measured = measure(self.sources, profiles, grouped)
         return Comparison(self.sources, measured, self._table(measured), self._references)
+
+    def _read(self, corpora: Mapping[str, Corpus]) -> dict[str, Dataset]:
+        """Raw text is tokenised like the model's source, or else like the first source."""
+        read = {
+            name: given if isinstance(given, Dataset) else in_style(as_dataset(given), self._style)
+            for name, given in corpora.items()
+        }
+        # One corpus on Spark takes them all there.
+        spark = next((rows for rows in read.values() if not isinstance(rows, LocalDataset)), None)
+        for name, rows in read.items():
+            if spark and isinstance(rows, LocalDataset):
+                read[name] = spark.distribute(rows.collect())
+        return read
 
     def _table(self, measured: Measured) -> pa.Table:
         units = [unit for unit in measured.units if unit.translator == ORIGINAL]

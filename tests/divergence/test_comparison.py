@@ -163,3 +163,19 @@ def test_words_account_for_the_divergence():
 def test_a_context_stays_in_its_sentence():
     sentences = pa.table({"tokens": [["a", "b"], ["c", "z", "d"], ["z"]]})
     assert contexts(sentences, ["z", "absent"]) == {"z": Context("c", "z", "d")}
+
+
+def test_a_corpus_is_a_path_a_table_or_a_list(tmp_path):
+    (tmp_path / "news.conll").write_text("we\tO\ndon't\tO\n\n" * 30)
+    (tmp_path / "mail.txt").write_text("we don't\n")
+    raw = pa.table({"text": ["we don't"]})
+    targets = {"a": tmp_path / "mail.txt", "b": raw, "c": raw.to_pandas(), "d": [["we", "don't"]]}
+    compared = Comparer({"news": tmp_path / "news.conll"}).compare(targets)
+    # By default `don't` would be two tokens, but the source has it as one.
+    assert [values(compared, target=name)["jensen_shannon"] for name in targets] == [0] * 4
+
+
+def test_a_data_frame_is_compared_beside_a_list(spark):
+    frame = spark.createDataFrame([(["a", "z"],)], "tokens array<string>")
+    compared = Comparer({"s": [["a", "b"]]}).compare({"list": [["a", "z"]], "frame": frame})
+    assert values(compared, target="list") == values(compared, target="frame")
