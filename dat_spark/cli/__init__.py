@@ -1,1 +1,1 @@
-"""The command line: one module for each command. They import the library only when they run."""
+"""The command line. Each command is made from a function of the library; see `flags.py`."""

@@ -4,6 +4,7 @@ A key at the top serves every command that has such a flag, and a section named 
 serves that one. `spark` and `kafka` hold properties. Values are checked as flags are.
 """
 
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ import yaml
 from dat_spark.errors import ConfigError
 
 PROPERTY_SECTIONS = ("spark", "kafka")
+# A function that builds each command, by name. Building one is slow, so it is done on need.
+Commands = Mapping[str, Callable[[], Any]]
 
 _LARGEST_FILE = 1 << 20
 _NULL = "tag:yaml.org,2002:null"
@@ -24,17 +27,15 @@ class _MistakeError(Exception):
         super().__init__(f"line {node.start_mark.line + 1}: {cause}")
 
 
-def apply_configuration(context: typer.Context, path: Path | None) -> Path | None:
+def apply_configuration(context: typer.Context, path: Path, commands: Commands) -> None:
     """Make the file's values the defaults of the running command."""
-    if path is None:
-        return None
     try:
         if path.stat().st_size > _LARGEST_FILE:
             raise ConfigError(f"{path}: a configuration file is at most {_LARGEST_FILE:,} bytes")
         # Nodes know their lines, and keep `no` or `1.10` as the text that was typed.
         document = yaml.compose(path.read_bytes(), yaml.SafeLoader)
         if document is not None:
-            context.default_map = _defaults(context, document)
+            context.default_map = _defaults(context, document, commands)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
@@ -47,46 +48,32 @@ def apply_configuration(context: typer.Context, path: Path | None) -> Path | Non
         raise ConfigError(f"{path}: nested too deep") from None
     except _MistakeError as error:
         raise ConfigError(f"{path}, {error}") from None
-    return path
 
 
-def _defaults(context: Any, document: yaml.Node) -> dict[str, Any]:
-    commands = _commands(context.find_root().command)
-    running = next(name for name, command in commands.items() if command is context.command)
-    known = {key for command in commands.values() for key in _flags(command)}
+def _defaults(context: Any, document: yaml.Node, commands: Commands) -> dict[str, Any]:
+    sections = {_key(name): build for name, build in commands.items()}
+    own = _flags(context.command)
     shared, of_command = dict[str, Any](), dict[str, Any]()
     for key, (name, value) in _entries(document).items():
         if key in PROPERTY_SECTIONS:
             context.meta[key] = {_text(k): _text(v) for k, v in _pairs(value)}
-        elif key in commands and (key not in known or isinstance(value, yaml.MappingNode)):
-            flags = _flags(commands[key])
+        # `redact` is both a command and a flag of `stream`, which takes no mapping.
+        elif key in sections and (isinstance(value, yaml.MappingNode) or value.tag == _NULL):
+            flags = _flags(sections[key]())
             for inner, (inner_name, inner_value) in _entries(value).items():
-                _require_known(inner_name, inner, set(flags))
-                if key == running:
+                if inner not in flags:
+                    raise _unknown(inner_name, flags)
+                if key == _key(context.command.name):
                     of_command |= _checked(context, flags[inner], inner_value)
-        else:
-            _require_known(name, key, known | set(commands))
-            if flag := _flags(context.command).get(key):
-                shared |= _checked(context, flag, value)
+        elif key in own:
+            shared |= _checked(context, own[key], value)
+        elif not any(key in _flags(build()) for build in sections.values()):
+            raise _unknown(name, [flag for build in sections.values() for flag in _flags(build())])
     return shared | of_command
 
 
-def _commands(group: Any, prefix: str = "") -> dict[str, Any]:
-    """`mixture fit` has the section `mixture_fit`."""
-    found: dict[str, Any] = {}
-    for name, command in group.commands.items():
-        key = prefix + _key(name)
-        found |= _commands(command, f"{key}_") if hasattr(command, "commands") else {key: command}
-    return found
-
-
 def _flags(command: Any) -> dict[str, Any]:
-    return {
-        _key(name): flag
-        for flag in command.params
-        for name in (flag.name, *flag.opts)
-        if flag.name != "conf"
-    }
+    return {flag.name: flag for flag in command.params if flag.name != "conf"}
 
 
 def _key(name: str) -> str:
@@ -110,10 +97,10 @@ def _entries(node: yaml.Node) -> dict[str, tuple[yaml.Node, yaml.Node]]:
     return entries
 
 
-def _require_known(name: yaml.Node, key: str, known: set[str]) -> None:
-    if key not in known:
-        hints = [f"; did you mean {close!r}?" for close in get_close_matches(key, known, 1)]
-        raise _MistakeError(name, f"unknown key {name.value!r}{''.join(hints)}")
+def _unknown(name: yaml.Node, known: Iterable[str]) -> _MistakeError:
+    close = get_close_matches(_key(name.value), known, 1)
+    hint = f"; did you mean {close[0]!r}?" if close else ""
+    return _MistakeError(name, f"unknown key {name.value!r}{hint}")
 
 
 def _checked(context: Any, flag: Any, node: yaml.Node) -> dict[str, Any]:

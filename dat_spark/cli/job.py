@@ -1,51 +1,71 @@
 """A job as a command runs it: on Spark and tracked by default, with its summary printed."""
 
+import inspect
+import json
 import signal
 import sys
+import threading
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from dat_spark.cli.flags import JobFlags
-from dat_spark.cli.read_flags import ReadFlags
+from dat_spark.cli.commands import Command
 from dat_spark.cli.terminal import progress_shown, show_summary
 from dat_spark.errors import DatSparkError, ThresholdError
 from dat_spark.io.protection import protect
+from dat_spark.workflows.output.rows import Standard
+from dat_spark.workflows.runtime import summary
 from dat_spark.workflows.runtime.job import Job
-from dat_spark.workflows.runtime.options import JobOptions
-from dat_spark.workflows.runtime.summary import Summary, as_json
+from dat_spark.workflows.runtime.options import OPTION_NAMES, JobOptions
 
 if TYPE_CHECKING:
     from dat_spark.spark.session import Session
 
 
-class CommandJob(Job):
+def run_command(
+    command: Command,
+    arguments: dict[str, Any],
+    properties: Mapping[str, Any],
+    conf: Path | None,
+    *,
+    as_json: bool,
+    verbose: bool,
+) -> None:
+    """Call the command's function, and print what it found.
+
+    `properties` has the `spark` and `kafka` sections of the configuration file `conf`.
+    """
+    function = resolve_name(command.path)
+    if not command.options:  # It only looks at something, so it needs no job around it.
+        found = function(**arguments)
+        if as_json:
+            print(json.dumps(found))
+        elif command.show:
+            command.show(found, arguments)
+        return
+
+    shared = {name: arguments.pop(name) for name in OPTION_NAMES & arguments.keys()}
+    shared |= {f"{section}_properties": properties.get(section) for section in ("spark", "kafka")}
+    # Without `--in-process` the job chooses, whereas `in_process=False` would insist on Spark.
+    shared |= {"in_process": shared.get("in_process") or None, "verbose": verbose}
+    if command.is_filter:
+        arguments["corpus"] = arguments["corpus"] or Standard.INPUT
+        arguments["output"] = arguments["output"] or Standard.OUTPUT
+    _CommandJob(command, JobOptions.of(shared), arguments, as_json).run_to_end(function, conf)
+
+
+class _CommandJob(Job):
     def __init__(
-        self,
-        name: str,
-        flags: JobFlags,
-        reading: ReadFlags,
-        arguments: dict[str, Any],
-        properties: Mapping[str, Any],
+        self, command: Command, options: JobOptions, arguments: dict[str, Any], as_json: bool
     ) -> None:
-        """`properties` has the `spark` and `kafka` sections of the configuration."""
-        options = JobOptions(
-            master=flags.master,
-            in_process=flags.in_process or None,
-            spark_properties=properties.get("spark", {}),
-            kafka_properties=properties.get("kafka", {}),
-            tracking=flags.tracking,
-            log_text=flags.log_text,
-            experiment=flags.experiment,
-            verbose=flags.verbose,
-            rejected=reading.rejected,
-            max_rejected_share=reading.max_rejected_share,
-            tokenisation=reading.tokenisation,
-            reading=reading.options(),
-        )
-        super().__init__(name, options, arguments)
-        self.flags, self.needs.prefers_spark = flags, True
-        self._flag_values, self._is_interrupted = arguments, False
+        # The MLflow run names its parameters as the user typed them.
+        by_flag = {command.renamed.get(name, name): value for name, value in arguments.items()}
+        super().__init__(command.name, options, by_flag)
+        self.needs.prefers_spark = True
+        self._keywords, self._as_json, self._is_interrupted = arguments, as_json, False
+        self._show = None if as_json else command.show
 
     @cached_property
     def spark(self) -> "Session":
@@ -54,15 +74,18 @@ class CommandJob(Job):
         signal.signal(signal.SIGINT, self._interrupt)
         return spark
 
-    def run_to_end(self, work: Callable[..., None]) -> None:
-        # A spinner would take over a standard output that may carry the data.
-        spins = self._flag_values.get("output", "") is not None
+    def run_to_end(self, function: Callable[..., Any], conf: Path | None) -> None:
+        # A spinner would take over a standard output that carries the data.
+        spins = self._keywords.get("output") is not Standard.OUTPUT
         # A scheduler's stop clears away drafts, as Ctrl-C does.
         handlers = {n: signal.signal(n, self._interrupt) for n in (signal.SIGINT, signal.SIGTERM)}
+        if "stop" in inspect.signature(function).parameters:  # A stream first ends its batch.
+            self._keywords["stop"] = stop = threading.Event()
+            signal.signal(signal.SIGTERM, lambda *_: stop.set())
         try:
-            with progress_shown(self.name, spins, self.flags.verbose), self.started():
-                protect([self.flags.conf])
-                self._work(work)
+            with progress_shown(self.name, spins, self.options.verbose), self.started():
+                protect([conf])
+                self._call(function)
         except (Exception, KeyboardInterrupt) as error:
             known = DatSparkError.of(KeyboardInterrupt() if self._is_interrupted else error)
             done = known.summary if isinstance(known, ThresholdError) else {}
@@ -74,16 +97,24 @@ class CommandJob(Job):
             for number, handler in handlers.items():
                 signal.signal(number, handler)
         self._print_json("done", self.summary)
-        if not self.flags.json and not self.prints_data:
+        if not self._as_json and not self.prints_data:
             show_summary(self.summary)
 
-    def _work(self, work: Callable[..., None]) -> None:
+    def _call(self, function: Callable[..., Any]) -> None:
         try:
-            work(self, **self._flag_values)
+            result = function(**self._keywords, job=self)
+        except ThresholdError:  # The work is done, so its summary has something to show.
+            self._show_result(None)
+            raise
         except Exception as error:
             if self._is_interrupted:  # Py4J and Arrow turn an interrupt into errors of their own.
                 raise KeyboardInterrupt from error
             raise
+        self._show_result(result)
+
+    def _show_result(self, result: Any) -> None:
+        if self._show:
+            self._show(result, self._keywords | self.summary)
 
     def _interrupt(self, *_: object) -> None:
         self._is_interrupted = True
@@ -93,7 +124,7 @@ class CommandJob(Job):
             cancel_jobs(self.spark)
         raise KeyboardInterrupt
 
-    def _print_json(self, status: str, summary: Summary) -> None:
-        if self.flags.json:
-            text = as_json({"job": self.name, "status": status, **summary})
+    def _print_json(self, status: str, facts: Mapping[str, Any]) -> None:
+        if self._as_json:
+            text = summary.as_json({"job": self.name, "status": status, **facts})
             print(text, file=sys.stderr if self.prints_data else sys.stdout)

@@ -1,57 +1,58 @@
-"""`dat-spark`: the list of commands, and the turning of errors into one line and an exit code."""
+"""`dat-spark`: choose the command, and turn an error into one line and an exit code."""
 
 import atexit
 import gc
 import os
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from dat_spark import __version__
-from dat_spark.cli.assess import assess
-from dat_spark.cli.compare import compare
-from dat_spark.cli.control import control
-from dat_spark.cli.demo import demo
-from dat_spark.cli.divergence import divergence
-from dat_spark.cli.doctor import doctor, jars
-from dat_spark.cli.evaluate import evaluate
-from dat_spark.cli.fetch import fetch
-from dat_spark.cli.inspect import inspect
-from dat_spark.cli.learn import learn
-from dat_spark.cli.mixture import mixture
-from dat_spark.cli.redact import redact
-from dat_spark.cli.registry import register, rollback
-from dat_spark.cli.review import review
-from dat_spark.cli.stream import stream
-from dat_spark.cli.tag import tag
-from dat_spark.cli.translate import translate
-from dat_spark.cli.upkeep import upkeep
+from dat_spark.cli.commands import COMMANDS, GROUPS, MIXTURE
+from dat_spark.cli.terminal import say
 from dat_spark.errors import DatSparkError, flags_shown
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(demo)
-app.command()(fetch)
-app.command()(assess)
-app.command()(learn)
-app.command()(review)
-app.command()(translate)
-app.command()(tag)
-app.command()(redact)
-app.command()(stream)
-app.command()(upkeep)
-app.command()(evaluate)
-app.command()(inspect)
-app.command()(divergence)
-app.add_typer(mixture, name="mixture")
-app.command()(doctor)
-app.command()(jars)
-app.command()(control)
-app.command()(compare)
-app.command()(register)
-app.command()(rollback)
+
+class _Listed(TyperCommand):
+    """A command's line in the help. The command itself is built only when it is chosen."""
+
+    def make_context(self, info_name: str | None, args: list[str], *more: Any, **named: Any) -> Any:
+        from dat_spark.cli.building import build
+
+        name = f"{named['parent'].command_path} {info_name}".partition(" ")[2]
+        return build(COMMANDS[name]).make_context(info_name, args, *more, **named)
+
+
+def _jars(
+    connectors: Annotated[
+        list[str], typer.Argument(help="The job uses these: any of delta, kafka, s3 and azure.")
+    ],
+) -> None:
+    """Print what `spark-submit --packages` needs, for the Spark that is installed here."""
+    from dat_spark.spark.versions import packages
+
+    print(packages(connectors))
+
+
+def _app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_options)
+    mixture = typer.Typer(
+        no_args_is_help=True, help="Predict accuracy on new text, and choose a mixture of sources."
+    )
+    for group, commands in (*GROUPS.items(), (None, MIXTURE)):
+        for command in commands:
+            parent = app if group else mixture
+            name, summary = command.name.removeprefix("mixture "), command.summary()
+            parent.command(name, cls=_Listed, help=summary, rich_help_panel=group)(lambda: None)
+    app.command("jars", rich_help_panel="Run in production")(_jars)
+    app.add_typer(mixture, name="mixture", rich_help_panel="Parsing")
+    return app
 
 
 def _show_version(is_asked: bool) -> None:
@@ -60,7 +61,6 @@ def _show_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
@@ -88,13 +88,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with flags_shown(), _rare_collections():
         try:
-            app(arguments, prog_name="dat-spark")
+            _app()(arguments, prog_name="dat-spark")
         except Exception as error:
-            from dat_spark.cli.terminal import say
-
             if "--verbose" in arguments:
-                import traceback
-
                 say(traceback.format_exc())
             known = DatSparkError.of(error)
             say(f"error: {known}")

@@ -6,6 +6,8 @@ from dataclasses import asdict, replace
 from itertools import count
 from typing import Any
 
+from pydantic import NonNegativeInt, PositiveInt
+
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.corpus.options import ReadOptions
@@ -36,9 +38,9 @@ def assess(
     output: PathLike | None = None,
     overwrite: bool = False,
     group_by: str | None = None,
-    sentences: int = 5_000,
-    to_label: int = 200,
-    seed: int = 0,
+    sentences: PositiveInt = 5_000,
+    to_label: PositiveInt = 200,
+    seed: NonNegativeInt = 0,
     label_map: Renames = None,
     types: Types = None,
     more: bool = False,
@@ -47,20 +49,25 @@ def assess(
     """Find out how a frozen model fares on a corpus, and which sentences to label to be sure.
 
     Args:
-        corpus: The text that the model runs on. Its own labels, if any, are not read.
-        tagger: The frozen model: a SPEC, a function or a loaded pipeline.
-        model: An adaptation model, or where one is saved, to estimate its scores too.
-        gold: The sentences of `to_label`, or the first of them, with corrected labels. A model
-            that has learned from them is scored by cross-validation.
-        output: A folder for the report and, unless `gold` is given, the sentences to label.
-        overwrite: Replace the report there. Sentences to label are never replaced.
-        group_by: A column of the corpus, for the figures of each of its values.
-        sentences: The frozen model reads a sample of about this size.
-        to_label: How many sentences to draw for labelling.
-        seed: Of that draw, which is stored beside the sentences as draw.json.
-        label_map: Names that mean the same, for the gold and the tagger: `{"PERSON": "PER"}`.
-        types: The types to score. By default, all that the gold has.
-        more: With `gold`, draw further sentences, into files of their own.
+        corpus: The text that the frozen model runs on. Its own labels, if any, are not read. In
+            Python, it may also be an Arrow, pandas or Spark table, or a list of lists of words.
+        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
+            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
+            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
+            from languages to them.
+        model: A model that `dat-spark learn` made. Its scores are then estimated too.
+        gold: The file of sentences that an earlier run drew, with your corrected labels. The first
+            of them are enough. A model that has learned from them is scored by cross-validation.
+        output: The folder for the report and, unless `gold` is given, for the sentences to label.
+        overwrite: Replace the report in `output`. Sentences to label are never replaced.
+        group_by: Also give the figures for each value of this column.
+        sentences: The frozen model reads a sample of about this many sentences.
+        to_label: Draw this many sentences for you to label.
+        seed: The seed for drawing those sentences. The draw is stored beside them, as draw.json.
+        label_map: Treat two names of a type as the same, as in PERSON=PER,GPE=LOC. In Python, it
+            may be a mapping.
+        types: Score only these entity types. By default, all that the labelled text has are scored.
+        more: Draw further sentences to add to those of `gold`, into files of their own.
         **options: The options of every job, which docs/library.md lists.
 
     Example:

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeInt
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.control_lists import Pairs, Words, read_control
@@ -17,7 +19,7 @@ from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import protect
-from dat_spark.reports.models import models_page
+from dat_spark.reports.models import LABEL_FREE_NOTICE, models_page
 from dat_spark.tracking.rankings import Challenge, log_ranking
 from dat_spark.workflows.evaluate import train_crf
 from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, paths_of
@@ -42,13 +44,13 @@ def compare(
     corpus: Corpus,
     tagger: Any = None,
     source: Corpus | None = None,
-    seed: int = 0,
+    seed: NonNegativeInt = 0,
     *,
-    grid: Mapping[str, Sequence[Any]] | None = None,
+    grid: Mapping[str, Sequence[Any]] | Sequence[str] | None = None,
     target: Corpus | None = None,
     output: PathLike | None = None,
     promote: str | None = None,
-    significance: float = 0.05,
+    significance: Annotated[float, Field(ge=0, le=1)] = 0.05,
     overwrite: bool = False,
     never: Words | None = None,
     force: Pairs | None = None,
@@ -60,20 +62,28 @@ def compare(
     """Rank models, or a grid of settings, against each other and against no adaptation.
 
     Args:
-        models: Models or their paths, by name.
-        corpus: Text of the target domain, best with gold labels.
-        tagger: The frozen model. By default the built-in CRF, trained on `source`.
-        source: Needed for `grid`, for the CRF, and to rank on a corpus with no labels.
-        seed: Of the bootstrap.
-        grid: The values of some settings. A model is learned for each combination.
-        target: What the grid's models learn from, in place of `corpus`.
-        output: A folder for the report and the grid's models.
-        promote: `NAME@ALIAS` in the registry, which moves to a significantly better model.
-        significance: Promotion needs a p-value below this.
+        models: A saved model to rank, as FOLDER or NAME=FOLDER. In Python, it may be a mapping from
+            names to models.
+        corpus: Text of the target domain to rank the models on, best with correct labels.
+        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
+            FILE.py:FUNCTION. By default the built-in CRF is trained on `source`.
+        source: Text like that on which the frozen model was trained. It is needed for `grid`, for
+            the CRF, and to rank on text with no labels.
+        seed: The seed of the resampling that gives the confidence intervals.
+        grid: The values to try for a setting of learn, as in beam=5,25. A model is learned for each
+            combination. In Python, it may be a mapping from settings to lists.
+        target: The text that the grid's models learn from. By default they learn from `corpus`.
+        output: The folder for the report and for the grid's models.
+        promote: Move this NAME@ALIAS in MLflow's registry to the best model, if that is
+            significantly better than the one it names.
+        significance: The alias is moved only if the p-value is below this number.
         overwrite: Replace the report and the models that are in `output`.
-        never: As for `learn`, for the grid's models. So are `force` and `ban`.
-        label_map: Names that mean the same, for the gold and the tagger: `{"PERSON": "PER"}`.
-        types: The types to score. By default, all that the gold has.
+        never: A CSV file of words that the grid's models must never rewrite, as for learn.
+        force: A CSV file of rewrites that the grid's models always make, as for learn.
+        ban: A CSV file of rewrites that the grid's models never make, as for learn.
+        label_map: Treat two names of a type as the same, as in PERSON=PER,GPE=LOC. In Python, it
+            may be a mapping.
+        types: Score only these entity types. By default, all that the labelled text has are scored.
         **options: The options of every job, which docs/library.md lists.
 
     Example:
@@ -89,7 +99,7 @@ def compare(
         if promote and not job.is_tracked:
             raise ConfigError("--promote needs MLflow, so it can't go with --no-tracking")
         scored = LabelMap.of(label_map, types)
-        to_learn = combinations(grid) if grid else {}
+        to_learn = combinations(_by_setting(grid)) if grid else {}
         control = read_control(never, force, ban, job.read_options().encoding)
         protect([never, force, ban])
         page, folders = _free_places(output, to_learn, overwrite)
@@ -119,6 +129,8 @@ def compare(
 
         report(f"Ranking {len(entrants)} models")
         ranking = Ranking.of(entrants, rows, frozen, sources, seed, scored)
+        if ranking.basis == "label-free":
+            report(LABEL_FREE_NOTICE)
         runs = log_ranking(job.run, ranking, entrants, locations)
         promoted, decision = (
             challenge.decide(ranking, entrants, runs, significance, tagger)
@@ -146,6 +158,19 @@ def compare(
             ],
         }
     return RankedModels(**vars(ranking), models=entrants, promoted=promoted, decision=decision)
+
+
+def _by_setting(grid: Mapping[str, Sequence[Any]] | Sequence[str]) -> Mapping[str, Sequence[Any]]:
+    if isinstance(grid, Mapping):
+        return grid
+    values_of: dict[str, list[str]] = {}
+    for text in grid:
+        name, _, values = text.partition("=")
+        if not values.strip():
+            raise ConfigError(f"--grid {text}: write a setting and its values, as in beam=5,25")
+        setting = name.strip().lower().replace("-", "_")
+        values_of.setdefault(setting, []).extend(value.strip() for value in values.split(","))
+    return values_of
 
 
 def _free_places(

@@ -27,13 +27,18 @@ def control(
     """Give a model these control lists in place of its own, without learning it again.
 
     Args:
-        model: A model, or where one is saved.
-        output: A folder to save the new model in. It may be the model's own.
-        never: Words never to rewrite, or a CSV file of them.
-        force: Pairs of a word and its replacement, always to apply.
-        ban: Such pairs, never to apply.
-        patterns: Pairs of a regular expression and a type, O or hide, or a CSV file of them. Given
-            alone, they leave the other lists as they are.
+        model: The model that `dat-spark learn` made: its folder, runs:/ID/model or
+            models:/NAME@ALIAS. In Python, it may be the model itself.
+        output: The folder to save the new model in. It may be the model's own.
+        never: A CSV file of words that must never be rewritten, under the header word. In Python,
+            it may be the words themselves.
+        force: A CSV file of rewrites that are always made, under the headers word and replacement.
+            In Python, it may be the pairs themselves.
+        ban: A CSV file of rewrites that are never made, under the headers word and replacement. In
+            Python, it may be the pairs themselves.
+        patterns: A CSV file with a pattern or phrase in each row, and the type that its matches
+            get: an entity type, O for none, or hide. Given alone, it leaves the other lists as they
+            are. In Python, it may be pairs of a regular expression and a type.
         overwrite: Replace a model at `output`, unless it has answers or labels that this lacks.
         **options: The options of every job, which docs/library.md lists.
 

@@ -21,8 +21,8 @@ def demo(keep: PathLike | None = None, overwrite: bool = False, **options: Any) 
     """Learn, translate and score on a small synthetic example.
 
     Args:
-        keep: A folder to keep the corpora and the model in.
-        overwrite: Replace those that are there.
+        keep: Keep the corpora and the model in this folder.
+        overwrite: Replace the files of an earlier demo in that folder.
         **options: The options of every job, which docs/library.md lists.
 
     Example:

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pydantic import PositiveInt
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.learning.styles import style_of, warn_if_unlike
@@ -46,7 +47,7 @@ def measure_divergence(
     *,
     output: PathLike | None = None,
     group_by: str | None = None,
-    min_group_tokens: int = MIN_GROUP_TOKENS,
+    min_group_tokens: PositiveInt = MIN_GROUP_TOKENS,
     perplexity: bool = True,
     model: Model | PathLike | None = None,
     tagger: Any = None,
@@ -65,22 +66,30 @@ def measure_divergence(
     """Measure how far target corpora are from source corpora.
 
     Args:
-        source: What the frozen model knows: a corpus, or a mapping from names to corpora.
-        target: The same for the text to measure. A target may be a stored profile.
-        output: A folder for the report, the measures, and the names of targets that are tagged.
-        group_by: Measure each group too: a column, or `host`, `day` or `document`.
-        min_group_tokens: Smaller groups are not measured.
-        perplexity: Take the language model's measures too.
-        model: Measure each target after translation too.
-        tagger: With `model`, measure what this frozen model finds in each corpus.
-        predictor: Predict the accuracy on each target.
+        source: Text that the frozen model knows well, as PATH or NAME=PATH. In Python, it may also
+            be a corpus, or a mapping from names to corpora.
+        target: The text to measure, or a stored profile of it, as PATH or NAME=PATH. In Python, it
+            may also be a corpus, or a mapping from names to corpora.
+        output: The folder for the report, the measures, and the names that tagged targets hold.
+        group_by: Measure each group of documents too. Name a column, or host, day or document.
+        min_group_tokens: Groups with fewer tokens than this are not measured.
+        perplexity: Also measure how much each target surprises a language model of each source.
+        model: Also measure each target as this model of `dat-spark learn` rewrites it.
+        tagger: Also measure what this frozen model finds in each corpus. It needs `model`.
+        predictor: Predict the accuracy on each target, with what `dat-spark mixture fit` saved in
+            this folder.
         overwrite: Replace the files that are in `output`.
-        profiles: Add each target's counts to the profile of its name in this folder.
-        cumulative: Measure all that those profiles then hold.
+        profiles: Add each target's counts to a profile of its name in this folder, which grows from
+            run to run.
+        cumulative: Measure all that the `profiles` hold, and not only this run's text.
         history: Append the measures to this Delta table.
-        batch_id: Profiles and the history take each batch once. By default a hash of its text.
-        at: The time in the history. By default now.
-        fail_above: Limits, such as `{"target_tokens_unknown": "1.5x"}`. So is `fail_below`.
+        batch_id: A name for this run's text. Profiles and the history take each name once, so a
+            rerun adds nothing. By default it is a hash of the text.
+        at: The time that the history gives this run, in UTC. By default it is now.
+        fail_above: Fail, with exit code 7, if a measure is above a limit, as in
+            target_tokens_unknown=0.2. A limit of 1.5x is 1.5 times the sources' own figure. In
+            Python, it may be a mapping.
+        fail_below: Fail likewise if a measure is below a limit, as in entities_per_token=0.5x.
         pandas: Return a pandas DataFrame.
         **options: The options of every job, which docs/library.md lists.
 

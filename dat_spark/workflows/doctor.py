@@ -12,14 +12,15 @@ from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.health import check_cluster, check_delta, check_packages
 from dat_spark.spark.java import require_java
 from dat_spark.tracking.client import cause_of, connect, impatient, store_name
+from dat_spark.workflows.runtime.corpora import paths_of
 from dat_spark.workflows.runtime.job import running
 
 
-def doctor(outputs: Sequence[PathLike] = (".",), **options: Any) -> dict[str, str]:
+def doctor(outputs: PathLike | Sequence[PathLike] = (".",), **options: Any) -> dict[str, str]:
     """Check the packages, write access, MLflow, Java, the cluster and the Delta jars.
 
     Args:
-        outputs: Folders, on any store, that must be writable.
+        outputs: Check that this folder, on any store, can be written to.
         **options: The options of every job. MLflow is checked with `tracking=True`.
 
     Returns:
@@ -44,7 +45,7 @@ def doctor(outputs: Sequence[PathLike] = (".",), **options: Any) -> dict[str, st
         checks_mlflow, job.is_tracked = job.is_tracked, False
         job.expect(delta=True)
         passes("versions", check_packages)
-        for folder in outputs:
+        for folder in paths_of(outputs):
             passes(f"write access to {folder}", partial(_check_writing, folder))
         if checks_mlflow:
             passes("MLflow", _check_mlflow)

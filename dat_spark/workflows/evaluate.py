@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
+from pydantic import NonNegativeInt
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
@@ -25,12 +26,12 @@ def evaluate(
     model: Model | PathLike | None,
     gold: Corpus,
     tagger: Any = None,
-    seed: int = 0,
+    seed: NonNegativeInt = 0,
     *,
     source: Corpus | None = None,
     save_tagger: PathLike | None = None,
     overwrite: bool = False,
-    examples: int = 5,
+    examples: NonNegativeInt = 5,
     label_map: Renames = None,
     types: Types = None,
     **options: Any,
@@ -38,16 +39,23 @@ def evaluate(
     """Score a frozen model on labelled text, with and without adaptation.
 
     Args:
-        model: A model, or where one is saved. With None, the frozen model is scored as it is.
-        gold: A corpus of the target domain, with labels.
-        tagger: The frozen model: a SPEC, a function or a loaded pipeline.
-        seed: Of the bootstrap.
-        source: With no `tagger`, labelled text to train the built-in CRF on.
-        save_tagger: A folder to keep that CRF in.
-        overwrite: Replace a CRF that is there.
-        examples: How many fixed spans to give, and how many broken ones.
-        label_map: Names that mean the same, for the gold and the tagger: `{"PERSON": "PER"}`.
-        types: The types to score. By default, all that the gold has.
+        model: A model that `dat-spark learn` made. Without one, the frozen model is scored as it
+            is.
+        gold: Text of the target domain with correct labels. In Python, it may also be an Arrow,
+            pandas or Spark table, or a list of lists of words.
+        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
+            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
+            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
+            from languages to them.
+        seed: The seed of the resampling that gives the confidence intervals.
+        source: Labelled text on which to train the built-in CRF, which is the frozen model if there
+            is no `tagger`.
+        save_tagger: Save that CRF in this folder, which can then be given as `tagger`.
+        overwrite: Replace a CRF that is in that folder.
+        examples: Show this many entities that the adaptation fixed, and as many that it broke.
+        label_map: Treat two names of a type as the same, as in PERSON=PER,GPE=LOC. In Python, it
+            may be a mapping.
+        types: Score only these entity types. By default, all that the labelled text has are scored.
         **options: The options of every job, which docs/library.md lists.
 
     Example:

@@ -27,10 +27,11 @@ def fetch(
     """Download public corpora.
 
     Args:
-        corpus: Three corpora of gene names, or a language, for edited text to use as a source.
-        output: A folder for them. By default it has the name in `corpus`.
-        mirror: The address of a copy of the place that publishes them.
-        score: Adapt and score all six pairs of the gene corpora.
+        corpus: What to download: three corpora of gene names, or edited text in a language, which
+            learn can use as its source.
+        output: The folder to download into. By default it is named after `corpus`.
+        mirror: Download from this address, which has a copy of the publisher's files.
+        score: Adapt each gene corpus to each of the others, and print the scores.
         **options: The options of every job, which docs/library.md lists.
 
     Example:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import PositiveInt
+
 from dat_spark.adaptation.inspection import (
     candidates,
     in_its_language,
@@ -27,22 +29,23 @@ def inspect(
     word: str | None = None,
     sentence: str | None = None,
     tagger: Any = None,
-    top: int = 3,
-    rows: int = 15,
+    top: PositiveInt = 3,
+    rows: PositiveInt = 15,
     arpa: PathLike | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """What a model has learned, or why it rewrites a word or a sentence as it does.
+    """Show what a model has learned, or why it rewrites a word or a sentence as it does.
 
     Args:
-        model: A model, or where one is saved.
-        word: A word of either domain.
-        sentence: Tokens with spaces between them.
-        tagger: The frozen model, to see its answer for each view and why a label won.
-        top: How many candidates to give for each word.
-        rows: How many source words to give in the overview.
-        arpa: A file to export the language model to.
-        overwrite: Replace that file.
+        model: The model that `dat-spark learn` made: its folder, runs:/ID/model or
+            models:/NAME@ALIAS. In Python, it may be the model itself.
+        word: Show what the model knows about this word of either domain.
+        sentence: Show how the model rewrites this sentence. Put spaces between its tokens.
+        tagger: Also show this frozen model's answer for each rewriting, and why a label won.
+        top: Show this many candidates for each word.
+        rows: Show this many source words in the overview.
+        arpa: Export the language model to this ARPA file.
+        overwrite: Replace the ARPA file if it exists.
 
     Returns:
         What `dat-spark inspect --json` prints.

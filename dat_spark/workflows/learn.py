@@ -38,7 +38,7 @@ from dat_spark.workflows.runtime.stated import answered, is_model, stated_in
 
 
 def learn(
-    source: Corpus | None,
+    source: Corpus | None = None,
     target: Corpus | None = None,
     *,
     tagger: Any = None,
@@ -49,7 +49,7 @@ def learn(
     never: Words | None = None,
     force: Pairs | None = None,
     ban: Pairs | None = None,
-    answers: Any = None,
+    answers: PathLike | Model | pa.Table | None = None,
     check: Corpus | None = None,
     label_map: Renames = None,
     labelled: Corpus | None = None,
@@ -60,29 +60,43 @@ def learn(
     """Learn to rewrite a target domain so that a frozen model understands it.
 
     Args:
-        source: Text like the frozen model's training data: a corpus, a list of them, or None.
-        target: The new domain. With None, the model adapts each sentence by itself.
-        tagger: The frozen model, which decides the method: a SPEC, a function or a loaded pipeline.
-            With a list of them, their answers are weighed against each other. A mapping
-            such as `{"en": english, "de": german}` has one for each language.
-        language_model: An ARPA file to use in place of the source's own language model.
-        checkpoint: A folder from which EM resumes. By default it lies beside `model`.
-        model: A folder to save the model in.
+        source: Text like that on which the frozen model was trained. It is optional. In Python, it
+            may also be an Arrow, pandas or Spark table, or a list of lists of words.
+        target: The text that the frozen model is to work on. Without it, the model adapts each
+            sentence by itself.
+        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
+            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
+            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
+            from languages to them.
+        language_model: An ARPA file with a language model, to use in place of one learned from
+            `source`.
+        checkpoint: A folder from which an interrupted run of the paper method resumes. By default
+            it lies beside `model`.
+        model: The folder to save the new model in.
         overwrite: Replace a model that is there. Its answers, labels and patterns are kept.
-        never: Words never to rewrite, or a CSV file of them.
-        force: Pairs of a word and its replacement, always to apply.
-        ban: Such pairs, never to apply.
-        answers: A filled review sheet, or an earlier model, whose answers the new model gets.
-        check: A small labelled sample of the target. The safest settings on it are chosen, and if
-            none helps, the model rewrites nothing.
-        label_map: The names of types that mean the same: `{"PERSON": "PER"}`.
-        labelled: Sentences or documents of the target with correct labels, to learn from.
-        patterns: Pairs of a regular expression and a type, O or hide, or a CSV file of them.
-        budget: The share of tokens that the frozen model is to read. A student answers the rest.
+        never: A CSV file of words that must never be rewritten, under the header word. In Python,
+            it may be the words themselves.
+        force: A CSV file of rewrites that are always made, under the headers word and replacement.
+            In Python, it may be the pairs themselves.
+        ban: A CSV file of rewrites that are never made, under the headers word and replacement. In
+            Python, it may be the pairs themselves.
+        answers: A sheet of `dat-spark review` that you have filled in, or an earlier model. The new
+            model gets its answers.
+        check: A small labelled sample of the target. The settings that are safest on it are chosen,
+            and if none helps, the model rewrites nothing.
+        label_map: Treat two names of a type as the same, as in PERSON=PER,GPE=LOC. In Python, it
+            may be a mapping.
+        labelled: Sentences or documents of the target with correct labels, for the model to learn
+            from.
+        patterns: A CSV file with a pattern or phrase in each row, and the type that its matches
+            get: an entity type, O for none, or hide. In Python, it may be pairs of a regular
+            expression and a type.
+        budget: The share of the tokens, from 0 to 1, that the frozen model is to read. A small and
+            fast model is trained to answer the rest.
         **options: The settings in docs/configuration.md, and the options of every job.
 
     Example:
-        >>> model = learn("mouse.conll", "human.txt", min_confidence=0.7)  # doctest: +SKIP
+        >>> model = learn(target="tickets.csv", tagger="en_core_web_sm")  # doctest: +SKIP
     """
     # Only settings that the user gave go on, since each then counts as the user's choice.
     given = {name: options.pop(name) for name in options.keys() & Settings.model_fields}

@@ -45,18 +45,29 @@ def redact(
     """Replace the names in documents. Some will still show, so this is no anonymisation.
 
     Args:
-        model: A model, or where one is saved.
-        corpus: Paths, or an Arrow, pandas or Spark table.
-        tagger: The frozen model: a SPEC, a function or a loaded pipeline, or a list of them.
-        types: The types to hide. By default persons, and those of the model's patterns.
-        recall: The share of names to hide, with 95% confidence. It chooses the threshold.
-        labelled: Documents with correct labels, for `recall`. By default the model's own.
-        replacement: "type" writes [PERSON], "mask" asterisks, and "pseudonym" [PERSON_3f9a…].
-        key: The secret under which one name always gets the same pseudonym. By default the
-            variable DAT_SPARK_SECRET.
-        threshold: The score from which a word is hidden. A lower one hides more.
-        output: A file or folder to write the rows to, in place of returning them.
-        output_format: By default the ending of `output` decides, and any other name is Parquet.
+        model: The model that `dat-spark learn` made: its folder, runs:/ID/model or
+            models:/NAME@ALIAS. In Python, it may be the model itself.
+        corpus: The files or folders of documents to redact. In Python, it may also be an Arrow,
+            pandas or Spark table.
+        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
+            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
+            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
+            from languages to them.
+        types: The entity types to hide. By default these are persons, and the types of the model's
+            patterns.
+        recall: Choose the threshold that hides this share of the names, from 0 to 1, with 95%
+            confidence.
+        labelled: Documents with correct labels, on which `recall` is measured. By default the
+            model's own labels are used.
+        replacement: What stands in place of a name: "type" writes [PERSON], "mask" asterisks, and
+            "pseudonym" [PERSON_3f9a…]. Pseudonyms need a key in the variable DAT_SPARK_SECRET.
+        key: The secret under which one name always gets the same pseudonym. By default the variable
+            DAT_SPARK_SECRET.
+        threshold: A word is hidden if its score reaches this number. A lower one hides more.
+        output: The file or folder to write the rows to. In Python, they are returned if there is
+            none.
+        output_format: The format to write. By default the ending of `output` decides, and any other
+            name gets Parquet.
         overwrite: Replace an earlier result at `output`.
         pandas: Return a pandas DataFrame.
         **options: The options of every job, which docs/library.md lists.

@@ -21,10 +21,11 @@ def register(
     """Add a model to MLflow's registry, once it is shown to load and answer there.
 
     Args:
-        model: A model, or where one is saved.
-        name: `NAME`, or `NAME@ALIAS` to move that alias to the new version too.
-        tagger: The SPEC of a frozen model to log with it, so that it serves entities, or several.
-        reason: Why the alias is moved. The version's page shows it.
+        model: The model that `dat-spark learn` made: its folder, runs:/ID/model or
+            models:/NAME@ALIAS. In Python, it may be the model itself.
+        name: The name in the registry. Write NAME@ALIAS to move that alias to the new version too.
+        tagger: Log this frozen model with it, so that the registered model serves entities.
+        reason: Say why the alias is moved. The version's page in MLflow shows it.
         **options: The options of every job. This one is tracked by default.
 
     Returns:
@@ -55,7 +56,7 @@ def rollback(name: str, **options: Any) -> int:
     """Point an alias to the version that it had before. Each call goes one step further back.
 
     Args:
-        name: `NAME@ALIAS`.
+        name: The alias to move back, as NAME@ALIAS.
         **options: The options of every job.
 
     Returns:

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 import pyarrow as pa
+from pydantic import PositiveInt
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import FORMAT, Model
@@ -28,35 +29,50 @@ _WRITERS = {"csv": write_csv_sheet, "xlsx": write_xlsx_sheet}
 
 def review(
     model: Model | PathLike,
-    target: Corpus,
-    tagger: Any,
-    questions: int = 100,
+    target: Corpus | None = None,
+    tagger: Any = None,
+    questions: PositiveInt = 100,
     *,
+    answers: PathLike | pa.Table | None = None,
     output: PathLike | None = None,
     overwrite: bool = False,
     types: Types = None,
-    sentences: int = 20_000,
+    sentences: PositiveInt = 20_000,
     **options: Any,
-) -> pa.Table:
-    """Ask about the phrases that matter most. `Model.reviewed` takes the filled sheet.
+) -> Any:
+    """Write a sheet of the phrases that matter most, or store its answers in a model.
 
     Args:
-        model: A model, or where one is saved. What it has answers for is not asked again.
-        target: The text that the model will run on.
-        tagger: The frozen model: a SPEC, a function or a loaded pipeline.
-        questions: How many to ask.
-        output: A file for the sheet, which ends in `.xlsx` or `.csv`.
-        overwrite: Replace that file, unless it has answers that the model lacks.
-        types: The frozen model's types that matter. By default, those that are names.
-        sentences: The frozen model reads a sample of about this size.
+        model: The model that `dat-spark learn` made. What it has answers for is not asked again.
+        target: The text that the model will run on, from which the questions are taken.
+        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
+            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
+            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
+            from languages to them.
+        questions: Ask this many questions.
+        answers: A sheet that you have filled in. Its answers are stored in a new model, and nothing
+            is asked.
+        output: The sheet to write, ending in .xlsx or .csv. With `answers`, it is the folder for
+            the new model.
+        overwrite: Replace `output`, unless answers would be lost.
+        types: Ask only about these entity types, and by default about those that are names. With
+            `answers`, accept these types too.
+        sentences: The frozen model reads a sample of about this many sentences.
         **options: The options of every job, which docs/library.md lists.
 
     Returns:
         `phrase`, `count`, `suggested`, `examples` and an empty `answer`, best question first.
+        `Model.reviewed` takes that table once it is filled in. With `answers`, the new model.
 
     Example:
         >>> review(model, "tickets.csv", "en_core_web_sm", output="sheet.xlsx")  # doctest: +SKIP
     """
+    if answers is not None and target is None:
+        return store_answers(
+            model, answers, output=output, overwrite=overwrite, types=types, **options
+        )
+    if answers is not None or target is None or tagger is None:
+        raise ConfigError("give --input and --tagger to get questions, or --answers to store them")
     with running("review", options, locals()) as job:
         if min(questions, sentences) < 1:
             raise ConfigError("--questions and --sentences must be at least 1")

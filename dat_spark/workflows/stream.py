@@ -7,6 +7,8 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+from pydantic import NonNegativeFloat, PositiveInt
+
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.tagging import tagged
 from dat_spark.adaptation.prediction.thresholds import Threshold
@@ -50,16 +52,16 @@ def stream(
     once: bool = False,
     tagger: Any = None,
     keep_pooling: bool = False,
-    interval_seconds: float = 5,
-    settle_seconds: float = 5,
-    max_files_per_batch: int = 256,
-    max_bytes_per_batch: int = 4 << 30,
-    max_records_per_batch: int = 100_000,
+    interval_seconds: NonNegativeFloat = 5,
+    settle_seconds: NonNegativeFloat = 5,
+    max_files_per_batch: PositiveInt = 256,
+    max_bytes_per_batch: PositiveInt = 4 << 30,
+    max_records_per_batch: PositiveInt = 100_000,
     source: Named = None,
     fail_above: Limits = None,
     fail_below: Limits = None,
     group_by: str | None = None,
-    min_group_tokens: int = MIN_GROUP_TOKENS,
+    min_group_tokens: PositiveInt = MIN_GROUP_TOKENS,
     profile: PathLike | None = None,
     history: PathLike | None = None,
     stop: threading.Event | None = None,
@@ -74,30 +76,46 @@ def stream(
     """Rewrite and tag files or messages into Delta tables as they arrive, exactly once.
 
     Args:
-        model: A model, or where one is saved. That place is looked up before each batch.
-        input: A landing folder, a manifest, or `kafka://HOST:PORT/TOPIC`.
-        output: A folder for the Delta tables `sentences`, `rejected` and `files`.
-        checkpoint: A folder for Kafka's offsets, which may be lost. By default inside `output`.
-        once: Take what has arrived, and return.
-        tagger: The frozen model, as for `tag`. The stream then also writes the tables `entities`
-            and `names`, and reports the names in `output`/report.html.
-        keep_pooling: Add the frozen model's answers on each batch to a `repair` model's counts.
-        interval_seconds: Between looks at the input.
-        settle_seconds: A file must be unchanged for so long.
-        max_files_per_batch: From a folder. So is `max_bytes_per_batch`, as the files are stored.
-        max_records_per_batch: From Kafka.
-        source: Corpora, by name, to measure each batch against, for `output`/report.html.
-        fail_above: Limits on those measures, as for `measure_divergence`. So is `fail_below`.
-        group_by: Measure each group too: a column, or `host`, `day` or `document`.
-        min_group_tokens: Smaller groups are not measured.
-        profile: Add each batch's counts of words and names to this profile.
+        model: The model that `dat-spark learn` made: its folder, runs:/ID/model or
+            models:/NAME@ALIAS. It is looked up again before each batch.
+        input: Where the text arrives: a landing folder, a manifest, or kafka://HOST:PORT/TOPIC.
+        output: The folder for the Delta tables sentences, rejected and files.
+        checkpoint: A folder for the stream's checkpoint. If it is lost, no row is repeated. By
+            default it lies inside `output`.
+        once: Take what has arrived, and then stop.
+        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
+            FILE.py:FUNCTION. With it, the stream also writes the tables entities and names, and
+            reports the names in report.html.
+        keep_pooling: Let a model of the repair method go on learning from the frozen model's
+            answers on each batch.
+        interval_seconds: Wait this long between looks at the input.
+        settle_seconds: A file is taken once it has not changed for this long.
+        max_files_per_batch: A batch takes at most this many files from a folder.
+        max_bytes_per_batch: A batch takes at most this many bytes from a folder, as the files are
+            stored.
+        max_records_per_batch: A batch takes at most this many messages from Kafka.
+        source: Measure each batch against this usual text, given as PATH or NAME=PATH. The measures
+            go into report.html. In Python, it may also be a corpus, or a mapping from names to
+            corpora.
+        fail_above: Fail, with exit code 7, if a measure is above a limit, as in
+            target_tokens_unknown=0.2. A limit of 1.5x is 1.5 times the sources' own figure. In
+            Python, it may be a mapping.
+        fail_below: Fail likewise if a measure is below a limit, as in entities_per_token=0.5x.
+        group_by: Measure each group of documents too. Name a column, or host, day or document.
+        min_group_tokens: Groups with fewer tokens than this are not measured.
+        profile: Add each batch's counts of words and names to the profile in this folder.
         history: Append each batch's measures to this Delta table.
         stop: Set it, from another thread, to end the stream after the batch in hand.
-        threshold: As for `tag`, or with `redact` as for that job.
+        threshold: Keep only entities with this confidence, as in 0.4 or PERSON=0.2. With `redact`,
+            it is the score from which a word is hidden.
         prose_only: Leave menus, code and the lines that a site repeats in a batch untagged.
-        min_agreement: A limit on the F1 against the full system that the model's budget gives.
-        redact: Types to hide. The table `documents` then takes the place of all that hold text.
-        replacement: As for `redact`. So is `key`.
+        min_agreement: Fail, with exit code 7, if a model with a budget scores below this F1 against
+            the answers that it would give without one.
+        redact: Hide the entities of these types. The table documents then takes the place of all
+            tables that hold text.
+        replacement: What stands in place of a name: "type" writes [PERSON], "mask" asterisks, and
+            "pseudonym" [PERSON_3f9a…]. Pseudonyms need a key in the variable DAT_SPARK_SECRET.
+        key: The secret for pseudonyms. By default it is the variable DAT_SPARK_SECRET.
         **options: The options of every job, which docs/library.md lists.
 
     Returns:

@@ -46,18 +46,25 @@ def tag(
     """Rewrite text, run the frozen model, and put its labels on the original words.
 
     Args:
-        model: A model, or where one is saved.
-        corpus: Paths, an Arrow, pandas or Spark table, or a list of lists of words.
-        tagger: The frozen model: a SPEC, a function or a loaded pipeline, a list of them, or a
-            mapping with one for each language.
-        output: A file or folder to write the rows to, in place of returning them.
-        output_format: By default the ending of `output` decides, and any other name is Parquet.
+        model: The model that `dat-spark learn` made: its folder, runs:/ID/model or
+            models:/NAME@ALIAS. In Python, it may be the model itself.
+        corpus: The files or folders of text to tag. In Python, it may also be an Arrow, pandas or
+            Spark table, or a list of lists of words.
+        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
+            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
+            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
+            from languages to them.
+        output: The file or folder to write the rows to. In Python, they are returned if there is
+            none.
+        output_format: The format to write. By default the ending of `output` decides, and any other
+            name gets Parquet.
         overwrite: Replace an earlier result at `output`.
         entities: Give one row for each entity, in place of one for each sentence.
         pandas: Return a pandas DataFrame.
-        threshold: The confidence that an entity needs: one number, or `{"PERSON": 0.2}`.
-        documents: Give one row for each document, with its `text` and its `entities`.
-        prose_only: Leave menus, code and a site's repeated lines untagged.
+        threshold: Keep only entities with this confidence: one number, or one for a type, as in
+            PERSON=0.2. In Python, it may be a mapping.
+        documents: Give one row for each document, with its text and its entities.
+        prose_only: Leave menus, code and the lines that a site repeats untagged.
         **options: The options of every job, which docs/library.md lists.
 
     Returns:

@@ -31,10 +31,14 @@ def translate(
     """Rewrite text in the source's words, one token for one token.
 
     Args:
-        model: A model, or where one is saved.
-        corpus: Paths, an Arrow, pandas or Spark table, or a list of lists of words.
-        output: A file or folder to write the rows to, in place of returning them.
-        output_format: By default the ending of `output` decides, and any other name is Parquet.
+        model: The model that `dat-spark learn` made: its folder, runs:/ID/model or
+            models:/NAME@ALIAS. In Python, it may be the model itself.
+        corpus: The files or folders of text to rewrite. In Python, it may also be an Arrow, pandas
+            or Spark table, or a list of lists of words.
+        output: The file or folder to write the rows to. In Python, they are returned if there is
+            none.
+        output_format: The format to write. By default the ending of `output` decides, and any other
+            name gets Parquet.
         overwrite: Replace an earlier result at `output`.
         pandas: Return a pandas DataFrame.
         **options: The options of every job, which docs/library.md lists.

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import pyarrow as pa
+from pydantic import NonNegativeInt
 
 from dat_spark._util.progress import report
 from dat_spark.corpus.dataset import Dataset, LocalDataset
@@ -19,13 +20,14 @@ from dat_spark.workflows.runtime.job import Summary, running
 
 
 def upkeep(
-    paths: PathLike | Sequence[PathLike], *, keep_batches: int = 30, **options: Any
+    paths: PathLike | Sequence[PathLike], *, keep_batches: NonNegativeInt = 30, **options: Any
 ) -> Summary:
     """Compact and vacuum the Delta tables, and compact the profiles, that scheduled jobs add to.
 
     Args:
-        paths: Each is a Delta table, a profile, or a folder of them such as a stream's output.
-        keep_batches: So many of a profile's newest batches stay apart, for trends.
+        paths: A Delta table, a profile, or a folder of them, such as a stream's output.
+        keep_batches: Keep this many of a profile's newest batches apart, so that trends can still
+            be drawn.
         **options: The options of every job, which docs/library.md lists.
 
     Returns:

@@ -169,6 +169,15 @@ def test_commands_store_and_show_the_lists(cli, source, target, tmp_path):
     assert cli(*learn, "--never", "never.csv", "--force", "force.csv").returncode == 3
     assert cli(*learn, "--never", "never.csv").returncode == 0
     assert "never  liver" in cli("inspect", "--model", "m").stdout
-    cli("control", "--model", "m", "--output", "m", "--overwrite", "--force", "force.csv", *quick)
+    cli(
+        "control",
+        "--model",
+        "m",
+        "--output",
+        "m",
+        "--overwrite",
+        "--force=force.csv",
+        "--no-tracking",
+    )
     shown = json.loads(cli("inspect", "--model", "m", "--json").stdout)
     assert shown["control"] == [{"rule": "force", "word": "liver", "replacement": "gut"}]

@@ -158,6 +158,8 @@ def test_a_mistake_gets_one_line_and_its_exit_code(cli, arguments, code, message
 
 
 def test_help_and_import_load_nothing_heavy():
-    code = "import sys, dat_spark.cli.main; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    code = "import atexit, sys; atexit.register(lambda: print(*sys.modules))\n"
+    code += "import dat_spark.__main__"
+    loaded = subprocess.check_output([sys.executable, "-c", code, "--help"], text=True).split()
+    assert "rollback" in loaded
     assert not {"pyspark", "mlflow", "pyarrow", "numpy", "numba"} & set(loaded)

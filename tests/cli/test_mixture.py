@@ -120,7 +120,15 @@ def test_parse_with_given_weights(cli, home):
 
 
 def test_resample_in_proportion_and_mark_what_is_model_labelled(cli, home, tmp_path):
-    flags = ("--weights", "d0=1 web=3", "--sentences", 200, "--output", "out.conllu", *QUICK)
+    flags = (
+        "--weights",
+        "d0=1 web=3",
+        "--sentences",
+        200,
+        "--output",
+        "out.conllu",
+        "--no-tracking",
+    )
     assert cli("mixture", "resample", "--models", home / "models", *flags).returncode == 0
     lines = Counter((tmp_path / "out.conllu").read_text().splitlines())
     assert lines["# source = d0"] == lines["# model_labelled = False"] == 50

@@ -1,7 +1,6 @@
 """The jobs as functions: the forms of their inputs and results, their options and their engine."""
 
 import csv
-import inspect
 import json
 import logging
 import re
@@ -14,7 +13,6 @@ import pytest
 
 import dat_spark
 from dat_spark._util import time_left
-from dat_spark.cli.main import app
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.plan import Plan
 from dat_spark.errors import ConfigError, DatSparkError, OutputError
@@ -46,27 +44,6 @@ def test_errors_name_keywords_in_the_library_and_flags_in_a_command(cli, model, 
     assert "pass --overwrite" in result.stderr
     with pytest.raises(ConfigError, match="did you mean 'min_confidence'"):
         dat_spark.learn([["a"]], min_confidense=0.5)
-
-
-@pytest.mark.parametrize(
-    "name", ["learn", "translate", "tag", "evaluate", "compare", "control", "inspect"]
-)
-def test_each_flag_of_a_command_is_a_documented_keyword(name):
-    (command,) = (c.callback for c in app.registered_commands if c.callback.__name__ == name)
-    function = getattr(dat_spark, name)
-    keywords = set(inspect.signature(function).parameters) - {"options"}
-    shared = {*ReadOptions.__dataclass_fields__, *job_module.JobOptions.__dataclass_fields__}
-    shared |= {
-        *dat_spark.adaptation.settings.Settings.model_fields,
-        "context",
-        "conf",
-        "json",
-        "as_json",
-    }
-    flags = set(inspect.signature(command).parameters) - shared
-    assert flags - keywords <= {"input", "model"}
-    assert "Example:" in function.__doc__
-    assert [word for word in keywords if not re.search(rf"\b{word}\b", function.__doc__)] == []
 
 
 def test_compare_takes_a_spec_and_gives_back_the_models_of_a_grid(model, source, target, tmp_path):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveInt
 
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS
 from dat_spark.io.location import Location, PathLike
@@ -22,20 +23,23 @@ def choose_mixture(
     output: PathLike | None = None,
     weights: Weights | Sequence[Weights] = (),
     group_by: str | None = None,
-    min_group_tokens: int = MIN_GROUP_TOKENS,
+    min_group_tokens: PositiveInt = MIN_GROUP_TOKENS,
     overwrite: bool = False,
     **options: Any,
 ) -> Choices:
     """Choose the best mixture for unlabelled text, and predict its score.
 
     Args:
-        predictor: What `fit_predictor` returned, or where it is saved.
-        target: A corpus, a mapping from names to corpora, or "NAME=PATH" texts.
-        output: A folder for choices.csv and weights.csv.
-        weights: Mixtures to choose among, each like "news=0.7 web=0.3" or a mapping.
-        group_by: A column, or `host`, `day` or `document`. Each group gets a choice too.
-        min_group_tokens: A smaller group gets the figures of its whole target.
-        overwrite: Replace those two files.
+        predictor: The folder that `dat-spark mixture fit` wrote. In Python, it may be what
+            `fit_predictor` returned.
+        target: The unlabelled text to choose for, as PATH or NAME=PATH. In Python, it may also be a
+            corpus, or a mapping from names to corpora.
+        output: The folder for choices.csv and weights.csv.
+        weights: Choose only among the mixtures that are given, each as in "news=0.7 web=0.3". In
+            Python, each may be a mapping.
+        group_by: Choose for each group of documents too. Name a column, or host, day or document.
+        min_group_tokens: A group with fewer tokens than this gets the figures of its whole target.
+        overwrite: Replace the files that are in `output`.
         **options: The options of every job, which docs/library.md lists.
 
     Returns:

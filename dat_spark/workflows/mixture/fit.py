@@ -2,9 +2,10 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import Annotated, Any, get_args
 
 import pyarrow as pa
+from pydantic import Field
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.learning.styles import style_of
@@ -46,7 +47,7 @@ def fit_predictor(
     predictor: PathLike | None = None,
     score_column: str | None = None,
     metric: TuningMetric = "all",
-    settings: int = SETTINGS,
+    settings: Annotated[int, Field(ge=2)] = SETTINGS,
     perplexity: bool = True,
     overwrite: bool = False,
     **options: Any,
@@ -58,16 +59,20 @@ def fit_predictor(
     regressed on the targets' divergences from the sources.
 
     Args:
-        target: Four or more domains: a mapping from names to corpora, or "NAME=PATH" texts.
-        scores: A table, or a CSV file, with `target`, `mixture` and a score.
-        models: The folder of `train_mixture`, or what it returned.
-        source: In place of `models`, the corpora that your own model was trained on.
-        predictor: A folder to save it in.
-        score_column: By default `score`, `las`, `accuracy` or `f1`.
-        metric: What the regression on divergences selects its features by.
-        settings: How many sets of features each of its searches tries.
-        perplexity: Whether those features include language models.
-        overwrite: Replace a predictor that is there.
+        target: A test set or a scored text, as PATH or NAME=PATH. At least four are needed. In
+            Python, it may also be a corpus, or a mapping from names to corpora.
+        scores: A CSV file with the columns target and mixture, and a score. In Python, it may be a
+            table.
+        models: The folder of models that `dat-spark mixture train` wrote. In Python, it may be what
+            `train_mixture` returned.
+        source: A corpus that your own model was trained on, as PATH or NAME=PATH. Give these in
+            place of `models`.
+        predictor: The folder to save the predictor in.
+        score_column: The column that holds the score. By default it is score, las, accuracy or f1.
+        metric: The error by which the regression on divergences selects its features.
+        settings: Each search for features tries this many sets of them.
+        perplexity: Let the features include the measures of language models.
+        overwrite: Replace a predictor that is in that folder.
         **options: The options of every job, which docs/library.md lists.
 
     Example:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import PositiveInt
+
 from dat_spark._util.progress import report
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS
 from dat_spark.divergence.groups import WHOLE
@@ -35,7 +37,7 @@ def parse(
     weights: Weights | None = None,
     self_train: bool | None = None,
     group_by: str | None = None,
-    min_group_tokens: int = MIN_GROUP_TOKENS,
+    min_group_tokens: PositiveInt = MIN_GROUP_TOKENS,
     output: PathLike | None = None,
     output_format: OutputFormat | None = None,
     overwrite: bool = False,
@@ -45,16 +47,23 @@ def parse(
     """Tag and parse text with a mixture of the models.
 
     Args:
-        models: The folder of `train_mixture`, or what it returned.
-        corpus: Paths, an Arrow, pandas or Spark table, or a list of lists of words.
-        predictor: It chooses the mixture: what `fit_predictor` returned, or where it is saved.
-        weights: Or the mixture itself, like "news=0.7 web=0.3" or as a mapping.
+        models: The folder of models that `dat-spark mixture train` wrote. In Python, it may be what
+            `train_mixture` returned.
+        corpus: The files or folders of text to parse. In Python, it may also be an Arrow, pandas or
+            Spark table, or a list of lists of words.
+        predictor: Choose the mixture with the predictor that `dat-spark mixture fit` saved in this
+            folder. In Python, it may be what `fit_predictor` returned.
+        weights: Use this mixture, as in "news=0.7 web=0.3", and no predictor. In Python, it may be
+            a mapping.
         self_train: First adapt the mixture to a sample of the corpus, without its labels. By
             default it is done with a predictor that holds models.
-        group_by: A column, or `host`, `day` or `document`. Each group gets its own mixture.
-        min_group_tokens: A smaller group gets the mixture of the whole corpus.
-        output: A file or folder to write the rows to, in place of returning them.
-        output_format: By default the ending of `output` decides, and any other name is Parquet.
+        group_by: Give each group of documents its own mixture. Name a column, or host, day or
+            document.
+        min_group_tokens: A group with fewer tokens than this gets the mixture of the whole corpus.
+        output: The file or folder to write the rows to. In Python, they are returned if there is
+            none.
+        output_format: The format to write. By default the ending of `output` decides, and any other
+            name gets Parquet.
         overwrite: Replace an earlier result at `output`.
         pandas: Return a pandas DataFrame.
         **options: The options of every job, which docs/library.md lists.

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import NonNegativeInt, PositiveInt
+
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
@@ -18,8 +20,8 @@ def resample(
     *,
     models: Models | None = None,
     source: Named | None = None,
-    sentences: int | None = None,
-    seed: int = 0,
+    sentences: PositiveInt | None = None,
+    seed: NonNegativeInt = 0,
     output: PathLike | None = None,
     overwrite: bool = False,
     pandas: bool = False,
@@ -28,12 +30,15 @@ def resample(
     """Draw a training corpus from the sources, in the proportions of a mixture.
 
     Args:
-        weights: The mixture, like "news=0.7 web=0.3" or as a mapping.
-        models: The folder of `train_mixture`, or what it returned.
-        source: In place of `models`, a mapping from names to corpora, or "NAME=PATH" texts.
-        sentences: How many to draw; by default as many as the weighted sources have.
-        seed: Of the draw.
-        output: A file or folder to write the rows to, in place of returning them.
+        weights: The mixture, as in "news=0.7 web=0.3". In Python, it may be a mapping.
+        models: The folder of models that `dat-spark mixture train` wrote. In Python, it may be what
+            `train_mixture` returned.
+        source: A corpus to draw from, as PATH or NAME=PATH. Give these in place of `models`. In
+            Python, it may also be a corpus, or a mapping from names to corpora.
+        sentences: Draw this many sentences. By default it is as many as the weighted sources have.
+        seed: The seed for drawing the sentences.
+        output: The file or folder to write the rows to. In Python, they are returned if there is
+            none.
         overwrite: Replace an earlier result at `output`.
         pandas: Return a pandas DataFrame.
         **options: The options of every job, which docs/library.md lists.

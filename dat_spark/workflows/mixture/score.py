@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic import NonNegativeInt
 
 from dat_spark._util.progress import report
 from dat_spark.errors import ConfigError
@@ -22,19 +23,21 @@ def score_mixtures(
     target: Named,
     *,
     output: PathLike | None = None,
-    mixtures: int = 1_000,
-    seed: int = 0,
+    mixtures: NonNegativeInt = 1_000,
+    seed: NonNegativeInt = 0,
     overwrite: bool = False,
     **options: Any,
 ) -> pa.Table:
     """Score each source alone, the uniform mixtures and random ones, on some treebanks.
 
     Args:
-        models: The folder of `train_mixture`, or what it returned.
-        target: Treebanks: a mapping from names to corpora, or "NAME=PATH" texts.
-        output: A CSV file to write the scores to.
-        mixtures: How many to draw at random.
-        seed: Of that draw.
+        models: The folder of models that `dat-spark mixture train` wrote. In Python, it may be what
+            `train_mixture` returned.
+        target: A treebank to score on, as PATH or NAME=PATH. In Python, it may also be a corpus, or
+            a mapping from names to corpora.
+        output: The CSV file to write the scores to.
+        mixtures: Draw this many mixtures at random.
+        seed: The seed for drawing the mixtures.
         overwrite: Replace a file at `output`.
         **options: The options of every job, which docs/library.md lists.
 

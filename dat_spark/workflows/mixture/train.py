@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pydantic import NonNegativeInt, PositiveInt
+
 from dat_spark._util.progress import report
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.errors import ConfigError
@@ -29,10 +31,10 @@ def train_mixture(
     *,
     unlabelled: Named | None = None,
     teacher: str | Sequence[str] = (),
-    sentences: int = SELF_TRAINING_SENTENCES,
+    sentences: PositiveInt = SELF_TRAINING_SENTENCES,
     keep_shared: bool = False,
     separate: bool = False,
-    seed: int = 0,
+    seed: NonNegativeInt = 0,
     overwrite: bool = False,
     **options: Any,
 ) -> dict[str, SourceModel]:
@@ -42,14 +44,17 @@ def train_mixture(
     to it for each.
 
     Args:
-        models: The folder. With none, the models are only returned.
-        source: Treebanks: a mapping from names to corpora, or "NAME=PATH" texts.
-        unlabelled: Texts to make self-trained sources of, named likewise.
-        teacher: The sources that label them; by default the three that know most of the words.
-        sentences: How many to take of each unlabelled text.
+        models: The folder of models to add to. In Python, without one the models are only returned.
+        source: A treebank to train on, as PATH or NAME=PATH. In Python, it may also be a corpus, or
+            a mapping from names to corpora.
+        unlabelled: Text with no trees, as PATH or NAME=PATH. The models label it, and it becomes a
+            further source.
+        teacher: The name of a source that labels that text. By default the three that know most of
+            its words do.
+        sentences: Take this many sentences of each unlabelled text.
         keep_shared: Only add corrections to the folder's shared model. Its sources stay unchanged.
         separate: Train each treebank by itself, with no shared model.
-        seed: Of the order in which sentences are visited.
+        seed: The seed for the order in which training visits the sentences.
         overwrite: Replace sources of the same names.
         **options: The options of every job, which docs/library.md lists.
 
