@@ -22,9 +22,9 @@ from dat_spark.adaptation.methods.paper.alignment import Alignment, aligned
 from dat_spark.adaptation.methods.paper.fitting import Preparation
 from dat_spark.adaptation.methods.paper.snippets import HOLE
 from dat_spark.adaptation.settings import Settings
-from dat_spark.api import as_dataset
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.session import start_session
+from dat_spark.workflows.runtime.corpora import as_dataset
 
 ITERATIONS, LENGTH, HOT_SHARDS = 3, 3, 8
 

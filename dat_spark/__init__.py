@@ -9,6 +9,7 @@ from dat_spark.errors import DatSparkError as DatSparkError
 if TYPE_CHECKING:
     from dat_spark.adaptation.model import Model as Model
     from dat_spark.corpus.reading.plan import read as read
+    from dat_spark.frozen.crf import Crf as Crf
     from dat_spark.workflows.assess import assess as assess
     from dat_spark.workflows.compare import compare as compare
     from dat_spark.workflows.control import control as control
@@ -42,6 +43,7 @@ __version__ = "0.3.0"
 
 # Imported on first use, so that the command line answers at once.
 _HOMES = {
+    "Crf": "dat_spark.frozen.crf",
     "Model": "dat_spark.adaptation.model",
     "assess": "dat_spark.workflows.assess",
     "review": "dat_spark.workflows.review",

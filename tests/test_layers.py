@@ -20,12 +20,12 @@ LAYERS = [
         "adaptation",
         "evaluation",
     ),
-    *("divergence", "mixture", "spark", "tracking", "reports", "workflows", "api", "cli"),
+    *("divergence", "mixture", "spark", "tracking", "reports", "workflows", "cli"),
     *("integrations", "translation", "__main__"),
 ]
 # The Spark ML stages call the workflows, as the commands do, but can't move: saved ones name them.
 # `Comparer` reads corpora as the workflows do, and the docs give its import path.
-ABOVE_THEIR_FOLDER = {"spark/ml.py": "api", "divergence/comparison.py": "workflows"}
+ABOVE_THEIR_FOLDER = {"spark/ml.py": "workflows", "divergence/comparison.py": "workflows"}
 HOMES = {"pyspark": "spark", "delta": "spark", "mlflow": "tracking"}
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 

@@ -14,7 +14,7 @@ from dat_spark.adaptation.learning.styles import style_of
 from dat_spark.adaptation.model import FORMAT, Model
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.compare.ranking import Ranking
-from dat_spark.evaluation.crf import judge
+from dat_spark.evaluation.judge import judge
 from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import PathLike

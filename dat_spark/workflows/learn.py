@@ -24,7 +24,7 @@ from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.corrections import corrected, with_types_renamed
 from dat_spark.evaluation.assess.stored_draw import StoredDraw
 from dat_spark.evaluation.compare.checking import checked
-from dat_spark.evaluation.crf import judge
+from dat_spark.evaluation.judge import judge
 from dat_spark.evaluation.metrics.label_map import LabelMap, Renames
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect

@@ -12,10 +12,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import dat_spark
+from dat_spark import Crf
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.divergence.comparison import Comparer
 from dat_spark.divergence.thresholds import Alert, Threshold, crossings
-from dat_spark.evaluation.crf import Crf
 from dat_spark.mixture.predictor.choice import CHOICES
 from dat_spark.reports.divergence import divergence_page
 from dat_spark.reports.models import models_page

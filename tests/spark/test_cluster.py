@@ -16,7 +16,7 @@ import pytest
 from deltalake import DeltaTable
 
 import dat_spark
-from dat_spark.evaluation.crf import Crf
+from dat_spark import Crf
 from dat_spark.io.location import Location
 from dat_spark.spark.versions import package
 from tests.archives import json_lines, wet_record

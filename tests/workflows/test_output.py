@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dat_spark
-from dat_spark.api import as_dataset
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError, OutputError
 from dat_spark.workflows.output.destination import Output
+from dat_spark.workflows.runtime.corpora import as_dataset
 
 words = st.text("aZ1#é-.,\"'\\😀", min_size=1, max_size=4).map("w{}".format)
 labelled = st.lists(st.tuples(words, st.sampled_from(["O", "B-X", "I-X"])), min_size=1, max_size=5)

@@ -4,7 +4,7 @@ import dat_spark
 from dat_spark.adaptation.learning.grid import combinations, learn_each
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError
-from dat_spark.evaluation.crf import judge
+from dat_spark.evaluation.judge import judge
 
 
 def test_a_setting_multiplies_only_the_method_that_reads_it():

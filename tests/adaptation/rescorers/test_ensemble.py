@@ -5,10 +5,10 @@ import pytest
 
 import dat_spark
 from dat_spark.adaptation.rescorers.ensemble.weights import _outdone
-from dat_spark.api import as_dataset
 from dat_spark.corpus.text.labels import bio_labels, entity_spans
 from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.frozen.ensemble import common_names
+from dat_spark.workflows.runtime.corpora import as_dataset
 from tests.english import PEOPLE, PLACES, capitals, english, entities_in
 
 GOLD = english(300, 2)

@@ -1,4 +1,4 @@
-"""Score settings with a quickly trained CRF. Release 1 documented `Crf` under this module."""
+"""Score settings with a quickly trained CRF."""
 
 from collections.abc import Callable
 
@@ -6,8 +6,6 @@ import pyarrow as pa
 
 from dat_spark.evaluation.metrics.scores import Scorer
 from dat_spark.frozen.crf import Crf
-
-__all__ = ["Crf", "judge"]
 
 
 def judge(train: pa.Table) -> Callable[[pa.Table], float]:
