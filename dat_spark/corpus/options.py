@@ -57,6 +57,11 @@ class ReadOptions:
         # Callers give lists, and options are keys of caches.
         object.__setattr__(self, "label_names", names)
         object.__setattr__(self, "languages", tuple(self.languages or ()))
+        for language in self.languages:
+            from dat_spark.corpus.text.languages import code_of  # Its tables load slowly.
+
+            if code_of(language) is None:
+                raise ConfigError(f"--language {language}: give a code, such as en")
         try:
             "".encode(self.encoding)
         except LookupError:

@@ -6,6 +6,7 @@ is written last, and only then are the old files removed.
 """
 
 import glob
+import os
 import re
 import shutil
 import tempfile
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
@@ -120,9 +122,7 @@ def _renamed(path: PathLike) -> Iterator[Path]:
     place = local_path(path)
     with _writing(path):
         place.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(
-            tempfile.mkdtemp(prefix=f".{place.name[:_NAME_IN_SCRATCH]}.", dir=place.parent)
-        )
+        scratch = Path(tempfile.mkdtemp(prefix=_scratch_prefix(place), dir=place.parent))
         # Executors of another user must be able to write where they could write `path` itself.
         shutil.copymode(place.parent, scratch)
     new, old = scratch / "new", scratch / "old"
@@ -140,13 +140,16 @@ def _renamed(path: PathLike) -> Iterator[Path]:
 
 def _restore(place: Path) -> None:
     """A job that was killed between the two renames left the earlier result in its scratch."""
-    if place.exists() or len(place.name) > _NAME_IN_SCRATCH:
-        return
-    for scratch in place.parent.glob(f".{glob.escape(place.name)}.{'?' * 8}"):
-        if (scratch / "old").is_dir() and (scratch / "new").is_dir():
+    for scratch in place.parent.glob(glob.escape(_scratch_prefix(place)) + "?" * 8):
+        if not place.exists() and (scratch / "old").is_dir() and (scratch / "new").is_dir():
             (scratch / "old").rename(place)
             shutil.rmtree(scratch, ignore_errors=True)
-            return
+
+
+def _scratch_prefix(place: Path) -> str:
+    """A long name is hashed, since the scratch's own name must fit the file system too."""
+    digest = sha256(os.fsencode(place.name)).hexdigest()
+    return f".{place.name if len(place.name) <= _NAME_IN_SCRATCH else digest}."
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A file or folder on any file system: a local path, or a URI that fsspec has a driver for."""
 
 import glob
+import io
 import os
 import re
 import shutil
@@ -18,7 +19,7 @@ from uuid import uuid4
 
 from dat_spark.errors import OutputError
 from dat_spark.io.retries import retried
-from dat_spark.io.stores import copy_file, file_system, open_remote, replace_file
+from dat_spark.io.stores import RetriedFile, copy_file, file_system, replace_file
 
 PathLike = str | os.PathLike[str]
 Result = TypeVar("Result")
@@ -31,6 +32,7 @@ _SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 _BUCKET_SCHEMES = ("s3", "gs", "abfs", "abfss", "az")
 # These show a file while it is being written, and can rename. An object appears whole.
 _RENAMING_SCHEMES = ("hdfs", "webhdfs", "sftp", "dbfs")
+_LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 1 << 18, 8 << 20
 _TIME_KEYS = ("LastModified", "mtime", "last_modified", "created")
 _LAST_OPENED = ContextVar[tuple["Location", Callable[[], BinaryIO | None]] | None](
     "last_opened", default=None
@@ -120,8 +122,8 @@ class Location:
         """The files and folders directly inside, by name. A file or a missing folder has none."""
         try:
             if self.is_local:
-                found = [(self / child.name).entry() for child in Path(self.uri).iterdir()]
-                return sorted(filter(None, found))
+                found = (self / child.name for child in Path(self.uri).iterdir())
+                return sorted(filter(None, (c.entry() or c._dangling_link() for c in found)))
             return self._listed(lambda store, path: store.ls(path, detail=True))
         except (FileNotFoundError, NotADirectoryError):
             return []
@@ -139,9 +141,12 @@ class Location:
             lambda store, path: store.glob(f"{glob.escape(path)}/{pattern}", detail=True).values()
         )
 
-    def open(self) -> BinaryIO:
-        """A buffered, seekable stream to read."""
-        stream = Path(self.uri).open("rb") if self.is_local else open_remote(self.uri)  # noqa: SIM115
+    def open(self) -> io.BufferedReader:
+        """A seekable stream to read, with a buffer that is large enough to tell a format from."""
+        raw: Any = io.FileIO(self.uri) if self.is_local else RetriedFile(self.uri)
+        stream = io.BufferedReader(
+            raw, _LOCAL_BUFFER_BYTES if self.is_local else _REMOTE_BUFFER_BYTES
+        )
         _LAST_OPENED.set((self, weakref.ref(stream)))
         return stream
 
@@ -239,6 +244,10 @@ class Location:
     def _local_entry(self) -> Entry:
         found = Path(self.uri).stat()
         return Entry(self, stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime_ns)
+
+    def _dangling_link(self) -> Entry | None:
+        """It is listed as an empty file, so that a reader reports it and does not pass it over."""
+        return Entry(self, False, 0, 0) if Path(self.uri).is_symlink() else None
 
     def _local_files(self, above: frozenset["Location"]) -> Iterator[Entry]:
         if (real := self.resolved()) not in above:  # A link may lead back up.

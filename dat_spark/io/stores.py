@@ -10,7 +10,6 @@ from dat_spark.errors import MissingDriverError
 from dat_spark.io.retries import retried
 
 _EXTRAS = {"gs": "gcs", "abfs": "azure", "abfss": "azure", "az": "azure"}
-_BUFFER_BYTES = 8 << 20
 _POLL_SECONDS, _LONGEST_COPY_SECONDS = 0.25, 3600
 # Databricks mounts DBFS at `dbfs` in this folder, and Unity Catalog's volumes at `Volumes`.
 _MOUNTS = Path("/")
@@ -92,11 +91,7 @@ def _s3_options() -> dict[str, Any]:
     return options | ({"endpoint_url": endpoint} if endpoint else {})
 
 
-def open_remote(uri: str) -> io.BufferedReader:
-    return io.BufferedReader(_RetriedFile(uri), _BUFFER_BYTES)
-
-
-class _RetriedFile(io.RawIOBase):
+class RetriedFile(io.RawIOBase):
     """Each read asks for a range of bytes, so a failed one is repeated from where it began."""
 
     def __init__(self, uri: str) -> None:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pyarrow as pa
 import pytest
 
@@ -62,3 +64,26 @@ def test_a_write_that_dies_at_any_step_leaves_the_old_or_the_new(store, monkeypa
     assert found[0] == OLD
     assert all(tables in (OLD, NEW) for tables in found)
     assert MODEL.load(store).tables == NEW
+
+
+@pytest.mark.parametrize("name", ["model", "m" * 200], ids=["short", "long"])
+def test_a_folder_that_a_killed_job_moved_away_is_put_back(name, tmp_path, monkeypatch):
+    MODEL.save(tmp_path / name, {}, OLD)
+    rename, replace = Path.rename, Path.replace
+
+    def unless_into_place(move):
+        def call(source, target):
+            if Path(target) == tmp_path / name:
+                raise KeyboardInterrupt
+            return move(source, target)
+
+        return call
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", unless_into_place(rename))
+        patch.setattr(Path, "replace", unless_into_place(replace))
+        with pytest.raises(KeyboardInterrupt):
+            MODEL.save(tmp_path / name, {}, NEW, overwrite=True)
+    assert not (tmp_path / name).exists()
+    MODEL.require_free(tmp_path / name, overwrite=True)
+    assert MODEL.load(tmp_path / name).tables == OLD

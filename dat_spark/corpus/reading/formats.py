@@ -3,20 +3,25 @@
 import io
 import re
 from collections import Counter
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
+import pyarrow as pa
 import regex
 
 from dat_spark.corpus.options import FormatName, ReadOptions
+from dat_spark.corpus.reading.checking import with_partitions
 from dat_spark.corpus.reading.files import File
 from dat_spark.corpus.reading.lines import Line, numbered_lines
-from dat_spark.corpus.reading.pieces import Piece, reader, with_partitions
-from dat_spark.corpus.reading.readers import conll, conllu, csv, jsonl, pairs, parquet
+from dat_spark.corpus.reading.pieces import READERS, Piece
+from dat_spark.corpus.reading.readers import conll, conllu, jsonl, parquet, plain
 from dat_spark.corpus.reading.records import CONTENT_FAULTS, FileLayout, Record, UnreadableError
 from dat_spark.corpus.reading.streams import ZIP_MAGIC, archive_members, open_bytes, open_stored
-from dat_spark.corpus.tabular import label_names
+from dat_spark.corpus.schema import CRAWL, OFFSETS, SENTENCE
+from dat_spark.corpus.tabular.columns import Columns
+from dat_spark.corpus.tabular.sheets import text_header
+from dat_spark.corpus.tabular.tables import UNNAMED_LABELS
 from dat_spark.corpus.text.labels import unnamed
 
 # A file's format, and the layout of the file or of each file in it.
@@ -35,9 +40,12 @@ _BY_SUFFIX: dict[str, FormatName] = {
 }
 _BY_MAGIC: dict[bytes, FormatName] = {b"WARC/": "warc", parquet.MAGIC: "parquet", ZIP_MAGIC: "xlsx"}
 # All files of these formats have the same columns, so they need not be opened.
-_FIXED_COLUMNS = ("warc", "tokens", "text")
-_HEAD_BYTES, _HEAD_LINES = 1 << 18, 1_000
-_RECORDS_WITH_LABELS = 20
+_FIXED_COLUMNS = {
+    "tokens": SENTENCE,
+    "text": SENTENCE + OFFSETS,
+    "warc": SENTENCE + OFFSETS + CRAWL,
+}
+_HEAD_LINES, _RECORDS_WITH_LABELS = 1_000, 20
 
 _ATTACHED_MARK = regex.compile(
     r"[,;.!?\u0964\u0965\u061f\u06d4\u3002\uff0c]"
@@ -51,96 +59,68 @@ _TAG = regex.compile(r"[^\p{Ll}]+|(?i:[BIMESLU][-_].+|.+-[BI])|o")
 
 def needs_a_look(file: File, options: ReadOptions) -> bool:
     """Whether `look_at` has to open it."""
-    return named_format(file, options) not in _FIXED_COLUMNS or file.suffixes[-1:] == ["zip"]
+    return _named_format(file, options) not in _FIXED_COLUMNS or file.suffixes[-1:] == ["zip"]
 
 
 def look_at(file: File, options: ReadOptions) -> DetectedFormat:
     """A file with a fault gets no layout here. The fault is reported when the file is read."""
-    name = named_format(file, options)
+    name = _named_format(file, options) or "text"
     try:
         if file.member is None and file.suffixes[-1:] == ["zip"]:
             with open_stored(file.path) as stored:
                 members = archive_members(stored)
-            if members:
-                looks = [look_at(replace(file, member=member), options) for member in members]
-                piece = Piece(
-                    file,
-                    looks[0][0].format,
-                    members=tuple(member_piece for member_piece, _ in looks),
-                )
-                return piece, [layout for _, layouts in looks for layout in layouts]
-        head = b"" if name in (*_FIXED_COLUMNS, "parquet") else read_head(file, options)
-        name = detect_format(file, head, options)
-        return Piece(file, name), [_layout(file, name, head, options)]
+            if looks := [look_at(replace(file, member=member), options) for member in members]:
+                pieces = tuple(piece for piece, _ in looks)
+                layouts = [layout for _, found in looks for layout in found]
+                return Piece(file, pieces[0].format, members=pieces), layouts
+        layout = FileLayout(_FIXED_COLUMNS.get(name, []))
+        if needs_a_look(file, options):
+            with open_bytes(file.path, options, file.member) as stream:
+                name = detect_format(file, stream.peek(), options)
+                layout = layout_of(name, stream, options)
     except CONTENT_FAULTS:
-        return Piece(file, name or "text"), []
+        return Piece(file, name), []
+    types = {field.name: field.type for field in layout.fields}
+    types = with_partitions(types, dict.fromkeys(file.partitions, pa.string()))
+    return Piece(file, name), [replace(layout, fields=list(pa.schema(types)))]
 
 
-def _layout(file: File, name: FormatName, head: bytes, options: ReadOptions) -> FileLayout:
-    if name == "parquet":
-        return parquet.file_layout(file, options)
-    if name == "xlsx":
-        with open_bytes(file.path, options, file.member) as stream:
-            return with_partitions(reader(name).layout(stream, options), file.partitions)
-    return with_partitions(head_layout(name, head, options), file.partitions)
-
-
-def head_layout(name: FormatName, head: bytes, options: ReadOptions) -> FileLayout:
-    layout: FileLayout = reader(name).layout(_stream(head), options)
-    if options.label_names or not any(field.name == "labels" for field in layout.fields):
-        return layout
-    labels = set[str]()
-    with suppress(UnreadableError):
-        for record in islice(reader(name).records(_stream(head), options), _RECORDS_WITH_LABELS):
-            labels.update((isinstance(record, Record) and record.columns.get("labels")) or ())
-    if unnamed(labels):
-        return replace(layout, ambiguities=(*layout.ambiguities, label_names.UNNAMED))
-    return layout
-
-
-def _stream(head: bytes) -> io.BufferedReader:
-    return io.BufferedReader(io.BytesIO(head))
-
-
-def read_head(file: File, options: ReadOptions) -> bytes:
-    """The first whole lines. A fault past them is for the reader to report, with its place."""
-    head = bytearray()
-    with open_bytes(file.path, options, file.member) as stream, suppress(UnreadableError):
-        while len(head) < options.max_document_bytes + _HEAD_BYTES:
-            if not (chunk := stream.read1(_HEAD_BYTES)):
-                break
-            head += chunk
-            if len(head) >= _HEAD_BYTES and b"\n" in chunk:
-                # UTF-16 and UTF-32 are cut between characters, not at a line end.
-                return bytes(head[: len(head) & ~3 if b"\0" in chunk else head.rindex(b"\n") + 1])
-    return bytes(head)
-
-
-def named_format(file: File, options: ReadOptions) -> FormatName | None:
+def _named_format(file: File, options: ReadOptions) -> FormatName | None:
     named = (_BY_SUFFIX[suffix] for suffix in reversed(file.suffixes) if suffix in _BY_SUFFIX)
     return options.format or next(named, None)
 
 
-def detect_format(file: File, head: bytes, options: ReadOptions) -> FormatName:
-    if options.format:
-        return options.format
+def layout_of(name: FormatName, stream: io.BufferedReader, options: ReadOptions) -> FileLayout:
+    if name in _FIXED_COLUMNS:
+        return FileLayout(_FIXED_COLUMNS[name])
+    outcomes = READERS[name](stream, options)
+    layout = next(outcomes)
+    assert isinstance(layout, FileLayout)
+    if options.label_names or name == "parquet":  # Its schema has shown what its labels are.
+        return layout
+    first = (found for found in islice(outcomes, _RECORDS_WITH_LABELS) if isinstance(found, Record))
+    if unnamed(label for record in first for label in record.columns.get("labels") or ()):
+        return replace(layout, ambiguities=(*layout.ambiguities, UNNAMED_LABELS))
+    return layout
+
+
+def detect_format(file: File, start: bytes, options: ReadOptions) -> FormatName:
+    """`start` has the file's first bytes, and may end inside a line."""
+    named = _named_format(file, options)
     for magic, name in _BY_MAGIC.items():
-        if head.startswith(magic):
-            return name
-    named = named_format(file, options)
-    if named not in (None, "conll"):
+        if start.startswith(magic):
+            return options.format or name
+    if named and (options.format or named != "conll"):
         return named
-    if not named and jsonl.is_json(
-        head[:4096].decode(options.encoding, "replace").lstrip("\ufeff")
-    ):
+    if not named and jsonl.is_json(start, options):
         return "jsonl"
-    lines = list(islice(numbered_lines(io.BytesIO(head), options), _HEAD_LINES))
+    lines = list(islice(numbered_lines(io.BytesIO(start), options), _HEAD_LINES))
     text = "".join(line for _, line in lines if isinstance(line, str))
     sentences = conll.sample_rows(conll.blocks(lines, options))
     rows = [row for sentence in sentences for row in sentence]
     if conllu.GLOBAL_COLUMNS.match(text) or _is_conllu(rows):
         return "conllu"
-    if pairs.are_pairs(lines):
+    if plain.are_pairs(lines):
         return "pairs"
     if named:
         return named
@@ -158,7 +138,7 @@ def detect_format(file: File, head: bytes, options: ReadOptions) -> FormatName:
 
 def _header_width(lines: list[Line], options: ReadOptions) -> int:
     try:
-        return len(csv.find_sheet(iter(lines), options).header.names)
+        return len(text_header(lines, options, partial(Columns.of, options=options))[1])
     except UnreadableError:
         return 0
 

@@ -2,78 +2,52 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
-from typing import Any, BinaryIO, NamedTuple
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import BinaryIO
 
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.records import Rejected, UnreadableError
 
+# A line's number from 1, and its text with its line end, or why it can't be read.
 Line = tuple[int, str | Rejected]
 
-_CHUNK_BYTES = 1 << 16
-LINE_END = re.compile(r"\r\n?|\n")
 
-
-class Lines(NamedTuple):
-    """Sound lines, or one bad line. `number` is the first's, and `start` its first character's."""
-
-    number: int
-    start: int
-    text: str | Rejected
-
-
-def numbered_lines(stream: BinaryIO, options: ReadOptions) -> Iterator[Line]:
-    """Each line with its line end, or why it can't be read."""
-    for number, _, text in line_runs(stream, options):
-        if isinstance(text, Rejected):
-            yield number, text
-        elif "\ufeff" in text:  # Files that were joined have a byte-order mark at each start.
-            yield from enumerate(
-                (s.removeprefix("\ufeff") or "\n" for s in split_lines(text)), number
-            )
-        else:
-            yield from enumerate(split_lines(text), number)
-
-
-def line_runs(stream: BinaryIO, options: ReadOptions) -> Iterator[Lines]:
-    """The file's lines, many at a time."""
-    number, start, limit = 1, 0, options.max_document_bytes
-    try:
-        for text, size in _whole_lines(decoded_chunks(stream, options), limit):
-            if text is not None and size <= limit and is_sound(text):
-                yield Lines(number, start, text)
-                number, start = number + count_line_ends(text), start + size
-                continue
-            for line in [None] if text is None else split_lines(text):
-                if line is None or len(line) > limit:
-                    yield Lines(number, start, Rejected.too_large(number, limit))
-                else:
-                    yield Lines(
-                        number, start, line if is_sound(line) else not_text(number, options)
-                    )
-                number, start = number + 1, start + (size if line is None else len(line))
-    except (UnreadableError, UnicodeError) as error:
-        raise UnreadableError(str(error), number) from error
-
-
-def decoded_chunks(stream: Any, options: ReadOptions) -> Iterator[str]:
-    """Bad bytes become half surrogates, which `is_sound` finds. No chunk ends inside a CRLF."""
+def decoded(stream: BinaryIO, options: ReadOptions) -> io.TextIOWrapper:
+    """Bad bytes become half surrogates, which `is_sound` finds. Line ends stay as they are."""
     encoding = "utf-8-sig" if codecs.lookup(options.encoding).name == "utf-8" else options.encoding
-    inner = codecs.getincrementaldecoder(encoding)("surrogateescape")
-    decoder = io.IncrementalNewlineDecoder(inner, translate=False)
-    while chunk := stream.read1(_CHUNK_BYTES):
-        yield decoder.decode(chunk)
-    yield decoder.decode(b"", final=True)
+    return io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
 
 
-def split_lines(text: str) -> list[str]:
-    """Unlike `str.splitlines`, only at LF, CRLF and CR."""
-    return io.StringIO(text, newline="").readlines()
+def numbered_lines(
+    stream: BinaryIO, options: ReadOptions, first: int = 1, joiner: str = "\ufeff"
+) -> Iterator[Line]:
+    """Each line of the stream, which is closed afterwards. A damaged file ends in a bad line.
 
-
-def count_line_ends(text: str) -> int:
-    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+    Files that were joined have a byte-order mark at each start. That is the `joiner`, which is
+    taken off a line.
+    """
+    number, limit = first - 1, options.max_document_bytes
+    with decoded(stream, options) as text:
+        read_line = partial(text.readline, limit + 1)
+        try:
+            for number, line in enumerate(iter(read_line, ""), first):
+                if (size := len(line)) > limit:  # The rest of it is counted, and not held.
+                    while not line.endswith(("\n", "\r")) and (line := read_line()):
+                        size += len(line)
+                    yield number, replace(Rejected.too_large(number, limit), size=size)
+                elif line.isascii() and "\0" not in line:
+                    yield number, line
+                elif is_sound(line):
+                    yield number, line.removeprefix(joiner) or "\n"
+                else:
+                    yield number, replace(not_text(number, options), size=size)
+        except UnicodeError:
+            yield number + 1, not_text(number + 1, options)
+        except UnreadableError as error:
+            yield number + 1, Rejected(number + 1, str(error))
 
 
 def is_sound(text: str) -> bool:
@@ -89,67 +63,29 @@ def is_encodable(text: str) -> bool:
 
 
 def not_text(number: int, options: ReadOptions) -> Rejected:
-    return Rejected(
-        number, f"not {options.encoding} text; name the file's encoding with --encoding"
-    )
-
-
-def _whole_lines(chunks: Iterator[str], limit: int) -> Iterator[tuple[str | None, int]]:
-    """Runs of lines, with their lengths. A line far over the limit is not held, and is None."""
-    begun, size = list[str](), 0
-    for chunk in chunks:
-        if first_end := LINE_END.search(chunk):
-            last_end = max(chunk.rfind("\n"), chunk.rfind("\r")) + 1
-            if size > limit:
-                yield None, size + first_end.end()
-                yield chunk[first_end.end() : last_end], last_end - first_end.end()
-            else:
-                yield "".join(begun) + chunk[:last_end], size + last_end
-            begun, size, chunk = [], 0, chunk[last_end:]
-        size += len(chunk)
-        begun += [chunk] if size <= limit else []
-    if size:
-        yield "".join(begun) if size <= limit else None, size
+    return Rejected(number, f"not {options.encoding} text; name its encoding with --encoding")
 
 
 def can_be_split(stream: BinaryIO, options: ReadOptions) -> bool:
     """Not if it is compressed, or in an encoding such as UTF-16."""
-    return (
-        stream.seekable() and "a\n".encode(options.encoding).removeprefix(codecs.BOM_UTF8) == b"a\n"
-    )
+    line = "a\n".encode(options.encoding).removeprefix(codecs.BOM_UTF8)
+    return stream.seekable() and line == b"a\n"
 
 
-def part_of_lines(
-    stream: io.BufferedReader, size: int, part: int, parts: int
-) -> tuple[io.BufferedReader, int]:
-    """The lines of a plain file that start in one part of it, and how many come before."""
-    start, stop = size * part // parts, size * (part + 1) // parts
-    earlier = 0
-    while stream.tell() < start:
-        chunk = stream.read(min(start - 1 - stream.tell(), 1 << 22)) + stream.readline()
-        if not chunk:
+def lines_between(stream: BinaryIO, start: int, stop: int, options: ReadOptions) -> Iterator[Line]:
+    """The lines that start between two bytes of a plain file, with their numbers in all of it."""
+    earlier, opening = _pass_lines(stream, start), stream.tell()
+    count = _pass_lines(stream, stop)
+    stream.seek(opening)
+    return islice(numbered_lines(stream, options, earlier + 1), count)
+
+
+def _pass_lines(stream: BinaryIO, stop: int) -> int:
+    """Move past the lines that start before a byte, and count them."""
+    count = 0
+    while (remaining := stop - stream.tell()) > 0:
+        if not (lines := stream.read(min(remaining - 1, 1 << 22)) + stream.readline()):
             break
-        earlier += chunk.count(b"\n")
-        if b"\r" in chunk:
-            earlier += chunk.count(b"\r") - chunk.count(b"\r\n")
-    return io.BufferedReader(_UpTo(stream, stop)), earlier
-
-
-class _UpTo(io.RawIOBase):
-    """A stream up to the end of the last line that starts before `stop`."""
-
-    def __init__(self, stream: BinaryIO, stop: int) -> None:
-        self._stream, self._remaining, self._is_at_line_end = stream, stop - stream.tell(), True
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        if self._remaining > 0:
-            data = self._stream.read(min(len(buffer), self._remaining))
-        else:
-            data = b"" if self._is_at_line_end else self._stream.readline(len(buffer))
-        self._remaining -= len(data)
-        self._is_at_line_end = not data or data.endswith(b"\n")
-        buffer[: len(data)] = data
-        return len(data)
+        count += lines.count(b"\n") + (not lines.endswith((b"\n", b"\r")))
+        count += lines.count(b"\r") - lines.count(b"\r\n") if b"\r" in lines else 0
+    return count

@@ -14,13 +14,14 @@ import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.audit import audit_row
+from dat_spark.corpus.reading.checking import NO_TEXT, Checker
 from dat_spark.corpus.reading.files import DELTA_AMONG_FILES, File, absolute, exists, find, is_data
 from dat_spark.corpus.reading.formats import DetectedFormat, look_at, needs_a_look
 from dat_spark.corpus.reading.manifests import is_manifest, listed_files
 from dat_spark.corpus.reading.pieces import Piece
 from dat_spark.corpus.reading.records import BadRecordError, Tally
 from dat_spark.corpus.schema import SENTENCE
-from dat_spark.corpus.tabular.tables import NO_TEXT, TableColumns, sentences_of
+from dat_spark.corpus.tabular.tables import TableColumns
 from dat_spark.errors import DatSparkWarning, InputError, SetupError
 from dat_spark.io.location import Location
 
@@ -152,19 +153,20 @@ def is_delta(path: str, options: ReadOptions) -> bool:
 
 def table_sentences(table: pa.Table, name: str, options: ReadOptions, first: int = 1) -> pa.Table:
     """The sentences of a table in memory. A row with no text is left out, and a bad one raises."""
-    tally = Tally()
     try:
-        ambiguities = list(TableColumns.of(table.schema, options).layout.ambiguities)
-        sentences = sentences_of(table, name, first, options, tally)
+        columns = TableColumns.of(table.schema, options)
     except BadRecordError as error:
         raise InputError.at(name, None, str(error)) from error
-    for rejected in tally.rejected:
+    checker = Checker(name, pa.schema(columns.layout.fields), options)
+    sentences = list(checker.sentences(columns.outcomes(table, first)))
+    rejects = checker.tally.rejected
+    for rejected in sorted(rejects, key=lambda rejected: rejected.place or 0):
         if rejected.reason != NO_TEXT:
             raise InputError(f"{name}, row {rejected.place}: {rejected.reason}")
-    ambiguities += [f"{len(tally.rejected):,} rows have no text"] if tally.rejected else []
-    for ambiguity in ambiguities:
-        warnings.warn(f"{name}: {ambiguity}", DatSparkWarning, stacklevel=2)
-    return sentences
+    missing = [f"{len(rejects):,} rows have no text"] if rejects else []
+    for doubt in [*columns.layout.ambiguities, *missing]:
+        warnings.warn(f"{name}: {doubt}", DatSparkWarning, stacklevel=2)
+    return pa.concat_tables(sentences)
 
 
 def read(path: Paths, **options: Any) -> pa.Table:

@@ -9,14 +9,14 @@ from typing import Self
 import pyarrow as pa
 
 from dat_spark.corpus.options import FormatName, ReadOptions
+from dat_spark.corpus.reading.checking import Checker
 from dat_spark.corpus.reading.files import File
-from dat_spark.corpus.reading.formats import detect_format, head_layout
+from dat_spark.corpus.reading.formats import detect_format, layout_of
 from dat_spark.corpus.reading.lines import numbered_lines
 from dat_spark.corpus.reading.pieces import Piece
 from dat_spark.corpus.reading.readers import parquet
-from dat_spark.corpus.reading.records import Rejected, UnreadableError
+from dat_spark.corpus.reading.records import BadRecordError, Record
 from dat_spark.corpus.reading.streams import STANDARD_INPUT, is_packed, standard_input
-from dat_spark.corpus.schema import SENTENCE
 from dat_spark.errors import DatSparkWarning, InputError
 
 _CHUNK_BYTES = 1 << 20
@@ -36,8 +36,8 @@ class StandardInput:
         head = head[: head.rfind(b"\n") + 1] or head
         try:
             format = detect_format(File(STANDARD_INPUT), head, options)
-            layout = head_layout(format, head, options)
-        except UnreadableError as error:
+            layout = layout_of(format, io.BufferedReader(io.BytesIO(head)), options)
+        except BadRecordError as error:
             raise InputError.at(STANDARD_INPUT, error.place, str(error)) from error
         for ambiguity in layout.ambiguities:
             warnings.warn(f"{STANDARD_INPUT}: {ambiguity}", DatSparkWarning, stacklevel=2)
@@ -50,22 +50,16 @@ class StandardInput:
 
     def _lines(self) -> Iterator[pa.Table]:
         """A row for each line, even a blank one, and a batch whenever the writer pauses."""
-        number, rest = 0, b""
-        while True:
-            chunk = standard_input().read1(_CHUNK_BYTES)
-            lines, rest = rest + chunk, b""
-            if chunk and len(lines) <= self.options.max_document_bytes + _CHUNK_BYTES:
-                end = lines.rfind(b"\n") + 1
-                lines, rest = lines[:end], lines[end:]
-            rows = []
-            for _, line in numbered_lines(io.BytesIO(lines), self.options):
-                number += 1
-                if isinstance(line, str) and len(line.split()) > self.options.max_sentence_tokens:
-                    line = Rejected.too_long(number, self.options.max_sentence_tokens)
-                if isinstance(line, Rejected):
-                    raise InputError.at(STANDARD_INPUT, number, line.reason)
-                rows.append((f"{STANDARD_INPUT}#{number}", 0, line.split()))
-            if rows:
-                yield pa.table(list(zip(*rows, strict=True)), schema=pa.schema(SENTENCE))
-            if not chunk:
-                return
+        checker = Checker(STANDARD_INPUT, self.schema, self.options.keeping_blank())
+        while chunk := standard_input().read1(_CHUNK_BYTES):
+            if not chunk.endswith(b"\n"):
+                chunk += standard_input().readline(self.options.max_document_bytes)
+            lines = numbered_lines(io.BytesIO(chunk), self.options, checker.tally.accepted + 1)
+            records = (
+                Record(number, {"tokens": line.split()}) if isinstance(line, str) else line
+                for number, line in lines
+            )
+            tables = list(checker.sentences(records))
+            for rejected in checker.tally.rejected:
+                raise InputError.at(STANDARD_INPUT, rejected.place, rejected.reason)
+            yield from tables

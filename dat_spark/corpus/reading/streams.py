@@ -1,6 +1,7 @@
 """A file's bytes, unpacked."""
 
 import bz2
+import errno
 import gzip
 import io
 import lzma
@@ -16,6 +17,7 @@ from typing import IO, Any, BinaryIO
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.files import DELTA_AMONG_FILES, DELTA_LOG, is_data, is_documentation
 from dat_spark.corpus.reading.records import UnreadableError
+from dat_spark.errors import DatSparkError
 from dat_spark.io.location import Location
 
 if sys.version_info >= (3, 14):
@@ -25,6 +27,8 @@ else:
 
 STANDARD_INPUT = "<stdin>"
 ZIP_MAGIC = b"PK\x03\x04"
+# A stream holds so much in its buffer, where a peek can tell its format from it.
+HEAD_BYTES = 1 << 18
 
 _DECOMPRESSORS: dict[bytes, Any] = {
     rb"\x1f\x8b": gzip.open,
@@ -40,9 +44,23 @@ _NOT_READ = {
     rb"ARROW1\x00|\xff\xff\xff\xff": "an Arrow file; write it as Parquet",
     rb"%PDF-\d": "a PDF file; extract its text",
 }
-_DAMAGE = (OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
+_DAMAGE = (zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
 # Small files may compress as well as they like.
 _RATIO_FREE_BYTES = 32 << 20
+
+
+@contextmanager
+def damage_named(cause: str, *errors: type[Exception]) -> Iterator[None]:
+    """Inside this, a library's errors mean that the file is damaged. A failing disk does not."""
+    try:
+        yield
+    except (DatSparkError, UnreadableError, MemoryError):
+        raise
+    except Exception as error:
+        is_disk = getattr(error, "errno", None) not in (None, errno.EINVAL)
+        if is_disk or not isinstance(error, (OSError, *errors)):
+            raise
+        raise UnreadableError(cause) from error
 
 
 class _Decompressed(io.RawIOBase):
@@ -51,19 +69,23 @@ class _Decompressed(io.RawIOBase):
     def __init__(self, stream: Any, packed: IO[bytes], options: ReadOptions) -> None:
         self._stream, self._packed, self._options = stream, packed, options
         self._produced = 0
+        self._fault: UnreadableError | None = None
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
+        """It fills the buffer, so that a peek sees enough. A fault waits for the next call."""
+        size, view = 0, memoryview(buffer)
         try:
-            size: int = self._stream.readinto1(buffer)
-        except EOFError as error:
-            raise UnreadableError("the compressed file is cut off") from error
-        except _DAMAGE as error:
-            if getattr(error, "errno", None):  # The disk failed, which says nothing of the data.
-                raise
-            raise UnreadableError(f"the compressed file is damaged ({error})") from error
+            with damage_named("the compressed file is cut off or damaged", EOFError, *_DAMAGE):
+                while not self._fault and (more := self._stream.readinto1(view[size:])):
+                    if (size := size + more) == len(view):
+                        break
+        except UnreadableError as error:
+            self._fault = error
+        if self._fault and not size:
+            raise self._fault
         self._produced += size
         if self._packed.seekable():
             require_plausible_size(self._produced, self._packed.tell(), self._options)
@@ -73,15 +95,13 @@ class _Decompressed(io.RawIOBase):
 def require_plausible_size(unpacked: int, packed: int, options: ReadOptions) -> None:
     ratio = options.max_decompression_ratio
     if unpacked > max(_RATIO_FREE_BYTES, ratio * packed):
-        raise UnreadableError(
-            f"it unpacks to over {ratio} times its size (--max-decompression-ratio)"
-        )
+        cause = f"it unpacks to over {ratio} times its size (--max-decompression-ratio)"
+        raise UnreadableError(cause)
 
 
 @cache
 def standard_input() -> io.BufferedReader:
-    """With a buffer large enough to tell the format from."""
-    return io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False), 1 << 18)
+    return io.BufferedReader(io.FileIO(sys.stdin.fileno(), closefd=False), HEAD_BYTES)
 
 
 @contextmanager
@@ -97,7 +117,6 @@ def open_stored(path: str) -> Iterator[io.BufferedReader]:
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise UnreadableError(f"it can't be opened ({error})") from error
     with stream:
-        assert isinstance(stream, io.BufferedReader)
         yield stream
 
 
@@ -111,13 +130,13 @@ def open_bytes(
         if members := archive_members(stored):
             if member is None and len(members) > 1:
                 raise UnreadableError(f"it holds {len(members)} files; unpack the one to read")
-            try:
+            with damage_named("it is damaged or needs a password", RuntimeError, *_DAMAGE):
                 packed = stack.enter_context(zipfile.ZipFile(stored).open(member or members[0]))
-            except (zipfile.BadZipFile, RuntimeError) as error:  # Such as for a password.
-                raise UnreadableError(f"it can't be unpacked ({error})") from error
-            stream = io.BufferedReader(_Decompressed(packed, stored, options), 1 << 16)
+            stream = io.BufferedReader(_Decompressed(packed, stored, options), HEAD_BYTES)
         if decompress := _decompressor(stream):
-            stream = io.BufferedReader(_Decompressed(decompress(stream), stored, options), 1 << 16)
+            stream = io.BufferedReader(
+                _Decompressed(decompress(stream), stored, options), HEAD_BYTES
+            )
         yield stream
 
 
@@ -142,10 +161,8 @@ def archive_members(stored: io.BufferedReader) -> list[str]:
     """The data files of a zip archive, by name. Any other file has none, nor has a workbook."""
     if not stored.peek(4).startswith(ZIP_MAGIC):
         return []
-    try:
+    with damage_named("the zip archive or workbook is cut off or damaged", *_DAMAGE):
         names = zipfile.ZipFile(stored).namelist()
-    except zipfile.BadZipFile as error:
-        raise UnreadableError("the zip archive or workbook is cut off or damaged") from error
     stored.seek(0)
     if "[Content_Types].xml" in names or "mimetype" in names:  # An office document.
         return []
@@ -157,6 +174,4 @@ def archive_members(stored: io.BufferedReader) -> list[str]:
 
 def _decompressor(stream: io.BufferedReader) -> Any:
     start = stream.peek(8)[:8]
-    return next(
-        (opener for magic, opener in _DECOMPRESSORS.items() if re.match(magic, start)), None
-    )
+    return next((_DECOMPRESSORS[magic] for magic in _DECOMPRESSORS if re.match(magic, start)), None)

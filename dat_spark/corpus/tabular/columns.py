@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.annotations import are_spans, checked_spans, token_columns
-from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Record, quoted_names
+from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Record, Rejected
 from dat_spark.corpus.schema import LABELS, OFFSETS, OWN_FIELDS, OWN_NAMES, SENTENCE, input_name
 from dat_spark.corpus.tabular.cells import is_written_list, items_of
 
@@ -25,9 +25,13 @@ _ROLE_NAMES = {"tokens": "words", "text": "text", "labels": "labels"}
 _ANY_USUAL = frozenset(name for names in _USUAL.values() for name in names)
 # A table of sentences that we wrote ourselves has these too.
 _KEPT = {name: field for name, field in OWN_FIELDS.items() if name not in ("tokens", "labels")}
-_FOR_EACH_TOKEN = ("starts", "ends", "heads", "relations")
+# It lists none of the names that were found: in a file with no header, those are the user's text.
+NO_COLUMN = (
+    "no column of words or text, such as `tokens` or `text`; "
+    "give the file a header, or name the column with --word-column or --text-column"
+)
+FOR_EACH_TOKEN = ("starts", "ends", "heads", "relations")
 _NUMBER = re.compile(r"\s*-?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
-LONGEST_ID = 4_096
 
 
 class Contents(NamedTuple):
@@ -76,7 +80,7 @@ class Columns:
         fitting = [name for name in header if name not in found.misnamed]
         words = text = None
         # A job may name both, for a tokenised source and a raw target.
-        if options.text_column is not None and not _has(header, options.word_column):
+        if options.text_column is not None and not _find(header, str(options.word_column)):
             text = _named(header, options.text_column)
         elif options.word_column is not None:
             words = _named(header, options.word_column)
@@ -84,10 +88,7 @@ class Columns:
             words = words or (None if text else _usual(candidates, "tokens"))
             text = text or (None if words else _usual(candidates, "text"))
         if words is None and text is None:
-            raise BadRecordError(
-                f"no column of words or text among {quoted_names(header)}; "
-                "name it with --word-column or --text-column"
-            )
+            raise BadRecordError(NO_COLUMN)
 
         labels = spans = None
         if options.label_column is not None and options.wants_labels:
@@ -126,22 +127,30 @@ class Columns:
             field = OWN_FIELDS.get(new) or (pa.field(new, types[name]) if name in types else None)
             if field is not None and field not in fields:
                 fields.append(field)
+        return FileLayout(fields, self.description)
+
+    @cached_property
+    def description(self) -> str:
         given = {new: name for name, new in self.names.items()}
         roles = ("text",) if self.is_raw else ("tokens", "labels")
         chosen = [f"{_ROLE_NAMES[role]}: {given[role]!r}" for role in roles if role in given]
         chosen += [f"labelled spans: {self.span_column!r}"] if self.span_column else []
-        return FileLayout(fields, ", ".join(chosen))
+        return ", ".join(chosen)
 
-    def record(self, place: int, values: Mapping[str, Any], size: int = 0) -> Record:
-        """One row or JSON object by the sentence table's names."""
+    def outcome(self, place: int, values: Mapping[str, Any], size: int = 0) -> Record | Rejected:
+        """One row or JSON object by the sentence table's names, and in its types."""
+        try:
+            return self._record(place, values, size)
+        except BadRecordError as error:
+            return Rejected(place, str(error))
+
+    def _record(self, place: int, values: Mapping[str, Any], size: int) -> Record:
         row = {self.names[name]: value for name, value in values.items()}
-        if self.id_column is not None and values[self.id_column] not in (None, ""):
-            row["document_id"] = str(values[self.id_column])
-        else:
-            row.pop("document_id", None)
+        given_id = None if self.id_column is None else values.get(self.id_column)
+        row["document_id"] = None if given_id is None else str(given_id)
         spans = None if self.span_column is None else _span_items(values[self.span_column])
         if self.is_raw:
-            text = "" if row.setdefault("text") is None else _text(row["text"])
+            text = _text(row["text"])
             return Record(place, row, size, None if spans is None else checked_spans(spans, text))
         words = row["tokens"]
         words = items_of(words, "words") if isinstance(words, str) else words
@@ -150,7 +159,7 @@ class Columns:
             found = token_columns(words, row.get("text"), spans)
             row |= {n: value for n, value in found.items() if n != "labels" or not has_own_labels}
             words = row["tokens"]
-        row["tokens"] = _strings(words, "words")
+        row["tokens"] = None if words is None else _strings(words, "words")
         if (labels := row.pop("labels", None)) not in (None, ""):
             labels = items_of(labels, "labels", True) if isinstance(labels, str) else labels
             row["labels"] = _strings(labels, "labels")
@@ -164,6 +173,13 @@ def ambiguous_names(header: tuple[str, ...]) -> list[str]:
     """The columns whose values `Contents` must see. A text by itself leaves nothing to tell."""
     usual = [name for name in header if _plain(name) in _ANY_USUAL]
     return [] if usual == ["text"] else usual
+
+
+def lacks_text(header: Iterable[str], options: ReadOptions) -> bool:
+    named = [str(name) for name in (options.text_column, options.word_column) if name]
+    return set(map(_plain, named or _USUAL["tokens"] + _USUAL["text"])).isdisjoint(
+        map(_plain, header)
+    )
 
 
 @lru_cache(maxsize=1024)
@@ -183,10 +199,6 @@ def _find(header: list[str], wanted: str) -> str | None:
     return found[0] if found else None
 
 
-def _has(header: list[str], given: str | int | None) -> bool:
-    return given is not None and _plain(str(given)) in map(_plain, header)
-
-
 def _usual(header: list[str], role: str) -> str | None:
     return next(filter(None, (_find(header, wanted) for wanted in _USUAL[role])), None)
 
@@ -194,7 +206,7 @@ def _usual(header: list[str], role: str) -> str | None:
 def _named(header: list[str], given: str | int) -> str:
     if found := str(given) if given in header else _find(header, str(given)):
         return found
-    raise BadRecordError(f"no column {given!r} among {quoted_names(header)}")
+    raise BadRecordError(f"no column {given!r}")
 
 
 def _spelled(value: Any, is_cell: bool) -> Any:
@@ -229,9 +241,9 @@ def _text(value: object) -> str:
             "its text is not a string; write an object for each record, as pandas does with "
             "orient='records', or name a list of words with --word-column"
         )
-    if not isinstance(value, str):
-        raise BadRecordError("its text is missing or not a string")
-    return value
+    if not isinstance(value, str | None):
+        raise BadRecordError("its text is not a string")
+    return value or ""
 
 
 def _strings(items: Any, what: str) -> list[str]:
@@ -249,7 +261,7 @@ def _type_or_rename(row: dict[str, Any], field: pa.Field) -> None:
             is_list = pa.types.is_list(field.type) and value
             value = items_of(value, field.name, True) if is_list else json.loads(value or "null")
         pa.scalar(value, field.type)
-        is_listed = field.name in _FOR_EACH_TOKEN and value is not None
+        is_listed = field.name in FOR_EACH_TOKEN and value is not None
         fits = not is_listed or (len(value) == len(row["tokens"]) and None not in value)
     except (ValueError, TypeError, OverflowError, BadRecordError):
         fits = False

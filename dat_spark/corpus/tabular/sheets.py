@@ -1,44 +1,43 @@
 """A sheet is rows under a header, in CSV, TSV or xlsx. Only this module finds a header."""
 
 import csv
+import io
 import os
+import re
 import warnings
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.reading import streams
 from dat_spark.corpus.reading.lines import Line, numbered_lines
-from dat_spark.corpus.reading.records import BadRecordError, Rejected, UnreadableError, quoted_names
-from dat_spark.corpus.reading.streams import ZIP_MAGIC, open_bytes, require_known_content
+from dat_spark.corpus.reading.records import BadRecordError, Filtered, Rejected, UnreadableError
 from dat_spark.corpus.tabular import delimited
 from dat_spark.corpus.tabular.delimited import Row
-from dat_spark.corpus.tabular.workbooks import worksheets
 from dat_spark.errors import DatSparkWarning, InputError
 
 # Given a row's cells, it raises `BadRecordError` with the reason why they are not the header.
 HeaderCheck = Callable[[list[str]], object]
+# A row that may be the header: its line, its cells as names, and the separator that gave them.
+_Header = tuple[int, list[str], str]
 
-_SEPARATORS = ",\t;|"
 # A title, notes and empty rows may stand above the header.
 _HEADER_WITHIN = 20
+# How Excel stores a control character, such as a carriage return.
+_ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+_NO_WORKBOOK = "not a whole xlsx workbook; save it as xlsx or CSV"
 
 
-class Header(NamedTuple):
+class Sheet(NamedTuple):
+    """`line` is the header's. Each `Row` has a cell for each name. Empty rows are left out."""
+
     line: int
     names: list[str]
-    separator: str = ""
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """Each of `rows` has a cell for each name, or is rejected. Empty rows are left out."""
-
-    header: Header
-    rows: Iterator[Row]
+    rows: Iterator[Row | Filtered | Rejected]
 
 
 class NamedRow(NamedTuple):
@@ -64,139 +63,158 @@ def named_rows(
     >>> [row.cells["word"] for row in named_rows("never.csv", ["word"])]  # doctest: +SKIP
     """
     path, options = os.fspath(path), ReadOptions(encoding=encoding)
-    check = partial(_require_names, required, min_columns)
     try:
-        with open_bytes(path, options) as stream:
-            require_known_content(stream)
-            if stream.peek(4).startswith(ZIP_MAGIC):
-                sheet = _filled_sheet(workbook_sheets(stream, options, check), required, path)
-            else:
-                sheet = csv_sheet(numbered_lines(stream, options), options, check)
-            names = [name.lower() for name in sheet.header.names]
-            for number, cells, _ in sheet.rows:
-                if isinstance(cells, Rejected):
-                    raise UnreadableError(cells.reason, cells.place)
-                stripped = (cell.strip() if isinstance(cell, str) else cell for cell in cells)
-                yield NamedRow(number, dict(zip(names, stripped, strict=True)))
+        with streams.open_bytes(path, options) as stream:
+            streams.require_known_content(stream)
+            found = sheets_of(stream, options, partial(_require_names, required, min_columns))
+            sheets = {title: list(_named(sheet)) for title, sheet in found.items()}
     except UnreadableError as error:
         raise InputError.at(path, error.place, str(error)) from error
-
-
-def _filled_sheet(sheets: dict[str, Sheet], required: Sequence[str], path: str) -> Sheet:
-    listed, filled = {name: list(sheet.rows) for name, sheet in sheets.items()}, []
-    for name, rows in listed.items():
-        places = [
-            list(map(str.lower, sheets[name].header.names)).index(n.lower()) for n in required
-        ]
-        if any(
-            isinstance(cells, list) and all(cells[p] != "" for p in places) for _, cells, _ in rows
-        ):
-            filled.append(name)
+    filled = [
+        title
+        for title, rows in sheets.items()
+        if any(all(row.cells[name.lower()] != "" for name in required) for row in rows)
+    ]
     if len(filled) > 1:
-        message = f"{path}: the sheets {quoted_names(filled)} are all filled; the first is read"
-        warnings.warn(message, DatSparkWarning, stacklevel=3)
-    name = next(iter(filled or sheets))
-    return Sheet(sheets[name].header, iter(listed[name]))
+        message = (
+            f"{path}: the sheets {', '.join(map(repr, filled))} are all filled; the first is read"
+        )
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
+    return iter(sheets[next(iter(filled or sheets))])
+
+
+def _named(sheet: Sheet) -> Iterator[NamedRow]:
+    for row in sheet.rows:
+        if isinstance(row, Rejected):
+            raise UnreadableError(row.reason, row.place)
+        if isinstance(row, Row):
+            cells = (cell.strip() if isinstance(cell, str) else cell for cell in row.cells)
+            yield NamedRow(row.line, dict(zip(map(str.lower, sheet.names), cells, strict=True)))
 
 
 def _require_names(required: Sequence[str], min_columns: int, names: list[str]) -> None:
     missing = [name for name in required if name.lower() not in map(str.lower, names)]
     needed = f"it needs the header: {','.join(required)}"
     if missing:
-        raise BadRecordError(f"no column {missing[0]!r} among {quoted_names(names)}; {needed}")
+        raise BadRecordError(f"no column {missing[0]!r}; {needed}")
     if len(names) < min_columns:
         raise BadRecordError(f"fewer than {min_columns} columns; {needed}, and more")
 
 
-def csv_sheet(
-    lines: Iterator[Line], options: ReadOptions, check: HeaderCheck, default_separator: str = ","
-) -> Sheet:
-    """The separator is the one under which a row passes `check`, or the default for one column."""
-    head = list(islice(lines, _HEADER_WITHIN))
-    header = _find_header(_split_each_way(head, options), check)
-    separator = header.separator if len(header.names) > 1 else default_separator
-    below = chain(head[header.line :], lines)
-    is_quoted = '"' in str(head[header.line - 1][1])
-    rows = delimited.rows(below, separator, len(header.names), is_quoted, options)
-    return Sheet(header, _fitted(rows, header.names))
+def sheets_of(
+    stream: io.BufferedReader, options: ReadOptions, check: HeaderCheck, lone_separator: str = ","
+) -> dict[str, Sheet]:
+    """The sheets that have a header, by title. There is at least one, and a text file is one.
 
-
-def workbook_sheets(stream: BinaryIO, options: ReadOptions, check: HeaderCheck) -> dict[str, Sheet]:
-    """The sheets that have a header, by name. There is at least one."""
+    Its separator is the one under which a row passes `check`, or for one column `lone_separator`.
+    """
+    if not stream.peek(4).startswith(streams.ZIP_MAGIC):
+        head = list(islice(lines := numbered_lines(stream, options), _HEADER_WITHIN))
+        line, names, separator = text_header(head, options, check)
+        separator = separator if len(names) > 1 else lone_separator
+        below, is_quoted = chain(head[line:], lines), '"' in str(head[line - 1][1])
+        rows = delimited.rows(below, separator, len(names), is_quoted, options)
+        return {"": Sheet(line, names, _fitted(rows, names, options))}
     sheets, faults = {}, []
-    for name, rows in worksheets(stream, options).items():
-        head = list(islice(rows, _HEADER_WITHIN))
-        candidates = (Header(n, _names(cells)) for n, cells, _ in head if isinstance(cells, list))
+    for title, cells in _worksheets(stream, options).items():
+        top = list(islice(cells, _HEADER_WITHIN))
         try:
-            header = _find_header(candidates, check)
+            line, names, _ = _find_header(((row.line, _names(row.cells), "") for row in top), check)
+            sheets[title] = Sheet(line, names, _fitted(chain(top[line:], cells), names, options))
         except UnreadableError as error:
-            faults += [error] if head else []
-            continue
-        below = map(partial(_padded, len(header.names)), chain(head[header.line :], rows))
-        sheets[name] = Sheet(header, _fitted(below, header.names))
+            faults += [error] if top else []
     if not sheets:
         raise faults[0] if faults else UnreadableError("its visible sheets are empty")
     return sheets
 
 
-def _split_each_way(lines: list[Line], options: ReadOptions) -> Iterator[Header]:
+def text_header(head: list[Line], options: ReadOptions, check: HeaderCheck) -> _Header:
+    return _find_header(_split_each_way(head[:_HEADER_WITHIN], options), check)
+
+
+def _split_each_way(lines: list[Line], options: ReadOptions) -> Iterator[_Header]:
+    style = delimited.DIALECTS[options.quoting or "double"]
     for number, line in lines:
         if isinstance(line, Rejected):
             raise UnreadableError(line.reason, number)
-        for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
+        for separator in sorted(",\t;|", key=line.count, reverse=True):
             with suppress(csv.Error):
-                cells = delimited.cells_of(line, separator, options.quoting)
-                yield Header(number, _names(cells), separator)
+                yield (
+                    number,
+                    _names(next(csv.reader([line], delimiter=separator, **style))),
+                    separator,
+                )
 
 
 def _names(cells: list[Any]) -> list[str]:
     return [str(cell).strip() or f"column_{place}" for place, cell in enumerate(cells, 1)]
 
 
-def _find_header(candidates: Iterable[Header], check: HeaderCheck) -> Header:
-    faults: list[tuple[Header, str]] = []
-    for header in candidates:
+def _find_header(candidates: Iterable[_Header], check: HeaderCheck) -> _Header:
+    faults: list[tuple[bool, int, str]] = []
+    for line, names, separator in candidates:
         try:
-            check(header.names)
+            check(names)
         except BadRecordError as error:
-            faults += [(header, str(error))] if header.names else []
+            # A row of one cell is more likely a title than the header, so its fault comes last.
+            faults += [(len(names) == 1, line, str(error))] if names else []
             continue
-        if len({name.lower() for name in header.names}) < len(header.names):
-            raise UnreadableError("two columns have the same name", header.line)
-        return header
-    if not faults:
-        raise UnreadableError("it is empty", 1)
-    # A row of one cell is more likely a title than the header.
-    header, cause = next((fault for fault in faults if len(fault[0].names) > 1), faults[0])
-    raise UnreadableError(cause, header.line)
+        if len({name.lower() for name in names}) < len(names):
+            raise UnreadableError("two columns have the same name", line)
+        return line, names, separator
+    _, line, cause = min(faults, key=lambda fault: fault[0], default=(True, 1, "it is empty"))
+    raise UnreadableError(cause, line)
 
 
-def _padded(width: int, row: Row) -> Row:
-    """A workbook does not store the empty cells at the end of a row."""
-    assert isinstance(row.cells, list)
-    return row._replace(cells=row.cells + [""] * (width - len(row.cells)))
-
-
-def _fitted(rows: Iterable[Row], names: list[str]) -> Iterator[Row]:
+def _fitted(
+    rows: Iterable[Row | Rejected], names: list[str], options: ReadOptions
+) -> Iterator[Row | Filtered | Rejected]:
     width = len(names)
     for row in rows:
-        cells = row.cells
-        if isinstance(cells, Rejected):
+        if isinstance(row, Rejected):
             yield row
-        elif not any(str(cell).strip() for cell in cells) or _repeats(cells, names):
             continue
-        elif len(cells) == width:
-            yield row
-        elif len(cells) < width or any(cell != "" for cell in cells[width:]):
-            cause = f"{len(cells)} columns where the header has {width}"
-            yield row._replace(cells=Rejected(row.line, cause))
+        # A workbook, whose rows have no `raw`, does not store the empty cells at the end of a row.
+        cells = row.cells if row.raw else row.cells + [""] * (width - len(row.cells))
+        is_kept = options.keeps_blank and row.raw.strip() and len(cells) >= width
+        if not (is_kept or any(str(cell).strip() for cell in cells)):
+            continue
+        if len(cells) < width or any(cell != "" for cell in cells[width:]):
+            yield Rejected(row.line, f"{len(cells)} columns where the header has {width}")
+        # Files that were joined have their header again. In one column, that may as well be text.
+        elif width > 1 and cells[-1] == names[-1] and _names(cells) == names and not is_kept:
+            yield Filtered(row.line, "header")
         else:
-            yield row._replace(cells=cells[:width])
+            yield Row(row.line, cells[:width], row.raw)
 
 
-def _repeats(cells: list[Any], names: list[str]) -> bool:
-    """Files that were joined have their header again, the later ones after a byte-order mark."""
-    last = len(names) - 1
-    if len(cells) != len(names) or (last and _names(cells)[last] != names[last]):
-        return False
-    return _names([str(cells[0]).lstrip("\ufeff"), *cells[1:]]) == names
+def _worksheets(stream: io.BufferedReader, options: ReadOptions) -> dict[str, Iterator[Row]]:
+    """The visible sheets, the active one first, or `options.sheet`. Formulas give values."""
+    import openpyxl  # It takes a fifth of a second.
+
+    content = streams.seekable(stream)
+    with streams.damage_named(_NO_WORKBOOK, Exception):  # openpyxl has no base class of errors.
+        members = zipfile.ZipFile(content).infolist()
+        unpacked, packed = sum(m.file_size for m in members), sum(m.compress_size for m in members)
+        streams.require_plausible_size(unpacked, packed, options)
+        with warnings.catch_warnings(action="ignore"):  # Of styles, which are not read.
+            book = openpyxl.load_workbook(content, read_only=True, data_only=True)
+    if options.sheet is None:
+        sheets = sorted(book.worksheets, key=lambda sheet: sheet is not book.active)
+        return {s.title: _worksheet_rows(s) for s in sheets if s.sheet_state == "visible"}
+    if options.sheet not in book.sheetnames:
+        raise UnreadableError(f"no sheet {options.sheet!r} among {', '.join(book.sheetnames)}")
+    return {options.sheet: _worksheet_rows(book[options.sheet])}
+
+
+def _worksheet_rows(sheet: Any) -> Iterator[Row]:
+    with streams.damage_named(_NO_WORKBOOK, Exception):
+        sheet.reset_dimensions()  # Some programs state too few rows.
+        for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+            yield Row(number, list(map(_value, cells)))
+
+
+def _value(cell: Any) -> Any:
+    if isinstance(cell, str):
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), cell)
+    return "" if cell is None else cell

@@ -1,35 +1,38 @@
-"""Turn a user's table (Arrow, Parquet, Delta or a DataFrame) into sentences, a column at a time."""
+"""A user's table (Arrow, Parquet, Delta or a DataFrame) as records, a column at a time."""
 
-from collections.abc import Callable
+import json
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, contiguous
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.records import (
-    BadRecordError,
-    FileLayout,
-    Filtered,
-    Record,
-    Rejected,
-    Tally,
-)
-from dat_spark.corpus.schema import OWN_FIELDS, WORDS, conformed, with_columns
-from dat_spark.corpus.tabular import label_names
-from dat_spark.corpus.tabular.arrow_types import portable, portable_type
-from dat_spark.corpus.tabular.columns import LONGEST_ID, Columns, Contents
+from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Record, Records, Rejected
+from dat_spark.corpus.schema import OWN_FIELDS, WORDS, with_columns
+from dat_spark.corpus.tabular.columns import Columns, Contents
 from dat_spark.corpus.tabular.values import json_text
-from dat_spark.corpus.text.languages import is_wanted
-from dat_spark.corpus.text.sentences import split_documents
+from dat_spark.errors import DatSparkWarning
 
-NO_TEXT = "its text is missing"
+UNNAMED_LABELS = "its labels are numbers with no names; give the names in order with --label-names"
 
 # The columns that token objects fill.
-_OF_TOKENS = ("tokens", "labels", "text_start", "starts", "ends")
+_OF_TOKENS = {"tokens", "labels", "text_start", "starts", "ends"}
+_WIDER = {
+    **dict.fromkeys((pa.uint8(), pa.uint16(), pa.uint32()), pa.int64()),
+    pa.uint64(): pa.decimal128(20),
+    pa.float16(): pa.float32(),
+    pa.date64(): pa.date32(),
+    **dict.fromkeys((pa.large_binary(), pa.binary_view()), pa.binary()),
+}
+_SPARK_HAS = (
+    *(pa.types.is_boolean, pa.types.is_signed_integer, pa.types.is_floating),
+    *(pa.types.is_decimal128, pa.types.is_date32, pa.types.is_binary),
+)
+_LISTS = (pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list)
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,14 @@ class TableColumns:
 
     @classmethod
     def of(cls, schema: pa.Schema, options: ReadOptions) -> Self:
-        types = {field.name: portable_type(field.type) for field in schema}
+        types = {field.name: _portable_type(field.type) for field in schema}
         found = Contents.of({name: [_example(kind)] for name, kind in types.items()})
         mistyped = {name for name, kind in types.items() if not _may_be_ours(name, kind)}
         found = found._replace(misnamed=found.misnamed | mistyped)
-        columns, names = Columns.of(schema.names, options, found), options.label_names
+        try:
+            columns, names = Columns.of(schema.names, options, found), options.label_names
+        except BadRecordError as error:
+            raise BadRecordError(f"{error} (its columns: {', '.join(types)})") from error
         has_labels = is_unnamed = False
         for name, role in columns.names.items():
             kind = types[name]
@@ -56,116 +62,63 @@ class TableColumns:
             if role == "tokens" and is_listed:
                 has_labels = _has_labels(kind.value_type) and options.wants_labels
             if role == "labels":
-                names = names or label_names.stored_names(schema, name)
+                names = names or _stored_label_names(schema, name)
                 is_unnamed = is_listed and pa.types.is_integer(kind.value_type) and not names
-        ambiguities = (label_names.UNNAMED,) if is_unnamed else ()
-        return cls(
-            columns, replace(columns.layout(types, has_labels), ambiguities=ambiguities), names
+        layout = columns.layout(types, has_labels)
+        return cls(columns, replace(layout, ambiguities=(UNNAMED_LABELS,) * is_unnamed), names)
+
+    def outcomes(self, rows: pa.Table, first: int) -> Iterator[Records | Rejected]:
+        """Of rows of the table that are numbered from `first`."""
+        try:
+            rows.validate(full=True)  # Neither Parquet nor Spark checks its strings.
+        except pa.ArrowInvalid:
+            if half := len(rows) // 2:
+                yield from self.outcomes(rows.take(list(range(half))), first)
+                yield from self.outcomes(rows.take(list(range(half, len(rows)))), first + half)
+            else:
+                yield Rejected(first, "one of its strings is not UTF-8")
+            return
+        columns, given = self.columns, list(map(_portable, rows.column_names, rows.columns))
+        table = pa.table(given, list(columns.names.values()))
+        if columns.id_column is not None:
+            ids = given[rows.column_names.index(columns.id_column)]
+            table = with_columns(table, document_id=_as_ids(ids))
+        places = list(range(first, first + len(rows)))
+        spans: list[Any] = [None] * len(rows)
+        lists = (
+            [] if columns.is_raw else [n for n in ("tokens", "labels") if n in table.schema.names]
         )
+        if columns.span_column is None and all(_is_plain(table[name]) for name in lists):
+            table = with_columns(table, **{name: _listed(table[name]) for name in lists})
+        else:
+            outcomes = self._one_by_one(pa.table(given, rows.column_names), places)
+            yield from (outcome for outcome in outcomes if isinstance(outcome, Rejected))
+            records = [outcome for outcome in outcomes if isinstance(outcome, Record)]
+            places, spans = [r.place for r in records], [r.spans for r in records]
+            table = table.take(pa.array([place - first for place in places], pa.int64()))
+            filled = {name for record in records for name in record.columns}
+            for name in filled.union(lists) & _OF_TOKENS:
+                values = pa.array([r.columns.get(name) for r in records], OWN_FIELDS[name].type)
+                table = with_columns(table, **{name: values})
+        yield Records(table, places, places, [1] * len(places), spans, self.label_names, True)
+
+    def _one_by_one(self, rows: pa.Table, places: list[int]) -> list[Record | Rejected]:
+        """Spans, token objects and lists in cells are read as they are in other formats."""
+        needed = [
+            name
+            for name, role in self.columns.names.items()
+            if role in ("tokens", "labels", "text") or name == self.columns.span_column
+        ]
+        return list(map(self.columns.outcome, places, rows.select(needed).to_pylist()))
 
 
-def sentences_of(
-    rows: pa.Table, name: str, first: int, options: ReadOptions, tally: Tally
-) -> pa.Table:
-    """The sentences of rows `first` and on of the table `name`. Bad rows are left in the tally."""
-    table = TableColumns.of(rows.schema, options)
-    columns, schema = table.columns, pa.schema(table.layout.fields)
-    faults = _Faults(len(rows))
-    given = portable(faults.without_bad_utf8(rows))
-    rows = given.rename_columns(list(columns.names.values()))
-    places = np.arange(len(rows)) + first
-    rows = with_columns(rows, document_id=_ids(given, columns.id_column, name, places))
-    faults.add(f"its id is over {LONGEST_ID:,} bytes", _is_over(rows["document_id"], LONGEST_ID))
-    spans = None
-    if columns.is_raw:
-        if not options.keeps_blank:
-            faults.add(NO_TEXT, rows["text"].is_null())
-        limit = options.max_document_bytes
-        faults.add(Rejected.too_large(0, limit).reason, _is_over(rows["text"], limit))
-        if columns.span_column:
-            spans = [
-                record.spans if record else None for record in _records(given, columns, faults)
-            ]
-    else:
-        rows = with_columns(rows, **_token_columns(given, rows, table, faults))
-        if "sentence_index" not in rows.column_names:
-            rows = rows.append_column("sentence_index", pa.array(np.zeros(len(rows), np.int64)))
-        _check_tokens(rows, options, faults)
-
-    is_kept = ~faults.is_bad
-    if columns.is_raw and not options.keeps_blank:
-        is_kept &= ~_as_mask(pc.utf8_is_space(rows["text"])) & _as_mask(_is_over(rows["text"], 0))
-    tally.count(Filtered(first, int((~is_kept & ~faults.is_bad).sum())))
-    if options.languages:
-        is_other = is_kept & ~_in_languages(rows, options.languages, columns.is_raw)
-        tally.count(Filtered(first, int(is_other.sum()), "other_language"))
-        is_kept &= ~is_other
-    rows = rows if is_kept.all() else rows.filter(is_kept)
-    if columns.is_raw:
-        spans = None if spans is None else [spans[row] for row in np.flatnonzero(is_kept)]
-        rows = split_documents(rows, options.tokenisation, False, spans, options.keeps_blank)
-    sentences = conformed(rows, schema)
-    tally.rejected += [Rejected(first + row, why) for row, why in sorted(faults.reasons.items())]
-    tally.accepted += int(is_kept.sum())
-    return sentences
-
-
-def _in_languages(rows: pa.Table, wanted: tuple[str, ...], is_raw: bool) -> Bools:
-    nothing = [None] * len(rows)
-    stated = rows["language"].to_pylist() if "language" in rows.column_names else nothing
-    texts = rows["text"].to_pylist() if is_raw else nothing
-    return np.array([is_wanted(s, wanted, t) for s, t in zip(stated, texts, strict=True)], bool)
-
-
-class _Faults:
-    """The first reason why each bad row is bad."""
-
-    def __init__(self, rows: int) -> None:
-        self.is_bad: Bools = np.zeros(rows, bool)
-        self.reasons: dict[int, str] = {}
-
-    def add(self, reason: str, condition: Any) -> None:
-        for row in np.flatnonzero(_as_mask(condition)).tolist():
-            self._add(row, reason)
-
-    def each(self, convert: Callable[[Any], Any], values: list[Any]) -> list[Any]:
-        """Each row's converted value, or None where the row is bad."""
-        results: list[Any] = [None] * len(values)
-        for row in np.flatnonzero(~self.is_bad).tolist():
-            try:
-                results[row] = convert(values[row])
-            except BadRecordError as error:
-                self._add(row, str(error))
-        return results
-
-    def without_bad_utf8(self, rows: pa.Table) -> pa.Table:
-        """Parquet does not check its strings. A row with a broken one is emptied."""
-        if _is_valid(rows):
-            return rows
-        is_broken = np.array([not _is_valid(rows.take([row])) for row in range(len(rows))], bool)
-        self.add("one of its strings is not UTF-8", is_broken)
-        return rows.take(pa.array(np.arange(len(rows)), mask=is_broken))
-
-    def _add(self, row: int, reason: str) -> None:
-        self.reasons.setdefault(row, reason)
-        self.is_bad[row] = True
-
-
-def _is_valid(rows: pa.Table) -> bool:
-    try:
-        rows.validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
-def _as_mask(condition: Any) -> Bools:
-    is_numpy = isinstance(condition, np.ndarray)
-    return np.array(condition if is_numpy else condition.fill_null(False), bool)
-
-
-def _is_over(strings: pa.ChunkedArray, size: int) -> pa.ChunkedArray:
-    return pc.greater(pc.binary_length(strings), size)
+def _stored_label_names(schema: pa.Schema, column: str) -> tuple[str, ...]:
+    """The names of a `ClassLabel` column, which Hugging Face's `datasets` stores with a table."""
+    with suppress(LookupError, TypeError, ValueError):
+        feature = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"][column]
+        inner = feature[0] if isinstance(feature, list) else feature["feature"]
+        return tuple(map(str, inner["names"]))
+    return ()
 
 
 def _example(kind: pa.DataType) -> Any:
@@ -190,16 +143,10 @@ def _has_labels(token: pa.DataType) -> bool:
     return pa.types.is_list(token) or bool(names & {"label", "ner", "tag"})
 
 
-def _ids(rows: pa.Table, column: str | None, name: str, places: Any) -> pa.Array:
-    """A row whose id is null or empty is named by its table and its number there."""
-    numbered = pc.binary_join_element_wise(name, pa.array(places).cast(pa.string()), "#")
-    if column is None:
-        return numbered
-    ids = rows[column]
+def _as_ids(ids: pa.ChunkedArray) -> pa.Array:
     if ids.type == pa.binary() or pa.types.is_nested(ids.type):
-        ids = pa.array(map(_id_text, ids.to_pylist()), pa.string())
-    ids = ids.cast(pa.string()).fill_null("")
-    return pc.if_else(pc.equal(ids, ""), numbered, ids)
+        return pa.array(map(_id_text, ids.to_pylist()), pa.string())
+    return ids.cast(pa.string())
 
 
 def _id_text(value: object) -> str | None:
@@ -207,44 +154,6 @@ def _id_text(value: object) -> str | None:
         return None if value is None else json_text(value)
     text = value.decode(errors="surrogateescape")
     return text if text.isprintable() else value.hex()
-
-
-def _records(given: pa.Table, columns: Columns, faults: _Faults) -> list[Record | None]:
-    """The rows one by one, as the other formats' records are made."""
-    needed = [
-        name
-        for name, role in columns.names.items()
-        if role in ("tokens", "labels", "text") or name == columns.span_column
-    ]
-    without_id = replace(columns, id_column=None)
-    return faults.each(lambda row: without_id.record(0, row), given.select(needed).to_pylist())
-
-
-def _token_columns(
-    given: pa.Table, rows: pa.Table, table: TableColumns, faults: _Faults
-) -> dict[str, pa.Array]:
-    roles = [role for role in ("tokens", "labels") if role in rows.column_names]
-    if table.columns.span_column is None and all(_is_plain(rows[role]) for role in roles):
-        found = {role: _listed(rows[role]) for role in roles}
-    else:
-        records = _records(given, table.columns, faults)
-        filled = {name for record in records if record for name in record.columns}
-        found = {
-            name: pa.array([r and r.columns.get(name) for r in records], OWN_FIELDS[name].type)
-            for name in _OF_TOKENS
-            if name in filled or name in roles
-        }
-    if "labels" in found and table.label_names:
-        labels = faults.each(
-            lambda numbers: (
-                numbers
-                if None in (numbers or [None])
-                else label_names.named(numbers, table.label_names)
-            ),
-            found["labels"].to_pylist(),
-        )
-        found["labels"] = pa.array(labels, WORDS)
-    return found
 
 
 def _is_plain(column: pa.ChunkedArray) -> bool:
@@ -259,19 +168,44 @@ def _listed(column: pa.ChunkedArray) -> pa.Array:
         trimmed = pc.utf8_trim_whitespace(column)
         no_words = pa.scalar([], WORDS)
         column = pc.if_else(pc.equal(trimmed, ""), no_words, pc.utf8_split_whitespace(trimmed))
-    return contiguous(column.cast(WORDS))
+    return column.cast(WORDS)
 
 
-def _check_tokens(rows: pa.Table, options: ReadOptions, faults: _Faults) -> None:
-    lengths, limit = pc.list_value_length(rows["tokens"]), options.max_sentence_tokens
-    faults.add("it has no words", lengths.is_null())
-    faults.add(Rejected.too_long(0, limit).reason, pc.greater(lengths, limit))
-    for name in ("tokens", "labels", "starts", "ends", "heads"):
-        if name not in rows.column_names:
-            continue
-        lists = contiguous(rows[name])
-        if lists.flatten().null_count:
-            parents = pc.list_parent_indices(lists).filter(lists.flatten().is_null())
-            faults.add(f"one of its {name} is null", np.isin(np.arange(len(lists)), parents))
-        differs = pc.not_equal(lengths, pc.list_value_length(lists))
-        faults.add(f"its {name} are not as many as its words", differs)
+def _portable_type(kind: pa.DataType) -> pa.DataType:
+    """A type that Spark has too, so that both engines give the same rows.
+
+    It has no large, dictionary or unsigned form, and no nanoseconds. What Spark lacks is a string.
+    """
+    if isinstance(kind, pa.BaseExtensionType):
+        return _portable_type(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return _portable_type(kind.value_type)
+    if pa.types.is_map(kind):
+        return pa.map_(_portable_type(kind.key_type), _portable_type(kind.item_type))
+    if any(is_list(kind) for is_list in _LISTS):
+        return pa.list_(_portable_type(kind.value_type))
+    if pa.types.is_struct(kind) and kind.num_fields:
+        return pa.struct((field.name, _portable_type(field.type)) for field in kind)
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz)
+    if pa.types.is_duration(kind):
+        return pa.duration("us")
+    if pa.types.is_fixed_size_binary(kind):
+        return pa.binary()
+    return _WIDER.get(kind) or (kind if any(has(kind) for has in _SPARK_HAS) else pa.string())
+
+
+def _portable(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    kind = _portable_type(column.type)
+    try:
+        return column.cast(kind)
+    except pa.ArrowInvalid:
+        cut = column.cast(options=pc.CastOptions(kind, allow_time_truncate=True))
+        message = f"the times in {name!r} are cut to microseconds, which is all that Spark holds"
+        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        return cut
+    except pa.ArrowNotImplementedError:
+        values = column.to_pylist()
+        if kind == pa.string():
+            values = [None if value is None else json_text(value) for value in values]
+        return pa.chunked_array([pa.array(values, kind)])

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import math
 from collections import defaultdict
 from decimal import Decimal
 from itertools import chain
@@ -10,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dat_spark.corpus.reading.records import UnreadableError
+from dat_spark.corpus.reading.records import BadRecordError
 from dat_spark.corpus.schema import OTHER_FIELDS, OWN_NAMES, WORDS, conformed, with_columns
 
 _OTHER = OTHER_FIELDS[0].name
@@ -19,12 +18,11 @@ _STRING, _BOOLEAN, _INTEGER, _FLOAT = pa.string(), pa.bool_(), pa.int64(), pa.fl
 _ALWAYS_FITTING = {_STRING: str, _BOOLEAN: bool, _FLOAT: float}
 
 
-def _as_json(value: object) -> object:
+def _as_json(value: Any) -> object:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
-    return (
-        int(value) if isinstance(value, Decimal) and not value.as_tuple().exponent else str(value)
-    )
+    is_whole = isinstance(value, Decimal) and not value.as_tuple().exponent
+    return int(value) if is_whole else str(value)
 
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_as_json)
@@ -35,15 +33,8 @@ def json_text(value: object) -> str:
     try:
         return _ENCODER.encode(value)
     except ValueError:
-        return _ENCODER.encode(_finite(value))
-
-
-def _finite(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _finite(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_finite, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        loose = json.dumps(value, default=_as_json)
+        return _ENCODER.encode(json.loads(loose, parse_constant=lambda _: None))
 
 
 def type_of(value: Any) -> pa.DataType | None:
@@ -79,11 +70,10 @@ def table_of(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
                 if not _fits(value, kind):
                     others[place][name], values[place] = value, None
     if others:
-        _require_other_fields(schema, next(iter(others.values())))
         earlier = columns.setdefault(_OTHER, [None] * len(rows))
         for place, values_left in others.items():
             earlier[place] = _merged(earlier[place], dict(sorted(values_left.items())))
-    return pa.table({name: pa.array(values, types[name]) for name, values in columns.items()})
+    return pa.table({n: pa.array(values, types.get(n, _STRING)) for n, values in columns.items()})
 
 
 def fitted(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -92,7 +82,8 @@ def fitted(table: pa.Table, schema: pa.Schema) -> pa.Table:
     filled = [name for name in unknown if table[name].null_count < len(table)]
     kept = table.drop_columns(unknown)
     if filled:
-        _require_other_fields(schema, filled)
+        if _OTHER not in schema.names:
+            raise BadRecordError("it has values that fit no column that the corpus started with")
         earlier = kept[_OTHER].to_pylist() if _OTHER in kept.column_names else [None] * len(table)
         others = map(_merged, earlier, table.select(filled).to_pylist())
         kept = with_columns(kept, **{_OTHER: pa.array(others, _STRING)})
@@ -100,19 +91,11 @@ def fitted(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def _casts(column: pa.ChunkedArray, schema: pa.Schema, name: str) -> bool:
-    if name not in schema.names:
-        return False
     try:
         column.cast(schema.field(name).type)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
+    except (KeyError, pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
         return False
     return True
-
-
-def _require_other_fields(schema: pa.Schema, names: Any) -> None:
-    if _OTHER not in schema.names:
-        listed = ", ".join(map(repr, names))
-        raise UnreadableError(f"its values of {listed} fit no column that the corpus started with")
 
 
 def _merged(earlier: object, values: dict[str, Any]) -> str:

@@ -96,7 +96,7 @@ def _after_stops(tokens: Tokens) -> Ints:
     kinds = _character_kinds().take(tokens.first_characters, mode="clip")
     (stops,) = ((kinds[:-1] == _STOP) | (kinds[:-1] == _WIDE_STOP)).nonzero()
     if not len(stops):
-        return stops
+        return np.asarray(stops)
     stops = stops[~_end_short_forms(tokens, stops)]
     lengths = tokens.ends - tokens.starts
     return _past_closers(stops, kinds, tokens.first_characters, lengths, tokens.gaps)

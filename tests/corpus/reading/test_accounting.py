@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import dat_spark
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.json_values import top_level
 from dat_spark.corpus.reading.plan import Plan
+from dat_spark.corpus.reading.readers.jsonl import top_level
 from dat_spark.corpus.reading.records import Tally
 from tests.corpus.samples import parquet, response, warc, workbook, written, zipped
 

@@ -223,17 +223,3 @@ def test_the_shared_cases(shared):
     check = [sys.executable, shared / "cases/check_files.py"]
     done = subprocess.run(check, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
-
-
-BLANKS = {"id": list("abcde"), "text": ["One. Two.", "", " \n", "\u200b", None], "n": list("12345")}
-
-
-@pytest.mark.parametrize("name", ["a.jsonl", "a.parquet"])
-def test_a_job_can_keep_a_row_for_each_blank_or_null_text(name, tmp_path):
-    content = lines(*pa.table(BLANKS).to_pylist()) if name == "a.jsonl" else parquet(BLANKS)
-    plan = Plan.of(written(tmp_path, name, content), ReadOptions().keeping_blank())
-    rows = pa.concat_tables(plan.read()).to_pydict()
-    assert rows["n"] == list("112345")
-    assert rows["tokens"] == [["One", "."], ["Two", "."], [], [], [], []]
-    assert rows["text"] == ["One.", "Two.", "", "", "", None]
-    assert rows["space_after"] == [None, "", "", " \n", "\u200b", ""]

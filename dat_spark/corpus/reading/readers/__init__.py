@@ -1,9 +1,10 @@
-"""One module for each format.
+"""The readers of the formats.
 
-Each has `layout(head, options)`, the columns that a file gives, and `records(stream, options)`, the
-outcome of each of its records. Parquet, which is read by column, has `tables` instead. A format
-whose files may be split between lines also has `has_lines` and `line_records`.
+A reader is a generator of the outcome of each of a stream's records. It only parses: `checking.py`
+judges the records of all formats alike. Unless all files of a format have the same columns, its
+reader first yields the file's `FileLayout`.
 
-A new format also needs its name in `FormatName` of corpus/options.py, its endings in formats.py, a
-sample in tests/corpus/samples.py, and its faults in tests/corpus/reading/test_accounting.py.
+A new format needs its name in `FormatName` of corpus/options.py, its reader in pieces.py, its
+endings in formats.py, a sample in tests/corpus/samples.py, and its faults in
+tests/corpus/reading/test_accounting.py.
 """

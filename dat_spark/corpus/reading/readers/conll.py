@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -13,7 +14,13 @@ from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.lines import Line, numbered_lines
 from dat_spark.corpus.reading.records import FileLayout, Outcome, Record, Rejected, UnreadableError
 from dat_spark.corpus.schema import LABELS, SENTENCE, WORDS
-from dat_spark.corpus.tabular.label_columns import LabelColumn, choose_label_column, is_positioned
+from dat_spark.corpus.text.labels import (
+    OUTSIDE,
+    has_positions,
+    is_outside,
+    marks_spans,
+    parse_label,
+)
 
 # The first line's number, and the lines up to a blank one.
 Block = tuple[int, list[str]]
@@ -22,11 +29,13 @@ DOCUMENT_START = "-DOCSTART-"
 SAMPLE_SENTENCES = 100
 
 _MOST_COMMENTS = 1_000
-_NEW_DOCUMENT = re.compile(r"#\s*newdoc(?:\s+id\s*=\s*(.*))?$")
+_NEW_DOCUMENT = re.compile(rf"#\s*newdoc(?:\s+id\s*=\s*(.*))?$|{DOCUMENT_START}")
 _WORD_NAME = re.compile(r"(?i)words?|tokens?|form")
 _OTHER_NAME = re.compile(r"(?i)labels?|(\w+_)?tags?|[ux]?pos|ner|chunk|lemma|id|misc|nel?-.+")
 # What a spreadsheet makes of labelled rows.
 _OTHER_SEPARATOR = re.compile(r".*[,;|](O|[BIESLU]-.+|[A-Z$]{2,5})")
+# The phrase types of the Penn Treebank, which a column of chunks has.
+_PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"}
 
 
 def blocks(lines: Iterable[Line], options: ReadOptions) -> Iterator[Block | Rejected]:
@@ -71,24 +80,22 @@ def is_numbered(sentences: list[list[list[str]]]) -> bool:
     return sum(counting) > 0.8 * len(long)
 
 
+@dataclass
 class Documents:
-    """Numbers the sentences within each document."""
+    """Numbers the sentences within the document that started at line `place`."""
 
-    def __init__(self) -> None:
-        self._columns: dict[str, Any] = {"document_place": 1}
-        self._sentences = 0
-
-    def start(self, line: int, name: str | None = None) -> None:
-        self._columns = {"document_id": name} if name else {"document_place": line}
-        self._sentences = 0
+    place: int = 1
+    name: str | None = None
+    sentences: int = 0
 
     def read_comment(self, line: int, comment: str) -> None:
         if match := _NEW_DOCUMENT.match(comment):
-            self.start(line, match[1])
+            self.place, self.name, self.sentences = line, match[1], 0
 
     def record(self, line: int, columns: dict[str, Any]) -> Record:
-        self._sentences += 1
-        return Record(line, columns | self._columns | {"sentence_index": self._sentences - 1})
+        columns |= {"document_id": self.name, "sentence_index": self.sentences}
+        self.sentences += 1
+        return Record(line, columns, document_place=self.place)
 
 
 @dataclass(frozen=True)
@@ -96,7 +103,7 @@ class _Columns:
     """The name of each column in the sentence table, as the file's first sentences show it."""
 
     names: list[str]
-    label: LabelColumn
+    label: "LabelColumn"
     is_numbered: bool
 
     @classmethod
@@ -111,12 +118,12 @@ class _Columns:
         if width == 1 and sum(bool(_OTHER_SEPARATOR.fullmatch(r[0])) for r in rows) > len(rows) / 2:
             raise UnreadableError("CoNLL has tabs or spaces between its columns, not , ; or |")
         has_numbers = width > 1 and is_numbered(sentences)
-        header = header if len(header) == width else []
+        header = header if len(header) == width else [""] * width
         word = next((i for i, n in enumerate(header) if _WORD_NAME.fullmatch(n)), int(has_numbers))
-        word = word if options.word_column is None else _index(options.word_column, header, width)
+        word = word if options.word_column is None else column_place(options.word_column, header)
         others = [index for index in range(int(has_numbers), width) if index != word]
         if options.label_column is not None:
-            others = [_index(options.label_column, header, width)] if options.wants_labels else []
+            others = [column_place(options.label_column, header)] if options.wants_labels else []
         if word in others:
             raise UnreadableError(f"--label-column names column {word + 1}, which has the words")
         label = choose_label_column({index: [row[index] for row in rows] for index in others})
@@ -126,8 +133,8 @@ class _Columns:
 
     def is_comment(self, line: str, is_inside: bool) -> bool:
         """`#` is also a word, so a line that starts with it is a comment only if it is no row."""
-        if self.is_numbered or _NEW_DOCUMENT.match(line):
-            return True
+        if line[0] != "#" or self.is_numbered or _NEW_DOCUMENT.match(line):
+            return line.startswith(("#", DOCUMENT_START))
         if "\t" in line or (is_inside and " " not in line):
             return False
         row = cells(line)
@@ -136,8 +143,8 @@ class _Columns:
     def fault_of(self, row: list[str]) -> str | None:
         if len(row) != len(self.names):
             return f"{len(row)} columns where the file has {len(self.names)}"
-        if self.label.has_positions and not is_positioned(label := row[self.label.place]):
-            return f"the label {label!r} is not O or like B-TYPE, as the others are"
+        if self.label.has_positions and not is_positioned(row[self.label.place]):
+            return "its label is not O or like B-TYPE, as the others are"
         return None
 
 
@@ -150,15 +157,26 @@ def _joined(row: list[str], width: int) -> list[str]:
     return [*row[: width - 1], " ".join(row[width - 1 :])]
 
 
-def _index(given: str | int, header: list[str], width: int) -> int:
+def column_place(given: str | int, header: list[str]) -> int:
+    """The index of the column that an option names, or numbers from 1."""
     if str(given).lower() in (names := [name.lower() for name in header]):
         return names.index(str(given).lower())
-    if not str(given).isdecimal() or not 1 <= int(given) <= width:
-        raise UnreadableError(f"no column {given!r}: its columns are numbered from 1 to {width}")
+    if not str(given).isdecimal() or not 1 <= int(given) <= len(header):
+        known = "".join(f"{name}, " for name in header if name)
+        raise UnreadableError(f"no column {given!r}: it has {known}numbered 1 to {len(header)}")
     return int(given) - 1
 
 
-def _sampled(stream: BinaryIO, options: ReadOptions) -> tuple[_Columns, Iterator[Block | Rejected]]:
+def numbered_layout(names: list[str], ambiguities: tuple[str, ...] = ()) -> FileLayout:
+    """Of a file whose columns are `tokens`, `labels`, or named by their numbers."""
+    others = [pa.field(name, WORDS) for name in names if name.startswith("column_")]
+    roles = {"tokens": "words", "labels": "labels"}
+    chosen = (f"{role}: column {names.index(n) + 1}" for n, role in roles.items() if n in names)
+    fields = SENTENCE + (LABELS if "labels" in names else []) + others
+    return FileLayout(fields, ", ".join(chosen), ambiguities)
+
+
+def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
     lines = numbered_lines(stream, options)
     first = list(islice(lines, 1))
     header = first[0][1].split() if first and isinstance(first[0][1], str) else []
@@ -166,42 +184,80 @@ def _sampled(stream: BinaryIO, options: ReadOptions) -> tuple[_Columns, Iterator
     is_header = len(header) > 1 and len(names) == 1 and _WORD_NAME.fullmatch(names[0])
     rest = blocks(lines if is_header else chain(first, lines), options)
     head = list(islice(rest, SAMPLE_SENTENCES))
-    return _Columns.of(header if is_header else [], head, options), chain(head, rest)
-
-
-def layout(head: BinaryIO, options: ReadOptions) -> FileLayout:
-    columns, _ = _sampled(head, options)
-    names = columns.names
-    others = [pa.field(name, WORDS) for name in names if name.startswith("column_")]
-    roles = {"tokens": "words", "labels": "labels"}
-    chosen = (f"{role}: column {names.index(n) + 1}" for n, role in roles.items() if n in names)
-    fields = SENTENCE + (LABELS if "labels" in names else []) + others
-    return FileLayout(fields, ", ".join(chosen), columns.label.ambiguities)
-
-
-def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
-    (columns, found), documents = _sampled(stream, options), Documents()
-    for block in found:
-        if isinstance(block, Rejected):
-            yield block
-        elif outcome := _sentence(block, columns, documents):
+    columns, documents = _Columns.of(header if is_header else [], head, options), Documents()
+    yield numbered_layout(columns.names, columns.label.ambiguities)
+    for block in chain(head, rest):
+        if (
+            outcome := block
+            if isinstance(block, Rejected)
+            else _sentence(block, columns, documents)
+        ):
             yield outcome
 
 
 def _sentence(block: Block, columns: _Columns, documents: Documents) -> Outcome | None:
     rows, width = list[list[str]](), len(columns.names)
     for number, line in enumerate(block[1], block[0]):
-        if line.startswith(DOCUMENT_START):
-            documents.start(number)
-        elif line[0] == "#" and columns.is_comment(line, bool(rows)):
+        if line[0] in "#-" and columns.is_comment(line, bool(rows)):
             documents.read_comment(number, line)
-        else:
-            row = cells(line)
-            rows.append(row if len(row) == width or "\t" in line else _joined(row, width))
-            if (fault := columns.fault_of(rows[-1])) is not None:
-                return Rejected(number, fault)
-    if not rows:
-        return None
-    return documents.record(
-        block[0], dict(zip(columns.names, zip(*rows, strict=True), strict=True))
-    )
+            continue
+        row = cells(line)
+        rows.append(row if len(row) == width or "\t" in line else _joined(row, width))
+        if fault := columns.fault_of(rows[-1]):
+            return Rejected(number, fault)
+    values = dict(zip(columns.names, zip(*rows, strict=True), strict=False))
+    return documents.record(block[0], values) if rows else None
+
+
+class LabelColumn(NamedTuple):
+    """`place` is -1 if there is none."""
+
+    place: int = -1
+    has_positions: bool = False
+    marks_entities: bool = False
+    ambiguities: tuple[str, ...] = ()
+
+
+@lru_cache(maxsize=4096)
+def is_positioned(label: str) -> bool:
+    """Whether it is outside, or names a position as `B-PER` does."""
+    return not parse_label(label).is_bare
+
+
+def choose_label_column(columns: Mapping[int, Sequence[str]]) -> LabelColumn:
+    """The last column of entities that is no inner layer; or else of chunks; or else the last."""
+    counts = {index: Counter(labels) for index, labels in columns.items()}
+    positioned = [index for index in columns if _has_positions(counts[index])]
+    chunks = [index for index in positioned if _are_chunks(counts[index])]
+    entities = [index for index in positioned if index not in chunks] or [
+        index for index in columns if index not in chunks and _are_bare_types(counts[index])
+    ]
+    marked = {
+        i: {row for row, tag in enumerate(columns[i]) if not is_outside(tag)} for i in entities
+    }
+    outer = [i for i in entities if not any(_is_inner(marked[i], o) for o in marked.values())]
+    index = (outer or chunks or list(columns) or [-1])[-1]
+    listed = " and ".join(str(other + 1) for other in entities)
+    doubt = f"columns {listed} have entity labels; {index + 1} is read (--label-column)"
+    ambiguities = (doubt,) if len(entities) > 1 else ()
+    return LabelColumn(index, index in positioned, index in entities, ambiguities)
+
+
+def _has_positions(counts: Counter[str]) -> bool:
+    inside = Counter({k: n for k, n in counts.items() if not is_outside(k)})
+    positioned = sum(count for label, count in inside.items() if is_positioned(label))
+    return has_positions(inside) and positioned > inside.total() / 2
+
+
+def _are_chunks(counts: Counter[str]) -> bool:
+    types = {parse_label(label).type.upper() for label in counts} - {""}
+    return len(types & _PHRASES) > len(types) / 2
+
+
+def _are_bare_types(counts: Counter[str]) -> bool:
+    # A column of nothing but 0 is more likely a number than a label.
+    return marks_spans(counts) and (OUTSIDE in counts or len(counts) > 1)
+
+
+def _is_inner(marked: set[int], other: set[int]) -> bool:
+    return marked < other or 0 < 2 * len(marked) <= len(other)

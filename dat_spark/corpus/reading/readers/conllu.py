@@ -11,10 +11,9 @@ import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.lines import numbered_lines
-from dat_spark.corpus.reading.readers.conll import SAMPLE_SENTENCES, Block, Documents, blocks
-from dat_spark.corpus.reading.records import FileLayout, Outcome, Rejected, UnreadableError
+from dat_spark.corpus.reading.readers import conll
+from dat_spark.corpus.reading.records import FileLayout, Outcome, Rejected
 from dat_spark.corpus.schema import LABELS, MULTIWORDS, SENTENCE, TREES, WORDS
-from dat_spark.corpus.tabular.label_columns import choose_label_column
 from dat_spark.corpus.text.labels import OUTSIDE
 
 NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -36,7 +35,7 @@ class _Columns:
     ambiguities: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, head: list[Block | Rejected], options: ReadOptions) -> Self:
+    def of(cls, head: list[conll.Block | Rejected], options: ReadOptions) -> Self:
         lines = [line for block in head if not isinstance(block, Rejected) for line in block[1]]
         rows = [_cells(line) for line in lines if not line.startswith("#")]
         if stated := next(filter(None, map(GLOBAL_COLUMNS.match, lines[:10])), None):
@@ -44,7 +43,7 @@ class _Columns:
         else:
             width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
             names = [*NAMES, *map(str, range(len(NAMES) + 1, width + 1))]
-        word = _named(options.word_column or "form", names)
+        word = names[conll.column_place(options.word_column or "form", names)]
         rows = [row for row in rows if len(row) == len(names) and _is_word(row, names)]
         if not options.wants_labels:
             return cls(names, word, None)
@@ -55,7 +54,8 @@ class _Columns:
                 return cls(names, word, in_misc)
             key = f"misc:{given.removeprefix('misc:')}"
             is_key = key == given or (given not in names and key in _misc_labels(_ATTRIBUTE, misc))
-            return cls(names, word, key if is_key and "misc" in names else _named(given, names))
+            is_key &= "misc" in names
+            return cls(names, word, key if is_key else names[conll.column_place(given, names)])
 
         others = [name for name in names if name not in NAMES and name != word]
         tags = "upos" if "upos" in names and any(_values(rows, names, "upos")) else None
@@ -83,30 +83,17 @@ def _is_word(row: list[str], names: list[str]) -> bool:
     return "id" not in names or not set(row[names.index("id")]) & {"-", "."}
 
 
-def _named(column: str | int, names: list[str]) -> str:
-    name = str(column).lower()
-    if name in names:
-        return name
-    if name.isdecimal() and 1 <= int(name) <= len(names):
-        return names[int(name) - 1]
-    raise UnreadableError(f"no column {column!r}: this CoNLL-U file has {', '.join(names)}")
-
-
 def _misc_labels(key: re.Pattern[str], misc: str) -> list[str]:
     """The values of --label-column that name what the pattern finds."""
     return sorted({f"misc:{name.lower()}" if name else "misc" for name in key.findall(misc)})
 
 
-def _attributes(misc: str) -> dict[str, str]:
-    pairs = (attribute.partition("=") for attribute in misc.split("|"))
-    return {key.lower(): value for key, equals, value in pairs if equals}
-
-
 def _values(rows: list[list[str]], names: list[str], label: str) -> list[str | None]:
     """None where the file has no value."""
     if label not in names:
-        place, key = names.index("misc"), label.removeprefix("misc:")
-        return [_attributes(row[place]).get(key) for row in rows]
+        key = re.escape(label.removeprefix("misc:"))
+        place, attribute = names.index("misc"), re.compile(rf"(?i)(?:^|\|){key}=([^|]*)")
+        return [found[1] if (found := attribute.search(row[place])) else None for row in rows]
     place = names.index(label)
     return [None if row[place] == "_" else row[place] for row in rows]
 
@@ -115,35 +102,28 @@ def _entities_among(rows: list[list[str]], names: list[str], labels: list[str]) 
     """Without a value a token is outside, so only positions such as `B-` show entities."""
     columns = {i: [v or OUTSIDE for v in _values(rows, names, n)] for i, n in enumerate(labels)}
     explicit = {i: [v or "_" for v in _values(rows, names, n)] for i, n in enumerate(labels)}
-    if (found := choose_label_column(columns)).has_positions:
+    if (found := conll.choose_label_column(columns)).has_positions:
         return labels[found.place]
-    return labels[found.place] if (found := choose_label_column(explicit)).marks_entities else None
-
-
-def _sampled(stream: BinaryIO, options: ReadOptions) -> tuple[_Columns, Iterator[Block | Rejected]]:
-    rest = blocks(numbered_lines(stream, options), options)
-    head = list(islice(rest, SAMPLE_SENTENCES))
-    return _Columns.of(head, options), chain(head, rest)
-
-
-def layout(head: BinaryIO, options: ReadOptions) -> FileLayout:
-    columns, _ = _sampled(head, options)
-    fields = SENTENCE + LABELS + TREES + MULTIWORDS + [pa.field(n, WORDS) for n in columns.others]
-    return FileLayout(
-        fields, f"words: {columns.word}, labels: {columns.label}", columns.ambiguities
-    )
+    found = conll.choose_label_column(explicit)
+    return labels[found.place] if found.marks_entities else None
 
 
 def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
-    (columns, found), documents = _sampled(stream, options), Documents()
-    for block in found:
-        if isinstance(block, Rejected):
-            yield block
-        elif outcome := _sentence(block, columns, documents):
+    rest = conll.blocks(numbered_lines(stream, options), options)
+    head = list(islice(rest, conll.SAMPLE_SENTENCES))
+    columns, documents = _Columns.of(head, options), conll.Documents()
+    fields = SENTENCE + LABELS + TREES + MULTIWORDS + [pa.field(n, WORDS) for n in columns.others]
+    yield FileLayout(fields, f"words: {columns.word}, labels: {columns.label}", columns.ambiguities)
+    for block in chain(head, rest):
+        if (
+            outcome := block
+            if isinstance(block, Rejected)
+            else _sentence(block, columns, documents)
+        ):
             yield outcome
 
 
-def _sentence(block: Block, columns: _Columns, documents: Documents) -> Outcome | None:
+def _sentence(block: conll.Block, columns: _Columns, documents: conll.Documents) -> Outcome | None:
     names, word = columns.names, columns.names.index(columns.word)
     ids = names.index("id") if "id" in names else None
     rows, numbers, ranges = list[list[str]](), [], []
@@ -160,15 +140,13 @@ def _sentence(block: Block, columns: _Columns, documents: Documents) -> Outcome 
         elif found := _RANGE.fullmatch(row[ids]):
             ranges.append((int(found[1]) - 1, int(found[2]) - 1, row[word]))
         elif "." not in row[ids]:
-            return Rejected(number, f"word {row[ids]!r} where word {len(rows) + 1} should be")
+            return Rejected(number, f"word {len(rows) + 1} should be here, but has another ID")
     if not rows:
         return None
     table = list(zip(*rows, strict=True))
     values: dict[str, Any] = {name: table[index] for name, index in columns.others.items()}
-    values["tokens"] = table[word]
-    values["multiword_tokens"] = [
-        pair for pair in ranges if 0 <= pair[0] < pair[1] < len(rows)
-    ] or None
+    multiwords = [pair for pair in ranges if 0 <= pair[0] < pair[1] < len(rows)]
+    values |= {"tokens": table[word], "multiword_tokens": multiwords or None}
     if columns.label in NAMES[:-1]:
         labels = table[names.index(columns.label)]
         values["labels"] = labels if set(labels) != {"_"} else None
@@ -177,7 +155,7 @@ def _sentence(block: Block, columns: _Columns, documents: Documents) -> Outcome 
     if "head" in names and set(heads := table[names.index("head")]) != {"_"}:
         for number, head in zip(numbers, heads, strict=True):
             if not head.isdecimal() or int(head) > len(rows):
-                return Rejected(number, f"the head {head!r} is not a word of the sentence")
+                return Rejected(number, "its head is not a word of the sentence")
         values["heads"] = list(map(int, heads))
         values["relations"] = table[names.index("deprel")] if "deprel" in names else None
     return documents.record(block[0], values)

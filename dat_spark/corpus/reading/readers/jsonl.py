@@ -3,26 +3,41 @@
 import io
 import json
 import re
-from collections.abc import Iterator
-from functools import lru_cache
-from itertools import accumulate
-from typing import Any, BinaryIO
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
+from itertools import accumulate, chain
+from typing import Any
 
 import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading import json_values
 from dat_spark.corpus.reading.annotations import flattened
-from dat_spark.corpus.reading.lines import Line, decoded_chunks, is_encodable, numbered_lines
+from dat_spark.corpus.reading.lines import (
+    Line,
+    decoded,
+    is_encodable,
+    is_sound,
+    not_text,
+    numbered_lines,
+)
 from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Outcome, Record, Rejected
-from dat_spark.corpus.schema import OTHER_FIELDS, OWN_NAMES, SENTENCE
-from dat_spark.corpus.tabular.columns import Columns, Contents, ambiguous_names
+from dat_spark.corpus.reading.streams import HEAD_BYTES
+from dat_spark.corpus.schema import LABELS, OFFSETS, OTHER_FIELDS, OWN_FIELDS, SENTENCE
+from dat_spark.corpus.tabular.columns import (
+    NO_COLUMN,
+    Columns,
+    Contents,
+    ambiguous_names,
+    lacks_text,
+)
 from dat_spark.corpus.tabular.values import type_of
 
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[\]{}])')
+# A bracket or comma, or else a string. If the text ends inside that, `open` has any last backslash.
+_MARK = re.compile(r'(?P<mark>[\[\]{},])|"(?:[^"\\]++|\\.)*+(?:"|(?P<open>\\?))', re.DOTALL)
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_START = re.compile(r'\ufeff?\s*(?:(?:\[\s*)?\{\s*"|\[\s*\[\s*"[^\n]*\{\s*"entities")')
 # An array of records, or an object that is indented over several lines.
-_NOT_LINES = re.compile(r"\s*+(?:\[\s*+[\[{\]]|\{[ \t]*+[\r\n])")
+_NOT_LINES = re.compile(r"\ufeff?\s*+(?:\[\s*+[\[{\]]|\{[ \t]*+[\r\n])")
 # Where Dolma, CCNet, C4 and FineWeb keep them, at the top or under `metadata`.
 _CRAWL_COLUMNS = {
     "url": "url",
@@ -35,78 +50,83 @@ _MOST_COLUMNS = 500
 _columns_of = lru_cache(maxsize=256)(Columns.of)
 
 
-def is_json(start: str) -> bool:
-    return re.match(r'\s*(?:\[\s*)?\{\s*"|\s*\[\s*\[\s*"[^\n]*\{\s*"entities"', start) is not None
+def is_json(start: bytes, options: ReadOptions) -> bool:
+    return _START.match(start[: 1 << 12].decode(options.encoding, "replace")) is not None
 
 
 def has_lines(stream: io.BufferedReader, options: ReadOptions) -> bool:
-    start = stream.peek(1 << 12)[: 1 << 12].decode(options.encoding, "replace")
-    return not _NOT_LINES.match(start.removeprefix("\ufeff"))
-
-
-def layout(head: io.BufferedReader, options: ReadOptions) -> FileLayout:
-    found, chosen = {field.name: field for field in SENTENCE}, dict[str, None]()
-    seen = set[object]()
-    for number, text in _texts(head, options):
-        try:
-            columns, values = _parse(text if isinstance(text, str) else "", options)
-            record = columns.record(number, values)
-        except BadRecordError:
-            continue  # `records` reports it.
-        types = {name: kind for name, value in values.items() if (kind := type_of(value))}
-        if columns.span_column and not values[columns.span_column]:
-            # An empty list may be of anything.
-            types.pop(columns.span_column, None)
-            columns = Columns(columns.names, columns.id_column)
-        key = *types.items(), columns.span_column, "labels" in record.columns
-        if key not in seen:
-            seen.add(key)
-            record_layout = columns.layout(types, "labels" in record.columns)
-            chosen[record_layout.chosen] = None
-            for field in record_layout.fields:
-                is_new = field.name not in found and len(found) < _MOST_COLUMNS
-                was_whole = field.name in found and found[field.name].type == pa.int64()
-                is_wider = was_whole and field.type == pa.float64()
-                if is_new or is_wider or field.name in OWN_NAMES:
-                    found[field.name] = field
-    fields = list((found | {field.name: field for field in OTHER_FIELDS}).values())
-    return FileLayout(fields, max(chosen, key=len, default=""))
+    return not _NOT_LINES.match(stream.peek()[: 1 << 12].decode(options.encoding, "replace"))
 
 
 def records(stream: io.BufferedReader, options: ReadOptions) -> Iterator[Outcome]:
-    return _outcomes(_texts(stream, options), options)
+    if has_lines(stream, options):
+        yield from line_records(numbered_lines(stream, options), options)
+        return
+    with decoded(stream, options) as text:
+        chunks = iter(partial(text.readline, HEAD_BYTES), "")
+        yield from line_records(top_level(chunks, options), options)
 
 
-def line_records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
-    return _outcomes(_filled_lines(stream, options), options)
+def line_records(texts: Iterator[Line], options: ReadOptions) -> Iterator[Outcome]:
+    """The first records give the columns. Later fields that these lack go into `other_fields`."""
+    rest = (
+        ("", text) if isinstance(text, Rejected) else _described(number, text, options)
+        for number, text in texts
+        if isinstance(text, Rejected) or not text.isspace()
+    )
+    head, size = [], 0
+    while size < HEAD_BYTES and (found := next(rest, None)):
+        head.append(found)
+        size += found[1].size or 1
+    sound = [record for _, record in head if isinstance(record, Record)]
+    values = [r.columns.get("tokens", r.columns.get("text")) for r in sound]
+    if options.keeps_blank and sound and values.count(None) == len(values):
+        raise BadRecordError(NO_COLUMN, sound[0].place)
+    yield FileLayout(_fields(sound), max((chosen for chosen, _ in head), key=len, default=""))
+    yield from (found for _, found in chain(head, rest))
 
 
-def _outcomes(texts: Iterator[Line], options: ReadOptions) -> Iterator[Outcome]:
-    for number, text in texts:
-        yield text if isinstance(text, Rejected) else outcome(number, text, options)
+def _fields(head: list[Record]) -> list[pa.Field]:
+    fields = {field.name: field for field in SENTENCE}
+    for record in head:
+        own = (OFFSETS if "tokens" not in record.columns else []) + (LABELS if record.spans else [])
+        fields |= {field.name: field for field in own}
+        for name, value in record.columns.items():
+            known = fields.get(name)
+            if name in OWN_FIELDS:
+                fields[name] = OWN_FIELDS[name]
+            elif known is None and len(fields) < _MOST_COLUMNS:
+                # An empty list of spans would be taken for one of words.
+                if (kind := type_of(value)) and not value == record.spans == []:
+                    fields[name] = pa.field(name, kind)
+            elif isinstance(value, float) and known and known.type == pa.int64():
+                fields[name] = known.with_type(pa.float64())
+    return list((fields | {field.name: field for field in OTHER_FIELDS}).values())
 
 
 def outcome(place: int, text: str, options: ReadOptions) -> Record | Rejected:
+    """Of one record's JSON."""
+    return _described(place, text, options)[1]
+
+
+def _described(place: int, text: str, options: ReadOptions) -> tuple[str, Record | Rejected]:
+    """The outcome, after a description of the columns that were chosen."""
     try:
-        columns, values = _parse(text, options)
-        return columns.record(place, values, len(text))
+        values = _parsed(text, options)
+        header = tuple(values)
+        usual = ambiguous_names(header)
+        # Spark leaves out a field that is null.
+        if options.keeps_blank and lacks_text(header, options):
+            values[str(options.text_column or options.word_column or "text")] = None
+            header = tuple(values)
+        found = Contents.of({name: [values[name]] for name in usual}) if usual else None
+        columns = _columns_of(header, options, found)
     except BadRecordError as error:
-        return Rejected(place, str(error))
+        return "", Rejected(place, str(error), len(text))
+    return columns.description, columns.outcome(place, values, len(text))
 
 
-def _texts(stream: io.BufferedReader, options: ReadOptions) -> Iterator[Line]:
-    """Each record's text, with the line that it starts on."""
-    if has_lines(stream, options):
-        return _filled_lines(stream, options)
-    return json_values.top_level(decoded_chunks(stream, options), options)
-
-
-def _filled_lines(stream: BinaryIO, options: ReadOptions) -> Iterator[Line]:
-    lines = numbered_lines(stream, options)
-    return (line for line in lines if isinstance(line[1], Rejected) or not line[1].isspace())
-
-
-def _parse(text: str, options: ReadOptions) -> tuple[Columns, dict[str, Any]]:
+def _parsed(text: str, options: ReadOptions) -> dict[str, Any]:
     if _is_too_deep(text, options.max_json_depth):
         raise BadRecordError(f"JSON nested over {options.max_json_depth} deep (--max-json-depth)")
     try:
@@ -122,13 +142,58 @@ def _parse(text: str, options: ReadOptions) -> tuple[Columns, dict[str, Any]]:
     for name, column in _CRAWL_COLUMNS.items():
         if name in known and isinstance(known[name], str):
             values.setdefault(column, known[name])
-    header = tuple(values)
-    samples = {name: [values[name]] for name in ambiguous_names(header)}
-    return _columns_of(header, options, Contents.of(samples) if samples else None), values
+    return values
 
 
 def _is_too_deep(text: str, limit: int) -> bool:
     if text.count("[") + text.count("{") <= limit:
         return False
-    brackets = filter(None, _STRING_OR_BRACKET.findall(text))
+    brackets = (mark for mark, _ in _MARK.findall(text) if mark not in ",")
     return any(depth > limit for depth in accumulate(1 if b in "[{" else -1 for b in brackets))
+
+
+def top_level(chunks: Iterable[str], options: ReadOptions) -> Iterator[Line]:
+    """Cut an array, or a run of indented objects, into the text of each record.
+
+    Records are parsed apart, so that a bad one costs only itself and a large file is never held.
+    """
+    limit, line, opening = options.max_document_bytes, 1, 1
+    parts, size = list[str](), 0
+    try:
+        for part, ends_record in _cut(chunks):
+            text = part if size else part.lstrip()
+            line += part.count("\n")
+            opening = opening if size else line - text.count("\n")
+            size += len(text)
+            parts += [text] if size <= limit else []
+            if ends_record and size > limit:
+                yield opening, Rejected.too_large(opening, limit)
+            elif ends_record and size:
+                text = "".join(parts)
+                yield opening, text if is_sound(text) else not_text(opening, options)
+            if ends_record:
+                parts, size = [], 0
+    except BadRecordError as error:
+        yield opening, Rejected(opening, str(error))
+
+
+def _cut(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    """The text without the marks of the outer array, in parts, and whether a record ends there."""
+    depth, in_array, open_string = 0, False, ""
+    for chunk in chunks:
+        text, passed, open_string = open_string + chunk, len(open_string), ""
+        for found in _MARK.finditer(text):
+            if not (mark := found["mark"]):
+                open_string = "" if found["open"] is None else f'"{found["open"]}'
+            elif not depth and (mark in ",]" or (mark == "[" and not in_array)):
+                yield text[passed : found.start()], True
+                passed, in_array = found.end(), mark == "[" or (in_array and mark == ",")
+            elif mark in "[{":
+                depth += 1
+            elif mark != "," and depth and not (depth := depth - 1):
+                yield text[passed : found.end()], True
+                passed = found.end()
+        yield text[passed:], False
+    if in_array or depth:
+        raise BadRecordError("the JSON is cut off, or has a quote or bracket too many")
+    yield "", True
