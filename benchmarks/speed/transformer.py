@@ -1,0 +1,121 @@
+"""What int8 and a budget save, against the pipeline of transformers, on one core."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import dat_spark
+from benchmarks.adapting import f1, learn, no_adaptation
+from benchmarks.benchmark import Results, Row, Setup, Table
+from benchmarks.corpora import Tokenised, TokenisedNames, clean_text, messy_corpora
+from benchmarks.speed.timing import best_times, processor_seconds
+
+TRANSFORMER = "dslim/distilbert-NER"
+INT8 = f"onnx-int8:{TRANSFORMER}"
+_BATCH_SIZES, _TRIAL_SENTENCES = (4, 16, 64), 64
+_USUAL_BUDGET = 0.25
+_TOKENS_A_SENTENCE = 28
+
+
+def budget(setup: Setup) -> Results:
+    """F1 and speed on news under each budget, and how much text pays for teaching the student."""
+    taught, test = _news(setup, "learn"), _news(setup, "test")
+    timed = test.take(range(0, len(test), 2))
+    learning, models = {}, {}
+    for share in (None, *setup.size((0.5, _USUAL_BUDGET, 0.1, 0), tiny=(_USUAL_BUDGET,))):
+        learning[share] = processor_seconds(partial(_budgeted, setup, share))
+        models[share] = _budgeted(setup, share)
+    systems = {
+        "`onnx-int8:`, rewriting nothing": (no_adaptation(), INT8),
+        "the full system": (models.pop(None), INT8),
+        **{f"budget {share:g}": (model, INT8) for share, model in models.items()},
+        "large spaCy's recogniser, alone": (no_adaptation(), f"{setup.large_spacy}#ner"),
+    }
+    rivals = {
+        name: partial(dat_spark.tag, m, timed.text, spec) for name, (m, spec) in systems.items()
+    }
+    rivals = {"the pipeline": sorted_pipeline(list(map(" ".join, timed.items))), **rivals}
+    times = best_times(rivals, turns=setup.size(3, tiny=1))
+
+    def rows() -> Iterator[Row]:
+        for name, seconds in times.items():
+            score = f1(systems[name][0], test, systems[name][1]) if name in systems else ""
+            rate = timed.tokens / seconds
+            core_hours = 1e9 * _TOKENS_A_SENTENCE / rate / 3600
+            yield [name, score, round(rate), times["the pipeline"] / seconds, round(core_hours)]
+
+    header = [
+        "",
+        "F1",
+        "tokens a second",
+        "times the pipeline",
+        "core-hours for a billion sentences",
+    ]
+    yield Table(f"Learned on {taught.tokens:,} tokens, timed on {timed.tokens:,}", header, rows())
+    teaching = learning[_USUAL_BUDGET] - learning[None]
+    saved = (times["the full system"] - times[f"budget {_USUAL_BUDGET}"]) / timed.tokens
+    row = [_USUAL_BUDGET, teaching, round(teaching / saved)]
+    yield Table("Teaching", ["budget", "seconds", "tokens that pay for it"], [row])
+
+
+def budget_spent(setup: Setup) -> Results:
+    """What a budget that was learned on news spends elsewhere, as a stream reports it."""
+    model = _budgeted(setup, _USUAL_BUDGET)
+
+    def row(corpus: Tokenised) -> Row:
+        landing, output = setup.new_folder(), setup.new_folder() / "stream"
+        pq.write_table(corpus.text, landing / "text.parquet")
+        summary = dat_spark.stream(model, landing, output, tagger=INT8, once=True, settle_seconds=0)
+        return [corpus, summary["budget_spent"], summary["agreement"]]
+
+    corpora = _news(setup, "test"), TokenisedNames.read(setup.corpora / "messy/tweets.conll")
+    header = ["", "spent", "agreement within the budget"]
+    yield Table(f"A budget of {_USUAL_BUDGET}", header, map(row, corpora))
+
+
+def int8(setup: Setup) -> Results:
+    """`tag` with `onnx-int8:` on every eighth sentence of the messy corpora, as raw text."""
+    sentences = [words for corpus in messy_corpora(setup) for words in corpus.items[::8]]
+    texts, tokens = list(map(" ".join, sentences)), sum(map(len, sentences))
+    rows = pa.table({"text": texts})
+    repair = dat_spark.learn(clean_text(setup, "en"), rows, tagger=INT8, method="repair")
+    rivals = {
+        "the pipeline": sorted_pipeline(texts),
+        "`tag`, rewriting nothing": partial(dat_spark.tag, no_adaptation(), rows, INT8),
+        "`tag` with `repair`": partial(dat_spark.tag, repair, rows, INT8),
+    }
+    times = best_times(rivals, turns=1)
+    figures = ([name, round(tokens / s), times["the pipeline"] / s] for name, s in times.items())
+    yield Table(f"{tokens:,} tokens", ["", "tokens a second", "times the pipeline"], figures)
+
+
+@cache
+def library_pipeline() -> Any:
+    from transformers import pipeline
+
+    return pipeline("token-classification", TRANSFORMER, aggregation_strategy="first")
+
+
+def best_batch_size(texts: Sequence[str]) -> int:
+    """The pipeline's fastest, on texts of the median length."""
+    trial = sorted(texts, key=len)[len(texts) // 2 :][:_TRIAL_SENTENCES]
+    rivals = {size: partial(library_pipeline(), trial, batch_size=size) for size in _BATCH_SIZES}
+    times = best_times(rivals, turns=1)
+    return min(times, key=times.__getitem__)
+
+
+def sorted_pipeline(texts: Sequence[str]) -> Callable[[], object]:
+    """The library at its best: the texts are sorted by length, so that little is padding."""
+    return partial(library_pipeline(), sorted(texts, key=len), batch_size=best_batch_size(texts))
+
+
+def _news(setup: Setup, part: str) -> TokenisedNames:
+    return TokenisedNames.read(setup.corpora / f"news/{part}.conll")
+
+
+@cache
+def _budgeted(setup: Setup, share: float | None) -> dat_spark.Model:
+    return learn(setup, _news(setup, "learn"), INT8, budget=share)
