@@ -74,7 +74,7 @@ def _tuned_spacy(passes: int, labelled: Tokenised, rest: Tokenised) -> Answers:
 
 
 def _tuned_transformer(passes: int, labelled: Tokenised, rest: Tokenised) -> Answers:
-    """In mixed precision, with the embeddings held fixed, so that a processor can do it."""
+    """The embeddings are held fixed, so that a processor can do it."""
     import torch
     import transformers
 
@@ -92,15 +92,13 @@ def _tuned_transformer(passes: int, labelled: Tokenised, rest: Tokenised) -> Ans
         targets = torch.full(inputs["input_ids"].shape, _NO_LABEL)
         for own, row, places in zip(targets, rows, firsts, strict=True):
             own[places] = torch.tensor([model.config.label2id[x] for x in labelled.gold[row]])
-        with torch.autocast("cpu", torch.bfloat16):
-            loss = model(**inputs, labels=targets).loss
-        loss.backward()
+        model(**inputs, labels=targets).loss.backward()
         torch.nn.utils.clip_grad_norm_(trained, 1.0)
         optimiser.step()
         schedule.step()
         optimiser.zero_grad()
 
-    model.eval().to(torch.bfloat16)
+    model.eval()
     answers: list[list[Span]] = [[] for _ in rest.items]
     by_length = sorted(range(len(rest)), key=lambda row: len(rest.items[row]))
     for rows in _cut(by_length, _TAGGING_BATCH):
