@@ -170,33 +170,24 @@ def _local_draft(path: PathLike) -> Iterator[Draft]:
 
 @contextmanager
 def _remote_draft(place: Location, manifest: str) -> Iterator[Draft]:
-    suffix = _new_suffix()
+    suffix, copies = _new_suffix(), list[Location]()
     # Readers of Parquet pass over a folder whose name starts with a dot.
-    draft = Draft(place / suffix, suffix)
+    folder = place / suffix
     try:
-        yield draft
-        with _writing(place):
-            _publish(draft, place, manifest)
+        yield Draft(folder, suffix)
+        with _writing(place), ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
+            old = [entry.location for entry in place.children() if entry.location.name != manifest]
+            new = [entry.location for entry in folder.children() if suffix in entry.location.name]
+            listing, copies = (folder / manifest).read_bytes(), [place / file.name for file in new]
+            list(pool.map(Location.copy_to, new, copies))
+            copies = []  # From here on the manifest may list them, so they stay whatever happens.
+            (place / manifest).write_bytes(listing)
+            for location in old:
+                location.remove()
     finally:
         with suppress(StorageError):  # The next write removes what is left.
-            draft.folder.remove()
-
-
-def _publish(draft: Draft, place: Location, manifest: str) -> None:
-    old = [entry.location for entry in place.children() if entry.location.name != manifest]
-    new = [e.location for e in draft.folder.children() if draft.suffix in e.location.name]
-    listing = (draft.folder / manifest).read_bytes()
-    try:
-        with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
-            list(pool.map(lambda file: file.copy_to(place / file.name), new))
-    except BaseException:
-        with suppress(StorageError):
-            for file in new:
-                (place / file.name).remove()
-        raise
-    (place / manifest).write_bytes(listing)
-    for location in old:
-        location.remove()
+            for location in (*copies, folder):
+                location.remove()
 
 
 def _new_suffix() -> str:

@@ -6,13 +6,13 @@ import os
 import re
 import shutil
 import stat
-import tempfile
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 from uuid import uuid4
@@ -31,7 +31,7 @@ _SAME_SCHEME = {"s3a": "s3", "s3n": "s3", "gcs": "gs"}
 # These always name a bucket, so one slash is what `pathlib` has left of two.
 _BUCKET_SCHEMES = ("s3", "gs", "abfs", "abfss", "az")
 # These show a file while it is being written, and can rename. An object appears whole.
-_RENAMING_SCHEMES = ("hdfs", "webhdfs", "sftp", "dbfs")
+_RENAMING_SCHEMES = ("hdfs:", "webhdfs:", "sftp:", "dbfs:")
 _LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 1 << 18, 8 << 20
 _TIME_KEYS = ("LastModified", "mtime", "last_modified", "created")
 _LAST_OPENED = ContextVar[tuple["Location", Callable[[], BinaryIO | None]] | None](
@@ -104,7 +104,8 @@ class Location:
         """What is here now, if anything."""
         try:
             if self.is_local:
-                return self._local_entry()
+                found = Path(self.uri).stat()
+                return Entry(self, stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime_ns)
             return self._ask(lambda store, path: self._remote_entry(path, store.info(path)))
         except (FileNotFoundError, NotADirectoryError):
             return None
@@ -157,73 +158,46 @@ class Location:
 
     def write_bytes(self, content: bytes) -> None:
         """Make or replace this file in one step, and make its folder if need be."""
-        if self.is_local:
-            self._write_by_rename(lambda draft: Path(draft).write_bytes(content))
-            return
-        with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "file").write_bytes(content)
-            self.upload(Path(scratch, "file"))
+        self._write(lambda store, path: store.pipe_file(path, content))
 
     def upload(self, file: Path) -> None:
         """Like `write_bytes`, with the content of a local file."""
-        if self.is_local:
-            self._write_by_rename(lambda draft: shutil.copyfile(file, draft))
-        else:
-            self._write_remote(lambda store, path: store.put_file(str(file), path))
+        self._write(lambda store, path: store.put_file(str(file), path))
 
     def copy_to(self, other: "Location") -> None:
         """Copy this file within its store, without fetching it where the store can do that."""
-        if self.is_local:
-            other.upload(Path(self))
-        else:
-            other._write_remote(
-                lambda store, path: copy_file(store, file_system(self.uri)[1], path)
-            )
+        other._write(lambda store, path: copy_file(store, file_system(self.uri)[1], path))
 
     def remove(self) -> None:
         """Delete this file, or this folder with all below it. Nothing there is no error."""
         with suppress(FileNotFoundError):
             if not self.is_folder():
-                self._remove_file()
+                self._ask(lambda store, path: store.rm_file(path))
             elif self.is_local:
                 shutil.rmtree(self.uri)
             else:
                 for entry in self.walk():
-                    entry.location._remove_file()
+                    with suppress(FileNotFoundError):
+                        entry.location._ask(lambda store, path: store.rm_file(path))
                 if self.exists():  # Only some stores keep an empty folder.
                     self._ask(lambda store, path: store.rm(path, recursive=True))
 
-    def _remove_file(self) -> None:
-        with suppress(FileNotFoundError):
-            if self.is_local:
-                Path(self.uri).unlink()
-            else:
-                self._ask(lambda store, path: store.rm_file(path))
-
-    def _draft(self) -> "Location":
-        return self.parent / f".{uuid4().hex}.tmp"
-
-    def _write_by_rename(self, write: Callable[[str], object]) -> None:
-        draft = Path(self._draft())
-        draft.parent.mkdir(parents=True, exist_ok=True)
+    def _write(self, write: Callable[[Any, str], object]) -> None:
+        if not self.is_local and not self.uri.startswith(_RENAMING_SCHEMES):
+            self._ask(write)
+            return
+        self.parent._ask(lambda store, path: store.makedirs(path, exist_ok=True))
+        draft = self.parent / f".{uuid4().hex}.tmp"
         try:
-            write(str(draft))
-            draft.replace(self.uri)
-        finally:
-            draft.unlink(missing_ok=True)
-
-    def _write_remote(self, write: Callable[[Any, str], object]) -> None:
-        if self.uri.partition("://")[0] in _RENAMING_SCHEMES:
-            self.parent._ask(lambda store, path: store.makedirs(path, exist_ok=True))
-            draft = self._draft()
             draft._ask(write)
             draft._ask(lambda store, path: replace_file(store, path, file_system(self.uri)[1]))
-        else:
-            self._ask(write)
+        except (OSError, KeyboardInterrupt):
+            draft.remove()
+            raise
 
     def _ask(self, request: Callable[[Any, str], Result]) -> Result:
-        store, path = file_system(f"file://{self.uri}" if self.is_local else self.uri)
-        return retried(lambda: request(store, path), self.uri)
+        request_here = partial(request, *file_system(self.uri))
+        return request_here() if self.is_local else retried(request_here, self.uri)
 
     def _listed(self, listing: Callable[[Any, str], Any]) -> list[Entry]:
         found = self._ask(
@@ -241,10 +215,6 @@ class Location:
         modified_ns = round(seconds * 1000) * 1_000_000
         return Entry(self / below if below else self, is_folder, info["size"] or 0, modified_ns)
 
-    def _local_entry(self) -> Entry:
-        found = Path(self.uri).stat()
-        return Entry(self, stat.S_ISDIR(found.st_mode), found.st_size, found.st_mtime_ns)
-
     def _dangling_link(self) -> Entry | None:
         """It is listed as an empty file, so that a reader reports it and does not pass it over."""
         return Entry(self, False, 0, 0) if Path(self.uri).is_symlink() else None
@@ -252,9 +222,8 @@ class Location:
     def _local_files(self, above: frozenset["Location"]) -> Iterator[Entry]:
         if (real := self.resolved()) not in above:  # A link may lead back up.
             for entry in self.children():
-                yield from (
-                    entry.location._local_files(above | {real}) if entry.is_folder else [entry]
-                )
+                inside = entry.location._local_files(above | {real})
+                yield from inside if entry.is_folder else [entry]
 
 
 def reading_position() -> tuple[Location, int | None] | None:

@@ -19,6 +19,8 @@ def file_system(uri: str) -> tuple[Any, str]:
     """The file system, which fsspec keeps for the process, and the path inside it."""
     import fsspec  # type: ignore[import-untyped,unused-ignore]
 
+    if uri.startswith("/"):
+        return fsspec.filesystem("file"), uri
     scheme = uri.partition("://")[0]
     if scheme in ("http", "https"):
         raise MissingDriverError(f"{uri}: a web address can't be listed; download the file first")
@@ -39,7 +41,8 @@ def file_system(uri: str) -> tuple[Any, str]:
 def replace_file(store: Any, draft: str, path: str) -> None:
     """Rename a file, over any that has the new name."""
     if "webhdfs" not in store.protocol:
-        store.mv(draft, path)
+        # Locally, `mv` would put the file inside a folder of that name.
+        (os.replace if "file" in store.protocol else store.mv)(draft, path)
         return
     # HDFS answers a plain rename onto a file with `false`, which fsspec's `mv` drops.
     answer = store._call("RENAME", "put", draft, destination=path, renameoptions="OVERWRITE")
@@ -76,11 +79,10 @@ def copy_file(store: Any, source: str, path: str) -> None:
 def _mounted_dbfs(uri: str) -> str:
     """fsspec's own driver needs a workspace's address and a token, which the URI does not give."""
     path = uri.removeprefix("dbfs://").lstrip("/")
-    root = _MOUNTS if path.startswith("Volumes/") else _MOUNTS / "dbfs"
-    mount = root / "Volumes" if root == _MOUNTS else root
-    if not os.access(mount, os.X_OK):
+    path = path if path.startswith("Volumes/") else f"dbfs/{path}"
+    if not os.access(mount := _MOUNTS / path.partition("/")[0], os.X_OK):
         raise MissingDriverError(f"{uri}: this path needs {mount}, which Databricks mounts")
-    return str(root / path)
+    return str(_MOUNTS / path)
 
 
 def _s3_options() -> dict[str, Any]:
@@ -111,18 +113,15 @@ class RetriedFile(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        content = self._next(len(buffer))
+        length = min(len(buffer), self._size - self._position)
+        content = retried(lambda: self._range(length), self.name) if length > 0 else b""
         buffer[: len(content)] = content
+        self._position += len(content)
         return len(content)
 
     def readall(self) -> bytes:
-        return self._next(self._size)
-
-    def _next(self, most: int) -> bytes:
-        length = min(most, self._size - self._position)
-        content = retried(lambda: self._range(length), self.name) if length > 0 else b""
-        self._position += len(content)
-        return content
+        """In one request, where the inherited method would make one for each 8 KiB."""
+        return self.read(max(self._size - self._position, 0))
 
     def _range(self, length: int) -> bytes:
         self._file.seek(self._position)

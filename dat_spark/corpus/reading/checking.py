@@ -117,9 +117,8 @@ class Checker:
         """Records are counted only once they have become rows."""
         rows, options, faults = records.table, self.options, _Faults()
         rows = with_columns(rows, document_id=_ids(rows, self.name, records.document_places))
-        faults.add(
-            f"its id is over {_LONGEST_ID:,} bytes", _is_over(rows["document_id"], _LONGEST_ID)
-        )
+        has_long_id = _is_over(rows["document_id"], _LONGEST_ID)
+        faults.add(f"its id is over {_LONGEST_ID:,} bytes", has_long_id)
         counts, is_raw = np.array(records.counts, np.int64), "tokens" not in rows.column_names
         if is_raw:
             text, limit = rows["text"], options.max_document_bytes
@@ -128,9 +127,8 @@ class Checker:
             faults.add(Rejected.too_large(0, limit).reason, _is_over(text, limit) & (counts == 1))
             is_blank = _mask(pc.utf8_is_space(text)) | ~_is_over(text, 0)
         else:
-            rows = _checked_tokens(
-                rows, options.label_names or records.label_names, options, faults
-            )
+            rows = _checked_tokens(rows, options, faults)
+            rows = _with_named_labels(rows, options.label_names or records.label_names, faults)
             is_blank = _mask(pc.equal(pc.list_value_length(rows["tokens"]), 0))
             is_blank &= not records.keeps_empty
         is_sound = np.ones(len(rows), bool)
@@ -200,13 +198,9 @@ def _in_languages(rows: pa.Table, wanted: tuple[str, ...], is_raw: bool) -> Bool
     return np.array([is_wanted(s, wanted, t) for s, t in zip(stated, texts, strict=True)], bool)
 
 
-def _checked_tokens(
-    rows: pa.Table, label_names: Sequence[str], options: ReadOptions, faults: _Faults
-) -> pa.Table:
-    """The sentences with an index, and with their labels named, or dropped if none are wanted."""
-    tokens = (
-        rows["tokens"].fill_null(pa.scalar([], WORDS)) if options.keeps_blank else rows["tokens"]
-    )
+def _checked_tokens(rows: pa.Table, options: ReadOptions, faults: _Faults) -> pa.Table:
+    """The sentences with an index, and without their labels if none are wanted."""
+    tokens = rows["tokens"].fill_null([]) if options.keeps_blank else rows["tokens"]
     indices = column_of(rows, "sentence_index").fill_null(0)
     rows = with_columns(rows, tokens=tokens, sentence_index=indices)
     lengths, limit = pc.list_value_length(tokens), options.max_sentence_tokens
@@ -223,6 +217,10 @@ def _checked_tokens(
         own = pc.list_value_length(lists)
         for row in np.flatnonzero(_mask(pc.not_equal(lengths, own))).tolist():
             faults.setdefault(row, f"{own[row]} {name} for {lengths[row]} words")
+    return rows
+
+
+def _with_named_labels(rows: pa.Table, label_names: Sequence[str], faults: _Faults) -> pa.Table:
     if not label_names or "labels" not in rows.column_names:
         return rows
     labels: list[Any] = rows["labels"].to_pylist()

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
@@ -83,7 +84,7 @@ def find(path: str) -> list[File]:
     files = _matches(Location.of(path)) if entry is None else walk(path)
     for file in files:
         if DELTA_LOG in file.path:
-            raise _delta_error(file.path.partition(DELTA_LOG)[0])
+            raise InputError.at(file.path.partition(DELTA_LOG)[0], None, DELTA_AMONG_FILES)
     documentation = {file for file in files if is_documentation(file.name)}
     for file in documentation:
         warnings.warn(f"{file.path} is left out; name it to read it", DatSparkWarning, stacklevel=2)
@@ -97,11 +98,8 @@ def walk(folder: str) -> list[File]:
 
     A Delta table is there only as the first file of its log, which no reader opens.
     """
-    root = Location.of(folder)
-    try:
-        return _data_files(root.walk(), root)
-    except OSError as error:
-        raise InputError.at(folder, None, str(error)) from error
+    with _listing(folder):
+        return _data_files(Location.of(folder).walk(), Location.of(folder))
 
 
 def is_data(relative_path: str) -> bool:
@@ -131,10 +129,6 @@ def _has_readable_name(file: File) -> bool:
     return shown == file.path
 
 
-def _delta_error(table: object) -> InputError:
-    return InputError(f"{table}: {DELTA_AMONG_FILES}")
-
-
 def _matches(pattern: Location) -> list[File]:
     # The folder that exists as written is literal, even if its name has brackets.
     base = pattern
@@ -146,10 +140,8 @@ def _matches(pattern: Location) -> list[File]:
     root = base
     while "=" in root.name:
         root = root.parent
-    try:
-        return _data_files(sorted(set(_matches_below(base, wanted))), root)
-    except OSError as error:
-        raise InputError.at(pattern, None, str(error)) from error
+    with _listing(pattern.uri):
+        return _data_files(list(_matches_below(base, wanted)), root)
 
 
 def _matches_below(folder: Location, wanted: Sequence[str]) -> Iterator[Entry]:
@@ -157,25 +149,17 @@ def _matches_below(folder: Location, wanted: Sequence[str]) -> Iterator[Entry]:
     is_deep = "**" in wanted[:1] or not wanted
     entries = folder.walk() if is_deep else folder.children()
     paths = {entry: entry.location.uri.removeprefix(folder.uri).lstrip("/") for entry in entries}
-    tables = {path.partition("_delta_log")[0] for path in paths.values() if _is_log(path)}
+    logs = {path for path in paths.values() if DELTA_LOG in f"/{path}/"}
+    tables = {path.partition("_delta_log")[0] for path in logs}
     for entry, path in paths.items():
-        found: Iterable[Entry]
-        if _is_log(path) or not is_data(path):
+        parts = wanted[:1] if entry.is_folder else wanted
+        if path in logs or not is_data(path) or not _fits(path.split("/"), parts):
             continue
-        if entry.is_folder:
-            found = _matches_below(entry.location, wanted[1:]) if _fits([path], wanted[:1]) else ()
-        else:
-            found = (entry,) if _fits(path.split("/"), wanted) else ()
-        for match in found:
+        for match in _matches_below(entry.location, wanted[1:]) if entry.is_folder else [entry]:
             # Without its log, a table's files would give rows that were deleted long ago.
-            for table in tables:
-                if path.startswith(table):
-                    raise _delta_error(f"{folder}/{table}".rstrip("/"))
+            for table in filter(path.startswith, tables):
+                raise InputError.at(f"{folder}/{table}".rstrip("/"), None, DELTA_AMONG_FILES)
             yield match
-
-
-def _is_log(path: str) -> bool:
-    return "_delta_log" in path.split("/")
 
 
 def _fits(names: Sequence[str], wanted: Sequence[str]) -> bool:
@@ -187,11 +171,17 @@ def _fits(names: Sequence[str], wanted: Sequence[str]) -> bool:
     return fnmatchcase(names[0], wanted[0]) and _fits(names[1:], wanted[1:])
 
 
-def _entry(path: str) -> Entry | None:
+@contextmanager
+def _listing(path: str) -> Iterator[None]:
     try:
-        return Location.of(path).entry()
+        yield
     except OSError as error:
         raise InputError.at(path, None, str(error)) from error
+
+
+def _entry(path: str) -> Entry | None:
+    with _listing(path):
+        return Location.of(path).entry()
 
 
 def _file(entry: Entry, root: Location | None = None) -> File:

@@ -16,7 +16,7 @@ from dat_spark.corpus.reading.lines import numbered_lines
 from dat_spark.corpus.reading.pieces import Piece
 from dat_spark.corpus.reading.readers import parquet
 from dat_spark.corpus.reading.records import BadRecordError, Record
-from dat_spark.corpus.reading.streams import STANDARD_INPUT, is_packed, standard_input
+from dat_spark.corpus.reading.streams import STANDARD_INPUT, ZIP_MAGIC, decompressor, standard_input
 from dat_spark.errors import DatSparkWarning, InputError
 
 _CHUNK_BYTES = 1 << 20
@@ -31,7 +31,7 @@ class StandardInput:
     @classmethod
     def open(cls, options: ReadOptions) -> Self:
         head = standard_input().peek()
-        if is_packed(standard_input()) or head.startswith(parquet.MAGIC):
+        if decompressor(head) or head.startswith((ZIP_MAGIC, parquet.MAGIC)):
             raise InputError.at(STANDARD_INPUT, None, "not plain text; name the file with --input")
         head = head[: head.rfind(b"\n") + 1] or head
         try:

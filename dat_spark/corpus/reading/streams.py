@@ -133,15 +133,11 @@ def open_bytes(
             with damage_named("it is damaged or needs a password", RuntimeError, *_DAMAGE):
                 packed = stack.enter_context(zipfile.ZipFile(stored).open(member or members[0]))
             stream = io.BufferedReader(_Decompressed(packed, stored, options), HEAD_BYTES)
-        if decompress := _decompressor(stream):
+        if decompress := decompressor(stream.peek()):
             stream = io.BufferedReader(
                 _Decompressed(decompress(stream), stored, options), HEAD_BYTES
             )
         yield stream
-
-
-def is_packed(stored: io.BufferedReader) -> bool:
-    return stored.peek(4).startswith(ZIP_MAGIC) or _decompressor(stored) is not None
 
 
 def require_known_content(stream: io.BufferedReader) -> None:
@@ -172,6 +168,6 @@ def archive_members(stored: io.BufferedReader) -> list[str]:
     raise UnreadableError("the zip archive has no files to read")
 
 
-def _decompressor(stream: io.BufferedReader) -> Any:
-    start = stream.peek(8)[:8]
+def decompressor(start: bytes) -> Any:
+    """The function that opens a file with these first bytes, if it is compressed."""
     return next((_DECOMPRESSORS[magic] for magic in _DECOMPRESSORS if re.match(magic, start)), None)

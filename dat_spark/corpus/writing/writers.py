@@ -1,24 +1,31 @@
 """Sentences as CoNLL, CoNLL-U, JSON Lines, tokenised text and Parquet."""
 
+import re
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from itertools import pairwise
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
+from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dat_spark._util.arrays import contiguous
+from dat_spark.corpus.schema import UNIVERSAL_TAGS
 from dat_spark.corpus.tabular.values import json_text
-from dat_spark.corpus.writing.conllu import conllu_text
 from dat_spark.errors import OutputError
 
 TextFormat = Literal["conll", "conllu", "jsonl", "txt"]
 
 _NOT_A_CELL = r"^ *$|[\t\r\n]"
+
+_COMMENTS = ("mixture", "source", "model_labelled")
+# A slash in an id is reserved for parallel treebanks.
+_NOT_IN_AN_ID = re.compile(r"[\s/]+")
 
 
 @dataclass(frozen=True)
@@ -37,26 +44,17 @@ class Totals:
 
     @classmethod
     def of(cls, batch: pa.Table) -> Self:
-        names = batch.column_names
-        tokens = pc.sum(pc.list_value_length(batch["tokens"])).as_py() if "tokens" in names else 0
-        rewritten = pc.sum(batch["rewritten"]).as_py() if "rewritten" in names else 0
-        is_tagged = {"predicted_labels", "entities", "model_id"} <= set(names)
-        if not is_tagged:
-            return cls(batch.num_rows, tokens or 0, rewritten or 0)
-        entities = pc.sum(pc.list_value_length(batch["entities"])).as_py()
-        reasons = Counter(batch["untagged"].to_pylist() if "untagged" in names else ())
-        untagged = (reasons[reason] for reason in ("language", "menu", "code", "repeated"))
-        return cls(batch.num_rows, tokens or 0, rewritten or 0, entities or 0, *untagged)
-
-    @classmethod
-    def added(cls, rows: pa.Table) -> Self:
-        return cls(*(pc.sum(rows[name]).as_py() or 0 for name in TOTALS.names))
+        names = set(batch.column_names)
+        counts = {"tokens": pc.list_value_length(batch["tokens"])} if "tokens" in names else {}
+        counts |= {"rewritten": batch["rewritten"]} if "rewritten" in names else {}
+        if {"predicted_labels", "entities", "model_id"} <= names:
+            counts["entities"] = pc.list_value_length(batch["entities"])
+            for reason in ("language", "menu", "code", "repeated") if "untagged" in names else ():
+                counts[f"untagged_{reason}"] = pc.equal(batch["untagged"], reason)
+        return cls(len(batch), **{name: pc.sum(each).as_py() or 0 for name, each in counts.items()})
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(getattr(self, name) + getattr(other, name) for name in TOTALS.names))
-
-    def row(self) -> pa.Table:
-        return pa.Table.from_pylist([asdict(self)], TOTALS)
 
 
 TOTALS = pa.schema([(field.name, pa.int64()) for field in fields(Totals)])
@@ -67,8 +65,10 @@ def write_parquet(
 ) -> Totals:
     """One file of a Parquet folder. A task that runs twice leaves one whole file."""
     totals, draft = Totals(), folder / f".{uuid.uuid4().hex}.tmp"
+    # No query can use the least and greatest word of a list, and finding them is slow.
+    flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
     try:
-        with pq.ParquetWriter(draft, schema, write_statistics=_flat_names(schema)) as writer:
+        with pq.ParquetWriter(draft, schema, write_statistics=flat) as writer:
             for batch in batches:
                 writer.write_table(batch.cast(schema))
                 totals += Totals.of(batch)
@@ -76,11 +76,6 @@ def write_parquet(
     finally:
         draft.unlink(missing_ok=True)
     return totals
-
-
-def _flat_names(schema: pa.Schema) -> list[str]:
-    """No query can use the least and greatest word of a list, and finding them is slow."""
-    return [field.name for field in schema if not pa.types.is_nested(field.type)]
 
 
 def rendered(batch: pa.Table, format: TextFormat, columns: Sequence[str]) -> bytes:
@@ -93,7 +88,7 @@ def rendered(batch: pa.Table, format: TextFormat, columns: Sequence[str]) -> byt
         return "".join(f"{line}\n" for line in lines.to_pylist()).encode()
     if format == "conllu":
         _require_cells(batch, columns[0], rf"{_NOT_A_CELL}|^[\s\pZ\x0b\x1c-\x1f\x85]+$", "CoNLL-U")
-        return conllu_text(batch, columns[0]).encode()
+        return _conllu_text(batch, columns[0]).encode()
     blocks = []
     for name in columns:
         _require_cells(batch, name, _NOT_A_CELL, "CoNLL")
@@ -113,3 +108,64 @@ def _require_cells(batch: pa.Table, name: str, forbidden: str, format: str) -> N
             f"{row['document_id'][0]}, sentence {row['sentence_index'][0]}: {format} can't hold "
             f"the token {cells[place].as_py()!r}; write .jsonl or Parquet instead"
         )
+
+
+def _conllu_text(batch: pa.Table, word_column: str) -> str:
+    """Predictions take the place of the input's annotation. Other tags than UD's go into XPOS."""
+    lines, uses = [], Counter[str]()
+    for row in batch.to_pylist():
+        if not row["tokens"]:
+            continue
+        document = _NOT_IN_AN_ID.sub("_", row["document_id"])
+        name = f"{document}-{row['sentence_index'] + 1}"
+        uses[name] += 1  # Several rows of a table may have one id.
+        lines += [] if row["sentence_index"] else [f"# newdoc id = {_cell(row['document_id'])}"]
+        lines += [f"# sent_id = {name}" + (f".{uses[name]}" if uses[name] > 1 else "")]
+        lines += [*_sentence(row, word_column), ""]
+    return normalize("NFC", "".join(f"{line}\n" for line in lines))
+
+
+def _sentence(row: dict[str, Any], word_column: str) -> Iterator[str]:
+    words = list(map(_cell, row[word_column]))
+    prefix = "predicted_" if "predicted_labels" in row else ""
+    tags, heads, relations = (
+        row.get(prefix + name) or ["_"] * len(words) for name in ("labels", "heads", "relations")
+    )
+    multiwords = _multiwords(row, word_column)
+    is_attached = [False] * len(words)
+    if row.get("starts") and row.get("ends"):
+        places = zip(row["starts"], row["ends"], strict=True)
+        is_attached[:-1] = [before[1] == after[0] for before, after in pairwise(places)]
+
+    lines, text, covered = [], [], -1
+    for index, word in enumerate(words):
+        misc = "_"
+        if index > covered:
+            covered, form = multiwords.get(index, (index, word))
+            text += [form, "" if is_attached[covered] else " "]
+            misc = "SpaceAfter=No" if is_attached[covered] else "_"
+            if covered > index:
+                lines.append("\t".join([f"{index + 1}-{covered + 1}", form, *"_" * 7, misc]))
+                misc = "_"
+        tag, relation = ("_".join(values[index].split()) or "_" for values in (tags, relations))
+        upos, xpos = (tag, "_") if tag in UNIVERSAL_TAGS else ("_", tag)
+        cells = [index + 1, word, "_", upos, xpos, "_", heads[index], relation, "_", misc]
+        lines.append("\t".join(map(str, cells)))
+    yield f"# text = {''.join(text).rstrip()}"
+    yield from (f"# {name} = {_cell(row[name])}" for name in _COMMENTS if row.get(name) is not None)
+    yield from lines
+
+
+def _multiwords(row: dict[str, Any], word_column: str) -> dict[int, tuple[int, str]]:
+    """The last word and the form of each, by its first word. One that was rewritten is gone."""
+    found = {}
+    for multiword in row.get("multiword_tokens") or ():
+        first, last = multiword["first_token"], multiword["last_token"]
+        is_unchanged = row[word_column][first : last + 1] == row["tokens"][first : last + 1]
+        if is_unchanged and 0 <= first < last < len(row["tokens"]):
+            found[first] = last, _cell(multiword["text"])
+    return found
+
+
+def _cell(value: object) -> str:
+    return " ".join(str(value).split())
