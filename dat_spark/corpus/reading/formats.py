@@ -11,13 +11,13 @@ import pyarrow as pa
 import regex
 
 from dat_spark.corpus.options import FormatName, ReadOptions
+from dat_spark.corpus.reading import streams
 from dat_spark.corpus.reading.checking import with_partitions
 from dat_spark.corpus.reading.files import File
-from dat_spark.corpus.reading.lines import Line, numbered_lines
+from dat_spark.corpus.reading.lines import Line
 from dat_spark.corpus.reading.pieces import READERS, Piece
-from dat_spark.corpus.reading.readers import conll, conllu, jsonl, parquet, plain
+from dat_spark.corpus.reading.readers import conll, conllu, parquet, plain
 from dat_spark.corpus.reading.records import CONTENT_FAULTS, FileLayout, Record, UnreadableError
-from dat_spark.corpus.reading.streams import ZIP_MAGIC, archive_members, open_bytes, open_stored
 from dat_spark.corpus.schema import CRAWL, OFFSETS, SENTENCE
 from dat_spark.corpus.tabular.columns import Columns
 from dat_spark.corpus.tabular.sheets import text_header
@@ -38,7 +38,11 @@ _BY_SUFFIX: dict[str, FormatName] = {
     "parquet": "parquet",
     "tok": "tokens",
 }
-_BY_MAGIC: dict[bytes, FormatName] = {b"WARC/": "warc", parquet.MAGIC: "parquet", ZIP_MAGIC: "xlsx"}
+_BY_MAGIC: dict[bytes, FormatName] = {
+    b"WARC/": "warc",
+    parquet.MAGIC: "parquet",
+    streams.ZIP_MAGIC: "xlsx",
+}
 # All files of these formats have the same columns, so they need not be opened.
 _FIXED_COLUMNS = {
     "tokens": SENTENCE,
@@ -47,6 +51,7 @@ _FIXED_COLUMNS = {
 }
 _HEAD_LINES, _RECORDS_WITH_LABELS = 1_000, 20
 
+_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*"|\s*\[\s*\[\s*"[^\n]*\{\s*"entities"')
 _ATTACHED_MARK = regex.compile(
     r"[,;.!?\u0964\u0965\u061f\u06d4\u3002\uff0c]"
     r"(?:(?<=[\p{L}\p{M}]{3}[^\u3002\uff0c])[\"'\p{Pf}]?(?!\S)|(?<=[\u3002\uff0c])\S)"
@@ -67,15 +72,15 @@ def look_at(file: File, options: ReadOptions) -> DetectedFormat:
     name = _named_format(file, options) or "text"
     try:
         if file.member is None and file.suffixes[-1:] == ["zip"]:
-            with open_stored(file.path) as stored:
-                members = archive_members(stored)
+            with streams.open_stored(file.path) as stored:
+                members = streams.archive_members(stored)
             if looks := [look_at(replace(file, member=member), options) for member in members]:
                 pieces = tuple(piece for piece, _ in looks)
                 layouts = [layout for _, found in looks for layout in found]
                 return Piece(file, pieces[0].format, members=pieces), layouts
         layout = FileLayout(_FIXED_COLUMNS.get(name, []))
         if needs_a_look(file, options):
-            with open_bytes(file.path, options, file.member) as stream:
+            with streams.open_bytes(file.path, options, file.member) as stream:
                 name = detect_format(file, stream.peek(), options)
                 layout = layout_of(name, stream, options)
     except CONTENT_FAULTS:
@@ -112,10 +117,11 @@ def detect_format(file: File, start: bytes, options: ReadOptions) -> FormatName:
             return options.format or name
     if named and (options.format or named != "conll"):
         return named
-    if not named and jsonl.is_json(start, options):
+    head = start[: streams.HEAD_BYTES].decode(options.encoding, "replace").removeprefix("\ufeff")
+    first = list(islice(io.StringIO(head, newline=""), _HEAD_LINES))
+    text, lines = "".join(first), list[Line](enumerate(first, 1))
+    if not named and _JSON.match(text[: 1 << 12]):
         return "jsonl"
-    lines = list(islice(numbered_lines(io.BytesIO(start), options), _HEAD_LINES))
-    text = "".join(line for _, line in lines if isinstance(line, str))
     sentences = conll.sample_rows(conll.blocks(lines, options))
     rows = [row for sentence in sentences for row in sentence]
     if conllu.GLOBAL_COLUMNS.match(text) or _is_conllu(rows):

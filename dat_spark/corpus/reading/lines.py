@@ -15,10 +15,10 @@ from dat_spark.corpus.reading.records import Rejected, UnreadableError
 Line = tuple[int, str | Rejected]
 
 
-def decoded(stream: BinaryIO, options: ReadOptions) -> io.TextIOWrapper:
-    """Bad bytes become half surrogates, which `is_sound` finds. Line ends stay as they are."""
-    encoding = "utf-8-sig" if codecs.lookup(options.encoding).name == "utf-8" else options.encoding
-    return io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
+def codec_of(options: ReadOptions) -> tuple[str, str]:
+    """The encoding, and its errors: bad bytes become half surrogates, which `is_sound` finds."""
+    is_utf8 = codecs.lookup(options.encoding).name == "utf-8"
+    return "utf-8-sig" if is_utf8 else options.encoding, "surrogateescape"
 
 
 def numbered_lines(
@@ -30,7 +30,7 @@ def numbered_lines(
     taken off a line.
     """
     number, limit = first - 1, options.max_document_bytes
-    with decoded(stream, options) as text:
+    with io.TextIOWrapper(stream, *codec_of(options), newline="") as text:
         read_line = partial(text.readline, limit + 1)
         try:
             for number, line in enumerate(iter(read_line, ""), first):

@@ -180,7 +180,9 @@ def _fitted(
         if not (is_kept or any(str(cell).strip() for cell in cells)):
             continue
         if len(cells) < width or any(cell != "" for cell in cells[width:]):
-            yield Rejected(row.line, f"{len(cells)} columns where the header has {width}")
+            count = len(row.raw.splitlines())
+            quoted = f", in a quoted row of {count} lines" if count > 1 else ""
+            yield Rejected(row.line, f"{len(cells)} columns where the header has {width}{quoted}")
         # Files that were joined have their header again. In one column, that may as well be text.
         elif width > 1 and cells[-1] == names[-1] and _names(cells) == names and not is_kept:
             yield Filtered(row.line, "header")

@@ -115,3 +115,9 @@ def test_such_a_job_gets_every_row_however_its_blank_is_written(name, content, t
 def test_such_a_job_still_refuses_a_file_with_no_text_at_all(tmp_path):
     with pytest.raises(InputError, match="line 1: no column of words or text"):
         kept(written(tmp_path, "a.jsonl", lines({"body": "Hi"})))
+
+
+def test_raw_text_in_one_long_line_is_not_taken_for_tokens(tmp_path):
+    for padding in ("a", "aa"):  # One of them puts the head's end inside a character.
+        path = written(tmp_path, "a.txt", f"{padding} It ends. " + "é" * 140_000)
+        assert Plan.of(path, ReadOptions()).pieces[0].format == "text"

@@ -1,10 +1,11 @@
 """JSON records with a list of words or a raw text: one on each line, or all in an array."""
 
+import codecs
 import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import accumulate, chain
 from typing import Any
 
@@ -14,7 +15,7 @@ from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.annotations import flattened
 from dat_spark.corpus.reading.lines import (
     Line,
-    decoded,
+    codec_of,
     is_encodable,
     is_sound,
     not_text,
@@ -35,7 +36,6 @@ from dat_spark.corpus.tabular.values import type_of
 # A bracket or comma, or else a string. If the text ends inside that, `open` has any last backslash.
 _MARK = re.compile(r'(?P<mark>[\[\]{},])|"(?:[^"\\]++|\\.)*+(?:"|(?P<open>\\?))', re.DOTALL)
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
-_START = re.compile(r'\ufeff?\s*(?:(?:\[\s*)?\{\s*"|\[\s*\[\s*"[^\n]*\{\s*"entities")')
 # An array of records, or an object that is indented over several lines.
 _NOT_LINES = re.compile(r"\ufeff?\s*+(?:\[\s*+[\[{\]]|\{[ \t]*+[\r\n])")
 # Where Dolma, CCNet, C4 and FineWeb keep them, at the top or under `metadata`.
@@ -50,21 +50,15 @@ _MOST_COLUMNS = 500
 _columns_of = lru_cache(maxsize=256)(Columns.of)
 
 
-def is_json(start: bytes, options: ReadOptions) -> bool:
-    return _START.match(start[: 1 << 12].decode(options.encoding, "replace")) is not None
-
-
 def has_lines(stream: io.BufferedReader, options: ReadOptions) -> bool:
     return not _NOT_LINES.match(stream.peek()[: 1 << 12].decode(options.encoding, "replace"))
 
 
 def records(stream: io.BufferedReader, options: ReadOptions) -> Iterator[Outcome]:
     if has_lines(stream, options):
-        yield from line_records(numbered_lines(stream, options), options)
-        return
-    with decoded(stream, options) as text:
-        chunks = iter(partial(text.readline, HEAD_BYTES), "")
-        yield from line_records(top_level(chunks, options), options)
+        return line_records(numbered_lines(stream, options), options)
+    chunks = codecs.iterdecode(iter(stream.read1, b""), *codec_of(options))
+    return line_records(top_level(chunks, options), options)
 
 
 def line_records(texts: Iterator[Line], options: ReadOptions) -> Iterator[Outcome]:
@@ -173,8 +167,8 @@ def top_level(chunks: Iterable[str], options: ReadOptions) -> Iterator[Line]:
                 yield opening, text if is_sound(text) else not_text(opening, options)
             if ends_record:
                 parts, size = [], 0
-    except BadRecordError as error:
-        yield opening, Rejected(opening, str(error))
+    except (BadRecordError, UnicodeError) as error:
+        yield opening, Rejected.because_of(error, opening)
 
 
 def _cut(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
