@@ -110,9 +110,12 @@ def redaction_peer(setup: Setup) -> Results:
 
 @cache
 def presidio() -> Any:
+    import tldextract
     from presidio_analyzer import AnalyzerEngine
     from presidio_analyzer.nlp_engine import SpacyNlpEngine
 
+    # To check an e-mail address, Presidio would download a list of domains. The bundled one serves.
+    tldextract.extract = tldextract.TLDExtract(suffix_list_urls=())
     models = [{"lang_code": "en", "model_name": "en_core_web_sm"}]
     return AnalyzerEngine(nlp_engine=SpacyNlpEngine(models))
 
