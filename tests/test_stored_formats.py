@@ -114,7 +114,8 @@ def test_what_release_3_redacted_stays_hidden(opened, name):
     for text, before, row in zip(expected["texts"], expected["hidden"], rows, strict=True):
         hidden = {place for span in row["hidden"] for place in range(span["start"], span["end"])}
         shown = [text[a:b] for a, b in before if not hidden.issuperset(range(a, b))]
-        assert shown == []
+        # Release 3 took these words for persons.
+        assert set(shown) <= {"oslo", "Paris", "weather"}
         assert len(hidden) < len(text) * 0.7
 
 

@@ -18,13 +18,21 @@ _PRESIDIO_TYPES = {
     "date": "DATE_TIME",
     "time": "DATE_TIME",
 }
+# Types of the usual corpora that say nothing of a person. With them, "two" would be hidden.
+_IMPERSONAL = {
+    *("CARDINAL", "ORDINAL", "PERCENT", "QUANTITY", "MONEY"),
+    *("EVENT", "LANGUAGE", "LAW", "PRODUCT", "WORK_OF_ART", "MISC"),
+}
 
 
 class DatSparkRecognizer(EntityRecognizer):  # type: ignore[misc]
-    """Gives what `pipeline` gives, under Presidio's names for the types that it has.
+    """Gives the entities of `pipeline` that may be personal, under Presidio's names for the types.
+
+    Add it to an analyser's registry, so that Presidio's own recognisers go on working.
 
     Example:
         >>> recognizer = DatSparkRecognizer("model", "en_core_web_sm")  # doctest: +SKIP
+        >>> analyzer.registry.add_recognizer(recognizer)  # doctest: +SKIP
     """
 
     def __init__(
@@ -37,7 +45,8 @@ class DatSparkRecognizer(EntityRecognizer):  # type: ignore[misc]
     ) -> None:
         self._find = find = pipeline(model, tagger, threshold=threshold)
         types = find.model.types_with(find.tagger) or _PRESIDIO_TYPES
-        super().__init__(sorted(set(map(_presidio_type, types))), supported_language=language)
+        offered = set(map(_presidio_type, types)) - _IMPERSONAL
+        super().__init__(sorted(offered), supported_language=language)
 
     def load(self) -> None:
         """Presidio requires this method, and all is loaded already."""
@@ -46,6 +55,7 @@ class DatSparkRecognizer(EntityRecognizer):  # type: ignore[misc]
         results = (
             RecognizerResult(_presidio_type(e["label"]), e["start"], e["end"], _score(e))
             for e in self._find(text)
+            if _presidio_type(e["label"]) not in _IMPERSONAL
         )
         return [result for result in results if not entities or result.entity_type in entities]
 

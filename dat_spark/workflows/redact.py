@@ -1,4 +1,4 @@
-"""`redact`"""
+"""`redact`: a corpus in, and the same rows out with their personal data replaced."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,17 +11,19 @@ from dat_spark.adaptation.learning.multilingual import warn_of_other_languages
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.preparing import prepared
 from dat_spark.adaptation.redaction.recall import LabelledNames
-from dat_spark.adaptation.redaction.redacting import Redaction, Replacement
-from dat_spark.adaptation.redaction.rows import redacted
+from dat_spark.adaptation.redaction.redacting import UNTAGGED, Redaction, Replacement
+from dat_spark.adaptation.redaction.rows import TALLY, redacted, tally, without_counts
+from dat_spark.corpus.dataset import Dataset, LocalDataset, summed
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import unquoted
 from dat_spark.io.location import PathLike
-from dat_spark.workflows.output.destination import OutputFormat
+from dat_spark.workflows.output.destination import Output, OutputFormat
 from dat_spark.workflows.output.rows import Destination, Standard, open_input, open_output
 from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, returned, session_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
 from dat_spark.workflows.runtime.job import Job, running
+from dat_spark.workflows.runtime.summary import Summary
 from dat_spark.workflows.tag import TASK_BYTES
 
 
@@ -36,13 +38,15 @@ def redact(
     replacement: Replacement = "type",
     key: str | bytes | None = None,
     threshold: float | None = None,
+    keep_types: Iterable[str] | str | None = None,
+    keep_columns: Iterable[str] | str | None = None,
     output: Destination = None,
     output_format: OutputFormat | None = None,
     overwrite: bool = False,
     pandas: bool = False,
     **options: Any,
 ) -> Any:
-    """Replace the names in documents. Some will still show, so this is no anonymisation.
+    """Hide the names and identifiers in a table's rows. Some names will still show.
 
     Args:
         model: The model that `dat-spark learn` made: its folder, runs:/ID/model or
@@ -54,7 +58,7 @@ def redact(
             Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
             from languages to them.
         types: The entity types to hide. By default these are persons, and the types of the model's
-            patterns.
+            patterns. Identifiers and the matches of patterns are hidden whatever is named here.
         recall: Choose the threshold that hides this share of the names, from 0 to 1, with 95%
             confidence.
         labelled: Documents with correct labels, on which `recall` is measured. By default the
@@ -64,6 +68,9 @@ def redact(
         key: The secret under which one name always gets the same pseudonym. By default the variable
             DAT_SPARK_SECRET.
         threshold: A word is hidden if its score reaches this number. A lower one hides more.
+        keep_types: The identifiers to leave as they are: ADDRESS, CARD, EMAIL, HANDLE, IBAN, IP,
+            NATIONAL_ID, PHONE or SECRET.
+        keep_columns: The columns to leave as they are. All others are redacted, even ids.
         output: The file or folder to write the rows to. In Python, they are returned if there is
             none.
         output_format: The format to write. By default the ending of `output` decides, and any other
@@ -73,14 +80,16 @@ def redact(
         **options: The options of every job, which docs/library.md lists.
 
     Returns:
-        A row for each document, with `document_id`, `redacted_text` and the `hidden` spans.
+        A row for each document, with `document_id`, `redacted_text`, the `hidden` spans and the
+        other columns. With an `output`, the summary instead, which counts what was `hidden`.
 
     Example:
         >>> redact(model, "tickets.csv", "en_core_web_sm", output="safe.csv")  # doctest: +SKIP
     """
     arguments = {name: value for name, value in locals().items() if name != "key"}
     with running("redact", options, arguments) as job, unquoted():
-        job.options = replace(job.options, log_text=False)
+        reading = job.options.reading.keeping_blank()
+        job.options = replace(job.options, log_text=False, reading=reading)
         if recall is not None and threshold is not None:
             raise ConfigError("--recall chooses the threshold, so it can't go with --threshold")
         if labelled is not None and recall is None:
@@ -97,17 +106,43 @@ def redact(
         frozen, (loaded,) = prepared(frozen, [loaded], sentences)
         if session_of(corpus) is None and corpus is not Standard.INPUT:
             warn_of_other_languages(sentences, frozen)
-        redaction = Redaction.of(loaded, frozen, types, replacement, key, threshold)
+        redaction = Redaction.of(
+            loaded, frozen, types, replacement, key, threshold, keep_types, keep_columns
+        )
         if recall is not None:
             redaction = _with_recall(job, redaction, recall, labelled, loaded, frozen)
         job.use_model(loaded)
         job.summary["threshold"] = None if frozen.by_language else redaction.threshold_for(frozen)
-        rows = redacted(sentences, loaded, frozen, redaction)
+        rows = redacted(sentences, loaded, frozen, redaction, counted=place is not None)
         if place is None:
             return returned(rows, corpus, pandas)
-        totals = place.write(rows)
-        job.summary |= {"output": place.path, "documents": totals.sentences}
+        job.summary |= {"output": place.path} | _written(place, rows)
         return job.summary
+
+
+def _written(place: Output, rows: Dataset) -> Summary:
+    """Write the rows, and count what was hidden in them, without redacting any twice."""
+    if isinstance(rows, LocalDataset):
+        parts = [TALLY.empty_table()]
+
+        def tallied(batch: pa.Table) -> pa.Table:
+            parts[0] = summed(pa.concat_tables([*parts, tally(batch)]), "column", "label")
+            return without_counts(batch)
+
+        totals, counts = place.write(rows, layout=tallied), parts[0]
+    else:
+        with rows.cached() as held:
+            totals = place.write(held, layout=without_counts)
+            counts = held.map(tally, TALLY).sum_by("column", "label").collect()
+    hidden: dict[str, dict[str, int]] = {}
+    summary: Summary = {"documents": totals.sentences, "hidden": hidden}
+    for column, label, count in sorted(zip(*counts.to_pydict().values(), strict=True)):
+        if column == UNTAGGED.name:
+            summary[f"untagged_{label}"] = count
+        else:
+            hidden.setdefault(column, {})[label] = count
+            report(f"Hidden in {column}: {count:,} {label}")
+    return summary
 
 
 def _with_recall(

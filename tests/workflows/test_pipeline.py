@@ -149,3 +149,13 @@ def test_presidio_takes_the_recogniser(for_spacy):
     found = {(TEXTS[0][result.start : result.end], result.entity_type) for result in results}
     assert {("anna", "PERSON"), ("new york", "LOCATION")} <= found
     assert {kind for _, kind in found} == {"PERSON", "LOCATION"}
+
+
+def test_the_recogniser_offers_no_numbers_as_personal_data(for_spacy):
+    pytest.importorskip("presidio_analyzer")
+    from dat_spark.integrations.presidio import DatSparkRecognizer
+
+    recognizer = DatSparkRecognizer(for_spacy, "en_core_web_sm")
+    results = recognizer.analyze("Anna Smith bought two tickets and got 20% off.", [])
+    assert [result.entity_type for result in results] == ["PERSON"]
+    assert "CARDINAL" not in recognizer.supported_entities

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 import dat_spark
 from dat_spark.adaptation.redaction.recall import LabelledNames
 from dat_spark.adaptation.serving.entities import served_columns
-from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelError
+from dat_spark.errors import ConfigError, InputError, ModelError
 from dat_spark.frozen.specs import as_tagger
-from tests.english import PEOPLE, capitals, english, mixed, texts_of
+from dat_spark.spark.versions import from_arrow
+from tests.english import GERMAN, PEOPLE, RUSSIAN, capitals, english, german, mixed, texts_of
 
 
 @pytest.fixture(scope="module")
@@ -121,18 +122,98 @@ def test_labels_choose_the_threshold_or_say_what_can_be_had(repair, tmp_path):
         redacted(repair, ["a"], recall=0.95)
 
 
-def test_other_text_columns_pass_with_a_warning(repair):
-    rows = pa.table({"id": [7], "text": ["We met Anna ."], "subject": ["Anna"], "stars": [3]})
-    with pytest.warns(DatSparkWarning, match="may hold names: subject$"):
-        found = dat_spark.redact(repair, rows, capitals)
-    assert found.column_names == [
-        "document_id",
-        "redacted_text",
-        "hidden",
-        "id",
-        "subject",
-        "stars",
-    ]
+TICKETS = pa.table(
+    {
+        "id": ["nora.bell@example.org", "t2", "t3", "t4"],
+        "text": ["We met Nora Bell .", "", None, " \n"],
+        "subject": ["re: nora_bell.pdf", "From Boris", None, "the bell"],
+        "phone": [3125550188, 7, None, 2],
+        "stars": [3.5, 4.0, None, 1.0],
+        "meta": [{"cc": ["a@example.org", "nobody"], "seen": True}, None, None, None],
+        "calls": pa.array(
+            [[("312-555-0188", 1), ("312-555-0199", 2)], [], None, None],
+            pa.map_(pa.string(), pa.int64()),
+        ),
+    }
+)
+HIDDEN_IN_TICKETS = {
+    "calls": {"PHONE": 2},
+    "document_id": {"EMAIL": 1},
+    "id": {"EMAIL": 1},
+    "meta": {"EMAIL": 1},
+    "phone": {"PHONE": 1},
+    "redacted_text": {"PERSON": 1},
+    "subject": {"PERSON": 2},
+}
+
+
+def test_every_row_and_column_comes_back_redacted(unchanged):
+    found = dat_spark.redact(unchanged, TICKETS, capitals)
+    assert found.drop_columns("hidden").to_pydict() == {
+        "document_id": ["[EMAIL]", "t2", "t3", "t4"],
+        "redacted_text": ["We met [PERSON] .", "", None, " \n"],
+        "id": ["[EMAIL]", "t2", "t3", "t4"],
+        "subject": ["re: [PERSON].pdf", "From [PERSON]", None, "the bell"],
+        "phone": [None, 7, None, 2],
+        "stars": [3.5, 4.0, None, 1.0],
+        "meta": [{"cc": ["[EMAIL]", "nobody"], "seen": True}, None, None, None],
+        "calls": [[("[PHONE]", 1), ("[PHONE] 1", 2)], [], None, None],
+    }
+    assert found.column_names[:4] == ["document_id", "redacted_text", "hidden", "id"]
+
+
+def test_named_columns_and_identifiers_are_kept(unchanged):
+    keep = {"keep_columns": ["id", "subject"], "keep_types": "phone"}
+    found = dat_spark.redact(unchanged, TICKETS, capitals, **keep)
+    for name in ("id", "subject", "phone", "calls"):
+        assert found[name] == TICKETS[name]
+    assert found["document_id"] == TICKETS["id"]
+    assert found["meta"][0]["cc"][0].as_py() == "[EMAIL]"
+    for wrong, cause in ({"keep_columns": "sbject"}, "no such"), ({"keep_types": "PER"}, "choose"):
+        with pytest.raises(ConfigError, match=cause):
+            dat_spark.redact(unchanged, TICKETS, capitals, **wrong)
+
+
+def test_naming_types_switches_off_neither_identifiers_nor_patterns(unchanged):
+    model = unchanged.controlled(patterns=[(r"C-\d+", "CUSTOMER")])
+    rows = pa.table({"text": ["We met Anna in Oslo , a@example.org , C-12"], "ref": ["C-7"]})
+    for types, place in ("LOC", "[LOC]"), ("EMAIL", "Oslo"):
+        (row,) = dat_spark.redact(model, rows, capitals, types).to_pylist()
+        assert row["redacted_text"] == f"We met Anna in {place} , [EMAIL] , [CUSTOMER]"
+        assert row["ref"] == "[CUSTOMER]"
+
+
+def test_nested_json_and_the_files_name_are_redacted(unchanged, tmp_path):
+    record = {"text": "We met Nora Bell .", "user": {"login": "nbell", "a@example.org": [1, "x"]}}
+    (given := tmp_path / "nora-bell.jsonl").write_text(json.dumps(record))
+    (row,) = dat_spark.redact(unchanged, given, capitals).to_pylist()
+    assert "[PERSON].jsonl" in row["document_id"]
+    assert json.loads(row["other_fields"]) == {"user": {"login": "[PERSON]", "[EMAIL]": [1, "x"]}}
+
+
+def test_the_summary_counts_by_column_and_type(unchanged, tmp_path):
+    summary = dat_spark.redact(unchanged, TICKETS, capitals, output=tmp_path / "safe")
+    assert (summary["documents"], summary["hidden"]) == (4, HIDDEN_IN_TICKETS)
+    assert pq.read_table(tmp_path / "safe") == dat_spark.redact(unchanged, TICKETS, capitals)
+
+
+def test_a_language_with_no_frozen_model_is_redacted_and_counted(tmp_path):
+    taggers = {"en": capitals, "de": german}
+    texts = pa.table({"text": [*texts_of(english(30)), *GERMAN, f"{RUSSIAN} a@example.org"]})
+    model = dat_spark.learn(None, texts, tagger=taggers)
+    summary = dat_spark.redact(model, texts, taggers, output=tmp_path / "safe")
+    last = pq.read_table(tmp_path / "safe").to_pylist()[-1]
+    assert (summary["untagged_language"], last["untagged"]) == (1, "language")
+    assert last["redacted_text"].endswith("[EMAIL]")
+    assert "Анной" not in last["redacted_text"]
+
+
+def test_spark_gives_the_same_table_and_summary(spark, unchanged, tmp_path):
+    frame = from_arrow(spark, TICKETS).repartition(2)
+    summary = dat_spark.redact(unchanged, frame, capitals, output=tmp_path / "safe")
+    assert summary["hidden"] == HIDDEN_IN_TICKETS
+    rows = pq.read_table(tmp_path / "safe").sort_by("id").to_pylist()
+    assert rows == dat_spark.redact(unchanged, TICKETS, capitals).to_pylist()
 
 
 def test_a_failure_does_not_quote_the_text(unchanged):

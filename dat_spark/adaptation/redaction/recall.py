@@ -14,6 +14,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.prediction.thresholds import meant_by
 from dat_spark.adaptation.privacy import document_numbers
 from dat_spark.adaptation.redaction.scoring import word_scores
+from dat_spark.adaptation.redaction.wording import weighed
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import entity_spans
@@ -42,7 +43,8 @@ class LabelledNames:
         # A reader cuts tokens at the edges of the labels, which would give the names away.
         style = model.tokenisation or ReadOptions.tokenisation
         documents = Documents(retokenised(style, labelled.drop_columns("labels")))
-        scores, _ = word_scores(model.held_out(), documents, tagger, types)
+        scores, kinds = word_scores(model.held_out(), documents, tagger, types)
+        scores = weighed(documents, scores, np.array(types)[kinds] == meant_by("PERSON", types))
         marked = [
             {span: 1.0 for span in sorted(entity_spans(labels)) if meant_by(span.type, types)}
             for labels in labelled["labels"].to_pylist()

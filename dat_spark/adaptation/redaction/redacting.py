@@ -1,25 +1,37 @@
-"""Replace the words that may be names, and leave all other text as it is."""
+"""Replace the personal data of records, and leave all else as it is.
+
+A record is a text and the other cells of its row. Each is searched for identifiers, for the user's
+patterns, and for names. A name that is found in one of them is then hidden in all.
+"""
 
 import hmac
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal, Self, get_args
 
 import numpy as np
 import pyarrow as pa
+import regex
 
-from dat_spark._util.arrays import Bools, Ints
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.routing import languages_of, routed
+from dat_spark.adaptation.prediction.routing import languages_of
 from dat_spark.adaptation.prediction.thresholds import meant_by, require_known
+from dat_spark.adaptation.redaction.cells import Cell, cells_of, with_texts
+from dat_spark.adaptation.redaction.findings import Findings
+from dat_spark.adaptation.redaction.names import Names
 from dat_spark.adaptation.redaction.scoring import word_scores
 from dat_spark.adaptation.redaction.weights import THRESHOLDS
-from dat_spark.adaptation.rescorers.patterns.matching import HIDE
-from dat_spark.corpus.schema import conformed
+from dat_spark.adaptation.redaction.wording import weighed
+from dat_spark.adaptation.rescorers.patterns.matching import HIDE, Matcher
+from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.text.documents import Documents
+from dat_spark.corpus.text.identifiers import IDENTIFIER_TYPES
 from dat_spark.corpus.text.labels import OUTSIDE, Span
+from dat_spark.corpus.text.sentences import split_documents
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.adapter import Adapter
 
@@ -28,23 +40,35 @@ Replacement = Literal["type", "mask", "pseudonym"]
 # `start` and `end` count characters of the original text.
 HIDDEN = pa.struct({"start": pa.int64(), "end": pa.int64(), "label": pa.string()})
 REDACTED = pa.schema({"redacted_text": pa.string(), "hidden": pa.list_(HIDDEN)})
+# It is "language" where no frozen model read a document in its own language.
+UNTAGGED = pa.field("untagged", pa.string())
+# How much of each type was hidden in each column of a record. An untagged record counts once more,
+# under that column's name.
+COUNTS = pa.field(
+    "hidden_counts",
+    pa.list_(pa.struct({"column": pa.string(), "label": pa.string(), "count": pa.int64()})),
+)
 
 _PSEUDONYM_DIGITS = 12
 # A key on a command line would show in the list of processes.
 _KEY_VARIABLE = "DAT_SPARK_SECRET"
+_CAPITALISED = regex.compile(r"\p{Lu}[\p{L}\p{M}]+")
 
 
 @dataclass(frozen=True)
 class Redaction:
-    """A word is hidden if its score as one of the `types` reaches the `threshold`.
+    """What to hide, and how. Identifiers and the user's patterns go whatever the `types` are.
 
-    With no threshold, the default for the kind of frozen model holds.
+    A word is hidden if its score as one of the `types` reaches the `threshold`. With no threshold,
+    the default for the kind of frozen model holds.
     """
 
     types: tuple[str, ...]
     replacement: Replacement
     threshold: float | None
     key: bytes = field(repr=False)
+    keep_types: tuple[str, ...] = ()
+    keep_columns: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -55,18 +79,28 @@ class Redaction:
         replacement: Replacement = "type",
         key: str | bytes | None = None,
         threshold: float | None = None,
+        keep_types: Iterable[str] | str | None = None,
+        keep_columns: Iterable[str] | str | None = None,
     ) -> Self:
         """By default the types are persons, and those of the user's patterns."""
         if types is None:
             types = ["PERSON", *sorted({*model.patterns["type"].to_pylist()} - {OUTSIDE, HIDE})]
-        entries = (types if isinstance(types, str) else ",".join(types)).split(",")
-        if not (names := tuple(dict.fromkeys(filter(None, map(str.strip, entries))))):
+        if not (names := _listed(types)):
             raise ConfigError("the list of types to hide is empty")
+        kept = tuple(kind.upper() for kind in _listed(keep_types or ()))
+        if unknown := set(kept) - set(IDENTIFIER_TYPES):
+            raise ConfigError(
+                f"--keep-types names {min(unknown)}; choose from {', '.join(IDENTIFIER_TYPES)}"
+            )
         if tagger.output == "tags":
             raise ConfigError("redact hides entities, and this tagger gives plain tags")
         for part in model.by_language.values() or [model]:
             _require_still_found(names, part)
-        require_known(names, model.types_with(tagger), "the list of types to hide")
+        # Naming an identifier does no harm, although the model itself may know no such type.
+        known = model.types_with(tagger)
+        unknown_identifiers = {*IDENTIFIER_TYPES} - {kind.upper() for kind in known or ()}
+        names = tuple(name for name in names if name.upper() not in unknown_identifiers)
+        require_known(names, known, "the list of types to hide")
         if replacement not in (choices := get_args(Replacement)):
             raise ConfigError(f"--replacement is {replacement!r}; choose from {', '.join(choices)}")
         if not (key := key or os.environ.get(_KEY_VARIABLE)) and replacement == "pseudonym":
@@ -74,20 +108,37 @@ class Redaction:
         if threshold is not None and not 0 < threshold <= 1:
             raise ConfigError(f"--threshold is {threshold}; it must be above 0, and at most 1")
         secret = key.encode() if isinstance(key, str) else key or b""
-        return cls(names, replacement, threshold, secret)
+        columns = [keep_columns] if isinstance(keep_columns, str) else keep_columns or ()
+        return cls(names, replacement, threshold, secret, kept, tuple(columns))
+
+    @property
+    def person(self) -> str | None:
+        """The user's name for the type of persons, if they are to be hidden."""
+        return meant_by("PERSON", self.types)
+
+    def keeps(self, cell: Cell) -> bool:
+        return cell.column in self.keep_columns or cell.heading in self.keep_columns
 
     def threshold_for(self, tagger: Adapter) -> float:
         return self.threshold or THRESHOLDS[tagger.reads_subwords]
 
-    def replaced(self, name: str, kind: str) -> str:
+    def replaced(self, written: str, kind: str, names: Names) -> str:
         if self.replacement == "mask":
-            return "".join(letter if letter.isspace() else "*" for letter in name)
+            return "".join(letter if letter.isspace() else "*" for letter in written)
         if self.replacement == "type":
             return f"[{kind}]"
-        usual = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-        return (
-            f"[{kind}_{hmac.digest(self.key, usual.encode(), 'sha256').hex()[:_PSEUDONYM_DIGITS]}]"
-        )
+        if kind == self.person:
+            written = names.fullest(written)
+        usual = " ".join(unicodedata.normalize("NFKC", written).casefold().split())
+        if kind in ("CARD", "IBAN", "NATIONAL_ID", "PHONE"):
+            usual = "".join(filter(str.isalnum, usual))
+        digest = hmac.digest(self.key, usual.encode(), "sha256").hex()
+        return f"[{kind}_{digest[:_PSEUDONYM_DIGITS]}]"
+
+
+def _listed(types: Iterable[str] | str) -> tuple[str, ...]:
+    entries = (types if isinstance(types, str) else ",".join(types)).split(",")
+    return tuple(dict.fromkeys(filter(None, map(str.strip, entries))))
 
 
 def _require_still_found(names: tuple[str, ...], model: Model) -> None:
@@ -109,48 +160,155 @@ def _require_still_found(names: tuple[str, ...], model: Model) -> None:
 
 
 def redacted_documents(
-    model: Model, tagger: Adapter, redaction: Redaction, documents: Documents
+    model: Model,
+    tagger: Adapter,
+    redaction: Redaction,
+    documents: Documents,
+    columns: pa.Table | None = None,
 ) -> pa.Table:
-    """A row of `REDACTED` for each document. It is null for a language with no frozen model."""
+    """For each document: `REDACTED`, `UNTAGGED`, `COUNTS`, and its row of `columns`, redacted."""
+    texts = _texts(documents)
+    words, is_untagged = _model_words(model, tagger, redaction, documents)
+    others = [] if columns is None else cells_of(columns)
+    cells = [Cell(row, "redacted_text", "", text) for row, text in enumerate(texts)] + others
+    words += _words_in_cells(model, tagger, redaction, others)
+    new, hidden = _redacted_cells(model, redaction, cells, words)
+
+    reasons = ["language" if lacks else None for lacks in is_untagged]
+    counts = [Counter([(UNTAGGED.name, reason)] if reason else []) for reason in reasons]
+    for cell, spans in zip(cells, hidden, strict=True):
+        counts[cell.row].update((cell.column, span.type) for span in spans)
+    own = [
+        new[: len(texts)],
+        hidden[: len(texts)],
+        reasons,
+        [[(*key, count) for key, count in each.items()] for each in counts],
+    ]
+    rows = pa.table(own, schema=pa.schema([*REDACTED, UNTAGGED, COUNTS]))
+    if columns is None:
+        return rows
+    columns = with_texts(columns, new[len(texts) :])
+    return pa.table(rows.columns + columns.columns, rows.column_names + columns.column_names)
+
+
+def redacted_table(
+    model: Model, tagger: Adapter, redaction: Redaction, table: pa.Table
+) -> pa.Table:
+    """The same rows and columns, of which none needs to be the text."""
+    cells = cells_of(table)
+    words = _words_in_cells(model, tagger, redaction, cells)
+    return with_texts(table, _redacted_cells(model, redaction, cells, words)[0])
+
+
+def _redacted_cells(
+    model: Model, redaction: Redaction, cells: list[Cell], words: list[list[Span]]
+) -> tuple[list[str], list[list[Span]]]:
+    """Each cell's new text and hidden spans, given the words that the model found in it."""
+    matches = _pattern_matches(model, [cell.text for cell in cells])
+    person, records = redaction.person, dict[int, list[int]]()
+    for at, cell in enumerate(cells):
+        records.setdefault(cell.row, []).append(at)
+    texts, hidden = [cell.text for cell in cells], [list[Span]() for _ in cells]
+    for record in records.values():
+        found = {
+            at: Findings.of(cells[at], words[at], matches[at], person, redaction.keep_types)
+            for at in record
+        }
+        names = Names((texts[at][s:e], kind) for at in record for s, e, kind in found[at].names)
+        kept = [at for at in record if redaction.keeps(cells[at])]
+        # The id of a document is a copy of one of its cells, and is kept if that is.
+        ids = {("document_id", texts[at]) for at in kept}
+        for at in record:
+            if at not in kept and (cells[at].column, texts[at]) not in ids:
+                hidden[at] = found[at].hidden(names)
+                texts[at] = _with_replacements(texts[at], hidden[at], redaction, names)
+    return texts, hidden
+
+
+def _with_replacements(text: str, hidden: list[Span], redaction: Redaction, names: Names) -> str:
+    parts, passed = list[str](), 0
+    for start, end, kind in hidden:
+        parts += text[passed:start], redaction.replaced(text[start:end], kind, names)
+        passed = end
+    return "".join(parts) + text[passed:]
+
+
+def _words_in_cells(
+    model: Model, tagger: Adapter, redaction: Redaction, cells: list[Cell]
+) -> list[list[Span]]:
+    """The frozen model is slow, so it reads each distinct text once, and no mere codes."""
+    texts = [_as_prose(cell.text) for cell in cells]
+    distinct = list(dict.fromkeys(filter(None, texts)))
+    if not distinct:
+        return [[] for _ in cells]
+    words, _ = _model_words(model, tagger, redaction, _as_documents(model, distinct))
+    found = dict(zip(distinct, words, strict=True))
+    return [found.get(text, []) for text in texts]
+
+
+def _as_prose(text: str) -> str:
+    """`Nora_Bell_7.pdf` as `Nora Bell   pdf`, with each letter in its place; or nothing."""
+    if regex.search(r"\p{L}\W*\s\W*\p{L}|\p{Lo}", text):
+        return text
+    return (
+        regex.sub(r"[\d_./\\:]", " ", text).rstrip() if regex.search(r"\p{Lu}\p{Ll}", text) else ""
+    )
+
+
+def _as_documents(model: Model, texts: Sequence[str]) -> Documents:
+    style = model.tokenisation or ReadOptions.tokenisation
+    table = pa.table({"text": pa.array(texts, pa.string())})
+    return Documents(split_documents(table, style, keeps_blank=True))
+
+
+def _texts(documents: Documents) -> list[str]:
+    return [documents.text[start:end] for start, end in pairwise(documents.bounds.tolist())]
+
+
+def _by_document(documents: Documents, spans: list[Span]) -> list[list[Span]]:
+    """Ordered spans of a batch's text, as spans of each document's."""
+    bounds = documents.bounds.tolist()
+    cuts = np.searchsorted([span.start for span in spans], bounds).tolist()
+    return [
+        [Span(start - origin, end - origin, kind) for start, end, kind in spans[first:stop]]
+        for origin, (first, stop) in zip(bounds, pairwise(cuts), strict=False)
+    ]
+
+
+# Only the two functions below run the model.
+
+
+def _pattern_matches(model: Model, texts: list[str]) -> list[list[Span]]:
+    if not len(model.patterns) or not texts:
+        return [[] for _ in texts]
+    documents = _as_documents(model, texts)
+    matches = Matcher(model.patterns).matches(documents)
+    return _by_document(documents, sorted(match for match in matches if match.type != HIDE))
+
+
+def _model_words(
+    model: Model, tagger: Adapter, redaction: Redaction, documents: Documents
+) -> tuple[list[list[Span]], list[bool]]:
+    """Each document's words that reach the threshold, and whether no frozen model could read it."""
+    count = len(documents.openings) - 1
     if taggers := tagger.by_language:
-        rows = documents.rows
-        owners = np.repeat(np.arange(len(documents.openings) - 1), np.diff(documents.openings))
-
-        def step(language: str | None, numbers: pa.Table) -> pa.Table:
-            if language is None or language not in taggers:
-                return conformed(numbers, REDACTED)
-            own = Documents(rows.filter(np.isin(owners, numbers["number"])))
-            return redacted_documents(
-                model.for_language(language), taggers[language], redaction, own
-            )
-
-        languages = languages_of(documents, taggers).take(documents.openings[:-1])
-        return routed(pa.table({"number": np.arange(len(languages))}), languages, step)
-    scores, types = word_scores(model, documents, tagger, redaction.types)
-    spans = hidden_spans(documents, scores >= redaction.threshold_for(tagger), types, redaction)
-    cuts = np.searchsorted([span.start for span in spans], documents.bounds).tolist()
-    bounds, texts, hidden = documents.bounds.tolist(), [], []
-    for number, origin in enumerate(bounds[:-1]):
-        inside, parts, passed = spans[cuts[number] : cuts[number + 1]], list[str](), origin
-        for start, end, kind in inside:
-            parts += (
-                documents.text[passed:start],
-                redaction.replaced(documents.text[start:end], kind),
-            )
-            passed = end
-        texts.append("".join(parts) + documents.text[passed : bounds[number + 1]])
-        hidden.append([(start - origin, end - origin, kind) for start, end, kind in inside])
-    return pa.table([texts, hidden], schema=REDACTED)
-
-
-def hidden_spans(
-    documents: Documents, is_hidden: Bools, types: Ints, redaction: Redaction
-) -> list[Span]:
-    """Neighbours of one type in one sentence are one name."""
-    tokens = np.flatnonzero(is_hidden)
-    rows = documents.encoded.sentences_of(tokens)
-    opens = np.ones(len(tokens) + 1, bool)
-    opens[1:-1] = (np.diff(tokens) > 1) | (np.diff(types[tokens]) != 0) | (np.diff(rows) > 0)
-    firsts, lasts = tokens[opens[:-1]], tokens[opens[1:]]
-    names = [redaction.types[number] for number in types[firsts].tolist()]
-    return list(map(Span, documents.starts[firsts].tolist(), documents.ends[lasts].tolist(), names))
+        languages = languages_of(documents, taggers).take(documents.openings[:-1]).to_pylist()
+        # In a language with no frozen model, any word with a capital may be a name.
+        kind = redaction.person or "NAME"
+        capitalised = map(_CAPITALISED.finditer, _texts(documents))
+        found = [[Span(*match.span(), kind) for match in matches] for matches in capitalised]
+        for language in taggers.keys() & languages:
+            is_own = np.array(languages) == language
+            own = Documents(documents.rows.filter(np.repeat(is_own, np.diff(documents.openings))))
+            words, _ = _model_words(model.for_language(language), taggers[language], redaction, own)
+            for row, spans in zip(np.flatnonzero(is_own).tolist(), words, strict=True):
+                found[row] = spans
+        return found, [language not in taggers for language in languages]
+    spans = []
+    if redaction.types and len(documents.starts):
+        scores, types = word_scores(model, documents, tagger, redaction.types)
+        scores = weighed(documents, scores, np.array(redaction.types)[types] == redaction.person)
+        tokens = np.flatnonzero(scores >= redaction.threshold_for(tagger))
+        edges = documents.starts[tokens].tolist(), documents.ends[tokens].tolist()
+        spans = list(map(Span, *edges, (redaction.types[n] for n in types[tokens].tolist())))
+    return _by_document(documents, spans), [False] * count

@@ -1,51 +1,82 @@
 """Redaction as a step over rows, which gives one for each document."""
 
-import warnings
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from dat_spark._util.arrays import contiguous
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.document_rows import document_fields
-from dat_spark.adaptation.redaction.redacting import REDACTED, Redaction, redacted_documents
+from dat_spark.adaptation.redaction.redacting import (
+    COUNTS,
+    REDACTED,
+    UNTAGGED,
+    Redaction,
+    redacted_documents,
+)
 from dat_spark.corpus.dataset import Shared
-from dat_spark.corpus.reserved import Rows
-from dat_spark.corpus.text.documents import Documents, needed_columns
-from dat_spark.errors import DatSparkWarning
+from dat_spark.corpus.reserved import Rows, keep_input_columns
+from dat_spark.corpus.schema import OTHER_FIELDS, OWN_NAMES, with_columns
+from dat_spark.corpus.text.documents import Documents
+from dat_spark.errors import ConfigError
 from dat_spark.frozen.adapter import Adapter
 
-# These hold whatever else a record had, or would be mistaken for ours.
-_LEFT_OUT = {"other_fields", "input_text", "model_id", *REDACTED.names}
-_OF_A_STREAM = ("file", "delivery_id")
+# What `tag` and `translate` write describes one sentence, and so has no place in a document's row.
+_OF_A_TAGGED_SENTENCE = {
+    *("translation", "rewritten", "repaired_text", "model_id"),
+    *("predicted_labels", "entities", "untagged"),
+}
+# A stream finds the rows of a file by this hash.
+_DELIVERY = "delivery_id"
+TALLY = pa.schema(COUNTS.type.value_type)
 
 
-def redacted(sentences: Rows, model: Model, tagger: Adapter, redaction: Redaction) -> Rows:
-    """A row for each document. The tagger and the model must have been `prepared`."""
-    first, *passed = (f for f in document_fields(sentences.schema) if f.name not in _LEFT_OUT)
-    if texts := [
-        field.name for field in passed if _is_text(field.type) and field.name not in _OF_A_STREAM
-    ]:
-        message = f"these columns are passed on as they are, and may hold names: {', '.join(texts)}"
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
-    names = [field.name for field in (first, *passed)]
-    rows = sentences.select(*dict.fromkeys([*needed_columns(sentences.schema), *names]))
-    step = partial(_redact, rows.share(model), rows.share(tagger), redaction, names)
-    return rows.map_documents(step, pa.schema([first, *REDACTED, *passed]))
+def redacted(
+    sentences: Rows, model: Model, tagger: Adapter, redaction: Redaction, counted: bool = False
+) -> Rows:
+    """A row for each document, with `COUNTS` if it is `counted`.
+
+    The tagger and the model must have been `prepared`.
+    """
+    added = [*[UNTAGGED] * bool(tagger.by_language), *[COUNTS] * counted]
+    names = sentences.schema.names
+    if {"translation", "rewritten", "model_id"} <= set(names):
+        sentences = sentences.select(*(name for name in names if name not in _OF_A_TAGGED_SENTENCE))
+    if OTHER_FIELDS[0].name not in names and (unknown := {*redaction.keep_columns} - {*names}):
+        raise ConfigError(f"--keep-columns names {min(unknown)!r}, and there is no such column")
+    sentences = keep_input_columns(sentences, [*REDACTED, UNTAGGED, COUNTS])
+    redaction = replace(redaction, keep_columns=(*redaction.keep_columns, _DELIVERY))
+    first = sentences.schema.field("document_id")
+    passed = [
+        field.with_nullable(True) for field in sentences.schema if field.name not in OWN_NAMES
+    ]
+    columns = [field.name for field in (first, *passed)]
+    step = partial(_redact, sentences.share(model), sentences.share(tagger), redaction, columns)
+    return sentences.map_documents(step, pa.schema([first, *REDACTED, *passed, *added]))
+
+
+def tally(batch: pa.Table) -> pa.Table:
+    """The `COUNTS` of these rows as a table."""
+    return pa.Table.from_struct_array(contiguous(batch[COUNTS.name]).flatten())
+
+
+def without_counts(batch: pa.Table) -> pa.Table:
+    return batch.drop_columns(COUNTS.name)
 
 
 def _redact(
     model: Shared[Model],
     tagger: Shared[Adapter],
     redaction: Redaction,
-    passed: list[str],
+    columns: list[str],
     batch: pa.Table,
 ) -> pa.Table:
     documents = Documents(batch)
-    rows = redacted_documents(model(), tagger(), redaction, documents)
-    for name in passed:
-        rows = rows.append_column(name, batch[name].take(documents.openings[:-1]))
-    return rows
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return not (pa.types.is_primitive(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind))
+    firsts = batch.take(documents.openings[:-1])
+    rows = redacted_documents(model(), tagger(), redaction, documents, firsts.select(columns))
+    # A text that was null has no tokens, and unlike a blank one no offsets.
+    is_null = pc.and_(
+        pc.equal(rows["redacted_text"], ""), ~documents.is_raw[documents.openings[:-1]]
+    )
+    return with_columns(rows, redacted_text=pc.if_else(is_null, None, rows["redacted_text"]))

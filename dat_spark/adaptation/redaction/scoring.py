@@ -27,9 +27,6 @@ from dat_spark.corpus.text.units import HANDLE, UNIT
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import unquoted
 
-# A word that is commoner than this in small letters is a name only where it has a capital.
-_COMMON_LOG_PROBABILITY = -3.5
-
 
 def word_scores(
     model: Model, documents: Documents, tagger: Adapter, types: Sequence[str]
@@ -46,7 +43,6 @@ def word_scores(
     # No entity of a wanted type may show, whatever its words score.
     found = _of_entities(prediction, types, THRESHOLDS[column])
     scores = np.maximum(scores * features["has_letters"], found)
-    scores, kinds = _spread(model, documents, scores, kinds)
     if len(model.patterns):
         matches = Matcher(model.patterns).matches(documents)
         refused = documents.token_ranges([match for match in matches if match.type == OUTSIDE])
@@ -124,22 +120,3 @@ def _of_entities(prediction: Prediction, types: Sequence[str], least: float) -> 
     result = np.zeros(len(documents.starts))
     result[tokens] = values[owners]
     return result
-
-
-def _spread(model: Model, documents: Documents, scores: Floats, kinds: Ints) -> tuple[Floats, Ints]:
-    """Each use of a word in a document gets the best score that any of them has."""
-    batch = documents.encoded
-    lower = pc.utf8_lower(batch.words)
-    is_common = (log_probabilities(model, lower) > _COMMON_LOG_PROBABILITY)[batch.ids]
-    is_small = np.array(pc.equal(lower, batch.words), bool)[batch.ids]
-    spreads = matching(batch.words, r"[\pL\pN]")[batch.ids] & ~(is_common & is_small)
-    tokens = np.flatnonzero(spreads)
-    owners = np.searchsorted(documents.bounds, documents.starts[tokens], side="right")
-    words = lower.dictionary_encode().indices.to_numpy()[batch.ids[tokens]]
-    _, groups = np.unique(owners << 32 | words, return_inverse=True)
-    best = np.zeros(len(tokens), np.int64)
-    order = np.argsort(scores[tokens], kind="stable")
-    best[groups[order]] = tokens[order]
-    scores, kinds = scores.copy(), kinds.copy()
-    scores[tokens], kinds[tokens] = scores[best[groups]], kinds[best[groups]]
-    return scores, kinds

@@ -41,12 +41,17 @@ def find_identifiers(text: str, heading: str = "") -> list[Span]:
 
     A `heading`, such as the name of the text's column, counts as the words before the text.
     """
-    # The heading is only a hint, so nothing but its letters is read.
-    opening = " ".join(regex.findall(r"\p{Lu}?\p{Ll}+|\p{L}+", heading)) + ": " if heading else ""
+    opening = heading_words(heading)
     plain, shift = opening + _plain(text), len(opening)
     present = {needs for needs in _NEEDS if _compiled(needs).search(plain)}
     found = (span for rule in _RULES if rule.needs in present for span in _matches(rule, plain))
     return merged(Span(max(s - shift, 0), e - shift, kind) for s, e, kind in found if e > shift)
+
+
+@lru_cache(maxsize=1024)
+def heading_words(heading: str) -> str:
+    """A column's name as a label that a text could open with: `homePhone2` is `home Phone: `."""
+    return " ".join(regex.findall(r"\p{Lu}?\p{Ll}+|\p{L}+", heading)) + ": " if heading else ""
 
 
 def may_identify(words: pa.Array | pa.ChunkedArray) -> Bools:
@@ -138,7 +143,7 @@ def _is_phone(value: str, before: str) -> bool:
     if not 7 <= len(digits) <= 17 or _compiled(_OTHER_NUMBER).search(number):
         return False
     if number.lstrip("(").startswith("+"):
-        return phonenumbers.is_possible_number_string(number, None)
+        return phonenumbers.is_possible_number_string(number, phonenumbers.UNKNOWN_REGION)
     is_unbroken = number == digits
     if len(digits) > 15 or _compiled(_REFERENCE).search(before):
         return False
