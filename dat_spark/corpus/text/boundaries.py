@@ -91,6 +91,13 @@ def _are(tokens: Tokens, places: Ints, pattern: str) -> Bools:
     return np.fromiter(map(_matcher(pattern), spaced.tobytes().split(b" ")), bool, len(places))
 
 
+def _narrowed(chosen: Bools, tokens: Tokens, places: Ints, pattern: str) -> Bools:
+    """`chosen & _are(...)`, which looks only at the chosen tokens."""
+    found = chosen.copy()
+    found[chosen] = _are(tokens, places[chosen], pattern)
+    return found
+
+
 def _after_stops(tokens: Tokens) -> Ints:
     """The tokens that follow a stop and its closing quotes and brackets."""
     kinds = _character_kinds().take(tokens.first_characters, mode="clip")
@@ -124,13 +131,11 @@ def _end_short_forms(tokens: Tokens, stops: Ints) -> Bools:
     """Whether each stop belongs to an abbreviation or an ordinal number."""
     is_period = tokens.first_characters[stops] == ord(".")
     is_period &= tokens.ends[stops] - tokens.starts[stops] == 1
-    found = is_period & _are(tokens, stops - 1, _NEVER_LAST)
     # Few stops come after these, so the costlier tests are left to those few.
-    rare = rf"\p{{Ll}}|{_ORDINAL}|(?:{_BEFORE_A_NUMBER})"
-    (chosen,) = (is_period & (tokens.gaps[stops] == 0) & _are(tokens, stops - 1, rare)).nonzero()
-    if not len(chosen):
-        return np.asarray(found)
-    word = stops[chosen] - 1
+    short = rf"{_NEVER_LAST}|\p{{Ll}}|{_ORDINAL}|(?:{_BEFORE_A_NUMBER})"
+    found = _narrowed(is_period, tokens, stops - 1, short)
+    if not len(word := stops[found] - 1):
+        return found
     # A small letter by itself, as in `z. B.`, `u. a.`, `v. Chr.` or `d. 1332`.
     is_letter = _are(tokens, word, r"\p{Ll}") & (
         (_are(tokens, word + 2, r"\pL") & _are(tokens, word + 3, r"\."))
@@ -143,8 +148,9 @@ def _end_short_forms(tokens: Tokens, stops: Ints) -> Bools:
     is_ordinal |= _are(tokens, word + 2, _AFTER_AN_ORDINAL)
     # The number of an item or a heading.
     is_ordinal |= (tokens.gaps[word] & LINE_END != 0) & _starts_a_clause(tokens, word)
-    found[chosen] |= is_letter | is_reference | (is_ordinal & _are(tokens, word, _ORDINAL))
-    return np.asarray(found)
+    is_short = is_letter | is_reference | (is_ordinal & _are(tokens, word, _ORDINAL))
+    found[found] = _are(tokens, word, _NEVER_LAST) | (is_short & (tokens.gaps[word + 1] == 0))
+    return found
 
 
 def _starts_a_clause(tokens: Tokens, places: Ints) -> Bools:
@@ -160,12 +166,15 @@ def _line_starts(tokens: Tokens, is_cased: Bools, wrapped: bool) -> Ints:
         return places[:0]
     texts = tokens.bounds.searchsorted(places, "right") - 1
     # A text is hard-wrapped, at whatever width, if many of its lines go on in small letters.
-    goes_on = is_inner & _are(tokens, places, r"\p{Ll}.*") & ~_are(tokens, places - 1, r"[.!?:]+")
+    goes_on = _narrowed(is_inner, tokens, places, r"\p{Ll}.*")
+    goes_on &= ~_narrowed(goes_on, tokens, places - 1, r"[.!?:]+")
     running, lines = (np.bincount(texts, flags, len(is_cased)) for flags in (goes_on, is_inner))
     is_joined = (is_cased & (running >= np.maximum(_RUNNING_SHARE * lines, _FEWEST_RUNNING)))[texts]
-    ends_in_hyphen = _are(tokens, places - 1, f"[{HYPHENS}]") & _are(tokens, places - 2, r".*\pL")
-    is_joined |= ends_in_hyphen & (tokens.gaps[places - 1] == 0) & _are(tokens, places, r"\pL.*")
+    is_broken = is_inner & (tokens.gaps[places - 1] == 0)
+    for shift, pattern in ((-1, f"[{HYPHENS}]"), (-2, r".*\pL"), (0, r"\pL.*")):
+        is_broken = _narrowed(is_broken, tokens, places + shift, pattern)
+    is_joined |= is_broken
     if wrapped:
         widths = np.diff(tokens.starts[places], prepend=0) - (tokens.gaps[places] & CRLF != 0)
         is_joined |= (widths >= _WRAPPED_LINE[0]) & (widths <= _WRAPPED_LINE[1])
-    return np.asarray(places[~is_joined])
+    return np.asarray(places[is_inner & ~is_joined])
