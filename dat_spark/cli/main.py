@@ -74,12 +74,18 @@ def _rare_collections() -> Iterator[None]:
     """Imports make many lasting objects, and searching them for cycles slows start and exit."""
     thresholds = gc.get_threshold()
     gc.set_threshold(200_000)
-    atexit.unregister(gc.freeze)
-    atexit.register(gc.freeze)
+    atexit.unregister(_skip_last_collection)
+    atexit.register(_skip_last_collection)
     try:
         yield
     finally:
         gc.set_threshold(*thresholds)
+
+
+def _skip_last_collection() -> None:
+    # Triton, which PyTorch imports, would print a long report of the objects that are left.
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
