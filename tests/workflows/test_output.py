@@ -1,3 +1,5 @@
+import csv
+
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -65,3 +67,13 @@ def test_a_folder_of_other_things_is_never_replaced(tmp_path):
     (tmp_path / "thesis.tex").write_text("mine")
     with pytest.raises(OutputError, match="other things"):
         Output.of(str(tmp_path), None, overwrite=True)
+
+
+def test_a_negative_number_stays_a_number_in_csv(model, tmp_path):
+    cells = ["-5", "-0.25", "-1e-3", "-5+1", "-", "+44", "-2\n=1"]
+    with (tmp_path / "in.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "amount"), *(("a b", cell) for cell in cells)])
+    dat_spark.translate(model, tmp_path / "in.csv", output=tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        written = [row["amount"] for row in csv.DictReader(file)]
+    assert written == [*cells[:3], *(f"'{cell}" for cell in cells[3:])]

@@ -4,17 +4,19 @@ A task reads, works and writes in one chain of generators. The reader notes each
 finished, and the last stage adds one row, the task's report, to what it hands on.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Self
+from functools import partial
 
 import pyarrow as pa
 
-from dat_spark.corpus.dataset import Step
+from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.reading.audit import AUDIT
 from dat_spark.corpus.schema import conformed
 from dat_spark.corpus.writing.writers import TOTALS, Totals
+
+# Consumes all of a task's sentences, and gives the rows to hand on, if any.
+Writer = Callable[[Iterator[pa.Table]], Iterable[pa.Table]]
 
 # With a prefix, since they may stand beside a user's columns.
 COUNTS = pa.schema([(f"_dat_{name}", pa.int64()) for name in TOTALS.names])
@@ -29,48 +31,35 @@ def note_piece(audit_row: pa.Table) -> None:
         noted.append(audit_row)
 
 
-@dataclass
-class Counter:
-    """The sentences that have passed, and the audit of the files that they came from."""
-
-    totals: Totals = field(default_factory=Totals)
-    audit: list[pa.Table] = field(default_factory=list)
-
-    def counted(self, batches: Iterable[pa.Table]) -> Iterator[pa.Table]:
-        _NOTED.set(self.audit)
-        try:
-            for batch in batches:
-                self.totals += Totals.of(batch)
-                yield batch
-        finally:
-            _NOTED.set(None)
-
-    def report(self) -> pa.Table:
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, AUDIT) as writer:
-            writer.write_table(self.audit_table())
-        values = [*vars(self.totals).values(), sink.getvalue().to_pybytes()]
-        return pa.table([[value] for value in values], schema=REPORT)
-
-    def add_reports(self, rows: pa.Table) -> Self:
-        """Rows that are not reports are passed over."""
-        for report in rows.select(REPORT.names).drop_null().to_pylist():
-            *counts, audit = report.values()
-            self.totals += Totals(*counts)
-            self.audit.append(pa.ipc.open_stream(audit).read_all())
-        return self
-
-    def audit_table(self) -> pa.Table:
-        return pa.concat_tables([AUDIT.empty_table(), *self.audit])
+def with_reports(sentences: Dataset, writer: Writer, written: Iterable[pa.Field] = ()) -> Dataset:
+    """The rows that `writer` gives, which have the fields `written`, and each task's report."""
+    schema = pa.schema([*(field.with_nullable(True) for field in written), *REPORT])
+    return sentences.then(partial(_write_and_report, writer, schema), schema)
 
 
-def reporting_schema(schema: pa.Schema) -> pa.Schema:
-    return pa.schema([*(column.with_nullable(True) for column in schema), *REPORT])
+def read_reports(reports: pa.Table) -> tuple[Totals, pa.Table]:
+    """The sentences that were written, and the audit of the files that they came from."""
+    audits = (pa.ipc.open_stream(audit).read_all() for audit in reports["_dat_audit"].to_pylist())
+    totals = Totals(*(sum(reports[name].to_pylist()) for name in COUNTS.names))
+    return totals, pa.concat_tables([AUDIT.empty_table(), *audits])
 
 
-def reporting(step: Step, schema: pa.Schema, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """The results of a step and then the report, all with the `reporting_schema` of `schema`."""
-    counter, both = Counter(), reporting_schema(schema)
-    for batch in counter.counted(batches):
-        yield conformed(step(batch), both)
-    yield conformed(counter.report(), both)
+def _write_and_report(
+    writer: Writer, schema: pa.Schema, batches: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    totals, audits = Totals(), [AUDIT.empty_table()]
+
+    def counted(batch: pa.Table) -> pa.Table:
+        nonlocal totals
+        totals += Totals.of(batch)
+        return batch
+
+    _NOTED.set(audits)
+    try:
+        yield from (conformed(rows, schema) for rows in writer(map(counted, batches)))
+    finally:
+        _NOTED.set(None)
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), AUDIT) as stream:
+        stream.write_table(pa.concat_tables(audits))
+    values = [*vars(totals).values(), sink.getvalue().to_pybytes()]
+    yield conformed(pa.table([[value] for value in values], schema=REPORT), schema)

@@ -1,6 +1,5 @@
 """Where a job's rows go. They appear whole or not at all, and replace only their own kind."""
 
-import gzip
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO, Literal, Self, cast, get_args
 import pyarrow as pa
 
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Step
-from dat_spark.corpus.writing.writers import TextFormat, Totals, rendered, write_parquet
+from dat_spark.corpus.writing.writers import TextFormat, Totals, write_parquet
 from dat_spark.errors import ConfigError, MissingDriverError, OutputError, StorageError
 from dat_spark.io.atomic import (
     Draft,
@@ -25,8 +24,8 @@ from dat_spark.io.atomic import (
 )
 from dat_spark.io.location import Location
 from dat_spark.io.protection import was_replaced, will_replace
-from dat_spark.workflows.output.counting import COUNTS, REPORT, Counter, reporting, reporting_schema
-from dat_spark.workflows.output.csv_rows import csv_header, csv_rows
+from dat_spark.workflows.output.counting import COUNTS, REPORT, read_reports, with_reports
+from dat_spark.workflows.output.files import BYTES, FileFormat, Renderer
 from dat_spark.workflows.output.table_kinds import (
     DELTA_LOG,
     delta_objection,
@@ -38,10 +37,9 @@ from dat_spark.workflows.output.table_kinds import (
 if TYPE_CHECKING:
     from dat_spark.spark.dataset import SparkDataset
 
-OutputFormat = TextFormat | Literal["csv", "parquet", "delta"]
+OutputFormat = FileFormat | Literal["parquet", "delta"]
 
 _FILE_FORMATS = (*get_args(TextFormat), "csv")
-_RENDERED = pa.schema([("bytes", pa.binary())])
 # A Parquet folder under such a name would mislead.
 _READ_ONLY = ("tsv", "json", "ndjson", "xlsx", "zst", "bz2", "xz", "zip")
 # On an object store it is written last, and tells readers that the parts are whole.
@@ -112,7 +110,7 @@ class Output:
             raise ConfigError(f"{self.path} is written by Spark, so it needs --input and Spark")
         from dat_spark.spark.failures import errors_received
 
-        reported = rows.then(partial(reporting, layout, schema), reporting_schema(schema))
+        reported = with_reports(rows, partial(map, layout), schema)
         with errors_received():
             return self._write_with_spark(cast("SparkDataset", reported), schema, self.path)
 
@@ -120,30 +118,26 @@ class Output:
         objection = delta_objection if self.format == "delta" else parquet_objection
         return partial(objection, None if schema is None else schema.names)
 
-    def _checked(self, counter: Counter) -> Totals:
+    def _checked(self, reports: pa.Table) -> Totals:
+        totals, audit = read_reports(reports)
         if self.check_audit is not None:
-            self.check_audit(counter.audit_table())
-        return counter.totals
-
-    def _check_reports(self, reports: pa.Table) -> Totals:
-        return self._checked(Counter().add_reports(reports))
+            self.check_audit(audit)
+        return totals
 
     def _write_file(
         self, rows: Dataset, columns: Sequence[str], layout: Step, schema: pa.Schema
     ) -> Totals:
         is_packed = (self.path or "").lower().endswith(".gz")
-        step = partial(_render, self.format, columns, layout, is_packed)
-        parts = rows.then(partial(reporting, step, _RENDERED), reporting_schema(_RENDERED))
+        renderer = Renderer(cast(FileFormat, self.format), columns, layout, is_packed)
 
         def write_to(file: BinaryIO) -> Totals:
-            counter = Counter()
-            if self.format == "csv":
-                file.write(_packed(csv_header(schema), is_packed))
-            for part in parts.batches():
+            reports = []
+            file.write(renderer.header(schema))
+            for part in with_reports(rows, renderer, BYTES).batches():
                 file.writelines(part["bytes"].drop_null().to_pylist())
                 file.flush()
-                counter.add_reports(part)
-            return self._checked(counter)
+                reports += part.select(REPORT.names).drop_null().to_pylist()
+            return self._checked(pa.Table.from_pylist(reports, REPORT))
 
         if self.path is None:
             return write_to(sys.stdout.buffer)
@@ -153,20 +147,20 @@ class Output:
     def _write_parquet(self, rows: Dataset, layout: Step, schema: pa.Schema, path: str) -> Totals:
         """Each task writes its own file, so that no row passes through the JVM."""
         with staged_folder(path, self.overwrite, self._objection(schema), _SUCCESS) as draft:
-            stage = partial(_write_part, draft, layout, schema, not isinstance(rows, LocalDataset))
-            reports = rows.then(stage, REPORT).collect()
+            writer = partial(_write_part, draft, layout, schema, not isinstance(rows, LocalDataset))
+            reports = with_reports(rows, writer).collect()
             parts = [e for e in draft.folder.children() if e.location.name.startswith("part-")]
             if len(parts) != reports.num_rows:
                 raise _unshared(path)
             if not draft.folder.is_local:
                 (draft.folder / _SUCCESS).write_bytes(b"")
-            return self._check_reports(reports)
+            return self._checked(reports)
 
     def _write_with_spark(self, rows: "SparkDataset", schema: pa.Schema, path: str) -> Totals:
         from dat_spark.spark import writing
 
         def save(place: str) -> Totals:
-            check = self._check_reports if self.check_audit else None
+            check = self._checked if self.check_audit else None
             counts = writing.save(rows, place, self.format, self.overwrite, COUNTS, REPORT, check)
             return Totals(*counts)
 
@@ -213,28 +207,16 @@ def _unshared(place: object) -> OutputError:
     )
 
 
-def _render(
-    format: OutputFormat, columns: Sequence[str], layout: Step, is_packed: bool, batch: pa.Table
-) -> pa.Table:
-    rows = layout(batch)
-    text = csv_rows(rows) if format == "csv" else rendered(rows, cast(TextFormat, format), columns)
-    return pa.table([[_packed(text, is_packed)]], schema=_RENDERED)
-
-
-def _packed(text: bytes, is_packed: bool) -> bytes:
-    # Gzip members laid end to end are one gzip file.
-    return gzip.compress(text, 6, mtime=0) if is_packed else text
-
-
 def _write_part(
     draft: Draft, layout: Step, schema: pa.Schema, on_spark: bool, batches: Iterator[pa.Table]
-) -> Iterator[pa.Table]:
-    counter, number = Counter(), 0
+) -> list[pa.Table]:
+    """Write one file of a Parquet folder, and hand on no rows."""
+    number = 0
     if on_spark:
         from dat_spark.spark.stages import task_number
 
         number = task_number()
-    rows = map(layout, counter.counted(batches))
+    rows = map(layout, batches)
     if not draft.folder.is_local:
         with tempfile.TemporaryDirectory() as scratch:
             write_parquet(rows, schema, Path(scratch), number)
@@ -244,4 +226,4 @@ def _write_part(
         write_parquet(rows, schema, Path(draft.folder), number)
     else:
         raise _unshared(draft.folder.parent.parent)
-    yield counter.report()
+    return []

@@ -18,7 +18,7 @@ Corpus = Any
 
 
 def as_dataset(corpus: Corpus, name: str = "the corpus") -> Dataset:
-    """A corpus as the `Dataset` that classes such as `Comparer` work on.
+    """A corpus in any form as a `Dataset`, outside a job.
 
     Args:
         corpus: Paths, an Arrow, pandas or Spark table, or a list of lists of words.
@@ -78,16 +78,11 @@ def session_of(corpus: Corpus) -> Any:
     return corpus.sparkSession if is_spark_frame(corpus) else None
 
 
-def from_dataset(rows: Dataset) -> Any:
-    """A Spark DataFrame of rows on Spark, and an Arrow table of the others."""
-    return rows.frame if hasattr(rows, "frame") else rows.collect()
-
-
 def returned(rows: Dataset, corpus: Corpus, pandas: bool = False) -> Any:
     """Rows made from `corpus`: a lazy DataFrame if it was one, or else an Arrow table."""
     if pandas:
         return rows.collect().to_pandas()
-    return rows.collect() if session_of(corpus) is None else from_dataset(rows)
+    return rows.frame if session_of(corpus) and hasattr(rows, "frame") else rows.collect()
 
 
 def _is_sentence(value: Any) -> bool:

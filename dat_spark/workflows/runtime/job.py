@@ -11,13 +11,15 @@ A workflow is a function that takes its command's options as keywords:
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Self
 
-from dat_spark._util.progress import report
+import pyarrow as pa
+
+from dat_spark._util.time_left import TimeLeft
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import ReadOptions, Style
@@ -26,24 +28,21 @@ from dat_spark.corpus.reading.formats import DetectedFormat
 from dat_spark.corpus.reading.plan import Plan, delta_table, fingerprint, is_delta, look_in_process
 from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.io.location import Location, PathLike
+from dat_spark.io.location import Location, PathLike, reading_position
 from dat_spark.io.protection import inputs_protected, protect
-from dat_spark.tracking.client import import_mlflow
 from dat_spark.tracking.runs import Run
 from dat_spark.workflows.output.counting import note_piece
 from dat_spark.workflows.output.destination import Output, OutputFormat
 from dat_spark.workflows.output.rejects import Rejects
 from dat_spark.workflows.runtime.corpora import Corpus, paths_of, table_dataset
-from dat_spark.workflows.runtime.engine import Needs, runs_in_process
-from dat_spark.workflows.runtime.inputs import Inputs
+from dat_spark.workflows.runtime.engine import Needs, spark_for
 from dat_spark.workflows.runtime.models import as_model
 from dat_spark.workflows.runtime.options import JobOptions
-from dat_spark.workflows.runtime.progress import read_with_progress
 from dat_spark.workflows.runtime.summary import Summary as Summary
 from dat_spark.workflows.runtime.summary import as_json
 
 if TYPE_CHECKING:
-    from dat_spark.spark.session import Connector, Session
+    from dat_spark.spark.session import Session
 
 # With more files than this to open, a Spark job is quicker than the driver.
 _MOST_LOOKS_ON_DRIVER = 200
@@ -79,9 +78,6 @@ class Job:
         self.prints_data = False
         self._arguments = {n: v for n, v in arguments.items() if _is_parameter(v)}
         self._logged: set[str] = set()
-        self._connectors: set[Connector] = set()
-        self._delta_tables: list[str] = []
-        self._inputs = Inputs()
         self._rejects: Rejects | None = None
         self._has_output = False
         self._exits = ExitStack()
@@ -125,45 +121,22 @@ class Job:
         paths, to get the jars of their stores too. `small_bytes` is as in `Needs`.
         """
         for corpus in corpora:
-            self._inputs.add(corpus, self.read_options())
+            self.needs.add_input(corpus, self.read_options())
         if delta:
-            self._connectors.add("delta")
-            self._delta_tables += [] if isinstance(delta, bool) else delta
+            self.needs.connectors.add("delta")
+            self.needs.delta_tables += [] if isinstance(delta, bool) else delta
         if kafka:
-            self._connectors.add("kafka")
+            self.needs.connectors.add("kafka")
         self.needs.spark |= bool(delta or kafka)
         self.needs.small_bytes = self.needs.small_bytes or small_bytes
 
     @cached_property
     def in_process(self) -> bool:
-        return runs_in_process(self.options, self.needs, self._inputs)
+        return self.needs.runs_in_process(self.options)
 
     @cached_property
     def spark(self) -> "Session":
-        from dat_spark.spark.hadoop import delta_connectors
-        from dat_spark.spark.progress import progress_reported
-        from dat_spark.spark.session import running_session, start_session
-
-        if (spark := self._inputs.session or running_session()) is not None:
-            return spark  # It is its owner's to stop.
-        report("Starting Spark")
-        if tables := self._delta_tables + self._inputs.delta_tables:
-            self._connectors |= delta_connectors(tables)
-        # The seconds that MLflow takes to import pass while this thread waits for the JVM.
-        with ThreadPoolExecutor(1) as background:
-            if self.is_tracked:
-                background.submit(import_mlflow)
-            spark = start_session(
-                f"dat-spark {self.name}",
-                self.options.master,
-                sorted(self._connectors),
-                self.options.spark_properties,
-                self.options.verbose,
-                jvm_is_idle=not self._connectors,
-            )
-            self._exits.callback(spark.stop)
-        self._exits.enter_context(progress_reported(spark))
-        return spark
+        return spark_for(self.name, self.needs, self.options, self.is_tracked, self._exits)
 
     @cached_property
     def run(self) -> Run:
@@ -197,7 +170,7 @@ class Job:
             name = "the corpus" if role in ("input", "gold") else f"the {role}"
             rows = table_dataset(corpus, name, options, self.options.tokenisation or style)
         # One DataFrame among the corpora takes them all to Spark.
-        if isinstance(rows, LocalDataset) and (self._inputs.session or not self.in_process):
+        if isinstance(rows, LocalDataset) and (self.needs.session or not self.in_process):
             from dat_spark.spark.dataset import SparkDataset
 
             return SparkDataset(self.spark.range(0), rows.schema).distribute(rows.collect())
@@ -277,7 +250,7 @@ class Job:
 
     def _read_files(self, plan: Plan, role: str) -> Dataset:
         plan = replace(plan, on_piece_read=note_piece)
-        local = LocalDataset(partial(read_with_progress, plan, f"The {role}"), plan.schema)
+        local = LocalDataset(partial(_read_with_progress, plan, f"The {role}"), plan.schema)
         sentences: Dataset = local
         # The first rows show most mistakes, before Spark has cost any time.
         is_empty = not local.head(1).num_rows
@@ -290,6 +263,20 @@ class Job:
             if is_empty or not self._has_output:
                 self._rejects.settle()
         return sentences
+
+
+def _read_with_progress(plan: Plan, role: str) -> Iterator[pa.Table]:
+    """A batch counts as done when the next is asked for, so the work on it is included."""
+    # A manifest gives no sizes, so each of its files counts the same.
+    sizes = {Location.of(piece.file.path): piece.file.size or 1 for piece in plan.pieces}
+    ends, progress = dict(zip(sizes, accumulate(sizes.values()), strict=True)), TimeLeft(role)
+    total = sum(sizes.values())
+    for batch in plan.read():
+        file, offset = reading_position() or (None, 0)
+        yield batch
+        if file in sizes:
+            unread = 0 if offset is None else max(sizes[file] - offset, 0)
+            progress.update((ends[file] - unread) / total)
 
 
 def _is_parameter(value: Any) -> bool:
