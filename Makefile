@@ -40,8 +40,10 @@ $(VENVS)/%/installed: pyproject.toml requirements/spark-%.txt | $(BIN)/uv
 	$(UV) pip install --python $(@D)/bin/python --constraint requirements/spark-$*.txt --editable '.[test]'
 	touch $@
 
+# The demo downloads a pretrained model. If this extra can't be installed, it runs without one.
 demo: install
-	$(BIN)/dat-spark demo
+	-$(INSTALL) --editable '.[transformers]'
+	$(BIN)/dat-spark demo --keep demo --overwrite
 
 lint: install-dev
 	$(BIN)/ruff check .

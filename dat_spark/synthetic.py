@@ -1,4 +1,4 @@
-"""Two small made-up domains, for the demo. No real text or real gene is meant by them.
+"""Two small made-up domains, for examples. No real text or real gene is meant by them.
 
 Both write the same kinds of sentence. The source names its genes like plain words, and the target
 like the codes that the source uses for methods, so a tagger of the source misses them.

@@ -78,7 +78,7 @@ GROUPS = {
         Command("evaluate", "evaluate:evaluate", {"gold": "input"}, show=results.show_evaluation),
     ],
     "Get started": [
-        Command("demo", "demo:demo", options=(*ENGINE, *TRACKING), show=results.show_evaluation),
+        Command("demo", "demo:demo", options=(*ENGINE, *TRACKING), show=results.show_demo),
         Command("fetch", "fetch:fetch", options=(*ENGINE, *TRACKING), show=results.show_pairs),
         Command("doctor", "doctor:doctor", {"outputs": "output"}, options=(*ENGINE, "tracking")),
     ],

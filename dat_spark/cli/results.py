@@ -5,6 +5,7 @@ import the library only when they run, so that `dat-spark --help` answers at onc
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dat_spark.cli.terminal import plain, say, show_table
@@ -41,7 +42,7 @@ def show_assessment(assessment: "Assessment", _: Facts) -> None:
 def show_evaluation(evaluation: "Evaluation", facts: Facts) -> None:
     from dat_spark.evaluation.metrics.scores import Score
 
-    is_adapted = facts.get("model", "") is not None
+    is_adapted = facts["model"] is not None
     for title, examples in (("Fixed", evaluation.fixed), ("Broken", evaluation.broken)):
         if examples:
             rows = [(e.type, e.original, e.translation) for e in examples]
@@ -69,6 +70,24 @@ def show_evaluation(evaluation: "Evaluation", facts: Facts) -> None:
     if evaluation.unscored:
         counts = ", ".join(f"{kind} ({count:,})" for kind, count in evaluation.unscored.items())
         say(f"Predicted, but not scored: {counts}")
+
+
+def show_demo(evaluation: "Evaluation", facts: Facts) -> None:
+    rows: list[tuple[str, ...]] = []
+    for example in facts["examples"]:
+        rows.append(("alone", _marked(example["text"], example["before"])))
+        rows.append(("adapted", _marked(example["text"], example["after"])))
+        rows += [("redacted", example["redacted"]), ()]
+    show_table([], rows[:-1], f"\nWhat {facts['frozen_model']} finds in the first texts")
+    show_evaluation(replace(evaluation, operating_points=[], unscored={}), facts)
+
+
+def _marked(text: str, entities: list[dict[str, Any]]) -> str:
+    """The text with each entity written as [Paris LOC]."""
+    for entity in reversed(entities):
+        start, end = entity["start"], entity["end"]
+        text = f"{text[:start]}[{text[start:end]} {entity['label']}]{text[end:]}"
+    return text
 
 
 def _show_operating_points(points: list["OperatingPoint"]) -> None:

@@ -44,7 +44,7 @@ def say(message: str) -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
-    table = Table(box=None, pad_edge=False)
+    table = Table(box=None, pad_edge=False, show_header=bool(header))
     for name in header:
         table.add_column(name, overflow="fold")
     for row in rows:

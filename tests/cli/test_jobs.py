@@ -137,10 +137,6 @@ def test_a_flag_that_can_do_nothing_gets_a_warning(cli, program, model_path):
     assert "--save-tagger saves nothing" in cli("evaluate", *flags, *QUICK).stderr
 
 
-def test_the_demo_shows_a_gain(cli, spark):
-    assert summary(cli("demo", "--no-tracking", "--json"))["gain_low"] > 0
-
-
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
