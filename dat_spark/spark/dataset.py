@@ -1,10 +1,11 @@
 """`Dataset` on Spark. Consecutive steps run as one `mapInArrow`."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,11 @@ from dat_spark.spark.stages import BLOBS, Tables
 
 # How many batches the driver fetches at once when it streams rows.
 _BLOBS_A_FETCH = 8
+# Items differ in cost, and several tasks for each core even that out.
+_TASKS_A_CORE = 4
+_PICKLED = pa.schema([("value", pa.binary())])
+
+Item = TypeVar("Item")
 
 
 class SparkDataset(Dataset):
@@ -41,11 +47,18 @@ class SparkDataset(Dataset):
         return cls(numbered, schema, [partial(stages.renamed, schema.names)])
 
     @classmethod
-    def of_tasks(
-        cls, spark: SparkSession, count: int, run: Callable[[int], Tables], schema: pa.Schema
+    def of_items(
+        cls,
+        spark: SparkSession,
+        items: Sequence[Item],
+        run: Callable[[Item], Iterable[pa.Table]],
+        schema: pa.Schema,
+        tasks: int | None = None,
     ) -> Self:
-        """Partition n holds the rows of `run(n)`."""
-        return cls(spark.range(count, numPartitions=max(count, 1)), schema, [partial(_tasks, run)])
+        """The rows that `run` makes of each item, in order. Each task takes a run of the items."""
+        tasks = max(min(len(items), tasks or _TASKS_A_CORE * parallelism_of(spark)), 1)
+        stage = partial(_rows_of_items, share(spark, (items, run)), tasks)
+        return cls(spark.range(tasks, numPartitions=tasks), schema, [stage])
 
     @property
     def spark(self) -> SparkSession:
@@ -120,7 +133,7 @@ class SparkDataset(Dataset):
     def distribute(self, table: pa.Table, partitions: int | None = None) -> Self:
         count = max(1, min(partitions or self.parallelism, table.num_rows))
         run = partial(_part_of, self.share(table), count)
-        return self.of_tasks(self.spark, count, run, table.schema)
+        return self.of_items(self.spark, range(count), run, table.schema, count)
 
     def share(self, value: Value) -> Shared[Value]:
         return share(self.spark, value)
@@ -140,10 +153,23 @@ def parallelism_of(spark: SparkSession) -> int:
     return int(spark.conf.get("spark.default.parallelism", None) or os.cpu_count() or 1)
 
 
-def _tasks(run: Callable[[int], Tables], numbers: Tables) -> Tables:
-    for table in numbers:
-        for number in table["id"].to_pylist():
-            yield from run(number)
+def on_executors(
+    spark: SparkSession, function: Callable[[Item], Value], items: Sequence[Item]
+) -> list[Value]:
+    """The function's value for each item, as when many files must each be opened."""
+
+    def run(item: Item) -> Tables:
+        yield pa.table([[pickle.dumps(function(item))]], schema=_PICKLED)
+
+    values = SparkDataset.of_items(spark, items, run, _PICKLED).collect()["value"]
+    return list(map(pickle.loads, values.to_pylist()))
+
+
+def _rows_of_items(work: Shared[Any], tasks: int, numbers: Tables) -> Tables:
+    items, run = work()
+    for task in (number for table in numbers for number in table["id"].to_pylist()):
+        for item in items[len(items) * task // tasks : len(items) * (task + 1) // tasks]:
+            yield from run(item)
 
 
 def _part_of(table: Shared[pa.Table], parts: int, part: int) -> Tables:

@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterable
 
 from dat_spark.errors import ConfigError
-from dat_spark.io.location import Location
+from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.versions import Connector, aws_credentials_provider
 
 _CONNECTORS: dict[str, Connector] = {"s3a": "s3", "abfs": "azure", "abfss": "azure"}
 
 
-def spark_path(path: str) -> str:
+def spark_path(path: PathLike) -> str:
     """A path as Hadoop names it."""
     place = Location.of(path)
     if place.is_local:
@@ -29,7 +29,7 @@ def spark_path(path: str) -> str:
     return f"{scheme}:{rest}" if rest.startswith("/") else f"{scheme}://{rest}"
 
 
-def _azure_account(path: str) -> str:
+def _azure_account(path: PathLike) -> str:
     """Hadoop needs it in the path, and adlfs takes it from the environment."""
     connection = os.environ.get("AZURE_STORAGE_CONNECTION_STRING", "")
     named = re.findall(r"AccountName=(\w+)", connection)

@@ -8,16 +8,14 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from dat_spark.corpus.dataset import LocalDataset, Shared
+from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.pieces import Piece
 from dat_spark.corpus.reading.plan import Plan, table_sentences
 from dat_spark.corpus.reading.records import BadRecordError
 from dat_spark.corpus.tabular.tables import TableColumns
 from dat_spark.errors import InputError
 from dat_spark.spark.dataset import SparkDataset, parallelism_of
 from dat_spark.spark.hadoop import spark_path
-from dat_spark.spark.shipping import share
 from dat_spark.spark.stages import Tables
 
 _MOST_TASKS_A_CORE = 200
@@ -50,15 +48,9 @@ def file_sentences(
     cores, size = parallelism_of(spark), sum(piece.file.size for piece in plan.pieces)
     tasks_a_core = 1 if task_bytes is None else 1 + size // (cores * task_bytes)
     tasks = plan.tasks(cores * min(tasks_a_core, _MOST_TASKS_A_CORE))
-    run = partial(_read_task, share(spark, (plan, tasks)))
-    sentences = _Files.of_tasks(spark, len(tasks), run, plan.schema)
+    sentences = _Files.of_items(spark, tasks, plan.read, plan.schema, len(tasks))
     sentences.local = local or LocalDataset(plan.read, plan.schema)
     return sentences
-
-
-def _read_task(shared: Shared[tuple[Plan, list[list[Piece]]]], number: int) -> Tables:
-    plan, tasks = shared()
-    return plan.read(tasks[number])
 
 
 def delta_sentences(spark: SparkSession, path: str, options: ReadOptions) -> SparkDataset:

@@ -9,7 +9,6 @@ from typing import Any, Literal, get_args
 import pyarrow as pa
 import pyspark
 from packaging.version import Version
-from pyspark.errors import PySparkException
 from pyspark.find_spark_home import _find_spark_home
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
@@ -169,16 +168,6 @@ def array_udf(
 def ml_context(spark: SparkSession) -> Any:
     """What Spark ML's readers and writers of metadata take."""
     return spark if SPARK >= (4,) else spark.sparkContext
-
-
-def condition_of(error: PySparkException) -> str | None:
-    """Spark's name for the kind of an error, such as PATH_NOT_FOUND."""
-    return error.getCondition() if SPARK >= (4,) else error.getErrorClass()
-
-
-def message_of(error: PySparkException) -> str:
-    """The first line of an error's message."""
-    return str(error).strip().partition("\n")[0]
 
 
 def _untyped(value: object) -> Any:

@@ -12,9 +12,10 @@ from pyspark.sql import functions as sql
 
 from dat_spark.errors import OutputError
 from dat_spark.spark.dataset import SparkDataset, persisted
+from dat_spark.spark.delta import sole_writer
 from dat_spark.spark.failures import errors_received
 from dat_spark.spark.hadoop import spark_path
-from dat_spark.spark.versions import has_jvm, message_of, to_arrow
+from dat_spark.spark.versions import has_jvm, to_arrow
 
 # Lets Delta keep columns whose names Parquet's own rules refuse.
 _MAPPED_NAMES = {"delta.columnMapping.mode": "name"}
@@ -45,9 +46,11 @@ def save(
             writer = data.write.format(format).mode("overwrite" if overwrite else "errorifexists")
             if format == "delta" and _ODD_CHARACTERS & set("".join(data.columns)):
                 writer = writer.options(**_MAPPED_NAMES)
+            if format == "delta":
+                held.enter_context(sole_writer(path))
             writer.option("overwriteSchema", overwrite).save(spark_path(path))
     except AnalysisException as error:
-        raise OutputError(f"{path}: {message_of(error)}") from error
+        raise OutputError(f"{path}: {str(error).strip().splitlines()[0]}") from error
     return [seen.get[name] or 0 for name in counts.names]
 
 

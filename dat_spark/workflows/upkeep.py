@@ -12,10 +12,11 @@ from dat_spark._util.progress import report
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.divergence import store
 from dat_spark.errors import ConfigError, InputError
+from dat_spark.io.lease import leased
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.dataset import SparkDataset
+from dat_spark.spark.delta import compact_table, is_table, vacuum_table
 from dat_spark.spark.stream.state import State
-from dat_spark.spark.upkeep import compact_table, is_table, vacuum_table
 from dat_spark.workflows.runtime.job import Summary, running
 
 
@@ -58,8 +59,9 @@ def upkeep(
         for place in places:
             report(f"Compacting {place}")
             if place in tables:
-                job.summary["files_saved"] += compact_table(job.spark, place)
-                vacuum_table(job.spark, place)
+                with leased(place):
+                    job.summary["files_saved"] += compact_table(job.spark, place)
+                    vacuum_table(job.spark, place)
             else:
                 job.summary["batches_merged"] += store.compact(place, engine, keep_batches)
     return job.summary

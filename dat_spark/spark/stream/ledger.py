@@ -11,6 +11,7 @@ from dat_spark.corpus import schema
 from dat_spark.corpus.reading import audit
 from dat_spark.corpus.reading.files import File
 from dat_spark.corpus.reading.records import Tally
+from dat_spark.spark.stream.repeats import KEPT, NEW, REPLACED
 from dat_spark.spark.versions import from_arrow, to_arrow
 
 DELIVERY = [
@@ -25,10 +26,16 @@ DELIVERY = [
 ]
 DELIVERIES = schema.extended(audit.AUDIT, DELIVERY)
 
-READ, DUPLICATE = "read", "duplicate"
-# Nothing of such a file is taken, and it is tried again. The second is the store's fault.
-UNREADABLE, UNAVAILABLE = "unreadable", "unavailable"
-FAILED = UNREADABLE, UNAVAILABLE
+
+class Status:
+    """The values of the column `status`."""
+
+    READ, DUPLICATE = "read", "duplicate"
+    # Nothing of such a file is taken, and it is tried again. The second is the store's fault.
+    UNREADABLE, UNAVAILABLE = "unreadable", "unavailable"
+
+
+FAILED = Status.UNREADABLE, Status.UNAVAILABLE
 
 # Files differ and the table lasts, so its columns are fixed. Any others go into `other_fields`.
 RECORDS = pa.schema(
@@ -48,7 +55,7 @@ def with_deliveries(records: pa.Schema) -> pa.Schema:
 class Delivery:
     file: File
     id: str
-    status: str = READ
+    status: str = Status.READ
     replaces: str | None = None
 
     def marked(self, sentences: pa.Table) -> pa.Table:
@@ -94,11 +101,22 @@ class Ledger:
         rows = self._table()
         return _excerpt(None if rows is None else rows.where(sql.col("file").startswith(prefix)))
 
+    def parts_played(self, new: pa.Table) -> DataFrame:
+        """The deliveries that `without_repeats` compares: these, and all that had their names."""
+        earlier = self._among("file", new["file"].to_pylist())
+        assert earlier is not None
+        is_replaced = sql.col("delivery_id").isin(new["replaces"].drop_null().to_pylist())
+        earlier = earlier.withColumn("part", sql.when(is_replaced, REPLACED).otherwise(KEPT))
+        now = from_arrow(earlier.sparkSession, new).withColumn("part", sql.lit(NEW))
+        columns = sql.col("file").alias("file_name"), "delivery_id", "part"
+        return earlier.select(*columns).distinct().union(now.select(*columns))
+
     def read_among(self, ids: Collection[str]) -> set[str]:
         """Which of these deliveries were read."""
         if (rows := self._among("delivery_id", ids)) is None:
             return set()
-        return {row[0] for row in rows.where(f"status = '{READ}'").select("delivery_id").collect()}
+        read = rows.where(sql.col("status") == Status.READ)
+        return {row[0] for row in read.select("delivery_id").collect()}
 
     def numbers_of(self, batch_ids: Collection[str]) -> dict[str, int]:
         """The number of each of these batches that was committed, by its id."""

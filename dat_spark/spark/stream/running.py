@@ -6,12 +6,11 @@ import uuid
 import warnings
 from collections import Counter
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass
 from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import SparkSession
 
 from dat_spark._util.progress import report
 from dat_spark.corpus.reading.audit import record_counts, require_few_rejects
@@ -19,15 +18,8 @@ from dat_spark.errors import DatSparkError, DatSparkWarning, SetupError, Storage
 from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset, persisted
 from dat_spark.spark.failures import errors_received
-from dat_spark.spark.stream.ledger import (
-    DELIVERIES,
-    DUPLICATE,
-    FAILED,
-    READ,
-    UNAVAILABLE,
-    Excerpt,
-    Ledger,
-)
+from dat_spark.spark.stream.ledger import DELIVERIES, FAILED, Excerpt, Ledger, Status
+from dat_spark.spark.stream.repeats import REPEATED, without_repeats
 from dat_spark.spark.stream.tables import Tables
 
 # Before so many records, a running stream's share of rejects says little.
@@ -50,45 +42,33 @@ class Annotator(Protocol):
     """Adds the translation, and perhaps the frozen model's labels."""
 
     def prepare(self, batch_id: str, unseen: SparkDataset, ledger: Ledger) -> None:
-        """Choose a batch's model. `unseen` are its sentences, but for those of a grown file."""
+        """Choose a batch's model. `unseen` are those of its sentences that no earlier batch had."""
 
     def __call__(self, sentences: SparkDataset) -> SparkDataset: ...
 
 
+@dataclass
 class Stream:
-    """Its caller holds the state's lock. It ends after the batch in hand once `stop` is set."""
+    """Its caller holds the output's lease. It ends after the batch in hand once `stop` is set."""
 
-    def __init__(
-        self,
-        tables: Tables,
-        annotator: Annotator,
-        *,
-        checkpoint: Location,
-        once: bool,
-        interval_seconds: float,
-        max_rejected_share: float,
-        stop: threading.Event,
-    ) -> None:
-        self.tables, self.stop = tables, stop
-        self.once, self.interval_seconds = once, interval_seconds
-        self._annotator, self._checkpoint = annotator, checkpoint
-        self._max_rejected_share = max_rejected_share
+    tables: Tables
+    annotator: Annotator
+    checkpoint: Location
+    once: bool
+    interval_seconds: float
+    max_rejected_share: float
+    stop: threading.Event
+
+    def __post_init__(self) -> None:
+        self.spark, self.ledger = self.tables.spark, self.tables.ledger
         zeros = dict.fromkeys(["batches", "sentences", "duplicate_files", "failed_files"], 0)
         self.totals = Counter(zeros | record_counts(DELIVERIES.empty_table()))
         self._deliveries_with_rejects = 0
         self._unavailable: dict[str, str] = {}
 
-    @property
-    def spark(self) -> SparkSession:
-        return self.tables.spark
-
-    @property
-    def ledger(self) -> Ledger:
-        return self.tables.ledger
-
     def checkpoint_of(self, name: str) -> Location:
         key = f"{self.tables.state.id} {name}"
-        return self._checkpoint / hashlib.sha256(key.encode()).hexdigest()[:16]
+        return self.checkpoint / hashlib.sha256(key.encode()).hexdigest()[:16]
 
     def run(self, input: Input) -> None:
         # A file may change between two passes, so a batch must be read exactly once.
@@ -127,28 +107,40 @@ class Stream:
             seen = cached.map(_seen, _SEEN).collect()
             deliveries = pa.Table.from_struct_array(seen["delivery"].drop_null().combine_chunks())
             failed = self._note_failures(deliveries)
-            listed = pa.array(known.failed, pa.string())
-            deliveries = deliveries.filter(~pc.field(_ID).isin(listed))
+            deliveries = deliveries.filter(~pc.field(_ID).isin(pa.array(known.failed, pa.string())))
             if not deliveries.num_rows:
                 return failed
-            read = deliveries.filter(pc.field("status") == READ)
+            read = deliveries.filter(pc.field("status") == Status.READ)
             count = pc.sum(seen.filter(pc.is_in(seen[_ID], read[_ID]))["sentences"]).as_py() or 0
-            is_new = pc.or_(read["replaces"].is_null(), pc.is_in(read["replaces"], listed))
-            batch_id = uuid.uuid4().hex
-            self._annotator.prepare(batch_id, _sentences(cached, read.filter(is_new)), self.ledger)
-            annotated = self._annotator(_sentences(cached, read))
-            self.tables.commit(batch_id, annotated.frame, deliveries, count)
+            sentences = _sentences(cached, frozenset(read[_ID].to_pylist()))
+            changed = read.filter(pc.field("file").isin(pa.array(known.latest, pa.string())))
+            self._commit(sentences, deliveries, count, changed)
         self._count(deliveries, count)
         return failed
 
+    def _commit(
+        self, sentences: SparkDataset, deliveries: pa.Table, count: int, changed: pa.Table
+    ) -> None:
+        """`changed` are the deliveries under a name that had other content before."""
+        id, stored = uuid.uuid4().hex, self.tables.read(self.tables.main)
+        if stored is None or not changed.num_rows:
+            self.annotator.prepare(id, sentences, self.ledger)
+            self.tables.commit(id, self.annotator(sentences).frame, deliveries, count)
+            return
+        parts = self.ledger.parts_played(changed.select(["file", _ID, "replaces"]))
+        unseen = without_repeats(sentences.frame, stored, parts).where(f"{REPEATED} IS NOT TRUE")
+        self.annotator.prepare(id, SparkDataset.of(unseen.drop(REPEATED)), self.ledger)
+        # A redacted row can be compared only with another, so repeats are dropped after tagging.
+        with persisted(annotated := self.annotator(sentences).frame):
+            rows = without_repeats(annotated, stored, parts)
+            self.totals["repeated_rows"] += annotated.count() - (count := rows.count())
+            self.tables.commit(id, rows, deliveries, count)
+
     def fault_in(self, rows: SparkDataset) -> DatSparkError | None:
         """Read and annotate rows of `with_deliveries` without writing them, to see what fails."""
-        schema = rows.schema.remove(rows.schema.get_field_index("delivery"))
-        sentences = rows.map(lambda batch: batch.filter(pc.field(_ID).is_valid()), schema)
         try:
-            self._annotator(sentences).map(
-                lambda batch: batch[:0], pa.schema([schema[0]])
-            ).collect()
+            annotated = self.annotator(_sentences(rows))
+            annotated.map(lambda batch: batch[:0], pa.schema([annotated.schema[0]])).collect()
         except Exception as error:
             return DatSparkError.of(error)
         return None
@@ -160,14 +152,14 @@ class Stream:
         for row in failed:
             message = f"{row['file']} is left for a later try: {row['rejects'][0]['reason']}"
             warnings.warn(message, DatSparkWarning, stacklevel=2)
-            if row["status"] == UNAVAILABLE:
+            if row["status"] == Status.UNAVAILABLE:
                 self._unavailable[row["file"]] = row["rejects"][0]["reason"]
         self.totals["failed_files"] += len(failed)
         return [row["file"] for row in failed]
 
     def _count(self, deliveries: pa.Table, sentences: int) -> None:
-        judged = deliveries.filter(pc.field("status") != UNAVAILABLE)  # That is no bad data.
-        duplicates = len(judged.filter(pc.field("status") == DUPLICATE))
+        judged = deliveries.filter(pc.field("status") != Status.UNAVAILABLE)  # That is no bad data.
+        duplicates = len(judged.filter(pc.field("status") == Status.DUPLICATE))
         counts = record_counts(judged) | {"sentences": sentences, "duplicate_files": duplicates}
         self.totals.update(counts | {"batches": 1})
         number = self.ledger.last_batch
@@ -180,7 +172,7 @@ class Stream:
 
     def _require_few_rejects(self) -> None:
         listed_in = str(self.tables.state.output / "rejected")
-        require_few_rejects(self.totals, self._max_rejected_share, listed_in)
+        require_few_rejects(self.totals, self.max_rejected_share, listed_in)
 
 
 def _seen(batch: pa.Table) -> pa.Table:
@@ -189,10 +181,11 @@ def _seen(batch: pa.Table) -> pa.Table:
     return pa.table([first[_ID], [batch.num_rows], first["delivery"]], schema=_SEEN)
 
 
-def _sentences(rows: SparkDataset, deliveries: pa.Table) -> SparkDataset:
-    schema = rows.schema.remove(rows.schema.get_field_index("delivery"))
-    return rows.map(partial(_if_among, frozenset(deliveries[_ID].to_pylist())), schema)
+def _sentences(rows: SparkDataset, deliveries: frozenset[str] | None = None) -> SparkDataset:
+    """The sentences among rows of `with_deliveries`; with `deliveries`, only theirs."""
 
+    def if_wanted(batch: pa.Table) -> pa.Table:
+        id = batch[_ID][0].as_py()
+        return batch if id and (deliveries is None or id in deliveries) else batch[:0]
 
-def _if_among(ids: frozenset[str], batch: pa.Table) -> pa.Table:
-    return batch if batch[_ID][0].as_py() in ids else batch.slice(0, 0)
+    return rows.map(if_wanted, rows.schema.remove(rows.schema.get_field_index("delivery")))

@@ -10,6 +10,9 @@ from deltalake import DeltaTable
 from mlflow import MlflowClient
 
 import dat_spark
+from dat_spark.corpus.dataset import LocalDataset
+from dat_spark.divergence.profile import SENTENCES
+from dat_spark.divergence.store import load_profile
 from dat_spark.errors import ConfigError
 from dat_spark.spark.stream import tables
 from dat_spark.spark.stream.state import State
@@ -82,6 +85,32 @@ def test_every_record_lands_once(drain, model, source, target):
     models = {row["document_id"]: row["model_id"] for row in rows("sentences")}
     assert (models["d"], models["c"], second["duplicate_files"]) == (model.id, other.id, 1)
     assert drain()["batches"] == 0
+
+
+def test_a_record_that_a_file_delivered_before_counts_once(drain, unchanged):
+    def deliver(**files):
+        for name, texts in files.items():
+            lines = (json.dumps({"text": f"we met {text}."}) + "\n" for text in texts.split())
+            Path(f"in/{name}.jsonl").write_text("".join(lines))
+        return drain("--tagger=tests.english:capitals", "--profile=out/profile")
+
+    unchanged.save("model", overwrite=True)
+    deliver(grown="Ada Bo", corrected="Cy Di Ed", rotated="Flo Gus Hal")
+    summary = deliver(grown="Ada Bo Ida", corrected="Cy Dee Ed", rotated="Jo Kim Flo")
+    names = "Ada Bo Cy Dee Di Ed Flo Flo Gus Hal Ida Jo Kim".split()
+    assert sorted(row["text"] for row in rows("entities")) == names, summary
+    assert_entities_are_listed_and_counted_once()
+    counts = load_profile("out/profile", LocalDataset.of(pa.table({}))).collect().to_pylist()
+    assert sum(row["count"] for row in counts if row["kind"] == SENTENCES) == len(names)
+    assert (summary["repeated_rows"], summary["entities"]) == (2, 5)
+
+
+def test_no_table_is_started_among_the_users_files(drain):
+    Path("out/crawl/files").mkdir(parents=True)
+    Path("out/crawl/files/notes.txt").write_text("mine")
+    Path("in/a.jsonl").write_text(json_lines("a"))
+    assert "was not written by a stream" in drain().get("error", "")
+    assert [file.name for file in Path("out/crawl/files").iterdir()] == ["notes.txt"]
 
 
 def test_a_batch_cut_off_between_its_tables_is_finished(drain):
