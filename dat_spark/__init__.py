@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wrapt import register_post_import_hook
+
 from dat_spark._zipped import unpacked
 from dat_spark.errors import DatSparkError as DatSparkError
 
@@ -38,6 +40,11 @@ if TYPE_CHECKING:
     from dat_spark.workflows.upkeep import upkeep as upkeep
 
 __path__[0] = unpacked(__path__[0])
+
+# From here on, MLflow runs this package's code for a logged model, and not the model's own copy.
+register_post_import_hook(
+    "dat_spark.tracking.loader:open_old_models_too", "mlflow.pyfunc.loaders.code_model"
+)
 
 __version__ = "0.3.0"
 

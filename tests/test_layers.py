@@ -20,7 +20,7 @@ LAYERS = [
         "adaptation",
         "evaluation",
     ),
-    *("divergence", "mixture", "spark", "tracking", "reports", "workflows", "cli"),
+    *("divergence", "mixture", "spark", "reports", "tracking", "workflows", "cli"),
     *("integrations", "translation", "__main__"),
 ]
 # The Spark ML stages call the workflows, as the commands do, but can't move: saved ones name them.

@@ -10,7 +10,7 @@ from dat_spark.errors import ConfigError
 from dat_spark.io.location import Entry, Location, PathLike
 from dat_spark.io.stored import MANIFEST
 from dat_spark.tracking.client import connect, patient
-from dat_spark.tracking.pyfunc import MODEL_FOLDER
+from dat_spark.tracking.loader import MODEL_FOLDER
 from dat_spark.tracking.registry import Alias, explained
 
 if TYPE_CHECKING:

@@ -1,5 +1,6 @@
 """A model in MLflow's pyfunc form, which runs where dat_spark and Spark are not installed."""
 
+import shutil
 import sys
 import tempfile
 from importlib.metadata import version
@@ -11,6 +12,7 @@ import pyarrow as pa
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.schema import WORDS
 from dat_spark.errors import ModelError
+from dat_spark.tracking import loader
 from dat_spark.tracking.client import patient
 from dat_spark.tracking.runs import Run
 
@@ -18,24 +20,10 @@ if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.models import ModelSignature
 
-# The pyfunc's folder in its run, and the stored model's in the pyfunc.
-RUN_FOLDER = "model"
-MODEL_FOLDER = "artifacts/translation"
-
 # All that translating imports. Our own code travels with the model.
 REQUIREMENTS = [
-    "fsspec",
-    "ftfy",
-    "google-re2",
-    "langcodes",
-    "mlflow",
-    "numba",
-    "numpy",
-    "pandas",
-    "pyarrow",
-    "pydantic",
-    "regex",
-    "scipy",
+    *("fsspec", "ftfy", "google-re2", "langcodes", "mlflow", "numba", "numpy", "pandas"),
+    *("pyarrow", "pydantic", "regex", "scipy", "wrapt"),
 ]
 if sys.version_info < (3, 14):
     REQUIREMENTS.append("backports.zstd")
@@ -58,15 +46,14 @@ def log_model(run: Run, model: Model) -> None:
 
 
 def upload(client: "MlflowClient", run_id: str, model: Model, tagger: Specs = None) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        save_pyfunc(model, Path(folder, RUN_FOLDER), tagger)
-        with patient():
-            client.log_artifacts(run_id, str(Path(folder, RUN_FOLDER)), run_folder(tagger))
+    with tempfile.TemporaryDirectory() as folder, patient():
+        save_pyfunc(model, Path(folder), tagger)
+        client.log_artifacts(run_id, folder, run_folder(tagger))
 
 
 def run_folder(tagger: Specs) -> str:
     """One run may hold a model both with its tagger and without."""
-    return RUN_FOLDER if tagger is None else f"{RUN_FOLDER}-with-tagger"
+    return "model" if tagger is None else "model-with-tagger"
 
 
 def save_pyfunc(model: Model, path: Path, tagger: Specs = None) -> None:
@@ -74,23 +61,19 @@ def save_pyfunc(model: Model, path: Path, tagger: Specs = None) -> None:
     import mlflow.pyfunc
     import pandas as pd
 
-    with tempfile.TemporaryDirectory() as folder:
-        stored, requirements = Path(folder, Path(MODEL_FOLDER).name), REQUIREMENTS
-        model.save(stored)
-        artifacts = {stored.name: str(stored)}
+    requirements = [*REQUIREMENTS, _IDENTIFIER] if model.by_language else REQUIREMENTS
+    # MLflow wants an empty folder, and must be told what the copy of the tagger requires.
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(Path(scratch, loader.MODEL_FOLDER))
         if tagger is not None:
             from dat_spark.frozen.specs import specs_in
             from dat_spark.tracking.logged_tagger import save_taggers
 
-            artifacts["tagger"] = str(Path(folder, "tagger"))
-            of_tagger = save_taggers(specs_in(tagger), Path(folder, "tagger"), model)
+            of_tagger = save_taggers(specs_in(tagger), Path(scratch, loader.TAGGER_FOLDER), model)
             requirements = [*REQUIREMENTS, *TAGGING_REQUIREMENTS, *of_tagger]
-        elif model.by_language:
-            requirements = [*REQUIREMENTS, _IDENTIFIER]
         mlflow.pyfunc.save_model(
             str(path),
-            python_model=str(Path(__file__).with_name("served.py")),
-            artifacts=artifacts,
+            loader_module=loader.__name__,
             code_paths=[str(_PACKAGE)],
             signature=_signature(model, tags=tagger is not None),
             input_example=pd.DataFrame({"tokens": [_EXAMPLE]}),
@@ -98,6 +81,7 @@ def save_pyfunc(model: Model, path: Path, tagger: Specs = None) -> None:
             pip_requirements=[f"{n}=={version(n).partition('+')[0]}" for n in requirements],
             metadata={"model_id": model.id, "method": model.kind},
         )
+        shutil.move(Path(scratch, "artifacts"), path)
 
 
 def _signature(model: Model, tags: bool) -> "ModelSignature":
@@ -106,21 +90,17 @@ def _signature(model: Model, tags: bool) -> "ModelSignature":
 
     words = _mlflow_type(WORDS)
     inputs = [ColSpec(words, "tokens", required=False), ColSpec("string", "text", required=False)]
-    outputs = [
-        ColSpec(words, "tokens"),
-        ColSpec(words, "translation"),
-        ColSpec("string", "model_id"),
-    ]
+    outputs = {"tokens": words, "translation": words, "model_id": "string"}
+    parameters: Any = None
     if tags:
         from dat_spark.adaptation.serving.entities import tagged_schema
 
         inputs.append(ColSpec(AnyType(), "id", required=False))  # type: ignore[no-untyped-call]
-        outputs.append(ColSpec("string", "id"))
-        outputs += [ColSpec(_mlflow_type(field.type), field.name) for field in tagged_schema(model)]
-        outputs.append(ColSpec("string", "redacted_text"))
+        tagged = {field.name: _mlflow_type(field.type) for field in tagged_schema(model)}
+        outputs |= {"id": "string", **tagged, "redacted_text": "string"}
         parameters = ParamSchema([ParamSpec(n, "string", "") for n in SERVING_PARAMETERS])
-        return ModelSignature(Schema(list(inputs)), Schema(list(outputs)), parameters)
-    return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+    columns = [ColSpec(kind, name) for name, kind in outputs.items()]
+    return ModelSignature(Schema(list(inputs)), Schema(list(columns)), parameters)
 
 
 def _mlflow_type(kind: pa.DataType) -> Any:

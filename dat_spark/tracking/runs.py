@@ -1,4 +1,7 @@
-"""A job's MLflow run. Tracking never fails a job, and an outage only delays the records."""
+"""A job's MLflow run. Tracking never fails a job, and an outage only delays the records.
+
+More people can read a run than the corpus, so what a run is given is stripped of the text here.
+"""
 
 import json
 import logging
@@ -15,6 +18,7 @@ from uuid import uuid4
 from dat_spark import __version__
 from dat_spark._util.progress import log
 from dat_spark._util.redaction import HIDDEN, is_secret, redacted
+from dat_spark.corpus.text.identifiers import find_identifiers
 from dat_spark.errors import DatSparkWarning, SetupError, ThresholdError
 from dat_spark.tracking.backlog import Backlog, Request
 from dat_spark.tracking.client import cause_of, store_name
@@ -26,7 +30,9 @@ DEFAULT_EXPERIMENT = "dat-spark"
 # How long a finished job waits for MLflow to come back.
 PATIENCE_SECONDS = 60.0
 
-_LONGEST_PARAMETER = 6_000
+_LONGEST_VALUE = 5_000
+# In Python these may be a list's words themselves, in place of its file's name.
+_LISTS_OF_WORDS = ("never", "force", "ban", "patterns")
 
 
 class Run:
@@ -36,7 +42,7 @@ class Run:
         self.id = ""
         self._backlog: Backlog | None = None
         self._job = self._suffix = ""
-        # Whether it takes what may quote the user's text: models, reports, examples and messages.
+        # Whether it takes models and other files, or only settings and metrics.
         self.logs_text = True
 
     @classmethod
@@ -65,7 +71,7 @@ class Run:
 
     def name_after(self, path: str) -> None:
         """Put the end of a path in the run's name, as in `tag human/b.conll 3f9a2c`."""
-        subject = "/".join(redacted(path).rstrip("/").split("/")[-2:])[-60:]
+        subject = "/".join(_shown(path).rstrip("/").split("/")[-2:])[-60:]
         name = f"{self._job} {subject} {self._suffix}".strip()
         self.attempt(lambda client: client.update_run(self.id, name=name))
 
@@ -82,11 +88,11 @@ class Run:
         def send(client: "MlflowClient") -> None:
             from mlflow.entities import Param
 
-            texts = {
-                name: HIDDEN if is_secret(name) else redacted(str(value))[:_LONGEST_PARAMETER]
+            params = [
+                Param(name, HIDDEN if is_secret(name) or name in _LISTS_OF_WORDS else _shown(value))
                 for name, value in values.items()
-            }
-            client.log_batch(self.id, params=[Param(*entry) for entry in texts.items()])
+            ]
+            client.log_batch(self.id, params=params)
 
         self.attempt(send)
 
@@ -105,7 +111,7 @@ class Run:
         def send(client: "MlflowClient") -> None:
             from mlflow.entities import Dataset, DatasetInput, InputTag
 
-            shown = redacted(path)
+            shown = _shown(path)
             dataset = Dataset(shown[-400:], digest, "local", json.dumps({"uri": shown}))
             client.log_inputs(
                 self.id, [DatasetInput(dataset, [InputTag("mlflow.data.context", role)])]
@@ -117,13 +123,27 @@ class Run:
 
     def log_artifact(self, path: str | Path, name: str | None = None) -> None:
         """A file or a folder, under the folder `name`."""
-        if Path(path).is_dir():
-            self._attempt_with_text(lambda client: client.log_artifacts(self.id, str(path), name))
-        else:
-            self._attempt_with_text(lambda client: client.log_artifact(self.id, str(path), name))
+        if self.logs_text and Path(path).is_dir():
+            self.attempt(lambda client: client.log_artifacts(self.id, str(path), name))
+        elif self.logs_text:
+            self.attempt(lambda client: client.log_artifact(self.id, str(path), name))
 
     def log_text(self, text: str, name: str) -> None:
-        self._attempt_with_text(lambda client: client.log_text(self.id, text, name))
+        """A report loses its examples. A summary loses its lists and mappings, which name words."""
+        if self._backlog is None:
+            return
+        if name.endswith(".html"):
+            from dat_spark.reports.page import without_text
+
+            text = without_text(text)
+        elif name.endswith(".json"):
+            single = {
+                key: _shown(value) if isinstance(value, str) else value
+                for key, value in json.loads(text).items()
+                if not isinstance(value, list | dict)
+            }
+            text = json.dumps(single, indent=2)
+        self.log_bytes(text.encode(), name)
 
     def log_bytes(self, content: bytes, name: str) -> None:
         def send(client: "MlflowClient") -> None:
@@ -131,10 +151,15 @@ class Run:
                 Path(scratch, name).write_bytes(content)
                 client.log_artifact(self.id, str(Path(scratch, name)))
 
-        self._attempt_with_text(send)
+        if self.logs_text:
+            self.attempt(send)
 
     def set_tag(self, name: str, value: str) -> None:
-        self.attempt(lambda client: client.set_tag(self.id, name, redacted(value)[:5_000]))
+        self.attempt(lambda client: client.set_tag(self.id, name, _shown(value)))
+
+    def set_alert(self, alert: ThresholdError) -> None:
+        """Only the measure is named. The rest of the message may name a group, such as a user."""
+        self.set_tag("alert", str(alert).partition(" of ")[0])
 
     @contextmanager
     def active(self) -> Iterator[Self]:
@@ -149,10 +174,10 @@ class Run:
             raise
         except ThresholdError as alert:  # The job has done all its work.
             status = "FINISHED"
-            self.set_tag("alert", str(alert))
+            self.set_alert(alert)
             raise
         except Exception as error:
-            self.set_tag("error", str(error) if self.logs_text else type(error).__name__)
+            self.set_tag("error", type(error).__name__)  # Its message may quote a record.
             raise
         finally:
             log.removeHandler(handler)
@@ -162,10 +187,6 @@ class Run:
         """Use the client, now or after an outage, without ever failing the job."""
         if self._backlog is not None:
             self._backlog.add(lambda client: self.id and send(client))
-
-    def _attempt_with_text(self, send: Request) -> None:
-        if self.logs_text:
-            self.attempt(send)
 
     def _end(self, status: str) -> None:
         ended = _now()
@@ -198,6 +219,14 @@ def _experiment_id(client: "MlflowClient", name: str | None) -> str:
         name = f"/Shared/{name}"
     found = client.get_experiment_by_name(name)
     return str(found.experiment_id if found else client.create_experiment(name))
+
+
+def _shown(value: object) -> str:
+    """A path or another setting, without the secrets and identifiers that it may hold."""
+    text = redacted(str(value))[:_LONGEST_VALUE]
+    for span in reversed([] if isinstance(value, int | float) else find_identifiers(text)):
+        text = text[: span.start] + HIDDEN + text[span.end :]
+    return text
 
 
 def _now() -> int:

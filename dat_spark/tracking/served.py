@@ -1,52 +1,52 @@
-"""The code of a logged model, which MLflow runs in place of unpickling one."""
+"""A logged model as MLflow runs it, behind a server or a UDF: one row out for each row in."""
 
 from pathlib import Path
 from typing import Any
 
-import mlflow.models
 import pandas as pd
 from mlflow.exceptions import MlflowException
-from mlflow.pyfunc.model import PythonModel, PythonModelContext
 
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.serving.translation import answered
 from dat_spark.errors import ConfigError, InputError
 
 
-class Translator(PythonModel):
-    def load_context(self, context: PythonModelContext) -> None:
-        self._model, self._tagger = Model.load(context.artifacts["translation"]), None
-        if "tagger" in context.artifacts:
+class ServedModel:
+    """It also tags if the folder `tagger` exists. Only then are the packages for that installed."""
+
+    def __init__(self, model: Path, tagger: Path) -> None:
+        self._model, self._tagger = Model.load(model), None
+        if tagger.exists():
             from dat_spark.adaptation.prediction.preparing import prepared
             from dat_spark.tracking.logged_tagger import open_tagger
 
-            logged = open_tagger(Path(context.artifacts["tagger"]))
-            self._tagger, (self._model,) = prepared(logged, [self._model])
+            self._tagger, (self._model,) = prepared(open_tagger(tagger), [self._model])
         # Compiles the hot loops, which the first request would otherwise wait for.
-        self._answers([["Ready"], None], [None, "It is ready."], [None, None], {})
+        self.predict(pd.DataFrame({"tokens": [["Ready"], None], "text": [None, "It is ready."]}))
 
-    def predict(
-        self, context: object, model_input: pd.DataFrame, params: dict[str, object] | None = None
-    ) -> pd.DataFrame:
+    def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
-            # MLflow has dropped the columns that the signature lacks.
-            if not {"tokens", "text"} & set(model_input.columns):
-                raise InputError("a row needs `tokens`, a list of words, or `text`")
-            given = model_input.reindex(columns=["tokens", "text", "id"]).astype(object)
-            tokens, texts, ids = given.where(given.notna(), None).to_dict("list").values()
-            tokens = [None if words is None else list(words) for words in tokens]
-            return pd.DataFrame(self._answers(tokens, texts, ids, params or {}))
+            return pd.DataFrame(self._answers(rows, params or {}))
         except (ConfigError, InputError) as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
 
-    def _answers(
-        self, tokens: list[Any], texts: list[Any], ids: list[Any], parameters: dict[str, Any]
-    ) -> dict[str, Any]:
+    def _answers(self, rows: pd.DataFrame, params: dict[str, Any]) -> dict[str, Any]:
+        # MLflow has dropped the columns that the signature lacks.
+        if not {"tokens", "text"} & set(rows.columns):
+            raise InputError("a row needs `tokens`, a list of words, or `text`")
+        given = rows.reindex(columns=["tokens", "text", "id"]).astype(object)
+        tokens, texts, ids = given.where(given.notna(), None).to_dict("list").values()
+        tokens = [None if words is None else list(words) for words in tokens]
         if self._tagger is None:
             return dict(answered(self._model, tokens, texts).to_pydict())
         from dat_spark.adaptation.serving.entities import served_columns
 
-        columns = served_columns(self._model, self._tagger, tokens, texts, **parameters)
+        columns = served_columns(self._model, self._tagger, tokens, texts, **params)
+        # MLflow's UDF fails on a null list of structs, and spells a null among strings as "None".
+        for name in ("entities", "sentences"):
+            columns[name] = [found or [] for found in columns[name]]
+        if params.get("redact"):
+            columns["redacted_text"] = [text or "" for text in columns["redacted_text"]]
         return columns | {"id": list(map(_id_text, ids))}
 
 
@@ -54,6 +54,3 @@ def _id_text(value: Any) -> str | None:
     # pandas has made floats of a column of integers with a gap in it.
     is_whole = isinstance(value, float) and value.is_integer()
     return None if value is None else str(int(value) if is_whole else value)
-
-
-mlflow.models.set_model(Translator())

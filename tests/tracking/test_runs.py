@@ -1,16 +1,19 @@
 """Against MLflow's own server application, behind a switch that makes it answer 503."""
 
 import os
+import re
 import shutil
 import threading
 import time
+from pathlib import Path
 from types import SimpleNamespace
 from wsgiref.simple_server import make_server
 
 import mlflow
 import pytest
 
-from dat_spark.errors import DatSparkWarning, ThresholdError
+import dat_spark
+from dat_spark.errors import DatSparkWarning, InputError, ThresholdError
 from dat_spark.tracking import backlog, runs
 from dat_spark.tracking.client import connect
 from dat_spark.tracking.pyfunc import log_model
@@ -116,6 +119,33 @@ def test_a_crossed_limit_is_a_finished_run(server):
         raise ThresholdError("far")
     stored = connect().get_run(run.id)
     assert (stored.info.status, stored.data.tags["alert"]) == ("FINISHED", "far")
+
+
+def test_a_run_gets_no_text_of_the_corpus(server, source, tmp_path):
+    private = [["Zebedee", "wrote", "to", "Quirinal", "."]] * 40
+    with pytest.raises(ThresholdError, match="target_tokens_unknown") as crossed:
+        dat_spark.measure_divergence(
+            source,
+            private,
+            output=tmp_path / "for anna.smith@example.com",
+            fail_above="target_tokens_unknown=0.01",
+            tracking=True,
+            in_process=True,
+        )
+    assert "Zebedee" in Path(crossed.value.summary["report"]).read_text()
+    with pytest.raises(InputError), Run.start("control").active() as failed:  # noqa: PT012
+        failed.log_parameters({"never": ["Zebedee"]})
+        failed.log_text('{"sentences": 3, "changed_names": ["Zebedee"]}', "summary.json")
+        failed.set_alert(ThresholdError("perplexity of pages (Xanthippe) against usual is 9"))
+        raise InputError("line 3: 'Zebedee' is no label")
+
+    logged = {}
+    for id in (crossed.value.summary["run_id"], failed.id):
+        logged[id] = str(connect().get_run(id).to_dictionary())
+        files = Path(connect().download_artifacts(id, "")).iterdir()
+        logged |= {f"{id}/{file.name}": file.read_text("latin-1") for file in files}
+    assert {Path(name).name for name in logged} >= {"report.html", "summary.json"}
+    assert not re.findall("Zebedee|Quirinal|Xanthippe|anna.smith", str(logged))
 
 
 def test_the_experiment_by_id_and_names_that_differ(server, monkeypatch):

@@ -59,7 +59,8 @@ def test_a_document_is_split_and_its_entities_are_the_librarys(loaded, model, cr
     spans = [document[sentence["start"] : sentence["end"]] for sentence in first["sentences"]]
     assert spans == document.split("\n\n")
     assert [row["id"] for row in (first, empty, null)] == ["a", "b", None]
-    assert (empty["entities"], null["entities"]) == ([], None)
+    assert (empty["entities"], empty["tokens"]) == ([], [])
+    assert (null["entities"], null["tokens"]) == ([], None)
 
 
 def test_release_1s_request_gets_its_answer_too(loaded, model, crf, target):
@@ -82,13 +83,14 @@ def test_spark_udf_gives_the_entities(spark, folder, model, crf, document, monke
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.chdir(tmp_path)
     words = document.split("\n\n")[1].split()
-    rows = [(2**53 + 1, document, words), (8, "", [])]
+    rows = [(2**53 + 1, document, words), (8, "", []), (9, None, None)]
     frame = spark.createDataFrame(rows, "id long, text string, tokens array<string>").coalesce(1)
     tag = mlflow.pyfunc.spark_udf(spark, str(folder))
-    (of_text, of_tokens), (empty, _) = frame.select(
+    (of_text, of_tokens), (empty, _), nulls = frame.select(
         tag(struct("id", "text")), tag("tokens")
     ).collect()
     assert (of_text.id, empty.id, empty.entities) == (str(2**53 + 1), "8", [])
+    assert [(null.tokens, null.entities) for null in nulls] == [(None, [])] * 2
     assert of_text.asDict(True)["entities"] == library_entities(model, crf, "text", document)
     assert of_tokens.asDict(True)["entities"] == library_entities(model, crf, "tokens", words)
 

@@ -26,9 +26,8 @@ class Alerts:
         record = json.dumps({"report": report, "alerts": texts})
         (self.state.folder / "alerts" / f"{name}.json").write_bytes(record.encode())
         if not self.once:
-            message = alert_error(texts, report).message
-            self.job.run.set_tag("alert", message)
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            self.job.run.set_alert(alert := alert_error(texts, report))
+            warnings.warn(alert.message, DatSparkWarning, stacklevel=2)
 
     def unreported(self) -> list[Location]:
         files = (entry.location for entry in (self.state.folder / "alerts").children())
