@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
+from operator import methodcaller
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -44,7 +45,7 @@ class SparkDataset(Dataset):
             return cls(frame, schema)
         # `mapInArrow` takes a dot in a column's name for a field of a struct.
         numbered = frame.toDF(*map(str, range(len(schema))))
-        return cls(numbered, schema, [partial(stages.renamed, schema.names)])
+        return cls(numbered, schema, [partial(map, methodcaller("rename_columns", schema.names))])
 
     @classmethod
     def of_items(

@@ -55,11 +55,7 @@ def file_sentences(
 
 def delta_sentences(spark: SparkSession, path: str, options: ReadOptions) -> SparkDataset:
     frame = spark.read.format("delta").load(spark_path(path))
-    try:
-        has_ids = TableColumns.of(SparkDataset.of(frame).schema, options).columns.id_column
-    except BadRecordError as error:
-        raise InputError.at(path, None, str(error)) from error
-    if not has_ids:
+    if not _columns_of(SparkDataset.of(frame), path, options).columns.id_column:
         place = sql.col("_metadata.row_index") + 1
         frame = frame.withColumn("document_id", sql.concat_ws("#", "_metadata.file_path", place))
     return frame_sentences(frame, path, options)
@@ -67,11 +63,15 @@ def delta_sentences(spark: SparkSession, path: str, options: ReadOptions) -> Spa
 
 def frame_sentences(frame: DataFrame, name: str, options: ReadOptions) -> SparkDataset:
     rows = SparkDataset.of(frame)
+    schema = pa.schema(_columns_of(rows, name, options).layout.fields)
+    return rows.then(partial(_sentences, name, options, schema), schema)
+
+
+def _columns_of(rows: SparkDataset, name: str, options: ReadOptions) -> TableColumns:
     try:
-        schema = pa.schema(TableColumns.of(rows.schema, options).layout.fields)
+        return TableColumns.of(rows.schema, options)
     except BadRecordError as error:
         raise InputError.at(name, None, str(error)) from error
-    return rows.then(partial(_sentences, name, options, schema), schema)
 
 
 def _sentences(name: str, options: ReadOptions, schema: pa.Schema, tables: Tables) -> Tables:

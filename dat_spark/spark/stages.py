@@ -25,9 +25,11 @@ def run(
 ) -> Iterator[pa.RecordBatch]:
     """The function of `mapInArrow`."""
     _freeze_imports()
-    tables = (pa.table(batch) for batch in batches)
+    tables: Tables = map(pa.table, batches)
     with errors_sent():
-        for table in _chained(stages, tables):
+        for stage in stages:
+            tables = stage(tables)
+        for table in tables:
             yield from table.cast(schema).to_batches()
 
 
@@ -42,12 +44,6 @@ def task_number() -> int:
     context = TaskContext.get()
     assert context is not None
     return context.partitionId()
-
-
-def _chained(stages: Sequence[Stage], tables: Tables) -> Tables:
-    for stage in stages:
-        tables = stage(tables)
-    return tables
 
 
 def packed(shard_by: str | None, tables: Tables) -> Tables:
@@ -71,10 +67,6 @@ def unpacked(tables: Iterable[pa.Table]) -> Tables:
     for table in tables:
         for blob in table["blob"]:
             yield pa.ipc.open_stream(blob.as_buffer()).read_all()
-
-
-def renamed(names: Sequence[str], tables: Tables) -> Tables:
-    return (table.rename_columns(names) for table in tables)
 
 
 def joined(tables: Tables) -> Tables:

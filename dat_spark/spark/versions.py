@@ -1,10 +1,9 @@
 """All that differs between Spark 3.5, 4.0, 4.1 and 4.2: the connectors' jars, and a few calls."""
 
-import itertools
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 import pyarrow as pa
 import pyspark
@@ -100,7 +99,7 @@ def to_arrow(frame: DataFrame) -> pa.Table:
     """Collect a DataFrame."""
     if SPARK >= (4,):
         return frame.toArrow()
-    schema, old = arrow_schema(frame.schema), _untyped(frame)
+    schema, old = arrow_schema(frame.schema), cast(Any, frame)
     if not has_jvm(frame.sparkSession):
         return old._to_table()[0].cast(schema)
     parts = (pa.table(batch).cast(schema) for batch in old._collect_as_arrow())
@@ -128,20 +127,13 @@ def partitioned_by_id(frame: DataFrame, partitions: int, column: str) -> DataFra
     """Each value of `column`, from 0 to below `partitions`, in a partition of its own."""
     if SPARK >= (4, 1):
         return frame.repartitionById(partitions, column)
-    # Hashing the ids themselves would leave a third of the partitions empty.
-    keys = sql.array(*map(sql.lit, _keys_by_partition(frame.sparkSession, partitions)))
+    # Hashing the ids themselves would leave a third of the partitions empty. So each is replaced
+    # by a number that Spark's hash sends to its partition. Among so many, every partition has one.
+    candidates = frame.sparkSession.range(64 * partitions, numPartitions=1)
+    places = candidates.select(sql.pmod(sql.hash("id"), sql.lit(partitions)).alias("place"), "id")
+    key_of = {row.place: row.id for row in places.collect()}
+    keys = sql.array(*(sql.lit(key_of[partition]) for partition in range(partitions)))
     return frame.repartition(partitions, keys[sql.col(column)].cast("long"))
-
-
-def _keys_by_partition(spark: SparkSession, partitions: int) -> list[int]:
-    """For each partition, a number that Spark's hash sends there."""
-    place = sql.pmod(sql.hash("id"), sql.lit(partitions))
-    for power in itertools.count(4):
-        candidates = spark.range(partitions << power, numPartitions=1).select(place, "id")
-        found = {row[0]: row[1] for row in candidates.collect()}
-        if len(found) == partitions:
-            break
-    return [found[partition] for partition in range(partitions)]
 
 
 def array_udf(
@@ -157,19 +149,11 @@ def array_udf(
     def on_series(values: pd.Series) -> pd.Series:
         return function(pa.array(values, given)).to_pandas()
 
-    functions = _untyped(sql)
-    make, run = (
-        (functions.arrow_udf, on_arrays) if SPARK >= (4, 1) else (functions.pandas_udf, on_series)
-    )
-    udf: Callable[[Column], Column] = make(run, returned)
-    return udf
+    if SPARK >= (4, 1):
+        return cast(Any, sql).arrow_udf(on_arrays, returned)  # type: ignore[no-any-return]
+    return cast(Any, sql).pandas_udf(on_series, returned)  # type: ignore[no-any-return]
 
 
 def ml_context(spark: SparkSession) -> Any:
     """What Spark ML's readers and writers of metadata take."""
     return spark if SPARK >= (4,) else spark.sparkContext
-
-
-def _untyped(value: object) -> Any:
-    """For attributes that only some versions have."""
-    return value

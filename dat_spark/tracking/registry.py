@@ -5,10 +5,11 @@ search, none of `. , - = / :` in a tag's key, and short values.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from functools import partial
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from dat_spark._util.redaction import redacted
 from dat_spark.adaptation.model import Model
@@ -18,7 +19,9 @@ from dat_spark.tracking.pyfunc import Specs, require_servable, run_folder, uploa
 from dat_spark.tracking.runs import Run
 
 if TYPE_CHECKING:
-    from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+    from mlflow.entities.model_registry import RegisteredModel
+
+Found = TypeVar("Found")
 
 _REFERENCE = re.compile(r"(?:models:/)?([^@/:]+)(?:@([\w-]+))?", re.ASCII)
 _RESERVED_ALIAS = re.compile(r"latest|v\d+", re.IGNORECASE)
@@ -49,7 +52,7 @@ class Alias:
     def version(self) -> int | None:
         """None if there is no such model or alias yet."""
         with explained(str(self)):
-            registered = _registered(self.model)
+            registered = _unless_missing(connect().get_registered_model, self.model)
             return self._version_in(registered) if registered else None
 
     def promote(self, version: int, grounds: Mapping[str, str] | None = None) -> None:
@@ -65,8 +68,8 @@ class Alias:
         if (current := self.version()) is None:
             raise ModelError(f"{self}: there is no such alias in {store_name()}")
         with explained(str(self)):
-            past = self._past()
-            while past and (past[-1] == current or not self._exists(past[-1])):
+            past, version_of = self._past(), partial(connect().get_model_version, self.model)
+            while past and (past[-1] == current or not _unless_missing(version_of, str(past[-1]))):
                 past.pop()
             if not past:
                 raise ModelError(f"{self} is version {current}, and has no earlier one to go to")
@@ -113,11 +116,6 @@ class Alias:
         if line not in earlier:
             client.update_model_version(self.model, str(version), f"{earlier}\n\n{line}".strip())
 
-    def _exists(self, version: int) -> bool:
-        with _unless_missing():
-            return bool(connect().get_model_version(self.model, str(version)))
-        return False
-
 
 def parse_reference(text: str) -> tuple[str, str | None]:
     """The two parts of `NAME` or `NAME@ALIAS`."""
@@ -135,12 +133,11 @@ def register_model(model: Model, name: str, run: Run, tagger: Specs = None) -> i
     With the SPEC of a tagger it is always a new one, since a SPEC may stand for other weights now.
     """
     if not run.logs_text:
-        raise ConfigError(
-            "a registered model holds words of the target, so it can't go with --no-log-text"
-        )
+        raise ConfigError("--no-log-text keeps models out of MLflow, so none can be registered")
     run.require_recorded("registering")
     with explained(f"models:/{name}"):
-        client, is_new = connect(), _registered(name) is None
+        client = connect()
+        is_new = _unless_missing(client.get_registered_model, name) is None
         if not (is_new or tagger) and (same := _version_holding(model, name)) is not None:
             return same
         source = f"runs:/{run.id}/{run_folder(tagger)}"
@@ -149,10 +146,8 @@ def register_model(model: Model, name: str, run: Run, tagger: Specs = None) -> i
         require_servable(source, model)
         if is_new:
             client.create_registered_model(name)
-        tags = {"model_id": model.id} | (
-            {_TAGGER_TAG: str(tagger)[-_LONGEST_TAG:]} if tagger else {}
-        )
-        created = client.create_model_version(name, source, run.id, tags)
+        served = {_TAGGER_TAG: str(tagger)[-_LONGEST_TAG:]} if tagger else {}
+        created = client.create_model_version(name, source, run.id, {"model_id": model.id} | served)
     return int(created.version)
 
 
@@ -162,21 +157,17 @@ def holds_tagger(name: str, version: int) -> bool:
 
 
 def _version_holding(model: Model, name: str) -> int | None:
-    for found in _versions(name):
-        # Unity Catalog's search leaves out the tags.
-        whole = connect().get_model_version(name, found.version) if is_unity_catalog() else found
-        is_same = whole.tags.get("model_id") == model.id and _TAGGER_TAG not in whole.tags
-        if is_same and whole.status == "READY":
-            return int(whole.version)
-    return None
-
-
-def _versions(name: str) -> Iterator["ModelVersion"]:
-    page = connect().search_model_versions(f"name = '{name}'")
-    yield from page
-    while page.token:
-        page = connect().search_model_versions(f"name = '{name}'", page_token=page.token)
-        yield from page
+    client, token = connect(), None
+    while True:
+        page = client.search_model_versions(f"name = '{name}'", page_token=token)
+        for found in page:
+            # Unity Catalog's search leaves out the tags.
+            whole = client.get_model_version(name, found.version) if is_unity_catalog() else found
+            is_same = whole.tags.get("model_id") == model.id and _TAGGER_TAG not in whole.tags
+            if is_same and whole.status == "READY":
+                return int(whole.version)
+        if not (token := page.token):
+            return None
 
 
 @contextmanager
@@ -194,18 +185,12 @@ def explained(location: str) -> Iterator[None]:
         raise SetupError(f"{location}: MLflow at {store_name()} failed: {cause}") from error
 
 
-def _registered(name: str) -> "RegisteredModel | None":
-    with _unless_missing():
-        return connect().get_registered_model(name)
-    return None
-
-
-@contextmanager
-def _unless_missing() -> Iterator[None]:
+def _unless_missing(get: Callable[..., Found], *keys: str) -> Found | None:
     from mlflow.exceptions import MlflowException
 
     try:
-        yield
+        return get(*keys)
     except MlflowException as error:
         if error.error_code not in _MISSING:
             raise
+        return None

@@ -21,13 +21,12 @@ from dat_spark.errors import ConfigError, InputError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import unquoted
 from dat_spark.io.location import Location, PathLike
-from dat_spark.spark.dataset import SparkDataset
-from dat_spark.spark.stream.derived import entity_counts
+from dat_spark.spark.delta import require_own_folder
 from dat_spark.spark.stream.folder import Folder
 from dat_spark.spark.stream.kafka import SCHEME, Topic
 from dat_spark.spark.stream.landing import Landing
-from dat_spark.spark.stream.running import Input, Stream
-from dat_spark.spark.stream.state import Pending, State
+from dat_spark.spark.stream.running import Stream
+from dat_spark.spark.stream.state import State
 from dat_spark.spark.stream.tables import Tables
 from dat_spark.workflows.divergence import Limits, parsed_limits
 from dat_spark.workflows.runtime.job import Summary, running
@@ -36,7 +35,6 @@ from dat_spark.workflows.streaming.alerts import Alerts
 from dat_spark.workflows.streaming.budget import BudgetWatch
 from dat_spark.workflows.streaming.drift import DriftWatch
 from dat_spark.workflows.streaming.model import StreamModel, Tagging
-from dat_spark.workflows.streaming.names import NameWatch
 
 _NEED_A_TAGGER = ("keep_pooling", "threshold", "prose_only", "min_agreement", "redact")
 # These would keep words of the text, or leave names in it.
@@ -167,7 +165,7 @@ def stream(
         reading = job.read_options(loaded.tokenisation)
         checkpoints = Location.of(checkpoint or state.folder / "checkpoint")
         tables = [str(state.output), *filter(None, [history])]
-        arriving: Input
+        arriving: Folder | Topic
         if input.startswith(SCHEME):
             arriving = Topic.of(input, reading, max_records_per_batch, job.options.kafka_properties)
             job.expect(sources.values(), delta=[*tables, str(checkpoints)], kafka=True)
@@ -178,6 +176,8 @@ def stream(
             job.expect(sources.values(), delta=tables)
 
         with state.locked():
+            if history:
+                require_own_folder(history)
             job.run.set_tag("stream_id", state.id)
             job.run.name_after(input)
             comparer = None
@@ -187,15 +187,13 @@ def stream(
                 tag = None if frozen is None else partial(tagged, model=loaded, tagger=frozen)
                 comparer = Comparer(corpora, min_group_tokens=min_group_tokens, tag=tag)
             written = Tables(job.spark, state, "documents" if redact else "sentences")
-            names = None if tagger is None else NameWatch(written, once)
-            alerts = Alerts(job, state, once)
+            alerts, tags = Alerts(job, state, once), tagger is not None
             if not redact:
                 written.followers += [
                     DriftWatch(
-                        job, state, comparer, thresholds, profile, history, group_by, alerts, names
+                        job, written, tags, comparer, thresholds, profile, history, group_by, alerts
                     ),
                     BudgetWatch(current, alerts, min_agreement),
-                    partial(_count_entities, job.summary),
                 ]
             ongoing = Stream(
                 written,
@@ -206,7 +204,7 @@ def stream(
                 max_rejected_share=job.options.max_rejected_share,
                 stop=stop or threading.Event(),
             )
-            ongoing.run(arriving)
+            ongoing.run(arriving.name, arriving.feed)
             job.use_model(current.model)
             job.summary |= {"output": os.fspath(output), **ongoing.totals}
             alerts.raise_any()
@@ -230,11 +228,6 @@ def _redaction(
     except ValueError:
         raise ConfigError("with --redact, --threshold is one number for all the types") from None
     return partial(Redaction.of, types=types, replacement=replacement, key=key, threshold=threshold)
-
-
-def _count_entities(summary: Summary, _: Pending, sentences: SparkDataset) -> None:
-    for name, count in entity_counts(sentences).items():
-        summary[name] = summary.get(name, 0) + count
 
 
 def _require_apart(landing: str, outputs: Iterable[PathLike | None]) -> None:

@@ -6,6 +6,7 @@ from pyspark.sql.functions import spark_partition_id
 import dat_spark
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import InputError
+from dat_spark.spark import versions
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.versions import from_arrow, partitioned_by_id, to_arrow
 
@@ -40,7 +41,9 @@ def test_a_shard_is_in_one_batch(rows):
 
 
 @pytest.mark.versions
-def test_each_shard_has_a_partition_of_its_own(spark):
+@pytest.mark.parametrize("version", [versions.SPARK, (3, 5, 0)], ids=["installed", "oldest"])
+def test_each_shard_has_a_partition_of_its_own(spark, version, monkeypatch):
+    monkeypatch.setattr(versions, "SPARK", version)
     shards = partitioned_by_id(spark.range(7).selectExpr("int(id) as shard"), 7, "shard")
     assert dict(shards.select("shard", spark_partition_id()).collect()) == {n: n for n in range(7)}
 

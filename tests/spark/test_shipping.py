@@ -1,3 +1,5 @@
+import zipfile
+
 from dat_spark.spark import shipping
 
 
@@ -15,3 +17,12 @@ def test_the_package_is_shipped_once_even_after_a_large_value(monkeypatch):
     shipping.ship_package(session)
     shipping.ship_package(session)
     assert sent == [False, True]
+
+
+def test_the_packages_data_files_are_shipped_too(monkeypatch):
+    sent = []
+    monkeypatch.setattr(shipping, "add_file", lambda _, file, importable: sent.append(file))
+    shipping.ship_package(Cluster())
+    names = zipfile.ZipFile(sent[0]).namelist()
+    assert "dat_spark/py.typed" in names
+    assert not [name for name in names if "__pycache__" in name]

@@ -9,6 +9,10 @@ from deltalake import DeltaTable
 
 import dat_spark
 from dat_spark.errors import OutputError
+from dat_spark.io.lease import leased
+from dat_spark.io.location import Location
+from dat_spark.spark import history
+from dat_spark.workflows import upkeep
 
 LONG_AGO = (1e9, 1e9)
 
@@ -18,6 +22,25 @@ def test_no_history_is_started_among_other_files(spark, source, target, tmp_path
     with pytest.raises(OutputError, match=r"such as notes\.txt"):
         dat_spark.measure_divergence(source[:20], target[:20], history=tmp_path, perplexity=False)
     assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_the_history_and_upkeep_hold_the_tables_lease(spark, source, target, tmp_path, monkeypatch):
+    refusals = []
+
+    def with_a_rival(step):
+        def run(*arguments):
+            with pytest.raises(OutputError, match="in use"), leased(Location.of(tmp_path), False):
+                pass
+            refusals.append(step.__name__)
+            return step(*arguments)
+
+        return run
+
+    monkeypatch.setattr(history, "from_arrow", with_a_rival(history.from_arrow))
+    monkeypatch.setattr(upkeep, "compact_table", with_a_rival(upkeep.compact_table))
+    dat_spark.measure_divergence(source[:20], target[:20], history=tmp_path, perplexity=False)
+    dat_spark.upkeep(tmp_path)
+    assert refusals == ["from_arrow", "compact_table"]
 
 
 def test_upkeep_deletes_only_what_the_table_wrote(spark, tmp_path):

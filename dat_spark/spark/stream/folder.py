@@ -108,7 +108,7 @@ class Folder:
                 delivery, cause = failed, culprits[file]
             elif cause is None:
                 status = Status.DUPLICATE if delivery.id in seen else Status.READ
-                replaces = delivery.replaces or (failed.id if failed.id in known.failed else None)
+                replaces = delivery.replaces or (failed.id if file.path in known.failed else None)
                 delivery = Delivery(file, delivery.id, status, replaces)
                 seen.add(delivery.id)
             planned.append(_Planned(delivery, cause))

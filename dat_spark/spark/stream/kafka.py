@@ -2,24 +2,26 @@
 
 import json
 import threading
-import warnings
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Self
+from typing import Any, NamedTuple, Self
 
+from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from dat_spark._util.progress import report
+from dat_spark._util.redaction import redacted
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.errors import ConfigError, DatSparkWarning, InputError
+from dat_spark.errors import ConfigError, InputError, SetupError
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.hadoop import spark_path
-from dat_spark.spark.stream.brokers import Description, describe
 from dat_spark.spark.stream.ledger import RECORDS, Excerpt, with_deliveries
 from dat_spark.spark.stream.messages import rows_of
 from dat_spark.spark.stream.running import Stream
+from dat_spark.spark.versions import has_jvm
 
 SCHEME = "kafka://"
 
@@ -32,6 +34,10 @@ _SOURCE_OPTIONS = {
     *("kafkaconsumer.polltimeoutms", "fetchoffset.numretries", "fetchoffset.retryintervalms"),
 }
 _OUR_CHOICE = {"subscribe", "subscribepattern", "assign", "endingoffsets", "auto.offset.reset"}
+# What brokers before Kafka 2.8 give for a topic's id.
+_NO_ID = "A" * 22
+# Spark's name for the first offset that a partition still has.
+_EARLIEST = -2
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,11 @@ class _Generation:
         return f"~{self.number}" if self.number else ""
 
 
-class _RemadeError(Exception):
-    """The topic was deleted and made again while the query ran."""
+class _Description(NamedTuple):
+    """`id` changes when the topic is made anew. `ends` has each partition's next offset."""
+
+    id: str | None
+    ends: dict[int, int]
 
 
 @dataclass(frozen=True)
@@ -102,10 +111,23 @@ class Topic:
                     raise _explained(error, self.topic) from None
         return None
 
-    def _describe(self, stream: Stream) -> Description:
-        return describe(stream.spark, self.topic, self.consumer_properties)
+    def _describe(self, stream: Stream) -> _Description:
+        """Ask Kafka, with the admin client that Spark's connector brings."""
+        if not has_jvm(stream.spark):
+            raise ConfigError("a stream from Kafka needs a Spark master, and not Spark Connect")
+        jvm: Any = stream.spark._jvm
+        try:
+            client = jvm.org.apache.kafka.clients.admin.AdminClient
+            with closing(client.create(dict(self.consumer_properties))) as admin:
+                return _described(jvm, admin, self.topic)
+        except Py4JJavaError as error:
+            cause = redacted(str(error.java_exception.getCause() or error.java_exception))
+            if "UnknownTopicOrPartition" in cause:
+                raise InputError(f"Kafka has no topic {self.topic!r}") from error
+            servers = self.consumer_properties["bootstrap.servers"]
+            raise SetupError(f"Kafka at {servers} fails: {cause}") from error
 
-    def _generation(self, stream: Stream, now: Description) -> _Generation:
+    def _generation(self, stream: Stream, now: _Description) -> _Generation:
         file = stream.tables.state.folder / "topics" / f"{self.topic}.json"
         stored = _Generation(**json.loads(file.read_bytes())) if file.exists() else _Generation()
         if self._differs(stream, stored, now):
@@ -120,32 +142,24 @@ class Topic:
     def _is_remade(self, stream: Stream, generation: _Generation) -> bool:
         return self._differs(stream, generation, self._describe(stream))
 
-    def _differs(self, stream: Stream, known: _Generation, now: Description) -> bool:
+    def _differs(self, stream: Stream, known: _Generation, now: _Description) -> bool:
         """With no id to go by, a new topic shows only by lacking offsets that were read."""
         if known.topic_id and now.id:
             return known.topic_id != now.id
         taken = self._taken(stream, known)
-        return any(last >= now.offsets.get(n, range(0)).stop for n, last in taken.items())
+        return any(last >= now.ends.get(n, 0) for n, last in taken.items())
 
     def _taken(self, stream: Stream, generation: _Generation) -> dict[int, int]:
-        """The last offset that the ledger has of each partition."""
-        known = stream.ledger.of_prefix(prefix := f"{self.name}/")
-        return {
-            int(path.removeprefix(prefix)): delivery.file.size
-            for path, delivery in known.latest.items()
-            if known.latest_batch[path] >= generation.first_batch
-        }
+        return stream.ledger.last_offsets(f"{self.name}/", generation.first_batch)
 
-    def _messages(self, stream: Stream, generation: _Generation, now: Description) -> DataFrame:
+    def _messages(self, stream: Stream, generation: _Generation, now: _Description) -> DataFrame:
         """Spark goes by its checkpoint. With none, it starts where the ledger ends."""
         options, taken = dict(self.source_options), self._taken(stream, generation)
         if taken or generation.number:
-            starts = {n: max(taken.get(n, -1) + 1, held.start) for n, held in now.offsets.items()}
+            # Spark then fails if Kafka has dropped the next message, unless the user allows that.
+            starts = {n: taken[n] + 1 if n in taken else _EARLIEST for n in now.ends}
             options = {name: value for name, value in options.items() if name not in _STARTS}
             options["startingoffsets"] = json.dumps({self.topic: starts})
-            if dropped := sum(starts.get(n, last + 1) - last - 1 for n, last in taken.items()):
-                message = f"Kafka has dropped up to {dropped:,} unread messages of {self.topic}"
-                warnings.warn(message, DatSparkWarning, stacklevel=2)
         elif not options.keys() & set(_STARTS):
             options["startingoffsets"] = "earliest"
         options |= {f"kafka.{name}": value for name, value in self.consumer_properties.items()}
@@ -163,7 +177,7 @@ class Topic:
         step = partial(rows_of, taken, generation.suffix, self.options)
         return SparkDataset.of(messages).then(step, with_deliveries(RECORDS))
 
-    def _run_query(self, stream: Stream, generation: _Generation, now: Description) -> None:
+    def _run_query(self, stream: Stream, generation: _Generation, now: _Description) -> None:
         in_batch, failures = threading.Lock(), list[Exception]()
 
         def take(batch: DataFrame, _: int) -> None:
@@ -172,7 +186,7 @@ class Topic:
                     raise InterruptedError
                 try:
                     if self._is_remade(stream, generation):
-                        raise _RemadeError
+                        raise InterruptedError  # `feed` then starts a query on the new topic.
                     stream.take(self._rows(stream, generation, batch), Excerpt())
                 except Exception as error:
                     failures.append(error)
@@ -181,12 +195,9 @@ class Topic:
         checkpoint = stream.checkpoint_of(self.name + generation.suffix)
         writer = self._messages(stream, generation, now).writeStream.foreachBatch(take)
         writer = writer.option("checkpointLocation", spark_path(str(checkpoint)))
-        if stream.once:
-            writer = writer.trigger(availableNow=True)
-        else:
-            every = f"{round(1000 * stream.interval_seconds)} milliseconds"
-            writer = writer.trigger(processingTime=every)
-        query = writer.start()
+        every = f"{round(1000 * stream.interval_seconds)} milliseconds"
+        trigger: Any = {"availableNow": True} if stream.once else {"processingTime": every}
+        query = writer.trigger(**trigger).start()
         try:
             while not stream.stop.is_set() and not query.awaitTermination(1):
                 pass
@@ -198,10 +209,20 @@ class Topic:
             query.stop()
 
 
+def _described(jvm: Any, admin: Any, topic: str) -> _Description:
+    kafka = jvm.org.apache.kafka
+    found = admin.describeTopics([topic]).allTopicNames().get().get(topic)
+    partitions = [kafka.common.TopicPartition(topic, n) for n in range(found.partitions().size())]
+    latest = dict.fromkeys(partitions, kafka.clients.admin.OffsetSpec.latest())
+    answers, id = admin.listOffsets(latest).all().get(), str(found.topicId())
+    ends = {n: answers.get(partition).offset() for n, partition in enumerate(partitions)}
+    return _Description(None if id == _NO_ID else id, ends)
+
+
 def _explained(error: Exception, topic: str) -> Exception:
     if "failOnDataLoss" not in str(error):
         return error
     return InputError(
         f"Kafka dropped messages of {topic} before they were read; to go on without them, "
-        "set failOnDataLoss to false in the configuration's kafka section, or delete the checkpoint"
+        "set failOnDataLoss to false in the configuration's kafka section"
     )

@@ -41,8 +41,6 @@ FAILED = Status.UNREADABLE, Status.UNAVAILABLE
 RECORDS = pa.schema(
     schema.SENTENCE + schema.LABELS + schema.OFFSETS + schema.CRAWL + schema.OTHER_FIELDS
 )
-# A file's rows are ordered by the first two, which matters for Kafka's offsets.
-_LOOKED_UP = ["batch", "size", "modified_ns", "delivery_id", "status", "replaces"]
 
 
 def with_deliveries(records: pa.Schema) -> pa.Schema:
@@ -77,10 +75,9 @@ class Delivery:
 class Excerpt:
     """What the ledger says of some files."""
 
-    # The last delivery under each name that did not fail, and the number of its batch.
+    # The last delivery under each name that did not fail.
     latest: dict[str, Delivery] = field(default_factory=dict)
-    latest_batch: dict[str, int] = field(default_factory=dict)
-    # The ids of the failed deliveries that none has replaced.
+    # The names whose last delivery failed.
     failed: set[str] = field(default_factory=set)
 
 
@@ -95,11 +92,28 @@ class Ledger:
             self.last_batch = rows.agg(sql.max("batch")).collect()[0][0] or 0
 
     def of_files(self, paths: Collection[str]) -> Excerpt:
-        return _excerpt(self._among("file", paths))
+        excerpt = Excerpt()
+        if (rows := self._among("file", paths)) is None:
+            return excerpt
+        # A name may have any number of rows. Only its last failure and its last other row matter.
+        row = sql.struct("batch", "size", "modified_ns", "delivery_id", "status")
+        last = rows.groupBy("file", sql.col("status").isin(*FAILED)).agg(sql.max(row).alias("last"))
+        for each in to_arrow(last.select("file", "last.*")).sort_by("batch").to_pylist():
+            file = File(each["file"], each["size"], each["modified_ns"])
+            if each["status"] in FAILED:
+                excerpt.failed.add(file.path)
+            else:
+                excerpt.failed.discard(file.path)
+                excerpt.latest[file.path] = Delivery(file, each["delivery_id"], each["status"])
+        return excerpt
 
-    def of_prefix(self, prefix: str) -> Excerpt:
-        rows = self._table()
-        return _excerpt(None if rows is None else rows.where(sql.col("file").startswith(prefix)))
+    def last_offsets(self, prefix: str, first_batch: int) -> dict[int, int]:
+        """The last offset of each Kafka partition, whose name is the prefix and its number."""
+        if (rows := self._table()) is None:
+            return {}
+        rows = rows.where(sql.col("file").startswith(prefix) & (sql.col("batch") >= first_batch))
+        found = rows.groupBy("file").max("size").collect()
+        return {int(name.removeprefix(prefix)): offset for name, offset in found}
 
     def parts_played(self, new: pa.Table) -> DataFrame:
         """The deliveries that `without_repeats` compares: these, and all that had their names."""
@@ -129,24 +143,3 @@ class Ledger:
             return None
         wanted = from_arrow(rows.sparkSession, pa.table({column: list(values)}))
         return rows.join(sql.broadcast(wanted), column, "semi")
-
-
-def _excerpt(rows: DataFrame | None) -> Excerpt:
-    excerpt = Excerpt()
-    if rows is None:
-        return excerpt
-    # A name may have any number of rows. Only its last failure, its last recovery from one and its
-    # last other row matter. A failure's id is the hash of the name.
-    kinds = sql.col("status").isin(*FAILED), sql.col("replaces").eqNullSafe(sql.sha2("file", 256))
-    last = rows.groupBy("file", *kinds).agg(sql.max(sql.struct(*_LOOKED_UP)).alias("last"))
-    table = to_arrow(last.select("file", "last.*"))
-    table = table.sort_by([(name, "ascending") for name in _LOOKED_UP[:2]])
-    for row in (row for part in table.to_batches(10_000) for row in part.to_pylist()):
-        excerpt.failed.discard(row["replaces"])
-        if row["status"] in FAILED:
-            excerpt.failed.add(row["delivery_id"])
-        else:
-            file = File(row["file"], row["size"], row["modified_ns"])
-            excerpt.latest[file.path] = Delivery(file, row["delivery_id"], row["status"])
-            excerpt.latest_batch[file.path] = row["batch"]
-    return excerpt

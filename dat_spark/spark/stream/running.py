@@ -5,6 +5,7 @@ import threading
 import uuid
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
@@ -28,14 +29,6 @@ _ID = "delivery_id"
 _SEEN = pa.schema(
     [(_ID, pa.string()), ("sentences", pa.int64()), ("delivery", pa.struct(DELIVERIES))]
 )
-
-
-class Input(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def feed(self, stream: "Stream") -> None:
-        """Call `stream.take` with each batch, up to the end or to a stop."""
 
 
 class Annotator(Protocol):
@@ -70,20 +63,21 @@ class Stream:
         key = f"{self.tables.state.id} {name}"
         return self.checkpoint / hashlib.sha256(key.encode()).hexdigest()[:16]
 
-    def run(self, input: Input) -> None:
+    def run(self, name: str, feed: Callable[["Stream"], None]) -> None:
+        """`feed` calls `take` with each batch of the input `name`, up to its end or to a stop."""
         # A file may change between two passes, so a batch must be read exactly once.
         with persisted(self.spark.range(0)) as is_kept:
             if not is_kept:
                 raise SetupError("a stream needs `persist`, which serverless Spark refuses")
         # It tells whoever clears checkpoints away whose this one is.
-        owner = f"{input.name} into {self.tables.state.output}\n"
+        owner = f"{name} into {self.tables.state.output}\n"
         with suppress(SetupError):  # It may be on a store that only Spark can reach.
-            (self.checkpoint_of(input.name) / "owner.txt").write_bytes(owner.encode())
-        report(f"Reading {input.name}")
+            (self.checkpoint_of(name) / "owner.txt").write_bytes(owner.encode())
+        report(f"Reading {name}")
         try:
             with errors_received():
                 self.tables.recover()
-                input.feed(self)
+                feed(self)
         except Exception:
             # A stop may reach the JVM first. What it cuts off, the next run does again.
             if not self.stop.is_set():
@@ -107,7 +101,9 @@ class Stream:
             seen = cached.map(_seen, _SEEN).collect()
             deliveries = pa.Table.from_struct_array(seen["delivery"].drop_null().combine_chunks())
             failed = self._note_failures(deliveries)
-            deliveries = deliveries.filter(~pc.field(_ID).isin(pa.array(known.failed, pa.string())))
+            # A file that fails again is listed already.
+            listed = pa.array(known.failed.intersection(failed), pa.string())
+            deliveries = deliveries.filter(~pc.field("file").isin(listed))
             if not deliveries.num_rows:
                 return failed
             read = deliveries.filter(pc.field("status") == Status.READ)

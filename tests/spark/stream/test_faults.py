@@ -18,12 +18,20 @@ from tests.services.s3 import column_of, failing_proxy, variables
 pytestmark = pytest.mark.slow
 
 KILLS = 20
+# The command, with a lease that expires sooner than in a minute.
+MAIN = """
+import sys
+from dat_spark.cli.main import main
+from dat_spark.io import lease
+lease.EXPIRY_SECONDS = 15
+main(sys.argv[1:])
+"""
 
 
 @pytest.fixture
 def stream(model_path, tmp_path):
     def start(*flags, **environment):
-        command = [sys.executable, "-m", "dat_spark", "stream", "--model", model_path]
+        command = [sys.executable, "-c", MAIN, "stream", "--model", model_path]
         command += ["--output=out", "--checkpoint=checkpoint", "--no-tracking"]
         command += ["--settle-seconds=0", "--interval-seconds=0.2", *flags]
         return running(command, tmp_path / "log", **environment)
@@ -95,6 +103,30 @@ def test_kills_at_random_moments_lose_and_repeat_nothing(stream, store, model, t
 
 
 @pytest.mark.parametrize("store", ["s3"], indirect=True)
+def test_two_streams_and_a_killed_holder_leave_each_row_once(stream, store, tmp_path):
+    for name in "abc":
+        (store / f"in/{name}.jsonl").write_bytes(json_lines(name).encode())
+    flags = [f"--input={store}/in", f"--output={store}/out", "--max-files-per-batch=2"]
+    flags += ["--master=local[1]"]
+
+    def log():
+        return (tmp_path / "log").read_text()[-2000:]
+
+    with stream(*flags) as one, stream(*flags) as other:
+        wait_until(lambda: one.poll() is not None or other.poll() is not None)
+        assert {one.poll(), other.poll()} == {5, None}, log()
+        assert "in use" in log()
+        # The holder is killed between the tables of its first batch.
+        wait_until(lambda: column(store, "sentences", "document_id"))
+    assert column(store, "sentences", "document_id") == ["a", "b"]
+
+    with stream(*flags, "--once") as one, stream(*flags, "--once") as other:
+        assert sorted([one.wait(), other.wait()]) == [0, 5], log()
+    assert column(store, "sentences", "document_id") == ["a", "b", "c"]
+    assert column(store, "files", "read") == [1, 1, 1]
+
+
+@pytest.mark.parametrize("store", ["s3"], indirect=True)
 def test_a_file_that_the_store_withholds_is_never_recorded_as_read(
     stream, store, s3_variables, tmp_path
 ):
@@ -146,7 +178,7 @@ def test_kafka_through_a_broker_restart_a_stop_and_a_lost_checkpoint(stream, tmp
 def test_kafkas_options_odd_messages_and_a_remade_topic(model_path, tmp_path):
     """The steps share one process, so that Spark starts once."""
     script = """if True:
-        import sys, pytest, dat_spark
+        import shutil, sys, pytest, dat_spark
         from pathlib import Path
         from dat_spark.errors import InputError
         from dat_spark.spark.session import start_session
@@ -172,6 +204,9 @@ def test_kafkas_options_odd_messages_and_a_remade_topic(model_path, tmp_path):
             send("zzzzzz")
             broker.drop_messages("pages")
             send("d")
+            with pytest.raises(InputError, match="failOnDataLoss"):
+                drain()
+            shutil.rmtree("out/_stream/checkpoint")
             with pytest.raises(InputError, match="failOnDataLoss"):
                 drain()
             drain(failOnDataLoss="false")
