@@ -13,7 +13,7 @@ from dat_spark.corpus.text.identifiers import heading_words
 
 _WORD = r"\p{Lu}[\p{L}\p{M}'\u2019-]{0,30}+(?<!['\u2019]s)"
 _NAME = (
-    rf"(?:{TITLE}\.? )?+(?P<name>(?:\p{{Lu}}\. ?)*{_WORD}"
+    rf"(?:{TITLE}\.? )?+(?P<name>(?:\p{{Lu}}\. ?){{0,4}}{_WORD}"
     rf"(?:(?:(?<=\b.)\.)? (?:{PARTICLE} )*{_WORD}){{0,3}})"
 )
 _ANY_CASE = (
@@ -32,13 +32,14 @@ _PERSON_FIELD = (
     r"|requester|reporter|owner|agent|employee|contact|(?:created|signed)[ _]by|assigned[ _]to)"
 )
 
+_SIGNED = rf"(?m)\b{_CLOSING}[,!.]?[ \t]*+(?:\r?\n[> \t]*+){{1,3}}"
 _GREETING = r"\b(?i:dear|hi|hello|hey|hallo|bonjour|hola|lieber?|good (?:morning|afternoon))"
 
 # Here even an ordinary word is a name, as in `Dear Hope,`.
 _SURE = [
-    rf"\b{TITLE}\.? {_NAME}",
-    rf"{_GREETING} {_NAME}(?=[,!:\r\n])",
-    rf"(?m)\b{_CLOSING}[,!.]?[ \t]*(?:\r?\n[> \t]*){{1,3}}{_NAME}[ \t]*\r?$",
+    rf"\b{TITLE}\.? (?:{PARTICLE} ){{0,2}}{_NAME}",
+    rf"{_GREETING} {_NAME}(?: (?:and|&) {_NAME})?(?=[,!:\r\n])",
+    rf"{_SIGNED}{_NAME}[ \t]*\r?$",
     rf"""(?:\b{_HEADER}|>[,;])\s{{0,9}}["']?{_ANY_CASE}{_ADDRESS}""",
     rf"""\d:\d\d(?: ?[AP]M)?+,? ["']?{_ANY_CASE}{_ADDRESS}""",
     r"(?:(?<![\w.])/(?:home|Users)/|:\\{1,2}Users\\{1,2})(?P<name>\p{L}[\w.-]*+(?: \w+(?=\\))?)",
@@ -46,11 +47,13 @@ _SURE = [
 ]
 # Here stands a label as often as a name, as in `Status: open`.
 _LIKELY = [
+    rf"{_SIGNED}(?:{_NAME} ?[,|(]|(?P<name>\p{{Ll}}+)\r?$)",
     rf"(?:{_GREETING}|\b(?i:thanks|thank you|regards|cheers|sincerely)),? {_NAME}",
     rf"\b(?i:my|his|her) (?:\w+ )?name is (?:{_NAME}|(?P<name>\p{{Ll}}+))",
     rf"(?m)(?:^|[.!?] )(?:--?|[~^\u2013\u2014]) ?{_NAME}[ \t]*\r?$",
     rf"{_LINE}{_HEADER}(?:[ \t,;\"']++{_NAME}){{1,50}}",
-    rf"{_LINE}[\[(]?[\d/.,: -]{{0,14}}\d:\d\d(?::\d\d)?(?: ?[AP]M)?[\])]?[ -]+<?{_NAME}[:>]",
+    rf"{_LINE}[\[(]?[\d/.,: -]{{0,14}}\d:\d\d(?::\d\d)?(?: ?[AP]M)?[\])]?[ -]++"
+    rf"(?:{_NAME}:|<(?P<name>\w+)>)",
     rf"{_LINE}{_NAME} [\[(]\d\d?:\d\d",
     rf"(?<!\w){_NAME}(?: wrote:| <[^\s<>@]{{1,64}}@)",
     rf"""(?<![\p{{L}}]){_PERSON_FIELD}["']?[ \t]*[:=][ \t]*["']?{_NAME}(?:, {_NAME}$)?""",

@@ -201,8 +201,8 @@ SPACED_LETTER = r"[[\p{L}\p{M}\d]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\u30f
 # The characters before a match that a check may read.
 _CONTEXT = 40
 # A number starts and ends where it is no part of a longer code, such as a UUID or a version.
-_START = rf"(?<![{SPACED_LETTER}]|\d[.,]|[\da-fA-F]{{4}}-|\b\p{{Lu}}{{2,}}-)"
-_END = rf"(?![{SPACED_LETTER}]|[.,:\-]\d|-[\da-fA-F]{{4}})"
+_START = rf"(?<![{SPACED_LETTER}]|\d\.|\d,(?=\d{{3}}[ ,])|[\da-fA-F]{{4}}-|\b\p{{Lu}}{{2,}}-)"
+_END = rf"(?![{SPACED_LETTER}]|[.:\-]\d|(?<=\D\d{{3}}),\d\d\b|-[\da-fA-F]{{4}})"
 _THEN_ITS_NUMBER = r"(?:[\W_]{0,3}(?:number|num|no|nr|id|code|is|was)\b){0,3}[\W_]{0,4}"
 _REFERENCE = (
     r"(?i)\b(?:order|invoice|ticket|case|ref|reference|tracking|serial|isbn|issn|ean|sku|part|item"
@@ -258,8 +258,9 @@ _NAMED_ID = (
     r"(?P<value>[A-Z]{0,3}\d(?:[ .\-]?[\dA-Z]){5,17})\b"
 )
 # A decorator, a package's scope, a time, a call to all and a company's help desk are no person.
+_NOBODY = r"(?:here|all|everyone|channel|param|returns?|throws|media|import)"
 _HANDLE = (
-    rf"(?<![{SPACED_LETTER}_@\\])@(?!\d{{1,4}}(?i:[ap]m|[hkx])?\b|(?:here|all|everyone|channel)\b)"
+    rf"(?<![{SPACED_LETTER}_@\\])@(?!\d{{1,4}}(?i:[ap]m|[hkx])?\b|{_NOBODY}\b)"
     r"\w++(?:[.\-]\w++){0,3}+(?<!(?i:support|help|cares?|services?))"
     r"(?!\(|(?<!/@[\w.\-]{1,40})/\w|\s+(?:def|class|public|private|protected)\s+\w+[\w ]*[(:{])"
 )
@@ -272,7 +273,8 @@ _SECRETS = (
     r"://(?P<value>[^\s/:@]{0,99}+:[^\s/]{1,200}|[\w\-]{20,200})@",
     rf"[?&;#](?:[\w\-]{{0,30}}(?:{_SECRET_NAME}|(?i:signature|session_?(?:id)?))|key|sig|auth|pass)"
     r"""=(?P<value>[^\s&#"'<>]*[^\s&#"'<>.,;)])""",
-    r"/(?i:reset|verify|confirm|activate|invite|token)[\w\-]{0,20}/(?P<value>[\w\-]{16,})",
+    r"(?:/(?i:reset|verify|confirm|activate|invite|token)[\w\-]{0,20}/|[?&]code=)"
+    r"(?P<value>[\w\-]{16,})",
     # Outside a link the value must not be a plain word, as it is in `password: forgotten`.
     rf"""{_SECRET_NAME}["']?(?: ?[:=]| is) ?["']?(?=[^\s"']{{0,40}}[\d!@#$%*_]\S|\S{{5,40}}\d)"""
     r"""(?P<value>[^\s"'&]{5,}[^\s"'&.,;)])""",
