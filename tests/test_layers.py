@@ -1,6 +1,7 @@
 """Imports point one way, and each engine is imported in one place."""
 
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import dat_spark
@@ -48,6 +49,28 @@ def faults_of(path):
         is_stray = HOMES.get(top, layer) != layer
         if is_above or is_stray:
             yield f"{path.relative_to(PACKAGE)} imports {'.'.join([top, *rest])}"
+
+
+def module_name(path):
+    parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
+
+
+def test_no_modules_import_each_other():
+    """An import inside a function, or for types alone, counts too."""
+    paths = {module_name(path): path for path in MODULES}
+
+    def module_of(parts):
+        return next((name for name in map(".".join, (parts, parts[:-1])) if name in paths), None)
+
+    graph = {name: set(map(module_of, imports_of(path))) - {None} for name, path in paths.items()}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(paths)
+
+
+def test_only_parts_ask_whether_a_model_has_a_part():
+    asking = [path for path in MODULES if ".part(" in path.read_text()]
+    assert asking
+    assert [path for path in asking if PACKAGE / "adaptation/parts" not in path.parents] == []
 
 
 def test_imports_point_one_way():

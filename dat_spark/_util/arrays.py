@@ -1,5 +1,6 @@
 """Array types, and the few array operations that several layers share."""
 
+from collections.abc import Collection, Sized
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from dat_spark._util.jit import jit, jit_leaf
 Ints = NDArray[np.signedinteger[Any]]
 Floats = NDArray[np.floating[Any]]
 Bools = NDArray[np.bool_]
+# Python's strings in an array. For a few of them, it is far quicker to work on than Arrow's.
+Strings = NDArray[np.object_]
 
 
 def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -32,7 +35,27 @@ def column_matrix(column: pa.ChunkedArray, width: int | None = None) -> NDArray[
 
 def offsets_of(lengths: Ints | Bools) -> Ints:
     """Where each run of the given lengths starts, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def lengths_of(strings: Collection[Sized]) -> Ints:
+    return np.fromiter(map(len, strings), np.int64, len(strings))
+
+
+def places_of(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
+    """Each place of each range `starts[i]:stops[i]`, and the number i of its range."""
+    lengths = np.maximum(stops - starts, 0)
+    owners = np.arange(len(starts)).repeat(lengths)
+    return np.arange(len(owners)) + (starts - offsets_of(lengths)[:-1])[owners], owners
+
+
+def covered(starts: Ints, stops: Ints, length: int) -> Bools:
+    """Which of `length` places lie in any of the ranges."""
+    is_covered = np.zeros(length, bool)
+    is_covered[places_of(starts, stops)[0]] = True
+    return is_covered
 
 
 def ranks_in_runs(keys: NDArray[Any]) -> Ints:
@@ -82,12 +105,14 @@ def utf8_of(strings: pa.Array) -> tuple[NDArray[np.uint8], Ints]:
     """The bytes of the strings, and their offsets there."""
     if not len(strings):
         return np.frombuffer(b"", np.uint8), np.zeros(1, np.int64)
-    strings = strings.cast(pa.large_string())
+    if strings.type != pa.string():
+        strings = strings.cast(pa.string())
     _, offsets, data = strings.buffers()
-    bounds = np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)
-    return np.frombuffer(data or b"", np.uint8), bounds.copy()
+    bounds = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
+    return np.frombuffer(data or b"", np.uint8), bounds.astype(np.int64)
 
 
-def hash_strings(strings: pa.Array) -> Ints:
+def hash_strings(strings: pa.Array | pa.ChunkedArray | list[str]) -> Ints:
     """`hash_runs` of each string's UTF-8 bytes."""
-    return hash_runs(*utf8_of(strings))
+    array = pa.array(strings, pa.string()) if isinstance(strings, list) else contiguous(strings)
+    return hash_runs(*utf8_of(array))

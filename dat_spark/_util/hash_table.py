@@ -43,7 +43,11 @@ def padded(values: NDArray[Any] | pa.ChunkedArray) -> NDArray[Any]:
 
 @jit
 def mix(first: Any, second: Any) -> Any:
-    """One key for two; of numbers or of arrays."""
+    """One key for two; of numbers or of arrays.
+
+    A compiled loop must not call it on numbers that it knows to be positive. The compiler assumes
+    that their product can't overflow, and so gives other keys.
+    """
     key = (first ^ (first >> 29)) * 0x2545F4914F6CDD1D + second + 1
     return (key ^ (key >> 32)) * 0x1B03738712FAD5C9
 

@@ -1,22 +1,19 @@
 """Look inside a model."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
+from dat_spark.adaptation.chain import Prediction
+from dat_spark.adaptation.decoding import Decoder
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.decoding import Decoding
-from dat_spark.adaptation.prediction.predict import predict
-from dat_spark.adaptation.prediction.preparing import prepared
-from dat_spark.adaptation.views import View
+from dat_spark.adaptation.part import Candidate
+from dat_spark.adaptation.preparing import prepared
+from dat_spark.adaptation.routing import predictions
+from dat_spark.adaptation.view import Rewriting, View
+from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import LocalDataset
-from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.schema import words_array
-from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import Span
-from dat_spark.corpus.text.languages import language_of
 from dat_spark.errors import InputError
 from dat_spark.frozen.adapter import Adapter
 
@@ -40,79 +37,69 @@ def targets_of(model: Model, source: str, top: int) -> list[tuple[str, float]]:
     return [(row["target"], row["probability"]) for row in entries.to_pylist()]
 
 
-def in_its_language(
-    model: Model, words: list[str], tagger: Adapter | None
-) -> tuple[Model, Adapter | None]:
-    """The part of the model, and the frozen model, that `tag` would give this sentence to."""
-    taggers = {} if tagger is None else tagger.by_language
-    if not (taggers or model.by_language):
-        return model, tagger
-    if tagger is not None and not taggers:
-        rows = LocalDataset.of(pa.table({"tokens": words_array([words])}))
-        tagger, (part,) = prepared(tagger, [model], rows)
-        return part, tagger
-    language = language_of(None, " ".join(words), taggers or model.by_language)
-    if taggers and language not in taggers:
+def explained(model: Model, words: list[str], tagger: Adapter | None, top: int) -> dict[str, Any]:
+    """A sentence's translation, its candidates and its views. With a tagger, why a label won."""
+    batch = Batch.of_sentences([words])
+    if tagger is not None:
+        tagger, (model,) = prepared(tagger, [model], LocalDataset.of(batch.rows))
+    ((_, found, language, untagged),) = predictions(model, tagger, batch)
+    if untagged:
         raise InputError(f"the sentence seems to be in {language}, which has no frozen model")
-    return model.for_language(language), taggers.get(language)
+    rewriting, candidates = Rewriting([View.of(batch)]), list[Candidate]()
+    for part in found.chain.rewriters:
+        candidates, rewriting = part.explain(rewriting, candidates, top), part.rewrite(rewriting)
+    translation = found.translation[0].as_py()
+    rows = [
+        {
+            "position": at,
+            "target": words[at],
+            **each._asdict(),
+            "chosen": each.source == translation[at],
+        }
+        for at, each in sorted(
+            ((each.position, each) for each in candidates), key=lambda pair: pair[0]
+        )
+    ]
+    # Equal views are shown as the last of them.
+    views: dict[tuple[str, ...], dict[str, Any]] = {}
+    for view in (view for view in rewriting.views if view.weights[0]):
+        weight = float(view.weights[0]) + views.pop(tuple(view.words), {}).get("weight", 0)
+        views[tuple(view.words)] = {"name": view.name, "weight": weight, "tokens": list(view.words)}
+    result = {"translation": translation, "candidates": rows, "views": list(views.values())}
+    return result if tagger is None else result | _reasons(found, words, list(views.values()))
 
 
-def candidates(model: Model, words: list[str], top: int) -> pa.Table:
-    """What could stand in for each word of a sentence, and whether it was `chosen`."""
-    table = model.rewriter.explain(Encoded.of(words_array([words])), top)
-    (translation,) = model.translate([words])
-    originals = pa.array(words, pa.string()).take(table["position"])
-    chosen = pc.equal(table["source"], pa.array(translation, pa.string()).take(table["position"]))
-    return table.add_column(1, "target", originals).append_column("chosen", chosen)
-
-
-def shown_views(views: Sequence[View]) -> list[dict[str, Any]]:
-    """Of one sentence: those that have a say. Equal ones are shown as the last of them."""
-    shown: dict[tuple[str, ...], dict[str, Any]] = {}
-    for view in (view for view in views if view.weights[0]):
-        tokens = view.tokens.to_pylist()
-        weight = float(view.weights[0]) + shown.pop(tuple(tokens), {}).get("weight", 0)
-        shown[tuple(tokens)] = {"name": view.name, "weight": weight, "tokens": tokens}
-    return list(shown.values())
-
-
-def reasons(model: Model, words: list[str], tagger: Adapter) -> dict[str, Any]:
-    """Each view that the frozen model saw, and each likely span's score at every step."""
-    tagger, (model,) = prepared(tagger, [model])
-    documents = Documents(pa.table({"tokens": words_array([words])}))
-    found = predict(model, documents, tagger)
-    views, (labels,) = shown_views(found.rewritings.views), found.labels
+def _reasons(found: Prediction, words: list[str], views: list[dict[str, Any]]) -> dict[str, Any]:
+    """Each likely span's score in each view, and after each scorer."""
+    batch, (labels,) = found.batch, found.labels
     total, names = sum(view["weight"] for view in views), [view["name"] for view in views]
-    columns = {n: a.scores for a in found.evidence.views if (n := a.text.view.name) in names}
     steps = {
-        f"after {n}" if n != "views" else "average": scores for n, scores in found.steps.items()
+        f"after {name}" if name != "views" else "average": s for name, s in found.steps.items()
     }
-    columns |= steps if len(columns) + len(steps) > 2 else {}
-    columns = {name: documents.by_row(scores)[0] for name, scores in columns.items()}
-    chosen = {span for _, span in documents.on_tokens(found.entities)}
+    shown = {a.view.name: a.spans for a in found.evidence.answers if a.view.name in names}
+    shown |= steps if len(shown) + len(steps) > 2 else {}
+    columns, (chosen,) = (
+        {name: batch.by_row(s)[0] for name, s in shown.items()},
+        batch.by_row(found.entities),
+    )
     likely = {s for scores in columns.values() for s, p in scores.items() if p >= _LEAST_SCORE}
-    threshold = (model.decision or Decoding()).threshold
 
     def outcome(span: Span) -> str:
         rivals = [other for other in chosen if other.start < span.end and span.start < other.end]
-        if span in chosen or (not found.entities and labels[span.start] == span.type):
+        if span in chosen or (not chosen and labels[span.start] == span.type):
             return "chosen"
         if rivals:
             return f"lost to {' '.join(words[rivals[0].start : rivals[0].end])} as {rivals[0].type}"
-        return f"below {threshold}"
+        return f"below {(found.chain.decoder or Decoder()).threshold}"
 
-    return {
-        "labels": labels,
-        "views": [view | {"weight": view["weight"] / total} for view in views],
-        "spans": [
-            {
-                "text": " ".join(words[span.start : span.end]),
-                "type": span.type,
-                "scores": {
-                    name: min(scores.get(span, 0.0), 1.0) for name, scores in columns.items()
-                },
-                "outcome": outcome(span),
-            }
-            for span in sorted(likely | chosen)
-        ],
-    }
+    spans = [
+        {
+            "text": " ".join(words[span.start : span.end]),
+            "type": span.type,
+            "scores": {name: min(scores.get(span, 0.0), 1.0) for name, scores in columns.items()},
+            "outcome": outcome(span),
+        }
+        for span in sorted(likely | {*chosen})
+    ]
+    views = [view | {"weight": view["weight"] / total} for view in views]
+    return {"labels": labels, "views": views, "spans": spans}

@@ -1,68 +1,103 @@
-"""Find known phrases in a batch, however their letters were split into tokens."""
+"""Find known phrases among tokens. A phrase is known by its hash, so a model need not spell it."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Ints, hash_step, hash_strings, utf8_of
-from dat_spark._util.hash_table import Keys
+from dat_spark._util.hash_table import ABSENT, Keys
 from dat_spark._util.jit import jit
+from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.spans import Spans
+
+# In tokens. Stored models rely on it, so changing it needs a new format version.
+LONGEST = 8
+# The mark of a hashtag, the sign that scans have for a hyphen at a line's end, and the soft hyphen.
+_IGNORED = str.maketrans("", "", "#\xac\xad")
+_BETWEEN_TOKENS = "\0"
 
 
 class Matches(NamedTuple):
-    """Phrase `rows[i]` is the tokens `starts[i]:ends[i]` of sentence `sentences[i]`."""
+    """Phrase `phrases[i]` is the tokens `firsts[i]:stops[i]`."""
 
-    sentences: Ints
-    starts: Ints
-    ends: Ints
-    rows: Ints
+    firsts: Ints
+    stops: Ints
+    phrases: Ints
 
 
 class Phrases:
-    """A phrase is the keys of its tokens, joined by `separator`."""
+    """A phrase is the hash of its tokens, joined by `separator`."""
 
-    def __init__(self, phrases: pa.Array, longest: int, separator: str) -> None:
-        self._keys, self._longest = Keys(hash_strings(phrases)), longest
+    def __init__(
+        self, keys: Ints | pa.ChunkedArray, separator: str, longest: int = LONGEST
+    ) -> None:
+        self.keys, self._longest = Keys(keys), longest
         self._separator = np.frombuffer(separator.encode(), np.uint8)
 
-    def find(self, batch: Encoded, keys: pa.Array) -> Matches:
-        """`keys` has one for each word. A phrase neither starts nor ends with an empty one.
+    @classmethod
+    def exactly(cls, phrases: list[tuple[str, ...]]) -> Self:
+        """These tokens, in this letter case."""
+        keys = hash_strings(list(map(_BETWEEN_TOKENS.join, phrases)))
+        return cls(keys, _BETWEEN_TOKENS, max(map(len, phrases), default=0))
 
-        Shorter matches come first.
-        """
-        data, bounds = utf8_of(keys)
-        is_filled, parts = (np.diff(bounds) > 0)[batch.ids], [np.empty((3, 0), np.int64)]
-        limits, starts = np.repeat(batch.offsets[1:], batch.lengths), np.flatnonzero(is_filled)
-        hashes, ids = np.zeros(len(starts), np.uint64), batch.ids.astype(np.int64)
-        for length in range(1, self._longest + 1 if len(self._keys) else 0):
-            separator = self._separator[: len(self._separator) * (length > 1)]
-            _extend(hashes, separator, ids[starts + length - 1], data, bounds)
-            rows = self._keys.rows_of(hashes.view(np.int64))
-            found = np.flatnonzero((rows < len(self._keys)) & is_filled[starts + length - 1])
-            parts.append(np.array([starts[found], starts[found] + length, rows[found]]))
-            goes_on = starts + length < limits[starts]
-            starts, hashes = starts[goes_on], hashes[goes_on]
-        starts, ends, rows = np.concatenate(parts, axis=1)
-        sentences = batch.sentences_of(starts)
-        return Matches(
-            sentences, starts - batch.offsets[sentences], ends - batch.offsets[sentences], rows
+    def find(self, tokens: Encoded, forms: pa.Array | None = None) -> Matches:
+        """`forms` has one for each word. A phrase neither starts nor ends with an empty one."""
+        data, bounds = utf8_of(tokens.words if forms is None else forms)
+        ids = tokens.ids.astype(np.int64)
+        rows = self.keys.rows_of(
+            _keys_of_runs(ids, tokens.offsets, data, bounds, self._separator, self._longest)
         )
+        firsts, further = (rows < len(self.keys)).nonzero()
+        return Matches(firsts, firsts + further + 1, rows[firsts, further])
 
-    def rows_of(self, phrases: pa.Array) -> Ints:
-        """-1 for one that is not known."""
-        rows = self._keys.rows_of(hash_strings(phrases))
-        return np.where(rows < len(self._keys), rows, -1)
+
+class Names(Phrases):
+    """A name is its characters in lower case, with no spaces.
+
+    So `#NewYork` and `New York` are one name, and a text needs no spaces between its words.
+    """
+
+    def __init__(self, keys: Ints | pa.ChunkedArray) -> None:
+        super().__init__(keys, "")
+
+    def uses(self, tokens: Encoded) -> Matches:
+        return self.find(tokens, _folded(tokens.strings.tolist()))
+
+
+def name_keys(batch: Batch, spans: Spans) -> Ints:
+    """For each span, the key by which `Names` knows its text."""
+    return hash_strings(_folded(["".join(batch.text[a:b].split()) for a, b, _ in spans]))
+
+
+def sentence_keys(rows: pa.Table) -> Ints:
+    """A hash of each row's characters, however they were cut into tokens."""
+    return hash_strings(pc.binary_join(rows["tokens"], "").fill_null(""))
+
+
+def _folded(texts: list[str]) -> pa.Array:
+    return pc.utf8_lower(pa.array([text.translate(_IGNORED) for text in texts], pa.string()))
 
 
 @jit
-def _extend(hashes: Any, separator: Any, words: Ints, data: Any, bounds: Ints) -> None:
-    """Make each hash that of its text with the separator and one more word."""
-    for number, word in enumerate(words):
-        state = hashes[number]
-        for byte in separator:
-            state = hash_step(state, byte)
-        for place in range(bounds[word], bounds[word + 1]):
-            state = hash_step(state, data[place])
-        hashes[number] = state
+def _keys_of_runs(
+    ids: Ints, offsets: Ints, data: Any, bounds: Ints, separator: Any, longest: int
+) -> Ints:
+    """For each token, the hash of each run of a sentence's tokens that starts there."""
+    keys = np.full((len(ids), longest), ABSENT, np.int64)
+    for sentence in range(len(offsets) - 1):
+        for first in range(offsets[sentence], offsets[sentence + 1]):
+            state = np.uint64(0)
+            for token in range(first, min(first + longest, offsets[sentence + 1])):
+                start, end = bounds[ids[token]], bounds[ids[token] + 1]
+                if token == first and start == end:
+                    break
+                for byte in separator[: len(separator) * (token > first)]:
+                    state = hash_step(state, byte)
+                for place in range(start, end):
+                    state = hash_step(state, data[place])
+                if start < end:
+                    keys[first, token - first] = np.int64(state)
+    return keys

@@ -1,18 +1,21 @@
-"""Which parts of the target a model may keep: those that enough documents have."""
+"""Which parts of the target a model may keep.
 
-from collections.abc import Callable
+It keeps a word or phrase only if `fewest` documents have it, in as many different sentences, so a
+copy counts once. It keeps nothing that may be an identifier. With `fewest` at 1 it may keep all.
+"""
+
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints, contiguous, hash_strings, ranks_in_runs
+from dat_spark._util.arrays import Bools, Ints, contiguous, hash_strings, ranks_in_runs
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.text.document_bounds import column_of, has_offsets
-from dat_spark.lm.kneser_ney import train_language_model
-from dat_spark.lm.model import MARKERS, UNKNOWN, LanguageModel
+from dat_spark.corpus.text.identifiers import may_identify
+from dat_spark.lm.model import MARKERS, UNKNOWN
 
 # Tokenised sentences with fewer ids than this come from files that mark no documents.
 _FEWEST_IDS = 20
@@ -20,60 +23,76 @@ _FEWEST_IDS = 20
 _LOCAL_SENTENCES = 10_000
 # Only the most frequent words reach the driver. Any other is treated as rare.
 _MOST_WORDS = 1_000_000
-# This stands in place of a document's hash for sentences that are each a document.
-_OWN_DOCUMENTS = -1
+# A word is stored as a hash, and readable too only if so many times `fewest` documents have it.
+_READABLE_FACTOR = 5
 
 _IDS = pa.schema({"values": pa.string(), "counts": pa.int64()})
 # A word's rank is its number of uses, negated, so that the most frequent come first.
-_WORDS = pa.schema({"word": pa.string(), "documents": pa.int64(), "rank": pa.int64()})
-_PAIRS = pa.schema(
-    {"word": pa.string(), "document": pa.int64(), "count": pa.int64(), "rank": pa.int64()}
-)
-
-Form = Callable[[pa.Array], pa.Array]
+_COUNTS = {"documents": pa.int64(), "sentences": pa.int64(), "rank": pa.int64()}
+_WORDS = pa.schema({"word": pa.string(), **_COUNTS})
+_HOLDERS = pa.schema({"word": pa.string(), "holder": pa.int64(), **_COUNTS})
 
 
-def document_numbers(rows: pa.Table) -> Ints:
+def document_keys(rows: pa.Table, has_ids: bool | None = None) -> Ints:
     """For each row. Where no documents are marked, each tokenised sentence counts as one."""
-    ids = column_of(rows, "document_id").fill_null("").dictionary_encode()
-    numbers = ids.indices.to_numpy().astype(np.int64)
-    if len(ids.dictionary) >= _FEWEST_IDS:
-        return np.asarray(numbers)
-    return np.where(has_offsets(rows), numbers, _FEWEST_IDS + np.arange(len(rows)))
+    ids = hash_strings(column_of(rows, "document_id").fill_null(""))
+    has_ids = len(np.unique(ids)) >= _FEWEST_IDS if has_ids is None else has_ids
+    return np.where(has_offsets(rows) | has_ids, ids, ~Encoded.of(rows["tokens"]).sentence_hashes())
 
 
-def document_counts(keys: Ints, documents: Ints, size: int) -> Ints:
-    """For each key below `size`, how many documents it is paired with."""
-    pairs = np.unique(keys.astype(np.int64) << 32 | documents)
-    return np.bincount(pairs >> 32, minlength=size)
+def holders_of(rows: pa.Table, has_ids: bool | None = None) -> tuple[Ints, Ints]:
+    """A key for each row's document, and one for its sentence."""
+    return document_keys(rows, has_ids), Encoded.of(rows["tokens"]).sentence_hashes()
 
 
-def common_words(target: Dataset, fewest: int, form: Form = pc.utf8_lower) -> pa.Array:
-    """The forms of words that at least this many documents have, counted in one pass."""
+def common_keys(keys: Ints, holders: tuple[Ints, ...], rows: Ints, fewest: int) -> Ints:
+    """In order, those that may be kept. Use i is of `keys[i]`, in the row `rows[i]`."""
+    distinct, numbers = np.unique(keys, return_inverse=True)
+    counts = [np.bincount(_held(numbers, own, rows)[0], minlength=len(distinct)) for own in holders]
+    return np.asarray(distinct[np.min(counts, axis=0) >= fewest])
+
+
+def is_identifying(tokens: Encoded, fewest: int) -> Bools:
+    """Which tokens no stored phrase or feature may be made of."""
+    return np.asarray(may_identify(tokens.words)[tokens.ids] & (fewest > 1))
+
+
+def common_words(target: Dataset, fewest: int) -> pa.Array:
+    """In lower case, the words that may be kept, counted in one pass."""
     if len(head := target.head(_LOCAL_SENTENCES + 1)) <= _LOCAL_SENTENCES:
         target = LocalDataset.of(head)
     has_ids = bool(has_offsets(head).all()) or _has_enough_ids(target)
-    pairs = target.map(partial(_pairs, form, fewest, has_ids), _PAIRS).sum_by("word", "document")
-    words = pairs.map(_as_documents, _WORDS).sum_by("word")
-    common = words.map(lambda batch: batch.filter(pc.field("documents") >= fewest), _WORDS)
-    return contiguous(common.smallest(_MOST_WORDS, "rank", "word")["word"])
+    held = target.map(partial(_holders, fewest, has_ids), _HOLDERS).sum_by("word", "holder")
+    words = held.map(_each_once, _WORDS).sum_by("word").map(partial(_reaching, fewest), _WORDS)
+    return contiguous(words.smallest(_MOST_WORDS, "rank", "word")["word"])
+
+
+def are_kept(words: pa.Array, target: Dataset, fewest: int) -> Bools:
+    """Which of these words of the target may be stored as hashes."""
+    if fewest == 1:
+        return np.ones(len(words), bool)
+    return np.array(pc.is_in(pc.utf8_lower(words), common_words(target, fewest)), bool)
+
+
+def are_readable(words: pa.Array, target: Dataset, fewest: int) -> Bools:
+    """Which may be stored as they are spelled. The target's start is enough to show that."""
+    start = LocalDataset.of(target.head(_LOCAL_SENTENCES))
+    return are_kept(words, start, 1 if fewest == 1 else _READABLE_FACTOR * fewest)
 
 
 def without_rare_words(sentences: Dataset, target: Dataset, fewest: int) -> Dataset:
-    """Sentences of the target, with a marker in place of each word that too few documents have."""
+    """Sentences of the target, with a marker in place of each word that may not be kept."""
     tokens = sentences.select("tokens")
     if fewest == 1:
         return tokens
     return tokens.map(partial(_masked, tokens.share(common_words(target, fewest))), tokens.schema)
 
 
-def unigram_model(sentences: Dataset) -> LanguageModel:
-    """A model with no longer n-grams, since sentences could be read back from those."""
-    model = train_language_model(sentences)
-    unigrams = model.unigrams.set_column(2, "backoff", pa.repeat(0.0, len(model.unigrams)))
-    return LanguageModel(
-        unigrams, model.bigrams.schema.empty_table(), model.trigrams.schema.empty_table()
-    )
+def _held(numbers: Ints, holders: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """The distinct pairs of a number and the holder of its row, in order."""
+    distinct, places = np.unique(holders, return_inverse=True)
+    pairs = np.unique(numbers.astype(np.int64) << 32 | places[rows])
+    return pairs >> 32, distinct[pairs & 0xFFFF_FFFF]
 
 
 def _has_enough_ids(rows: Dataset) -> bool:
@@ -84,31 +103,33 @@ def _has_enough_ids(rows: Dataset) -> bool:
     return len(rows.map(counted, _IDS).sum_by("values").head(_FEWEST_IDS)) == _FEWEST_IDS
 
 
-def _pairs(form: Form, fewest: int, has_ids: bool, batch: pa.Table) -> pa.Table:
-    """Each word with a few of its documents, since no more than `fewest` decide anything."""
-    text = Encoded.of(batch["tokens"])
-    forms = form(text.words).dictionary_encode()
-    ids = column_of(batch, "document_id").fill_null("").dictionary_encode()
-    has_id = has_offsets(batch) | has_ids
-    numbers = np.where(has_id, ids.indices.to_numpy(), len(ids.dictionary) + np.arange(len(batch)))
-    hashes = np.append(hash_strings(ids.dictionary), np.full(len(batch), _OWN_DOCUMENTS))
-
-    uses = forms.indices.to_numpy()[text.ids].astype(np.int64)
-    pairs = np.unique(uses << 32 | np.repeat(numbers, text.lengths))
-    ranks = ranks_in_runs(pairs >> 32)
-    pairs, is_first = pairs[ranks < fewest], ranks[ranks < fewest] == 0
-    words, documents = pairs >> 32, hashes[pairs & 0xFFFF_FFFF]
-    columns = [documents, np.ones_like(words), -np.bincount(uses)[words] * is_first]
-    return pa.table([forms.dictionary.take(words), *columns], names=_PAIRS.names)
+def _holders(fewest: int, has_ids: bool, batch: pa.Table) -> pa.Table:
+    """Each word with a few of its documents and sentences, since no more than `fewest` count."""
+    text, tables = Encoded.of(batch["tokens"]), []
+    forms, rows = text.lower.dictionary_encode(), np.arange(len(text)).repeat(text.lengths)
+    uses = forms.indices.to_numpy()[text.ids]
+    for is_sentence, holders in enumerate(holders_of(batch, has_ids)):
+        words, keys = _held(uses, holders, rows)
+        is_kept = (ranks := ranks_in_runs(words)) < fewest
+        words, ones = words[is_kept], np.ones(is_kept.sum(), np.int64)
+        rank = -np.bincount(uses)[words] * (ranks[is_kept] == 0)
+        columns = [keys[is_kept], ones - is_sentence, ones * is_sentence, rank]
+        tables.append(pa.table([forms.dictionary.take(words), *columns], schema=_HOLDERS))
+    return pa.concat_tables(tables)
 
 
-def _as_documents(pairs: pa.Table) -> pa.Table:
-    """A document that lay in several batches counts once."""
-    documents = pc.if_else(pc.equal(pairs["document"], _OWN_DOCUMENTS), pairs["count"], 1)
-    return pairs.append_column("documents", documents)
+def _each_once(held: pa.Table) -> pa.Table:
+    """A document or sentence that lay in several batches counts once."""
+    once = {name: pc.min_element_wise(held[name], 1) for name in ("documents", "sentences")}
+    return pa.table({"word": held["word"], "rank": held["rank"], **once})
+
+
+def _reaching(fewest: int, words: pa.Table) -> pa.Table:
+    words = words.filter((pc.field("documents") >= fewest) & (pc.field("sentences") >= fewest))
+    return words.filter(~may_identify(contiguous(words["word"])))
 
 
 def _masked(common: Shared[pa.Array], batch: pa.Table) -> pa.Table:
     text = Encoded.of(batch["tokens"])
-    words = pc.if_else(pc.is_in(pc.utf8_lower(text.words), common()), text.words, MARKERS[UNKNOWN])
+    words = pc.if_else(pc.is_in(text.lower, common()), text.words, MARKERS[UNKNOWN])
     return pa.table({"tokens": text.nested(words.take(text.ids))})

@@ -1,42 +1,93 @@
-"""The settings of `learn`: `method`, and every method's own. docs/configuration.md lists them."""
+"""The settings of `learn`, and its methods. This imports nothing heavy, since `--help` reads it."""
 
-from typing import Any, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError
 
-from dat_spark.adaptation.method import MethodSettings
-from dat_spark.adaptation.methods import METHODS
 from dat_spark.errors import ConfigError
 
-_DECLARED = list(dict.fromkeys(method.settings for method in METHODS.values()))
-# A class that another extends is inherited through that one, so it is no base of its own.
-_OF_METHODS = [
-    declared
-    for declared in _DECLARED
-    if sum(issubclass(other, declared) for other in _DECLARED) == 1
-]
+
+class Method(NamedTuple):
+    """A way to learn a model: the parts that it fits, and the settings that they read."""
+
+    parts: Sequence[str]
+    settings: Sequence[str]
+    needs_source: bool = True
+    # More careful settings, which `learn --check` tries too.
+    safer_settings: Sequence[Mapping[str, object]] = ()
+
+
+_OF_EVERY_METHOD = ("method", "min_documents")
+_OF_TRANSLATION = ("beam", "pivot_min_count", "pivot_max_ratio")
+_OF_POOLED = (*_OF_TRANSLATION, "min_confidence", "tagger_sentences")
+_OF_PAPER = (*_OF_TRANSLATION, "top_k", "iterations", "snippet_length", "context_words")
+
+METHODS = {
+    "pooled": Method(
+        ["stand-ins"], _OF_POOLED, safer_settings=[{"min_confidence": 0.7}, {"min_confidence": 0.9}]
+    ),
+    "paper": Method(["paper"], _OF_PAPER),
+    "repair": Method(["repair", "pool"], ["pooled_sentences"], False, [{"pooled_sentences": 0}]),
+    "repair+pooled": Method(
+        ["repair", "stand-ins", "pool"],
+        ["pooled_sentences", *_OF_POOLED],
+        safer_settings=[{"method": "repair"}],
+    ),
+    "none": Method([], [], needs_source=False),
+}
 
 
 def methods_with(setting: str) -> list[str]:
     """The names of the methods that read a setting."""
-    return [
-        name
-        for name, method in METHODS.items()
-        if setting in _OfEveryMethod.model_fields or setting in method.settings.model_fields
-    ]
+    return [name for name, own in METHODS.items() if setting in (*_OF_EVERY_METHOD, *own.settings)]
 
 
-class _OfEveryMethod(MethodSettings):
+class Settings(BaseModel):
+    """Each field is a keyword of `learn`, a flag with this help, and a Spark ML param."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
     method: Literal[*METHODS] = Field(  # type: ignore[valid-type]
-        "pooled", description="How to learn. By default it is chosen to suit the tagger."
+        "pooled", description="How to learn. By default it is chosen to suit the frozen model."
     )
     min_documents: PositiveInt = Field(
         2, description="The model keeps no word or phrase that fewer documents of the target have."
     )
-
-
-class Settings(*_OF_METHODS, _OfEveryMethod):  # type: ignore[misc]
-    """Where `method` is not given, `learn` chooses it, and the model's settings say which."""
+    pooled_sentences: NonNegativeInt = Field(
+        100_000,
+        description="For repair: the frozen model's answers are added up over this many sentences.",
+    )
+    min_confidence: float = Field(
+        0.5, ge=0.05, le=1, description="For pooled: a name is rewritten from this probability."
+    )
+    tagger_sentences: PositiveInt = Field(
+        5_000, description="For pooled: the frozen model reads this many sentences of each corpus."
+    )
+    beam: int = Field(
+        25, ge=1, le=10_000, description="The search for a translation keeps this many hypotheses."
+    )
+    # None leaves these two to the method.
+    pivot_min_count: PositiveInt | None = Field(
+        None, description="A word is never rewritten if both corpora have it this many times."
+    )
+    pivot_max_ratio: float | None = Field(
+        None,
+        ge=1,
+        allow_inf_nan=False,
+        description="A word of both corpora may be rewritten if its rates differ by this factor.",
+    )
+    top_k: Literal["auto", "all"] | PositiveInt = Field(
+        "all",
+        description="For paper: how many of the source's snippets to keep: all, auto or a number.",
+    )
+    iterations: PositiveInt = Field(15, description="For paper: EM runs this many rounds.")
+    snippet_length: int = Field(
+        3, ge=1, le=10, description="For paper: a snippet has this many words."
+    )
+    context_words: NonNegativeInt = Field(
+        1, le=10, description="For paper: two snippets must share this many words on each side."
+    )
 
     @property
     def idle(self) -> list[str]:

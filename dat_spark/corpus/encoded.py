@@ -1,15 +1,29 @@
 """Words as integers, for the hot loops."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from dat_spark._util.arrays import Bools, Ints, contiguous, hash_runs, hash_strings, offsets_of
+from dat_spark._util.arrays import (
+    Bools,
+    Ints,
+    Strings,
+    contiguous,
+    hash_runs,
+    hash_strings,
+    offsets_of,
+)
+from dat_spark._util.jit import jit
+from dat_spark.corpus.text.words import WordPattern, matcher_of
 from dat_spark.errors import InputError
+
+Values = TypeVar("Values", bound=NDArray[Any])
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +44,9 @@ class Encoded:
         lengths = sentences.value_lengths()
         if lengths.null_count:
             lengths = lengths.fill_null(0)
-        encoded = tokens.cast(pa.string()).dictionary_encode()
+        if tokens.type != pa.string():
+            tokens = tokens.cast(pa.string())
+        encoded = tokens.dictionary_encode()
         return cls(encoded.dictionary, encoded.indices.to_numpy(), offsets_of(lengths.to_numpy()))
 
     def __len__(self) -> int:
@@ -41,31 +57,65 @@ class Encoded:
         """The words of all the sentences, end to end."""
         return self.words.take(self.ids)
 
+    @cached_property
+    def strings(self) -> Strings:
+        """`words`, as Python's strings."""
+        return np.asarray(self.words.to_numpy(zero_copy_only=False))
+
+    @cached_property
+    def lower(self) -> pa.StringArray:
+        """`words`, in lower case."""
+        return pc.utf8_lower(self.words)
+
+    @cached_property
+    def lower_keys(self) -> Ints:
+        """The hash of each word in lower case, under which models store what they know of it."""
+        return hash_strings(self.lower)
+
     @property
     def counts(self) -> Ints:
         """How often each of `words` occurs."""
         return np.bincount(self.ids, minlength=len(self.words))
 
-    @property
+    @cached_property
     def lengths(self) -> Ints:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @cached_property
+    def is_first(self) -> Bools:
+        """Which tokens open a sentence."""
+        is_first = np.zeros(len(self.ids) + 1, bool)
+        is_first[self.offsets] = True
+        return is_first[:-1]
+
+    def by_token(self, fact: Callable[[str], int]) -> Ints:
+        """A function of a word, for each token. It is called once for each distinct word."""
+        if fact not in self._facts:
+            by_word = np.fromiter(map(fact, self.strings), np.int64, len(self.strings))
+            self._facts[fact] = by_word[self.ids]
+        return self._facts[fact]
+
+    def has(self, *patterns: WordPattern) -> Bools:
+        """Which tokens match any of these patterns, which are members of one enumeration."""
+        bits = self.by_token(matcher_of(type(patterns[0])))
+        return np.asarray(bits & sum(pattern.bit for pattern in patterns), bool)
+
+    @cached_property
+    def _facts(self) -> dict[Callable[[str], int], Ints]:
+        return {}
 
     def sums(self, values: Ints | Bools) -> Ints:
         """One value a token, added up by sentence."""
-        return np.diff(offsets_of(values)[self.offsets])
+        passed = offsets_of(values)[self.offsets]
+        return passed[1:] - passed[:-1]
 
-    def neighbours(self, values: Ints, step: int, edge: int) -> Ints:
+    def neighbours(self, values: Values, step: int, edge: int = 0) -> Values:
         """For each token, the value `step` tokens on, or `edge` where its sentence has ended."""
-        result = np.roll(values, -step)
-        starts, ends = self.offsets[:-1], self.offsets[1:]
-        for distance in range(abs(step)):
-            places = ends - 1 - distance if step > 0 else starts + distance
-            result[places[ends - starts > distance]] = edge
-        return result
+        return _neighbours(values, self.offsets, step, edge)
 
     def sentences_of(self, places: Ints) -> Ints:
         """The sentence that each of these tokens is in."""
-        return np.searchsorted(self.offsets, places, side="right") - 1
+        return self.offsets.searchsorted(places, "right") - 1
 
     def nested(self, values: pa.Array) -> pa.ListArray:
         """One value a token, as one list a sentence."""
@@ -74,6 +124,16 @@ class Encoded:
     def sentence_hashes(self) -> Ints:
         """A hash of each sentence's words, whatever batch it is in."""
         return hash_runs(hash_strings(self.words)[self.ids], self.offsets)
+
+
+@jit
+def _neighbours(values: Values, offsets: Ints, step: int, edge: int) -> Values:
+    result: Values = np.full_like(values, edge)
+    for sentence in range(len(offsets) - 1):
+        start, end = offsets[sentence], offsets[sentence + 1]
+        for place in range(max(start, start - step), min(end, end - step)):
+            result[place] = values[place + step]
+    return result
 
 
 class Vocabulary:

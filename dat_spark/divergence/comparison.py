@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Floats, Ints
-from dat_spark.adaptation.learning.styles import in_style, style_of
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.styles import in_style, style_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.schema import OFFSETS
 from dat_spark.divergence.catalogue import MEASURES

@@ -33,6 +33,8 @@ class Adapter(ABC):
     # What can't be found again by name, and so travels with the job.
     payload: Any = field(default=None, compare=False, repr=False)
     temperature: float = field(default=TEMPERATURE, compare=False, repr=False, kw_only=True)
+    # The SPEC that opens it again without running any code of the user's, if there is one.
+    spec: str | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     # What a SPEC starts with.
     prefix: ClassVar[str]
@@ -156,11 +158,9 @@ class Adapter(ABC):
         """The adapter to run, once it has been tried on some sentences of the job's text."""
         return self
 
-    def with_label_names(self, names: list[str]) -> "Adapter":
-        """With these names, in order, for labels that are numbers."""
-        from dat_spark.frozen.function import Function, NamedLabels
-
-        return Function.of(NamedLabels(self, names, self.identity))
+    def with_label_names(self, names: list[str]) -> "Adapter | None":
+        """With these names, in order, for labels that are numbers, if it has a way of its own."""
+        return None
 
     def at_temperature(self, temperature: float) -> Self:
         return self if temperature == self.temperature else replace(self, temperature=temperature)

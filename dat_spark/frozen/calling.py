@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from textwrap import shorten
 from typing import Any, TypeVar
 
-from dat_spark.corpus.text.documents import FOR_EMPTY_TOKEN
+from dat_spark.corpus.batch import FOR_EMPTY_TOKEN
 from dat_spark.errors import DatSparkError, ModelError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.protocol import Answer, Parsed, TextAnswer, WrongAnswerError

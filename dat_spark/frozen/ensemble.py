@@ -1,8 +1,9 @@
-"""Several frozen models that are given as one. The rescorer `ensemble` weighs their answers."""
+"""Several frozen models that are given as one. `adaptation/mixing.py` weighs their answers."""
 
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 from uuid import uuid4
@@ -22,31 +23,22 @@ from dat_spark.frozen.calling import labels_from
 from dat_spark.frozen.protocol import Output
 
 
+@dataclass(frozen=True)
 class Ensemble(Adapter):
-    """Its payload has each tagger as it was given, by name. One is loaded when it is needed."""
+    """Its payload has each tagger as it was given, by name. One is `opened` when it is needed."""
+
+    opened: Callable[[Any], Adapter] = field(compare=False, repr=False, kw_only=True)
 
     @classmethod
-    def of(cls, taggers: Sequence[Any]) -> Self:
-        named, seen = {}, Counter[str]()
-        for tagger in taggers:
-            is_spec = isinstance(tagger, str | os.PathLike)
-            name = short_name(os.fspath(tagger) if is_spec else tagger.name)
-            seen[name] += 1
-            named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = tagger
-        return cls.of_named(named)
-
-    @classmethod
-    def of_named(cls, taggers: Mapping[str, Any]) -> Self:
-        return cls(" + ".join(taggers), None, uuid4().hex, taggers)
+    def of(cls, taggers: Mapping[str, Any], opened: Callable[[Any], Adapter]) -> Self:
+        return cls(" + ".join(taggers), None, uuid4().hex, taggers, opened=opened)
 
     def load(self) -> Any:
         return self.members
 
     @cached_property
     def members(self) -> Mapping[str, Adapter]:
-        from dat_spark.frozen.specs import as_tagger
-
-        members = {name: as_tagger(tagger) for name, tagger in self.payload.items()}
+        members = {name: self.opened(tagger) for name, tagger in self.payload.items()}
         for name, member in members.items():
             if member.output != "spans":
                 raise ConfigError(f"{name} gives plain tags, and only entities can be mixed")
@@ -55,10 +47,12 @@ class Ensemble(Adapter):
     def without(self, names: Collection[str]) -> Adapter:
         given = vars(self).get("members", self.payload)
         kept = {name: tagger for name, tagger in given.items() if name not in names}
-        return self if len(kept) in (0, len(given)) else self.of_named(kept)
+        return self if len(kept) in (0, len(given)) else self.of(kept, self.opened)
 
     def checked_on(self, sample: Callable[[], list[list[str]]]) -> Adapter:
-        return self.of_named({name: m.checked_on(sample) for name, m in self.members.items()})
+        return self.of(
+            {name: m.checked_on(sample) for name, m in self.members.items()}, self.opened
+        )
 
     def at_temperature(self, temperature: float) -> Self:
         """Whoever runs a member sets its temperature."""
@@ -115,6 +109,17 @@ class Ensemble(Adapter):
             )
             for counts, words in zip(votes, sentences, strict=True)
         ]
+
+
+def by_name(taggers: Sequence[Any]) -> dict[str, Any]:
+    """SPECs or adapters, each under a name of its own."""
+    named, seen = {}, Counter[str]()
+    for tagger in taggers:
+        is_spec = isinstance(tagger, str | os.PathLike)
+        name = short_name(os.fspath(tagger) if is_spec else tagger.name)
+        seen[name] += 1
+        named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = tagger
+    return named
 
 
 def common_names(types: Sequence[Collection[str]]) -> list[dict[str, str]]:

@@ -146,6 +146,12 @@ class NamedLabels:
         return self.label_names[int(found[1])]
 
 
+def with_label_names(tagger: Adapter, names: list[str]) -> Adapter:
+    return tagger.with_label_names(names) or Function.of(
+        NamedLabels(tagger, names, tagger.identity)
+    )
+
+
 def _terms_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:

@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,9 @@ from typing import Any
 from dat_spark.errors import ConfigError, ModelError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.crf import Crf, CrfAdapter
-from dat_spark.frozen.ensemble import Ensemble
-from dat_spark.frozen.function import Function
+from dat_spark.frozen.description import Description
+from dat_spark.frozen.ensemble import Ensemble, by_name
+from dat_spark.frozen.function import Function, with_label_names
 from dat_spark.frozen.hugging_face import HuggingFace
 from dat_spark.frozen.multilingual import Multilingual
 from dat_spark.frozen.onnx import Onnx, OnnxInt8
@@ -32,7 +35,10 @@ _SPACY_PACKAGE = re.compile(r"[a-z]{2,3}_\w+_(sm|md|lg|trf)")
 def load_tagger(spec: str) -> Adapter:
     """The model that a SPEC names. It is loaded now, so that a mistake shows before the work."""
     if named := re.fullmatch(r"(.+)#([^#/,]+(?:,[^#/,]+)+)", spec):
-        return load_tagger(named[1]).with_label_names([n.strip() for n in named[2].split(",")])
+        tagger, names = load_tagger(named[1]), [name.strip() for name in named[2].split(",")]
+        return replace(
+            with_label_names(tagger, names), spec=tagger.spec and f"{tagger.spec}#{named[2]}"
+        )
     name, _, layer = spec.rpartition("#") if re.search(r"#\w+$", spec) else (spec, "", "")
     kind, _, rest = name.partition(":")
     if kind in ADAPTERS and rest:
@@ -43,7 +49,28 @@ def load_tagger(spec: str) -> Adapter:
     if layer and layer not in layers:
         choices = f"; choose from {', '.join(layers)}" if layers else ""
         raise ConfigError(f"the tagger {name} has no layer {layer!r}{choices}")
-    return ADAPTERS[kind].open(name, layer or None)
+    tagger = ADAPTERS[kind].open(name, layer or None)
+    spec = f"{kind}:{tagger.name}" + f"#{layer}" * bool(layer)
+    return tagger if kind == Function.prefix else replace(tagger, spec=spec)
+
+
+def remembered(described: Sequence[Description]) -> Adapter | None:
+    """The frozen models that a model names, or None if one of them is code.
+
+    A model may come from anyone, so it can't name a function, or a package that is no spaCy model.
+    """
+    for description in described:
+        kind, _, name = (description.spec or "").partition("#")[0].partition(":")
+        is_import = kind == Spacy.prefix and not Path(name).is_absolute()
+        if kind not in ADAPTERS.keys() - {Function.prefix} or not name:
+            return None
+        if is_import and name not in {each.name for each in entry_points(group="spacy_models")}:
+            raise ModelError(
+                f"the model needs the spaCy pipeline {name}; install it, or give --tagger"
+            )
+    if len(described) > 1:
+        return Ensemble.of({each.name: each.spec for each in described}, as_tagger)
+    return load_tagger(str(described[0].spec)) if described else None
 
 
 def as_tagger(tagger: Any) -> Adapter:
@@ -59,7 +86,7 @@ def as_tagger(tagger: Any) -> Adapter:
         if not tagger:
             raise ConfigError("the list of taggers is empty")
         given = [t if isinstance(t, str | os.PathLike) else as_tagger(t) for t in tagger]
-        return as_tagger(given[0]) if len(given) == 1 else Ensemble.of(given)
+        return as_tagger(given[0]) if len(given) == 1 else Ensemble.of(by_name(given), as_tagger)
     if isinstance(tagger, Adapter):
         return tagger
     if isinstance(tagger, Crf):
@@ -102,7 +129,7 @@ def by_language(specs: Sequence[str]) -> dict[str, list[str]]:
 def _of_specs(specs: list[str]) -> Adapter:
     if languages := by_language(specs):
         return as_tagger(languages)
-    return load_tagger(specs[0]) if len(specs) == 1 else Ensemble.of(specs)
+    return load_tagger(specs[0]) if len(specs) == 1 else Ensemble.of(by_name(specs), as_tagger)
 
 
 def _kind_of(name: str) -> str:

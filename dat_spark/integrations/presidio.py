@@ -4,8 +4,8 @@ from typing import Any
 
 from presidio_analyzer import EntityRecognizer, RecognizerResult
 
+from dat_spark.adaptation.decoding import Threshold
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.thresholds import Threshold
 from dat_spark.corpus.text.labels import usual_type
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.pipeline import pipeline
@@ -31,14 +31,14 @@ class DatSparkRecognizer(EntityRecognizer):  # type: ignore[misc]
     Add it to an analyser's registry, so that Presidio's own recognisers go on working.
 
     Example:
-        >>> recognizer = DatSparkRecognizer("model", "en_core_web_sm")  # doctest: +SKIP
+        >>> recognizer = DatSparkRecognizer("model")  # doctest: +SKIP
         >>> analyzer.registry.add_recognizer(recognizer)  # doctest: +SKIP
     """
 
     def __init__(
         self,
         model: Model | PathLike,
-        tagger: Any,
+        tagger: Any = None,
         *,
         threshold: Threshold = None,
         language: str = "en",

@@ -11,7 +11,7 @@ from spacy.util import filter_spans, minibatch
 
 if TYPE_CHECKING:
     from dat_spark.adaptation.model import Model
-    from dat_spark.adaptation.serving.pipeline import Pipeline
+    from dat_spark.adaptation.serving import Pipeline
 
 
 class EntityComponent:

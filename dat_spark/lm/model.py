@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -38,6 +39,7 @@ class Lookup(NamedTuple):
     trigram_scores: Floats
 
 
+@dataclass(frozen=True, eq=False)
 class LanguageModel:
     """Three tables. A word's id is its row in `unigrams`, which starts with `MARKERS`.
 
@@ -46,9 +48,13 @@ class LanguageModel:
     trigrams: first, second, third, log_probability
     """
 
-    def __init__(self, unigrams: pa.Table, bigrams: pa.Table, trigrams: pa.Table) -> None:
-        self.unigrams, self.bigrams, self.trigrams = unigrams, bigrams, trigrams
-        self.vocabulary = Vocabulary(unigrams["word"])
+    unigrams: pa.Table
+    bigrams: pa.Table
+    trigrams: pa.Table
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.unigrams["word"])
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, pa.Table], prefix: str = "lm_") -> Self:
@@ -65,10 +71,6 @@ class LanguageModel:
             for column in table.columns:
                 digest.update(np.rint(column.to_numpy() * 1e4).astype("<i8").tobytes())
         return digest.hexdigest()[:16]
-
-    def words_above(self, probability: float) -> set[str]:
-        is_above = 10 ** self.unigrams["log_probability"].to_numpy() > probability
-        return set(self.unigrams["word"].filter(is_above).to_pylist())
 
     def ids_of(self, words: pa.Array | pa.ChunkedArray) -> Ints:
         """A marker that occurs as a word of the text is an unknown word like any other."""

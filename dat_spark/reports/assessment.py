@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from dat_spark.adaptation.methods.repair.findings import FAULTS
-from dat_spark.corpus.text.documents import Documents
+from dat_spark.adaptation.parts.repair.findings import FAULTS
+from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.text.labels import entity_spans
 from dat_spark.evaluation.assess.assessment import Assessment
 from dat_spark.evaluation.assess.estimates import Estimate
@@ -39,11 +39,11 @@ def estimate_rows(assessment: Assessment) -> list[list[str]]:
 def label_studio_tasks(to_label: pa.Table) -> str:
     """With the answers as predictions, named as in Label Studio's template for entities."""
     labels = to_label["labels"].to_pylist()
-    tasks = [_task(Documents(to_label[row : row + 1]), labels[row]) for row in range(len(labels))]
+    tasks = [_task(Batch(to_label[row : row + 1]), labels[row]) for row in range(len(labels))]
     return json.dumps(tasks, ensure_ascii=False, indent=1)
 
 
-def _task(sentence: Documents, labels: list[str]) -> dict[str, Any]:
+def _task(sentence: Batch, labels: list[str]) -> dict[str, Any]:
     origin, results = int(sentence.starts[0]), []
     text = sentence.text[origin : sentence.ends[-1]]
     for first, stop, kind in sorted(entity_spans(labels)):

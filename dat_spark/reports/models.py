@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dat_spark.adaptation.rescorers.ensemble.weights import contributions
+from dat_spark.adaptation.mixing import contributions
 from dat_spark.evaluation.compare.disagreement import disagreements
 from dat_spark.evaluation.compare.ranking import Ranking
 from dat_spark.evaluation.metrics.bootstrap import Gain

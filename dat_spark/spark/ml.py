@@ -33,16 +33,14 @@ from pyspark.sql.types import ArrayType, StringType
 
 from dat_spark._util.arrays import contiguous
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.preparing import prepared
-from dat_spark.adaptation.serving.entities import tagged_rows, tagged_schema
-from dat_spark.adaptation.serving.translation import answered
+from dat_spark.adaptation.preparing import optional_tagger, prepared
+from dat_spark.adaptation.serving import answered, tagged_schema
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.dataset import Shared
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.schema import WORDS
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.frozen.specs import load_tagger
 from dat_spark.spark.reading import frame_sentences
 from dat_spark.spark.shipping import share, ship_package
 from dat_spark.spark.versions import array_udf, from_arrow, ml_context, spark_schema, to_arrow
@@ -96,8 +94,6 @@ class _Columns(HasInputCol, HasOutputCol):
     def _input(self, frame: DataFrame) -> tuple[Column, str]:
         """The column, and its role: `tokens`, or `text` where only entities are asked for."""
         column, tags = frame[self.getInputCol()], self._tagged_columns()
-        if tags and not self.getOrDefault("tagger"):
-            raise ConfigError(f"{next(iter(tags))} needs the frozen model; set tagger")
         kind = frame.select(column).schema[0].dataType
         if isinstance(kind, ArrayType) and isinstance(kind.elementType, StringType):
             return column, "tokens"
@@ -178,7 +174,10 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
         dataset = dataset.withColumn(self.getOutputCol(), translate(column))
         if not self._tagged_columns():
             return dataset
-        tagger = load_tagger(self.getOrDefault("tagger"))
+        if (tagger := optional_tagger(self.model, self.getOrDefault("tagger") or None)) is None:
+            raise ConfigError(
+                f"{next(iter(self._tagged_columns()))} needs the frozen model; set tagger"
+            )
         rows = dataset.where(column.isNotNull()).select(column.alias(role))
         sentences = frame_sentences(rows, self.getInputCol(), ReadOptions())
         tagger, (fitting,) = prepared(tagger, [self.model], sentences)
@@ -207,7 +206,7 @@ def _translate(model: Shared[Model], role: str, values: pa.Array) -> pa.Array:
 def _tag(model: Shared[Model], tagger: Shared[Adapter], role: str, values: pa.Array) -> pa.Array:
     given, nothing = values.to_pylist(), list[Any]([None] * len(values))
     tokens, texts = (given, nothing) if role == "tokens" else (nothing, given)
-    rows = tagged_rows(model(), tagger(), tokens, texts)
+    rows = answered(model(), tokens, texts, tagger()).select(["entities", "sentences"])
     return pa.array(map(json.dumps, rows.to_pylist()), pa.string())
 
 

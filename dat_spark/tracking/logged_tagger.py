@@ -8,9 +8,10 @@ from pathlib import Path
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.frozen.ensemble import Ensemble
+from dat_spark.frozen.ensemble import Ensemble, by_name
+from dat_spark.frozen.function import with_label_names
 from dat_spark.frozen.multilingual import Multilingual
-from dat_spark.frozen.specs import ADAPTERS, by_language, load_tagger
+from dat_spark.frozen.specs import ADAPTERS, as_tagger, by_language, load_tagger
 
 _VERSION = 2
 _DETAILS, _COPY = "tagger.json", "copy"
@@ -29,7 +30,7 @@ def save_taggers(specs: Sequence[str], folder: Path, model: Model) -> list[str]:
         return sorted(set(chain.from_iterable(copies)))
     if len(specs) == 1:
         return save_tagger(specs[0], folder)
-    kept = {n: s for n, s in Ensemble.of(specs).payload.items() if n not in model.left_out_taggers}
+    kept = {n: s for n, s in by_name(specs).items() if n not in model.left_out}
     folder.mkdir()
     (folder / _DETAILS).write_text(json.dumps({"format_version": _VERSION, "members": list(kept)}))
     copies = (save_tagger(spec, folder / str(n)) for n, spec in enumerate(kept.values()))
@@ -54,10 +55,10 @@ def open_tagger(folder: Path) -> Adapter:
         return Multilingual.of({language: open_tagger(folder / language) for language in languages})
     if names := details.get("members"):
         members = {name: open_tagger(folder / str(number)) for number, name in enumerate(names)}
-        return Ensemble.of_named(members)
+        return Ensemble.of(members, as_tagger)
     layer = next((suffix for suffix in details["suffixes"] if "," not in suffix), None)
     names = [
         n.strip() for suffix in details["suffixes"] if "," in suffix for n in suffix.split(",")
     ]
     tagger = ADAPTERS[details["kind"]].open_copy(folder / _COPY, details, layer)
-    return tagger.with_label_names(names) if names else tagger
+    return with_label_names(tagger, names) if names else tagger

@@ -7,7 +7,8 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.serving.translation import answered
+from dat_spark.adaptation.preparing import prepared
+from dat_spark.adaptation.serving import answered, served_columns
 from dat_spark.errors import ConfigError, InputError
 
 
@@ -17,7 +18,6 @@ class ServedModel:
     def __init__(self, model: Path, tagger: Path) -> None:
         self._model, self._tagger = Model.load(model), None
         if tagger.exists():
-            from dat_spark.adaptation.prediction.preparing import prepared
             from dat_spark.tracking.logged_tagger import open_tagger
 
             self._tagger, (self._model,) = prepared(open_tagger(tagger), [self._model])
@@ -39,8 +39,6 @@ class ServedModel:
         tokens = [None if words is None else list(words) for words in tokens]
         if self._tagger is None:
             return dict(answered(self._model, tokens, texts).to_pydict())
-        from dat_spark.adaptation.serving.entities import served_columns
-
         columns = served_columns(self._model, self._tagger, tokens, texts, **params)
         # MLflow's UDF fails on a null list of structs, and spells a null among strings as "None".
         for name in ("entities", "sentences"):

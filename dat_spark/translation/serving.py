@@ -1,3 +1,3 @@
-from dat_spark.adaptation.serving.translation import answered
+from dat_spark.adaptation.serving import answered
 
 __all__ = ["answered"]

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.preparing import prepared
+from dat_spark.adaptation.preparing import prepared, tagger_of
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.writing.writers import rendered
 from dat_spark.errors import ConfigError, DatSparkWarning
@@ -31,7 +31,7 @@ _REPORT, _TO_LABEL = "report.html", "to_label"
 
 def assess(
     corpus: Corpus,
-    tagger: Any,
+    tagger: Any = None,
     model: Model | PathLike | None = None,
     gold: Corpus | None = None,
     *,
@@ -51,10 +51,8 @@ def assess(
     Args:
         corpus: The text that the frozen model runs on. Its own labels, if any, are not read. In
             Python, it may also be an Arrow, pandas or Spark table, or a list of lists of words.
-        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
-            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
-            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
-            from languages to them.
+        tagger: The frozen model, as for `dat-spark learn`. By default it is the one that `model`
+            remembers.
         model: A model that `dat-spark learn` made. Its scores are then estimated too.
         gold: The file of sentences that an earlier run drew, with your corrected labels. The first
             of them are enough. A model that has learned from them is scored by cross-validation.
@@ -84,7 +82,7 @@ def assess(
         if output is not None:
             require_free(f"{output}/{_REPORT}", overwrite)
         style = loaded.tokenisation if loaded else None
-        frozen, rows = job.tagger(tagger), job.read(corpus, "input", style)
+        frozen, rows = tagger_of(loaded, tagger), job.read(corpus, "input", style)
         frozen, fitting = prepared(frozen, [loaded] if loaded else [], rows)
         assessment = Assessment.of(
             rows,
@@ -101,7 +99,7 @@ def assess(
         )
         given = Given(
             paths_of(corpus) or ["TEXT"],
-            specs_in(tagger) or ["SPEC"],
+            specs_in(tagger) or (loaded.tagger_specs if loaded and tagger is None else ["SPEC"]),
             None if model is None else "MODEL" if isinstance(model, Model) else os.fspath(model),
             [] if gold is None else paths_of(gold) or ["LABELS"],
             os.fspath(output or "assessment"),

@@ -8,13 +8,16 @@ from typing import Annotated, Any
 from pydantic import Field, NonNegativeInt
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.control_lists import Pairs, Words, read_control
-from dat_spark.adaptation.learning.grid import combinations, learn_each
-from dat_spark.adaptation.learning.styles import style_of
+from dat_spark.adaptation.chain import UNADAPTED
+from dat_spark.adaptation.learning import combinations, learn_each
+from dat_spark.adaptation.lessons import Lessons
 from dat_spark.adaptation.model import FORMAT, Model
+from dat_spark.adaptation.parts.control import Pairs, Words, read_control, with_control
+from dat_spark.adaptation.preparing import tagger_of
+from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.styles import style_of
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.compare.ranking import Ranking
-from dat_spark.evaluation.judge import judge
 from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import PathLike
@@ -66,7 +69,8 @@ def compare(
             names to models.
         corpus: Text of the target domain to rank the models on, best with correct labels.
         tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
-            FILE.py:FUNCTION. By default the built-in CRF is trained on `source`.
+            FILE.py:FUNCTION. By default the built-in CRF is trained on `source`, and with no source
+            the first model's own is used.
         source: Text like that on which the frozen model was trained. It is needed for `grid`, for
             the CRF, and to rank on text with no labels.
         seed: The seed of the resampling that gives the confidence intervals.
@@ -118,12 +122,22 @@ def compare(
         rows = job.read(corpus, "input", style if grid or paths_of(corpus) else None)
         if challenge and "labels" not in rows.schema.names:
             raise ConfigError("--promote needs gold labels in the input, to test the difference")
-        frozen = train_crf(sources) if tagger is None else job.tagger(tagger)
+        if tagger is None and (sources or not (first := next(iter(entrants.values()))).frozen):
+            frozen = train_crf(sources)
+        else:
+            frozen = tagger_of(first if tagger is None else None, tagger)
         if to_learn:
             text = rows if target is None else job.read(target, "target", style)
-            evidence = None if tagger is None else frozen
-            for name, learned in learn_each(to_learn, sources, text, judge, evidence, style):
-                entrants[name] = learned.with_control(control)
+            lessons = Lessons(
+                settings=Settings.of(),
+                sources=sources,
+                target=text,
+                tagger=None if tagger is None else frozen,
+                tokenisation=style,
+                stated=with_control(UNADAPTED, control).parts,
+            )
+            for name, learned in learn_each(to_learn, lessons):
+                entrants[name] = learned
                 if name in folders:
                     entrants[name].save(folders[name], overwrite)
 

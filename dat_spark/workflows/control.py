@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dat_spark.adaptation.control_lists import Pairs, Words
 from dat_spark.adaptation.model import FORMAT, Model
-from dat_spark.adaptation.rescorers.patterns.lists import Patterns
+from dat_spark.adaptation.parts.control import Pairs, Words
+from dat_spark.adaptation.parts.patterns import PatternList
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import protect
 from dat_spark.tracking.pyfunc import log_model
@@ -20,7 +20,7 @@ def control(
     never: Words | None = None,
     force: Pairs | None = None,
     ban: Pairs | None = None,
-    patterns: Patterns | None = None,
+    patterns: PatternList | None = None,
     overwrite: bool = False,
     **options: Any,
 ) -> Model:

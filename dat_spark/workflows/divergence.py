@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 from pydantic import PositiveInt
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.learning.styles import style_of, warn_if_unlike
+from dat_spark.adaptation.annotating import annotated
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.tagging import tagged
+from dat_spark.adaptation.styles import style_of, warn_if_unlike
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.divergence import store
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer, Comparison
@@ -128,7 +128,7 @@ def measure_divergence(
         known, corpora = _read(job, sources, texts, translator)
         engine, tag = next(iter(known.values())), None
         if translator is not None and tagger is not None:
-            tag = partial(tagged, model=translator, tagger=job.tagger(tagger))
+            tag = partial(annotated, model=translator, tagger=job.tagger(tagger))
         report("Counting the sources")
         comparer = Comparer(known, perplexity, translator, min_group_tokens, tag)
 

@@ -9,6 +9,7 @@ from pydantic import NonNegativeInt
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.preparing import tagger_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.evaluation.metrics.before_after import Evaluation
@@ -43,10 +44,8 @@ def evaluate(
             is.
         gold: Text of the target domain with correct labels. In Python, it may also be an Arrow,
             pandas or Spark table, or a list of lists of words.
-        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
-            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
-            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
-            from languages to them.
+        tagger: The frozen model, if it is not the one that the model remembers. Give it as to
+            `dat-spark learn`.
         seed: The seed of the resampling that gives the confidence intervals.
         source: Labelled text on which to train the built-in CRF, which is the frozen model if there
             is no `tagger`.
@@ -64,11 +63,11 @@ def evaluate(
     with running("evaluate", options, locals()) as job:
         loaded, scored = None if model is None else job.model(model), LabelMap.of(label_map, types)
         job.expect([gold, *each_corpus(source)], small_bytes=SMALL_BYTES_TO_TAG)
-        if tagger is not None:
+        if tagger is not None or (source is None and loaded is not None and loaded.frozen):
             if save_tagger is not None:
                 message = "with --tagger no CRF is trained, so --save-tagger saves nothing"
                 warnings.warn(message, DatSparkWarning, stacklevel=2)
-            frozen = job.tagger(tagger)
+            frozen = tagger_of(loaded, tagger)
         else:
             if save_tagger is not None:
                 CRF_FORMAT.require_free(save_tagger, overwrite)

@@ -4,18 +4,9 @@ from typing import Any
 
 from pydantic import PositiveInt
 
-from dat_spark.adaptation.inspection import (
-    candidates,
-    in_its_language,
-    likeliest_targets,
-    reasons,
-    shown_views,
-    targets_of,
-)
+from dat_spark.adaptation.inspection import explained, likeliest_targets, targets_of
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.views import View
-from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.schema import words_array
+from dat_spark.errors import ConfigError
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import inputs_protected
@@ -56,18 +47,16 @@ def inspect(
     with inputs_protected():
         loaded = as_model(model)
         if arpa is not None:
+            if loaded.language_model is None:
+                raise ConfigError(
+                    "only a model that was learned with --source has a language model"
+                )
             write_arpa(loaded.language_model, arpa, overwrite)
     about = {"id": loaded.id, "tokenisation": loaded.tokenisation, "word_pairs": len(loaded.table)}
     found: dict[str, Any] = {"model": about | loaded.settings.model_dump() | loaded.facts}
     if words := (sentence or word or "").split():
         frozen = None if tagger is None else as_tagger(tagger)
-        loaded, frozen = in_its_language(loaded, words, frozen)
-        found["translation"] = loaded.translate([words])[0]
-        found["candidates"] = candidates(loaded, words, top).to_pylist()
-        written = View.of(Encoded.of(words_array([words])))
-        found["views"] = shown_views(loaded.rewriter.rewritings(written).views)
-        if frozen is not None:
-            found |= reasons(loaded, words, frozen)
+        found |= explained(loaded, words, frozen, top)
         if word is not None and (targets := targets_of(loaded, word, top)):
             found["stands_in_for"] = {word: targets}
     else:

@@ -1,30 +1,40 @@
 """`learn`: the one assembly that the library, the command and the Spark ML stage share."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.control_lists import Pairs, Words, read_control
-from dat_spark.adaptation.learning.models import learn_model
-from dat_spark.adaptation.learning.multilingual import learn_languages, warn_of_other_languages
-from dat_spark.adaptation.learning.styles import style_of
+from dat_spark.adaptation.chain import UNADAPTED
+from dat_spark.adaptation.learning import learn_languages, learn_model
+from dat_spark.adaptation.lessons import Lessons, label_map_table, merged_labels, renames_in
 from dat_spark.adaptation.model import FORMAT, Model
-from dat_spark.adaptation.rescorers.labelled.stored import label_map_table, label_tables, renames_in
-from dat_spark.adaptation.rescorers.patterns.lists import Patterns, pattern_tables, read_patterns
-from dat_spark.adaptation.rescorers.patterns.matching import PATTERNS
-from dat_spark.adaptation.rescorers.student.learning import with_student
-from dat_spark.adaptation.rewriter import LearningInputs
+from dat_spark.adaptation.parts.control import (
+    Pairs,
+    Words,
+    read_control,
+    warn_if_split,
+    with_control,
+)
+from dat_spark.adaptation.parts.patterns import (
+    PATTERNS,
+    PatternList,
+    read_patterns,
+    with_patterns,
+)
+from dat_spark.adaptation.parts.student.learning import fit as with_student
+from dat_spark.adaptation.preparing import warn_of_other_languages
 from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.styles import style_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.corrections import corrected, with_types_renamed
 from dat_spark.evaluation.assess.stored_draw import StoredDraw
 from dat_spark.evaluation.compare.checking import checked
-from dat_spark.evaluation.judge import judge
 from dat_spark.evaluation.metrics.label_map import LabelMap, Renames
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
@@ -53,7 +63,7 @@ def learn(
     check: Corpus | None = None,
     label_map: Renames = None,
     labelled: Corpus | None = None,
-    patterns: Patterns | None = None,
+    patterns: PatternList | None = None,
     budget: float | None = None,
     **options: Any,
 ) -> Model:
@@ -138,40 +148,52 @@ def learn(
         sources = [job.read(corpus, "source") for corpus in each_corpus(source)]
         style = job.options.tokenisation or (style_of(sources[0]) if sources else None)
         rows = None if target is None else job.read(target, "target", style)
-        own_checkpoint = _beside(model)
-        resumes_from = own_checkpoint if checkpoint is None else Path(checkpoint)
-        stated = {
-            name: table for name, table in pattern_tables(pattern_list).items() if table is not None
-        }
-        stated |= _label_tables(
-            job, labelled, earlier, scored, style, isinstance(tagger, list | dict)
-        )
+        own_checkpoint, renames = _beside(model), renames_in(earlier.get("label_map"))
+        renames |= scored.renames
+        labels = _labels(job, labelled, earlier.get("labels"), LabelMap(renames), style)
+        warn_if_split(control, style)
         report("Learning")
-        inputs = LearningInputs(
-            sources, rows, settings, judge, frozen, imported, resumes_from, stated=stated
+        lessons = Lessons(
+            settings=settings,
+            sources=sources,
+            target=rows,
+            tagger=frozen,
+            tokenisation=style,
+            language_model=imported,
+            checkpoint=own_checkpoint if checkpoint is None else Path(checkpoint),
+            labels=labels,
+            label_map=renames,
+            budget=budget,
+            stated=with_patterns(with_control(UNADAPTED, control), pattern_list).parts,
         )
         gold = None if check is None else job.read(check, "gold", style)
 
-        def learned_from(inputs: LearningInputs, gold: Dataset | None) -> Model:
-            learned = learn_model(inputs, style)
-            if gold is not None:
-                judged = train_crf(sources) if inputs.tagger is None else inputs.tagger
-                learned = checked(inputs, learned, gold, judged, scored)
-            learned = learned.with_control(control)
-            return learned if budget is None else with_student(learned, inputs, budget)
+        def learned_from(lessons: Lessons, gold: Dataset | None) -> Model:
+            if gold is None:
+                return learn_model(lessons)
+            # Only the settings that win are worth teaching to a student.
+            unhurried, judged = replace(lessons, budget=None), lessons.tagger or train_crf(sources)
+            best = checked(unhurried, learn_model(unhurried), gold, judged, scored)
+            return with_student(best, lessons)
 
         if frozen is not None and frozen.by_language:
-            learned = learn_languages(inputs, gold, style, learned_from).with_control(control)
+            learned = learn_languages(lessons, gold, learned_from)
         else:
             if frozen is not None and rows is not None and session_of(target) is None:
                 warn_of_other_languages(rows, frozen)
-            learned = learned_from(inputs, gold)
+            learned = learned_from(lessons, gold)
+        # A label map that only scored the check is not the model's.
+        is_used = labels is not None or isinstance(tagger, list | dict)
+        label_table = label_map_table(renames) if is_used else None
+        learned = replace(learned, labels=labels, label_map=label_table)
         for sheet in sheets:
             learned = answered(learned, sheet, encoding)
-        names = {"answers": "answers", "patterns": "patterns", "labels": "labelled_sentences"}
-        job.summary |= {
-            key: len(learned.tables[n]) for n, key in names.items() if n in learned.tables
+        stated = {
+            "answers": learned.answers,
+            "patterns": pattern_list,
+            "labelled_sentences": labels,
         }
+        job.summary |= {name: len(table) for name, table in stated.items() if table}
 
         if model is not None:
             learned.save(model, overwrite)
@@ -184,24 +206,21 @@ def learn(
     return learned
 
 
-def _label_tables(
+def _labels(
     job: Job,
     labelled: Corpus | None,
-    earlier: dict[str, pa.Table],
-    label_map: LabelMap,
+    earlier: pa.Table | None,
+    names: LabelMap,
     style: Style | None,
-    is_mixed: bool,
-) -> dict[str, pa.Table]:
-    """New labels are added to the earlier ones. Mixed frozen models need the label map too."""
-    parts = [earlier["labels"]] if "labels" in earlier else []
-    renames = renames_in(earlier) | dict(label_map.renames)
-    if labelled is not None:
-        files = [job.read(each, "gold", style).collect() for each in each_corpus(labelled)]
-        new = corrected(files, StoredDraw.beside(paths_of(labelled)), LabelMap(renames))
-        parts.append(with_types_renamed(new.rows, LabelMap(renames)))
-    if parts:
-        return label_tables(parts, renames)
-    return {"label_map": label_map_table(renames)} if renames and is_mixed else {}
+) -> pa.Table | None:
+    """New labels are added to the earlier ones."""
+    if labelled is None:
+        return earlier
+    files = [job.read(each, "gold", style).collect() for each in each_corpus(labelled)]
+    new = with_types_renamed(
+        corrected(files, StoredDraw.beside(paths_of(labelled)), names).rows, names
+    )
+    return merged_labels([new] if earlier is None else [earlier, new])
 
 
 def _beside(model: PathLike | None) -> Path | None:

@@ -7,9 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.learning.multilingual import warn_of_other_languages
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.preparing import prepared
+from dat_spark.adaptation.preparing import prepared, tagger_of, warn_of_other_languages
 from dat_spark.adaptation.redaction.recall import LabelledNames
 from dat_spark.adaptation.redaction.redacting import UNTAGGED, Redaction, Replacement
 from dat_spark.adaptation.redaction.rows import TALLY, redacted, tally, without_counts
@@ -30,7 +29,7 @@ from dat_spark.workflows.tag import TASK_BYTES
 def redact(
     model: Model | PathLike,
     corpus: Corpus,
-    tagger: Any,
+    tagger: Any = None,
     types: Iterable[str] | str | None = None,
     recall: float | None = None,
     *,
@@ -53,10 +52,8 @@ def redact(
             models:/NAME@ALIAS. In Python, it may be the model itself.
         corpus: The files or folders of documents to redact. In Python, it may also be an Arrow,
             pandas or Spark table.
-        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
-            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
-            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
-            from languages to them.
+        tagger: The frozen model, if it is not the one that the model remembers. Give it as to
+            `dat-spark learn`.
         types: The entity types to hide. By default these are persons, and the types of the model's
             patterns. Identifiers and the matches of patterns are hidden whatever is named here.
         recall: Choose the threshold that hides this share of the names, from 0 to 1, with 95%
@@ -84,7 +81,7 @@ def redact(
         other columns. With an `output`, the summary instead, which counts what was `hidden`.
 
     Example:
-        >>> redact(model, "tickets.csv", "en_core_web_sm", output="safe.csv")  # doctest: +SKIP
+        >>> redact(model, "tickets.csv", output="safe.csv")  # doctest: +SKIP
     """
     arguments = {name: value for name, value in locals().items() if name != "key"}
     with running("redact", options, arguments) as job, unquoted():
@@ -100,7 +97,7 @@ def redact(
             raise ConfigError(
                 "redact writes a row for each document; name .jsonl, .csv or a folder"
             )
-        frozen, job.task_bytes = job.tagger(tagger), TASK_BYTES
+        frozen, job.task_bytes = tagger_of(loaded, tagger), TASK_BYTES
         job.expect(each_corpus(labelled))
         sentences, _ = open_input(job, corpus, loaded.tokenisation, SMALL_BYTES_TO_TAG)
         frozen, (loaded,) = prepared(frozen, [loaded], sentences)
@@ -112,7 +109,9 @@ def redact(
         if recall is not None:
             redaction = _with_recall(job, redaction, recall, labelled, loaded, frozen)
         job.use_model(loaded)
-        job.summary["threshold"] = None if frozen.by_language else redaction.threshold_for(frozen)
+        job.summary["threshold"] = (
+            None if frozen.by_language else redaction.threshold_for(loaded, frozen)
+        )
         rows = redacted(sentences, loaded, frozen, redaction, counted=place is not None)
         if place is None:
             return returned(rows, corpus, pandas)
@@ -154,11 +153,11 @@ def _with_recall(
     tagger: Adapter,
 ) -> Redaction:
     parts = [job.read(each, "gold", model.tokenisation).collect() for each in each_corpus(labelled)]
-    if not parts and "labels" not in model.tables:
+    if not parts and model.labels is None:
         raise ConfigError(
             "--recall needs labels: give --labelled, or a model that learned from some"
         )
-    rows = pa.concat_tables(parts or [model.tables["labels"]], promote_options="permissive")
+    rows = pa.concat_tables(parts or [model.labels], promote_options="permissive")
     names = LabelledNames.of(rows, model, tagger, redaction.types)
     threshold = names.threshold_for(recall)
     others = float((names.other_scores >= threshold).mean()) if len(names.other_scores) else 0.0

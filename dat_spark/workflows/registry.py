@@ -3,6 +3,7 @@
 from typing import Any
 
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.preparing import optional_tagger
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.specs import specs_in
 from dat_spark.io.location import PathLike
@@ -15,6 +16,7 @@ def register(
     name: str,
     *,
     tagger: PathLike | list[str] | None = None,
+    translate_only: bool = False,
     reason: str | None = None,
     **options: Any,
 ) -> str:
@@ -24,7 +26,9 @@ def register(
         model: The model that `dat-spark learn` made: its folder, runs:/ID/model or
             models:/NAME@ALIAS. In Python, it may be the model itself.
         name: The name in the registry. Write NAME@ALIAS to move that alias to the new version too.
-        tagger: Log this frozen model with it, so that the registered model serves entities.
+        tagger: Log this frozen model with it, so that the registered model serves entities. By
+            default it is the one that the model remembers, if any.
+        translate_only: Log no frozen model, so that the registered model only rewrites text.
         reason: Say why the alias is moved. The version's page in MLflow shows it.
         **options: The options of every job. This one is tracked by default.
 
@@ -39,6 +43,8 @@ def register(
         loaded = job.model(model)
         if not (specs := specs_in(tagger)) and tagger is not None:
             raise ConfigError("only a SPEC can be logged as --tagger; save the tagger, and name it")
+        if not (specs or translate_only) and optional_tagger(loaded, None):
+            specs = loaded.tagger_specs
         job.use_model(loaded)
         job.run.name_after(name)
         version = register_model(

@@ -8,9 +8,9 @@ from pydantic import PositiveInt
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import FORMAT, Model
-from dat_spark.adaptation.prediction.preparing import prepared
-from dat_spark.adaptation.rescorers.review.questions import best_questions
-from dat_spark.adaptation.rescorers.review.sheet import PATTERN_MARK, answered_phrases
+from dat_spark.adaptation.parts.review.questions import best_questions
+from dat_spark.adaptation.parts.review.sheet import PATTERN_MARK, answered_phrases
+from dat_spark.adaptation.preparing import prepared, tagger_of
 from dat_spark.errors import ConfigError, OutputError
 from dat_spark.evaluation.metrics.label_map import LabelMap, Types
 from dat_spark.io.atomic import require_free, staged
@@ -45,10 +45,8 @@ def review(
     Args:
         model: The model that `dat-spark learn` made. What it has answers for is not asked again.
         target: The text that the model will run on, from which the questions are taken.
-        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
-            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
-            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
-            from languages to them.
+        tagger: The frozen model, if it is not the one that the model remembers. Give it as to
+            `dat-spark learn`.
         questions: Ask this many questions.
         answers: A sheet that you have filled in. Its answers are stored in a new model, and nothing
             is asked.
@@ -65,14 +63,14 @@ def review(
         `Model.reviewed` takes that table once it is filled in. With `answers`, the new model.
 
     Example:
-        >>> review(model, "tickets.csv", "en_core_web_sm", output="sheet.xlsx")  # doctest: +SKIP
+        >>> review(model, "tickets.csv", output="sheet.xlsx")  # doctest: +SKIP
     """
     if answers is not None and target is None:
         return store_answers(
             model, answers, output=output, overwrite=overwrite, types=types, **options
         )
-    if answers is not None or target is None or tagger is None:
-        raise ConfigError("give --input and --tagger to get questions, or --answers to store them")
+    if answers is not None or target is None:
+        raise ConfigError("give --input to get questions, or --answers to store them")
     with running("review", options, locals()) as job:
         if min(questions, sentences) < 1:
             raise ConfigError("--questions and --sentences must be at least 1")
@@ -84,7 +82,7 @@ def review(
         if output is not None:
             _require_no_new_answers(output, loaded, job.read_options().encoding)
         job.expect([target], small_bytes=SMALL_BYTES_TO_TAG)
-        frozen, rows = job.tagger(tagger), job.read(target, "input", loaded.tokenisation)
+        frozen, rows = tagger_of(loaded, tagger), job.read(target, "input", loaded.tokenisation)
         frozen, (loaded,) = prepared(frozen, [loaded], rows)
         report("Finding the phrases that matter most")
         wanted = LabelMap.of(types=types).types

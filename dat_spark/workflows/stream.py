@@ -2,23 +2,22 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveInt
 
+from dat_spark.adaptation.annotating import annotated
+from dat_spark.adaptation.decoding import Threshold
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.tagging import tagged
-from dat_spark.adaptation.prediction.thresholds import Threshold
+from dat_spark.adaptation.preparing import optional_tagger
 from dat_spark.adaptation.redaction.redacting import Redaction, Replacement
-from dat_spark.adaptation.rescorers.student.checking import budgets_of
 from dat_spark.corpus.reading.files import absolute, exists
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer
 from dat_spark.divergence.store import is_profile, require_grouping
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import unquoted
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.delta import require_own_folder
@@ -32,7 +31,7 @@ from dat_spark.workflows.divergence import Limits, parsed_limits
 from dat_spark.workflows.runtime.job import Summary, running
 from dat_spark.workflows.runtime.named import Named, named_paths
 from dat_spark.workflows.streaming.alerts import Alerts
-from dat_spark.workflows.streaming.budget import BudgetWatch
+from dat_spark.workflows.streaming.budget import BudgetWatch, has_budget
 from dat_spark.workflows.streaming.drift import DriftWatch
 from dat_spark.workflows.streaming.model import StreamModel, Tagging
 
@@ -49,6 +48,7 @@ def stream(
     checkpoint: PathLike | None = None,
     once: bool = False,
     tagger: Any = None,
+    translate_only: bool = False,
     keep_pooling: bool = False,
     interval_seconds: NonNegativeFloat = 5,
     settle_seconds: NonNegativeFloat = 5,
@@ -69,6 +69,8 @@ def stream(
     redact: Iterable[str] | str | None = None,
     replacement: Replacement = "type",
     key: str | bytes | None = None,
+    keep_types: Iterable[str] | str | None = None,
+    keep_columns: Iterable[str] | str | None = None,
     **options: Any,
 ) -> Summary:
     """Rewrite and tag files or messages into Delta tables as they arrive, exactly once.
@@ -81,9 +83,9 @@ def stream(
         checkpoint: A folder for the stream's checkpoint. If it is lost, no row is repeated. By
             default it lies inside `output`.
         once: Take what has arrived, and then stop.
-        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
-            FILE.py:FUNCTION. With it, the stream also writes the tables entities and names, and
-            reports the names in report.html.
+        tagger: The frozen model, if it is not the one that the model remembers. With one, the
+            stream also writes the tables entities and names, and reports names in report.html.
+        translate_only: Only rewrite the text, and run no frozen model.
         keep_pooling: Let a model of the repair method go on learning from the frozen model's
             answers on each batch.
         interval_seconds: Wait this long between looks at the input.
@@ -114,6 +116,8 @@ def stream(
         replacement: What stands in place of a name: "type" writes [PERSON], "mask" asterisks, and
             "pseudonym" [PERSON_3f9a…]. Pseudonyms need a key in the variable DAT_SPARK_SECRET.
         key: The secret for pseudonyms. By default it is the variable DAT_SPARK_SECRET.
+        keep_types: With `redact`, the identifiers to leave as they are, such as HANDLE.
+        keep_columns: With `redact`, the columns to leave as they are.
         **options: The options of every job, which docs/library.md lists.
 
     Returns:
@@ -128,41 +132,53 @@ def stream(
         input, sources = os.fspath(input), named_paths(source, "--source")
         profile = os.fspath(profile) if profile else None
         history = os.fspath(history) if history else None
-        thresholds = parsed_limits(fail_above, fail_below, tagger=tagger is not None)
+        if translate_only and tagger is not None:
+            raise ConfigError("--translate-only runs no frozen model, so it can't go with --tagger")
+        loaded = job.model(model)
+        frozen = None if translate_only else optional_tagger(loaded, tagger)
+        thresholds = parsed_limits(fail_above, fail_below, tagger=frozen is not None)
         if job.options.in_process or job.options.rejected:
             raise ConfigError("a stream runs on Spark, and keeps its rejects in a table of its own")
         if (history or thresholds) and not sources:
             flag = "--history" if history else "--fail-above or --fail-below"
             raise ConfigError(f"{flag} needs a --source to measure against")
-        if tagger is None:
+        if frozen is None:
             _refuse(_NEED_A_TAGGER, arguments, "needs the --tagger")
         # Either mistake would store the text with all its names.
         if redact is not None and not redact:
             raise ConfigError("--redact names no type to hide")
-        if not redact and (replacement != "type" or key):
+        if not redact and (replacement != "type" or key or keep_types or keep_columns):
             raise ConfigError("nothing is replaced unless --redact names the types to hide")
         tagging = Tagging(threshold, prose_only)
         if redact:
             _refuse(_NOT_WITH_REDACTION, arguments, "can't go with --redact")
-            tagging = Tagging(redaction=_redaction(redact, replacement, key, threshold))
+            given: dict[str, Any] = {
+                "replacement": replacement,
+                "key": key,
+                "threshold": _one_number(threshold),
+            }
+            given |= {"keep_types": keep_types, "keep_columns": keep_columns}
+            tagging = Tagging(redaction=partial(Redaction.of, types=redact, **given))
         if profile and is_profile(profile):
             require_grouping(profile, group_by)
 
-        state, loaded = State(output), job.model(model)
+        state = State(output)
         state.require_kind(redacts=bool(redact))
-        if min_agreement is not None and not (1 < min_agreement <= 100 and budgets_of(loaded)):
+        if min_agreement is not None and not (1 < min_agreement <= 100 and has_budget(loaded)):
             raise ConfigError("--min-agreement is an F1 such as 90, for a model with a --budget")
         current = StreamModel(
             loaded,
             None if isinstance(model, Model) else model,
-            None if tagger is None else job.tagger(tagger),
+            frozen,
+            follows_tagger=tagger is None,
             follows_style=job.options.tokenisation is None,
             pooled_folder=state.folder / "models" if keep_pooling else None,
             tagging=tagging,
         )
-        if current.tagger is not None:
-            tagging.check(loaded, current.tagger)
+        if frozen is not None:
+            tagging.check(loaded, frozen)
         reading = job.read_options(loaded.tokenisation)
+        reading = reading.keeping_blank() if redact else reading
         checkpoints = Location.of(checkpoint or state.folder / "checkpoint")
         tables = [str(state.output), *filter(None, [history])]
         arriving: Folder | Topic
@@ -182,12 +198,12 @@ def stream(
             job.run.name_after(input)
             comparer = None
             if sources:
-                style, frozen = loaded.tokenisation, current.tagger
+                style = loaded.tokenisation
                 corpora = {name: job.read(each, "source", style) for name, each in sources.items()}
-                tag = None if frozen is None else partial(tagged, model=loaded, tagger=frozen)
+                tag = None if frozen is None else partial(annotated, model=loaded, tagger=frozen)
                 comparer = Comparer(corpora, min_group_tokens=min_group_tokens, tag=tag)
             written = Tables(job.spark, state, "documents" if redact else "sentences")
-            alerts, tags = Alerts(job, state, once), tagger is not None
+            alerts, tags = Alerts(job, state, once), frozen is not None
             if not redact:
                 written.followers += [
                     DriftWatch(
@@ -218,16 +234,13 @@ def _refuse(names: Iterable[str], arguments: Mapping[str, Any], reason: str) -> 
             raise ConfigError(f"--{name.replace('_', '-')} {reason}")
 
 
-def _redaction(
-    types: Iterable[str] | str, replacement: Replacement, key: str | bytes | None, given: Threshold
-) -> Callable[[Model, Adapter], Redaction]:
-    # `Thresholds` would raise a very low number to its floor, and so hide less than `redact` does.
+def _one_number(given: Threshold) -> float | None:
+    # `thresholds_of` would raise a very low number to its floor, and so hide less than `redact`.
     text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
     try:
-        threshold = None if given is None else float(text)
+        return None if given is None else float(text)
     except ValueError:
         raise ConfigError("with --redact, --threshold is one number for all the types") from None
-    return partial(Redaction.of, types=types, replacement=replacement, key=key, threshold=threshold)
 
 
 def _require_apart(landing: str, outputs: Iterable[PathLike | None]) -> None:

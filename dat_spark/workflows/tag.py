@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from dat_spark.adaptation.learning.multilingual import warn_of_other_languages
+from dat_spark.adaptation.annotating import annotated
+from dat_spark.adaptation.decoding import Threshold
+from dat_spark.adaptation.layouts import document_rows, entity_rows
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.document_rows import document_rows
-from dat_spark.adaptation.prediction.entity_rows import entity_rows
-from dat_spark.adaptation.prediction.tagging import tagged
-from dat_spark.adaptation.prediction.thresholds import Threshold
+from dat_spark.adaptation.preparing import tagger_of, warn_of_other_languages
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.output.destination import OutputFormat
@@ -31,7 +30,7 @@ _PREDICTED = ("predicted_heads", "predicted_relations", "predicted_labels")
 def tag(
     model: Model | PathLike,
     corpus: Corpus,
-    tagger: Any,
+    tagger: Any = None,
     *,
     output: Destination = None,
     output_format: OutputFormat | None = None,
@@ -50,10 +49,8 @@ def tag(
             models:/NAME@ALIAS. In Python, it may be the model itself.
         corpus: The files or folders of text to tag. In Python, it may also be an Arrow, pandas or
             Spark table, or a list of lists of words.
-        tagger: The frozen model: the name or folder of a spaCy, Hugging Face or UDPipe model, or
-            FILE.py:FUNCTION. Give several to mix them, or one for each language, as in de=SPEC. In
-            Python, it may also be a function or a loaded pipeline, a list of them, or a mapping
-            from languages to them.
+        tagger: The frozen model, if it is not the one that the model remembers. Give it as to
+            `dat-spark learn`.
         output: The file or folder to write the rows to. In Python, they are returned if there is
             none.
         output_format: The format to write. By default the ending of `output` decides, and any other
@@ -71,7 +68,7 @@ def tag(
         What `translate` returns, with `predicted_labels` and `entities`.
 
     Example:
-        >>> tag(model, "crawl/", "en_core_web_sm", output="tagged")  # doctest: +SKIP
+        >>> tag(model, "crawl/", output="tagged")  # doctest: +SKIP
     """
     with running("tag", options, locals()) as job:
         loaded = job.model(model).with_threshold(threshold)
@@ -85,14 +82,14 @@ def tag(
             raise ConfigError("plain text can't hold labels; write .conll, .jsonl or Parquet")
         if place is not None and place.format in ("conll", "conllu") and layout:
             raise ConfigError("CoNLL has a row for each token; write entities as .csv or .jsonl")
-        frozen, job.task_bytes = job.tagger(tagger), TASK_BYTES
+        frozen, job.task_bytes = tagger_of(loaded, tagger), TASK_BYTES
         sentences, piped_format = open_input(job, corpus, loaded.tokenisation, SMALL_BYTES_TO_TAG)
         if output is Standard.OUTPUT and not layout:
             place = open_output(job, output, output_format or piped_format or format, overwrite)
         job.use_model(loaded)
         if session_of(corpus) is None and corpus is not Standard.INPUT:
             warn_of_other_languages(sentences, frozen)
-        rows = tagged(sentences, loaded, frozen, prose_only)
+        rows = annotated(sentences, loaded, frozen, prose_only)
         predicted = [name for name in _PREDICTED if name in rows.schema.names]
         columns = ["tokens", *token_columns(sentences), *predicted]
         return deliver(job, rows, corpus, place, columns, pandas, layout)

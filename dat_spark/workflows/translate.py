@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from dat_spark.adaptation.annotating import annotated
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.translating import translated
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.output.destination import OutputFormat
 from dat_spark.workflows.output.rows import (
@@ -58,4 +58,4 @@ def translate(
             place = open_output(job, output, output_format or piped_format, overwrite)
         job.use_model(loaded)
         columns = ["translation", *token_columns(sentences)]
-        return deliver(job, translated(sentences, loaded), corpus, place, columns, pandas)
+        return deliver(job, annotated(sentences, loaded), corpus, place, columns, pandas)

@@ -1,4 +1,4 @@
-"""A method or a rescorer is one folder and one name in its registry, and every job then has it."""
+"""A part is one class and one line in the catalogue, and every job then has it."""
 
 import json
 import os
@@ -26,7 +26,7 @@ from dat_spark.tracking.pyfunc import save_pyfunc
 
 common = "--input=in --tagger=tagger.py:tag"
 for command in (
-    "learn --target=in --method=hyphens --joined-weight=3",
+    "learn --target=in --method=none",
     f"tag {common} --output=tagged.jsonl",
     f"stream {common} --output=out --once --settle-seconds=0",
 ):
@@ -40,13 +40,16 @@ print(json.dumps([scores.before.f1, scores.after.f1, [e["label"] for e in served
 """
 
 
-def test_a_toy_method_and_a_toy_rescorer_are_saved_streamed_and_served(tmp_path):
+def test_a_toy_rewriter_and_a_toy_scorer_are_saved_streamed_and_served(tmp_path):
     # Python finds this copy first, in the working folder.
     package = shutil.copytree(Path(dat_spark.__file__).parent, tmp_path / "dat_spark")
-    for kind, toy in (("methods", "hyphens"), ("rescorers", "months")):
-        shutil.copytree(Path(__file__).parent / "toys" / toy, package / "adaptation" / kind / toy)
-        registry = package / "adaptation" / kind / "__init__.py"
-        registry.write_text(registry.read_text().replace("_FOLDERS = [", f'_FOLDERS = ["{toy}", '))
+    shutil.copy(Path(__file__).parent / "toys.py", package / "adaptation/parts")
+    with (package / "adaptation/catalogue.py").open("a") as catalogue:
+        for name in ("hyphens", "months"):
+            homes = (
+                f"dat_spark.adaptation.parts.toys:{own}" for own in (name.title(), f"fit_{name}")
+            )
+            catalogue.write(f"PARTS[{name!r}] = {tuple(homes)}\n")
     (tmp_path / "tagger.py").write_text(TAGGER)
     (tmp_path / "in").mkdir()
     (tmp_path / "in/gold.conll").write_text("May B-MONTH\nLa- B-LOC\ngos I-LOC\nMay B-MONTH\n")
@@ -62,5 +65,5 @@ def test_a_toy_method_and_a_toy_rescorer_are_saved_streamed_and_served(tmp_path)
     assert (row["predicted_labels"], row["repaired_text"]) == (labels, "May Lagos May")
     streamed = DeltaTable(tmp_path / "out/sentences").to_pyarrow_table()
     assert streamed["predicted_labels"].to_pylist() == [labels]
-    with pytest.raises(ModelError, match="needs the method 'hyphens'; upgrade"):
+    with pytest.raises(ModelError, match="needs the part 'hyphens'; upgrade"):
         dat_spark.load(tmp_path / "model")

@@ -51,7 +51,7 @@ def edit_manifest(folder, **changes):
     ("damage", "cause"),
     [
         (lambda folder: (folder / "table.parquet").write_bytes(b"PAR1"), "checksum of table"),
-        (lambda folder: (folder / "lm_bigrams.parquet").unlink(), "lm_bigrams.parquet is missing"),
+        (lambda folder: (folder / "bigrams.parquet").unlink(), "bigrams.parquet is missing"),
         (lambda folder: (folder / "manifest.json").write_text("{"), "manifest.json is damaged"),
         (lambda folder: edit_manifest(folder, details={}), "checksum does not match"),
         (lambda folder: edit_manifest(folder, format_version=99), "version 99, newer"),

@@ -112,7 +112,9 @@ def test_conll_in_a_pipe_stays_conll(program, model, model_path, target, tmp_pat
     assert table["labels"].to_pylist() == target["labels"].to_pylist()
 
 
-def test_inspect_shows_the_table_and_the_snippets(cli, model, model_path, target):
+def test_inspect_shows_the_table_and_the_snippets(cli, source, target):
+    model_path = "model"
+    model = dat_spark.learn(source, target, method="paper", min_documents=1, model=model_path)
     assert "P(target | source)" in cli("inspect", "--model", model_path).stdout
     words = next(s for s in target["tokens"].to_pylist() if s[2] == "gene")
     found = summary(cli("inspect", "--model", model_path, "--sentence", " ".join(words), "--json"))

@@ -5,10 +5,14 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
+from dat_spark.adaptation.learning import pooled_over
+from dat_spark.adaptation.parts.labelled.part import Reranker
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError
+from dat_spark.frozen.specs import as_tagger
 from dat_spark.tracking.pyfunc import save_pyfunc
 from dat_spark.workflows.runtime.corpora import as_dataset
 from tests.english import GERMAN, PEOPLE, RUSSIAN, capitals, english, entities_in, german, texts_of
+from tests.stored import has_key, tables_of
 
 CRAWL = pa.table({"text": [*texts_of(english(40)), *GERMAN, RUSSIAN]})
 
@@ -55,11 +59,10 @@ def test_a_stated_language_holds(both):
 
 
 def test_each_language_learned_from_its_own_documents(both):
-    words = {
-        code: set(part.tables["words"]["word"].to_pylist())
-        for code, part in both.by_language.items()
+    known = {
+        code: has_key(tables_of(own)["words"], "wetter") for code, own in both.by_language.items()
     }
-    assert ("wetter" in words["de"], "wetter" in words["en"]) == (True, False)
+    assert known == {"de": True, "en": False}
     assert dat_spark.evaluate(both, english(30, 3), capitals).after.f1 == 100
     with pytest.raises(ConfigError, match="the frozen model of one language"):
         dat_spark.evaluate(both, english(30, 3), TAGGERS)
@@ -67,13 +70,13 @@ def test_each_language_learned_from_its_own_documents(both):
 
 def test_pooling_keeps_each_languages_facts_as_they_are(both):
     rows = as_dataset(english(10, 4))
-    assert both.pooled_over(rows, TAGGERS).facts == both.facts
+    assert pooled_over(both, rows, as_tagger(TAGGERS)).facts == both.facts
 
 
 def test_a_language_is_scored_on_its_labels_by_cross_validation():
     model = dat_spark.learn(None, CRAWL, tagger=TAGGERS, labelled=english(80, 2))
     parts = model.held_out().by_language
-    assert ("held_out" in parts["en"].tables, "held_out" in parts["de"].tables) == (True, False)
+    assert (parts["en"].part(Reranker).is_held_out, parts["de"].part(Reranker)) == (True, None)
 
 
 def test_patterns_hold_in_every_language(both):

@@ -1,7 +1,11 @@
+import multiprocessing
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -159,3 +163,34 @@ def test_the_recogniser_offers_no_numbers_as_personal_data(for_spacy):
     results = recognizer.analyze("Anna Smith bought two tickets and got 20% off.", [])
     assert [result.entity_type for result in results] == ["PERSON"]
     assert "CARDINAL" not in recognizer.supported_entities
+
+
+def test_a_table_is_redacted_cell_by_cell_and_not_tagged_by_its_headings(repair):
+    find, frame = (
+        dat_spark.pipeline(repair, capitals),
+        pd.DataFrame({"note": ["We met Anna."]}, [7]),
+    )
+    assert find.redact(frame).to_dict() == {"note": {7: "We met [PERSON]."}}
+    with pytest.raises(InputError, match="this is a table"):
+        find(frame)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_child_that_is_forked_while_a_thread_is_tagging_can_tag(unchanged):
+    is_tagging = threading.Event()
+
+    def slow(sentences):
+        if ["Slow"] in sentences:
+            is_tagging.set()
+            time.sleep(0.5)
+        return [["B-X"] * len(words) for words in sentences]
+
+    (find := dat_spark.pipeline(unchanged, slow))("Ready")
+    (thread := threading.Thread(target=find, args=["Slow"])).start()
+    is_tagging.wait()
+    (
+        child := multiprocessing.get_context("fork").Process(target=find, args=["Hi"], daemon=True)
+    ).start()
+    child.join(20)
+    thread.join()
+    assert child.exitcode == 0

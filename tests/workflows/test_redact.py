@@ -12,11 +12,12 @@ from hypothesis import strategies as st
 
 import dat_spark
 from dat_spark.adaptation.redaction.recall import LabelledNames
-from dat_spark.adaptation.serving.entities import served_columns
+from dat_spark.adaptation.serving import served_columns
 from dat_spark.errors import ConfigError, InputError, ModelError
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.spark.versions import from_arrow
 from tests.english import GERMAN, PEOPLE, RUSSIAN, capitals, english, german, mixed, texts_of
+from tests.stored import has_key, tables_of
 
 
 @pytest.fixture(scope="module")
@@ -284,10 +285,10 @@ def test_the_floor_can_be_moved_and_no_sentence_can_be_read_back():
         {"text": [*texts_of(english(60)), "We met Zoltan in Oslo .", "It was Zoltan who asked ."]}
     )
     for fewest, is_kept in ((2, True), (3, False)):
-        tables = dat_spark.learn(None, rows, tagger=capitals, min_documents=fewest).tables
-        found = ("zoltan" in tables[name][0].to_pylist() for name in ("pool", "words"))
+        tables = tables_of(dat_spark.learn(None, rows, tagger=capitals, min_documents=fewest))
+        found = (has_key(tables[name], "zoltan") for name in ("pool", "words"))
         assert set(found) == {is_kept}
-        assert [len(tables[name]) for name in ("lm_bigrams", "lm_trigrams", "pairs")] == [0, 0, 0]
+        assert not any(len(tables.get(name, ())) for name in ("bigrams", "trigrams", "pairs"))
 
 
 def test_one_switch_keeps_text_out_of_mlflow(cli):

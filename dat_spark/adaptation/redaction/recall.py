@@ -9,16 +9,14 @@ import pyarrow as pa
 from scipy.special import betaincinv
 
 from dat_spark._util.arrays import Floats, Ints
-from dat_spark.adaptation.methods.repair.cases import matching
+from dat_spark.adaptation.chain import predict
+from dat_spark.adaptation.lessons import unlabelled
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.thresholds import meant_by
-from dat_spark.adaptation.privacy import document_numbers
+from dat_spark.adaptation.privacy import document_keys
 from dat_spark.adaptation.redaction.scoring import word_scores
-from dat_spark.adaptation.redaction.wording import weighed
-from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.text.documents import Documents
-from dat_spark.corpus.text.labels import entity_spans
-from dat_spark.corpus.text.sentences import retokenised
+from dat_spark.corpus.batch import Batch
+from dat_spark.corpus.text.labels import meant_by
+from dat_spark.corpus.text.words import Word
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.frozen.adapter import Adapter
 
@@ -40,24 +38,17 @@ class LabelledNames:
     def of(cls, labelled: pa.Table, model: Model, tagger: Adapter, types: Sequence[str]) -> Self:
         if "labels" not in labelled.column_names or labelled["labels"].null_count:
             raise InputError("--labelled has sentences with no labels")
-        # A reader cuts tokens at the edges of the labels, which would give the names away.
-        style = model.tokenisation or ReadOptions.tokenisation
-        documents = Documents(retokenised(style, labelled.drop_columns("labels")))
-        scores, kinds = word_scores(model.held_out(), documents, tagger, types)
-        scores = weighed(documents, scores, np.array(types)[kinds] == meant_by("PERSON", types))
-        marked = [
-            {span: 1.0 for span in sorted(entity_spans(labels)) if meant_by(span.type, types)}
-            for labels in labelled["labels"].to_pylist()
-        ]
-        names = Documents(labelled).in_characters(marked, {})
-        if not names:
+        batch, names = unlabelled(labelled, model.tokenisation), Batch(labelled).marked()
+        prediction = predict(model.held_out().for_redaction, batch, tagger)
+        scores, _ = word_scores(model, tagger, prediction, types)
+        if not len(names := names[names.is_of(k for k in names.types if meant_by(k, types))]):
             raise InputError(f"the labelled sentences mark no {' or '.join(types)}")
-        is_word = matching(documents.encoded.words, r"[\pL\pN]")[documents.encoded.ids]
+        is_word = batch.tokens.has(Word.LETTER, Word.DIGIT)
         is_other, lowest = is_word.copy(), []
-        for first, stop in zip(*documents.token_ranges(names), strict=True):
+        for first, stop in zip(*batch.token_ranges(names), strict=True):
             lowest.append(scores[first:stop][is_word[first:stop]].min(initial=1))
             is_other[first:stop] = False
-        numbers = document_numbers(labelled)[documents.rows_of(names)]
+        numbers = document_keys(labelled)[batch.rows_of(names)]
         return cls(np.array(lowest), numbers, scores[is_other])
 
     def threshold_for(self, recall: float) -> float:

@@ -17,23 +17,22 @@ import numpy as np
 import pyarrow as pa
 import regex
 
+from dat_spark.adaptation.decoding import require_known
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.routing import languages_of
-from dat_spark.adaptation.prediction.thresholds import meant_by, require_known
+from dat_spark.adaptation.parts.patterns import HIDE, pattern_matches
 from dat_spark.adaptation.redaction.cells import Cell, cells_of, with_texts
 from dat_spark.adaptation.redaction.findings import Findings
 from dat_spark.adaptation.redaction.names import Names
-from dat_spark.adaptation.redaction.scoring import word_scores
-from dat_spark.adaptation.redaction.weights import THRESHOLDS
-from dat_spark.adaptation.redaction.wording import weighed
-from dat_spark.adaptation.rescorers.patterns.matching import HIDE, Matcher
+from dat_spark.adaptation.redaction.scoring import weights_of, word_scores
+from dat_spark.adaptation.routing import predictions
+from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.identifiers import IDENTIFIER_TYPES
-from dat_spark.corpus.text.labels import OUTSIDE, Span
+from dat_spark.corpus.text.labels import OUTSIDE, Span, meant_by
 from dat_spark.corpus.text.sentences import split_documents
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.calling import unquoted
 
 Replacement = Literal["type", "mask", "pseudonym"]
 
@@ -119,8 +118,8 @@ class Redaction:
     def keeps(self, cell: Cell) -> bool:
         return cell.column in self.keep_columns or cell.heading in self.keep_columns
 
-    def threshold_for(self, tagger: Adapter) -> float:
-        return self.threshold or THRESHOLDS[tagger.reads_subwords]
+    def threshold_for(self, model: Model, tagger: Adapter) -> float:
+        return self.threshold or weights_of(model, tagger).threshold
 
     def replaced(self, written: str, kind: str, names: Names) -> str:
         if self.replacement == "mask":
@@ -143,11 +142,9 @@ def _listed(types: Iterable[str] | str) -> tuple[str, ...]:
 
 def _require_still_found(names: tuple[str, ...], model: Model) -> None:
     """Refuse a type that the labels have renamed or dropped, since its names would stay."""
-    if (design := model.label_design) is None:
-        return
-    for old, new in design.names.items():
+    for old, new in model.renames.items():
         name = meant_by(old, names)
-        if not name or meant_by(new, names) or any(meant_by(t, [name]) for t in design.types):
+        if not name or meant_by(new, names) or any(meant_by(t, [name]) for t in model.types(set())):
             continue
         if new == OUTSIDE:
             raise ConfigError(
@@ -163,12 +160,12 @@ def redacted_documents(
     model: Model,
     tagger: Adapter,
     redaction: Redaction,
-    documents: Documents,
+    batch: Batch,
     columns: pa.Table | None = None,
 ) -> pa.Table:
     """For each document: `REDACTED`, `UNTAGGED`, `COUNTS`, and its row of `columns`, redacted."""
-    texts = _texts(documents)
-    words, is_untagged = _model_words(model, tagger, redaction, documents)
+    texts = batch.texts
+    words, is_untagged = _model_words(model, tagger, redaction, batch)
     others = [] if columns is None else cells_of(columns)
     cells = [Cell(row, "redacted_text", "", text) for row, text in enumerate(texts)] + others
     words += _words_in_cells(model, tagger, redaction, others)
@@ -255,19 +252,15 @@ def _as_prose(text: str) -> str:
     )
 
 
-def _as_documents(model: Model, texts: Sequence[str]) -> Documents:
+def _as_documents(model: Model, texts: Sequence[str]) -> Batch:
     style = model.tokenisation or ReadOptions.tokenisation
     table = pa.table({"text": pa.array(texts, pa.string())})
-    return Documents(split_documents(table, style, keeps_blank=True))
+    return Batch(split_documents(table, style, keeps_blank=True))
 
 
-def _texts(documents: Documents) -> list[str]:
-    return [documents.text[start:end] for start, end in pairwise(documents.bounds.tolist())]
-
-
-def _by_document(documents: Documents, spans: list[Span]) -> list[list[Span]]:
+def _by_document(batch: Batch, spans: list[Span]) -> list[list[Span]]:
     """Ordered spans of a batch's text, as spans of each document's."""
-    bounds = documents.bounds.tolist()
+    bounds = batch.bounds.tolist()
     cuts = np.searchsorted([span.start for span in spans], bounds).tolist()
     return [
         [Span(start - origin, end - origin, kind) for start, end, kind in spans[first:stop]]
@@ -281,34 +274,29 @@ def _by_document(documents: Documents, spans: list[Span]) -> list[list[Span]]:
 def _pattern_matches(model: Model, texts: list[str]) -> list[list[Span]]:
     if not len(model.patterns) or not texts:
         return [[] for _ in texts]
-    documents = _as_documents(model, texts)
-    matches = Matcher(model.patterns).matches(documents)
-    return _by_document(documents, sorted(match for match in matches if match.type != HIDE))
+    batch = _as_documents(model, texts)
+    return _by_document(batch, list(pattern_matches(model.for_redaction, batch)))
 
 
 def _model_words(
-    model: Model, tagger: Adapter, redaction: Redaction, documents: Documents
+    model: Model, tagger: Adapter, redaction: Redaction, batch: Batch
 ) -> tuple[list[list[Span]], list[bool]]:
     """Each document's words that reach the threshold, and whether no frozen model could read it."""
-    count = len(documents.openings) - 1
-    if taggers := tagger.by_language:
-        languages = languages_of(documents, taggers).take(documents.openings[:-1]).to_pylist()
-        # In a language with no frozen model, any word with a capital may be a name.
-        kind = redaction.person or "NAME"
-        capitalised = map(_CAPITALISED.finditer, _texts(documents))
-        found = [[Span(*match.span(), kind) for match in matches] for matches in capitalised]
-        for language in taggers.keys() & languages:
-            is_own = np.array(languages) == language
-            own = Documents(documents.rows.filter(np.repeat(is_own, np.diff(documents.openings))))
-            words, _ = _model_words(model.for_language(language), taggers[language], redaction, own)
-            for row, spans in zip(np.flatnonzero(is_own).tolist(), words, strict=True):
-                found[row] = spans
-        return found, [language not in taggers for language in languages]
-    spans = []
-    if redaction.types and len(documents.starts):
-        scores, types = word_scores(model, documents, tagger, redaction.types)
-        scores = weighed(documents, scores, np.array(redaction.types)[types] == redaction.person)
-        tokens = np.flatnonzero(scores >= redaction.threshold_for(tagger))
-        edges = documents.starts[tokens].tolist(), documents.ends[tokens].tolist()
-        spans = list(map(Span, *edges, (redaction.types[n] for n in types[tokens].tolist())))
-    return _by_document(documents, spans), [False] * count
+    found, is_untagged = [list[Span]() for _ in batch.texts], [False] * len(batch.texts)
+    with unquoted():
+        routed = list(predictions(model.for_redaction, tagger if redaction.types else None, batch))
+    for rows, prediction, language, untagged in routed if redaction.types else ():
+        own = prediction.batch
+        if untagged:  # In a language with no frozen model, any word with a capital may be a name.
+            kind = redaction.person or "NAME"
+            spans = [Span(*match.span(), kind) for match in _CAPITALISED.finditer(own.text)]
+        else:
+            frozen = tagger.by_language.get(language or "", tagger)
+            scores, types = word_scores(model, frozen, prediction, redaction.types)
+            tokens = np.flatnonzero(scores >= redaction.threshold_for(model, frozen))
+            edges = own.starts[tokens].tolist(), own.ends[tokens].tolist()
+            spans = list(map(Span, *edges, (redaction.types[n] for n in types[tokens].tolist())))
+        numbers = np.unique(batch.document_numbers[rows]).tolist()
+        for number, words in zip(numbers, _by_document(own, spans), strict=True):
+            found[number], is_untagged[number] = words, bool(untagged)
+    return found, is_untagged

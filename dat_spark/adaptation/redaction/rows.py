@@ -15,10 +15,10 @@ from dat_spark.adaptation.redaction.redacting import (
     Redaction,
     redacted_documents,
 )
+from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import Shared
 from dat_spark.corpus.reserved import Rows, keep_input_columns
 from dat_spark.corpus.schema import OTHER_FIELDS, OWN_NAMES, with_columns
-from dat_spark.corpus.text.documents import Documents
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.adapter import Adapter
 
@@ -72,7 +72,7 @@ def _redact(
     columns: list[str],
     batch: pa.Table,
 ) -> pa.Table:
-    documents = Documents(batch)
+    documents = Batch(batch)
     firsts = batch.take(documents.openings[:-1])
     rows = redacted_documents(model(), tagger(), redaction, documents, firsts.select(columns))
     # A text that was null has no tokens, and unlike a blank one no offsets.

@@ -7,116 +7,109 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow.compute as pc
-from scipy.special import expit
 
-from dat_spark._util.arrays import Bools, Floats, Ints
-from dat_spark.adaptation.methods.repair.cases import LOWER, OPENING, UNCASED, CasedText, matching
+from dat_spark._util.arrays import Floats, Ints, places_of
+from dat_spark.adaptation.casing import LOWER, OPENING, UNCASED, CasedText
+from dat_spark.adaptation.chain import Prediction
+from dat_spark.adaptation.linear import Features, Linear
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.predict import Prediction, predict
-from dat_spark.adaptation.prediction.thresholds import meant_by
-from dat_spark.adaptation.redaction.weights import THRESHOLDS, WEIGHTS
-from dat_spark.adaptation.rescorer import CERTAIN
-from dat_spark.adaptation.rescorers.labelled.candidates import tokens_of
-from dat_spark.adaptation.rescorers.labelled.features import log_probabilities
-from dat_spark.adaptation.rescorers.patterns.matching import Matcher
-from dat_spark.adaptation.rescorers.pooled.uses import capitals_of
-from dat_spark.adaptation.views import covered
-from dat_spark.corpus.text.documents import Documents
-from dat_spark.corpus.text.labels import OUTSIDE, SpanScores
-from dat_spark.corpus.text.units import HANDLE, UNIT
+from dat_spark.adaptation.part import CONFIRMED
+from dat_spark.adaptation.redaction.wording import weighed
+from dat_spark.corpus.spans import Spans
+from dat_spark.corpus.text.labels import OUTSIDE, meant_by
+from dat_spark.corpus.text.words import UNITS, Word
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.frozen.calling import unquoted
+
+
+def weights_of(model: Model, tagger: Adapter) -> Linear:
+    return model.redaction["sub-words" if tagger.reads_subwords else "words"]
 
 
 def word_scores(
-    model: Model, documents: Documents, tagger: Adapter, types: Sequence[str]
+    model: Model, tagger: Adapter, prediction: Prediction, types: Sequence[str]
 ) -> tuple[Floats, Ints]:
-    """For each token: its score, and the number of its likeliest type among these."""
-    with unquoted():
-        prediction = predict(model, documents, tagger)
-    column = int(tagger.reads_subwords)
-    features, kinds = features_of(model, prediction, types)
-    scores = expit(sum(weights[column] * features[name] for name, weights in WEIGHTS.items()))
+    """For each token: its score, and the number of its likeliest type among these.
+
+    Scores are scaled to the threshold of `weights_of`, and are 1 for what the user has stated. A
+    mix hides whatever one of its frozen models would hide alone, and so never leaks more.
+    """
+    threshold, renames = weights_of(model, tagger).threshold, prediction.chain.renames
+    scores, kinds = _word_scores(prediction, weights_of(model, tagger), types, renames)
+    voting = prediction.chain.voting
+    for number, (name, own) in enumerate(
+        zip(prediction.evidence.members, prediction.members, strict=True)
+    ):
+        linear, names = (
+            weights_of(model, tagger.members[name]),
+            voting.names[number] if voting else {},
+        )
+        names = {old: renames.get(new, new) for old, new in names.items()}
+        theirs, their_kinds = _word_scores(own, linear, types, names)
+        theirs = np.minimum(theirs * threshold / linear.threshold, np.maximum(theirs, threshold))
+        scores, kinds = np.maximum(scores, theirs), np.where(theirs > scores, their_kinds, kinds)
+    is_person = np.array(types)[kinds] == meant_by("PERSON", types)
+    return weighed(prediction.batch, scores, is_person), kinds
+
+
+def _word_scores(
+    prediction: Prediction, linear: Linear, types: Sequence[str], renames: dict[str, str]
+) -> tuple[Floats, Ints]:
+    features, kinds = features_of(prediction, types, renames)
+    scores = linear.probabilities(features) * prediction.batch.tokens.has(Word.LETTER)
     if not meant_by("PERSON", types):
         # The weights were fitted on persons, whom a frozen model often gives another type.
         scores *= features["other_type"] <= features["best"]
     # No entity of a wanted type may show, whatever its words score.
-    found = _of_entities(prediction, types, THRESHOLDS[column])
-    scores = np.maximum(scores * features["has_letters"], found)
-    if len(model.patterns):
-        matches = Matcher(model.patterns).matches(documents)
-        refused = documents.token_ranges([match for match in matches if match.type == OUTSIDE])
-        scores[covered(*refused, len(scores))] = 0
+    found = prediction.entities[_columns(prediction.entities, types, renames) < len(types)]
+    tokens, owners = places_of(*prediction.batch.token_ranges(found))
+    least = np.where(found.scores >= CONFIRMED, 1, np.maximum(linear.threshold, found.scores / 2))
+    scores[tokens] = np.maximum(scores[tokens], least[owners])
     return scores, kinds
 
 
 def features_of(
-    model: Model, prediction: Prediction, types: Sequence[str]
-) -> tuple[dict[str, Floats | Bools], Ints]:
+    prediction: Prediction, types: Sequence[str], renames: dict[str, str]
+) -> tuple[Features, Ints]:
     """A value for each token by the feature's name, and each token's likeliest type."""
-    evidence, documents = prediction.evidence, prediction.evidence.documents
-    batch, cased = documents.encoded, CasedText.of(documents.encoded)
-    final = _by_token(model, documents, prediction.scores, types)
-    views = [_by_token(model, documents, answer.scores, types) for answer in evidence.views]
-    best = np.max([final, *views], axis=0)
+    evidence, batch, text = prediction.evidence, prediction.batch, prediction.batch.tokens
+    final, *views = (
+        batch.token_scores(spans, _columns(spans, types, renames), len(types) + 1)
+        for spans in (prediction.spans, *(answer.spans for answer in evidence.answers))
+    )
+    best, cased = np.max([final, *views], axis=0), CasedText.of(text)
     small, title = (
-        log_probabilities(model, form)[batch.ids]
-        for form in (cased.lower, pc.utf8_capitalize(cased.lower))
+        evidence.frequencies(f)[text.ids] for f in (text.lower, pc.utf8_capitalize(text.lower))
     )
     wanted, others = np.minimum(best[:, :-1].sum(axis=1), 1), best[:, -1]
     is_capital = (cased.cases != LOWER) & (cased.cases != UNCASED)
-
-    def beside(values: Floats) -> Floats:
-        units = np.rint(1024 * values).astype(np.int64)
-        return np.asarray(np.maximum(*(batch.neighbours(units, s, 0) for s in (-1, 1))) / 1024)
-
-    features: dict[str, Floats | Bools] = {
+    beside = np.sqrt(np.maximum(text.neighbours(wanted, -1), text.neighbours(wanted, 1)))
+    features = {
         "bias": np.ones(len(wanted)),
         "final": np.sqrt(np.minimum(final[:, :-1].sum(axis=1), 1)),
         "best": np.sqrt(wanted),
         "best_low": np.minimum(wanted, 0.1) ** 0.5,
-        "beside_capital": np.sqrt(beside(wanted)) * (is_capital | (small < -5.5)),
+        "beside_capital": beside * (is_capital | (small < -5.5)),
         "known_capital": (title > -5) & (title > small),
         "other_type": np.sqrt(others),
-        "beside": np.sqrt(beside(wanted)),
+        "beside": beside,
         "capital": is_capital & (cased.positions != OPENING),
-        "repaired_capital": capitals_of(evidence.views[-1].text.view),
+        "repaired_capital": evidence.capitals,
         "rare": np.clip(-small - 3, 0, 3),
         "mostly_capital": np.clip(title - small, 0, 1),
         "unknown": np.maximum(small, title) < -8,
-        "handle": matching(batch.words, HANDLE)[batch.ids],
-        "unit": matching(batch.words, UNIT)[batch.ids],
-        "digits": matching(batch.words, r"\pN")[batch.ids],
-        "has_letters": matching(batch.words, r"\pL")[batch.ids],
+        "handle": text.has(Word.HANDLE),
+        "unit": text.has(*UNITS),
+        "digits": text.has(Word.DIGIT),
     }
     return features, best[:, :-1].argmax(axis=1)
 
 
-def _by_token(
-    model: Model, documents: Documents, scores: SpanScores, types: Sequence[str]
-) -> Floats:
-    """For each token, its summed score as each of these types, and last as any other."""
-    spans = list(map(model.as_labelled, scores))
-    columns = {kind: _number_of(kind, types) for kind in {span.type for span in spans}}
-    tokens, owners = tokens_of(*documents.token_ranges(spans))
-    matrix = np.zeros((len(documents.starts), len(types) + 1))
-    kinds = np.array([columns[s.type] for s in spans], np.int64)
-    np.add.at(matrix, (tokens, kinds[owners]), np.array(list(scores.values()))[owners])
-    return np.minimum(matrix, 1)
+def _columns(spans: Spans, types: Sequence[str], renames: dict[str, str]) -> Ints:
+    """Each span's place in `types`, by the user's name for its type, or the place after all."""
 
+    def column(kind: str) -> int:
+        name = meant_by(kind if renames.get(kind, OUTSIDE) == OUTSIDE else renames[kind], types)
+        return len(types) if name is None else types.index(name)
 
-def _number_of(kind: str, types: Sequence[str]) -> int:
-    return len(types) if (name := meant_by(kind, types)) is None else types.index(name)
-
-
-def _of_entities(prediction: Prediction, types: Sequence[str], least: float) -> Floats:
-    """For each token, `least` or more if `tag` would put it in an entity of these types."""
-    documents, scores = prediction.evidence.documents, prediction.scores
-    spans = [span for span in prediction.entities if meant_by(span.type, types)]
-    tokens, owners = tokens_of(*documents.token_ranges(spans))
-    values = np.array(
-        [1.0 if scores.get(s, 0) >= CERTAIN else max(least, scores.get(s, 0) / 2) for s in spans]
-    )
-    result = np.zeros(len(documents.starts))
-    result[tokens] = values[owners]
-    return result
+    columns = {kind: column(kind) for kind in {*spans.types.tolist()}}
+    return np.array([columns[kind] for kind in spans.types.tolist()], np.int64)

@@ -13,7 +13,7 @@ import regex
 from wordfreq import get_frequency_dict
 
 from dat_spark._util.arrays import Bools, Floats
-from dat_spark.corpus.text.documents import Documents
+from dat_spark.corpus.batch import Batch
 
 # On Zipf's scale, on which 3 is once in a million words and 6 is once in a thousand.
 COMMON = 3.5
@@ -71,14 +71,14 @@ def is_ordinary(word: str) -> bool:
     return frequency(word) > 3 and _possessive_rarity(word) > 2.2
 
 
-def weighed(documents: Documents, scores: Floats, is_person: Bools) -> Floats:
+def weighed(batch: Batch, scores: Floats, is_person: Bools) -> Floats:
     """Each token's score with this evidence. A score of 1 was stated by the user, and stays."""
-    bounds, result = documents.bounds.tolist(), list[float]()
-    edges = np.column_stack([documents.starts, documents.ends])
-    cuts = np.searchsorted(documents.starts, bounds).tolist()
+    bounds, result = batch.bounds.tolist(), list[float]()
+    edges = np.column_stack([batch.starts, batch.ends])
+    cuts = np.searchsorted(batch.starts, bounds).tolist()
     for (start, end), (first, stop) in zip(pairwise(bounds), pairwise(cuts), strict=True):
         own = (edges[first:stop] - start).tolist(), scores[first:stop].tolist()
-        result += _weighed(documents.text[start:end], *own)
+        result += _weighed(batch.text[start:end], *own)
     return np.where(is_person, result, scores)
 
 

@@ -1,14 +1,11 @@
 """Label schemes, of gold data and of taggers alike. Nothing else interprets a label."""
 
 import re
-from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate, chain, repeat
+from itertools import chain
 from typing import Literal, NamedTuple
-
-from dat_spark._util.arrays import Ints
 
 OUTSIDE = "O"
 
@@ -46,13 +43,6 @@ class Span(NamedTuple):
 
 # Spans may overlap. A plain tag, such as a part of speech, is a span of one token.
 SpanScores = dict[Span, float]
-
-
-def spans_of(starts: Ints, ends: Ints, types: Iterable[str]) -> list[Span]:
-    # Three times as fast as calling `Span`, whose constructor is written in Python.
-    return list(
-        map(tuple.__new__, repeat(Span), zip(starts.tolist(), ends.tolist(), types, strict=True))
-    )
 
 
 class Label(NamedTuple):
@@ -128,6 +118,20 @@ def entity_spans(labels: Sequence[str]) -> set[Span]:
     return {*spans, Span(start, end, kind)} if end >= 0 else set()
 
 
+def f1_between(gold: Sequence[Sequence[str]], found: Sequence[Sequence[str]]) -> float:
+    """From 0 to 1: of exact spans, or where the gold has plain tags, the accuracy."""
+    has_spans = marks_spans(count_labels(gold))
+    first, second = (
+        {
+            (row, unit)
+            for row, own in enumerate(side)
+            for unit in (entity_spans(own) if has_spans else enumerate(own))
+        }
+        for side in (gold, found)
+    )
+    return 2 * len(first & second) / max(len(first) + len(second), 1)
+
+
 def types_of(labels: Iterable[str]) -> list[str]:
     """The distinct types that these labels name, in order."""
     return sorted({parse_label(label).type for label in labels if not is_outside(label)})
@@ -152,28 +156,13 @@ def disjoint(spans: Sequence[Span]) -> list[Span]:
     return sorted(kept)
 
 
-class SpanIndex:
-    """Finds the spans that overlap a range, without looking at all the others."""
-
-    def __init__(self, spans: Iterable[Span]) -> None:
-        self._spans = sorted(spans)
-        self._starts = [span.start for span in self._spans]
-        self._reaches = list(accumulate((span.end for span in self._spans), max))
-
-    def overlapping(self, start: int, end: int) -> list[Span]:
-        near = self._spans[bisect_right(self._reaches, start) : bisect_left(self._starts, end)]
-        return [span for span in near if span.end > start]
-
-
 def usual_type(kind: str) -> str:
     """In lower case, and as CoNLL abbreviates it if OntoNotes or a tool spells it otherwise."""
     return _USUAL_TYPES.get(kind.lower(), kind.lower())
 
 
-def renamed(scores: SpanScores, names: Mapping[str, str]) -> SpanScores:
-    """Types that become one add their scores."""
-    result: SpanScores = {}
-    for (start, end, kind), score in scores.items():
-        if (span := Span(start, end, names.get(kind, kind))).type != OUTSIDE:
-            result[span] = min(result.get(span, 0.0) + score, 1.0)
-    return result
+def meant_by(kind: str, names: Collection[str]) -> str | None:
+    """The user's name for this type: its own in any letter case, or else PERSON for PER."""
+    same = (name for name in names if name.lower() == kind.lower())
+    alike = (name for name in names if usual_type(name) == usual_type(kind))
+    return next(same, None) or next(alike, None)

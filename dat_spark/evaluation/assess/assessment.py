@@ -10,24 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark._util.progress import quietly, report
-from dat_spark.adaptation.methods.repair import findings
-from dat_spark.adaptation.methods.repair.learning import learn_target, source_tables
-from dat_spark.adaptation.methods.repair.own_source import own_source
-from dat_spark.adaptation.methods.repair.repairs import Repairer
+from dat_spark.adaptation.chain import UNADAPTED
+from dat_spark.adaptation.lessons import Lessons, renames_in
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.chunks import sample_of
-from dat_spark.adaptation.prediction.constants import CURRENT
-from dat_spark.adaptation.prediction.sampled import Outcome, changed_share, outcomes
-from dat_spark.adaptation.rescorers.labelled.stored import renames_in
+from dat_spark.adaptation.parts.repair import findings
+from dat_spark.adaptation.parts.repair.learning import fit as with_repair
+from dat_spark.adaptation.sampling import Result, changed_share, results, sample_of
 from dat_spark.adaptation.settings import Settings
-from dat_spark.adaptation.views import View
-from dat_spark.corpus.dataset import Dataset, LocalDataset
+from dat_spark.corpus.batch import Batch, needed_columns
+from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.schema import WORDS, with_columns
-from dat_spark.corpus.text.documents import Documents, needed_columns
-from dat_spark.corpus.text.labels import OUTSIDE, types_of
+from dat_spark.corpus.text.labels import types_of
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.consistency import (
     ChangedSentence,
+    Outcome,
     UnsteadyName,
     across_systems,
     across_uses,
@@ -37,9 +34,12 @@ from dat_spark.evaluation.assess.labelling import Estimates, Population
 from dat_spark.evaluation.assess.stored_draw import StoredDraw
 from dat_spark.evaluation.assess.verdict import Verdict
 from dat_spark.evaluation.metrics.label_map import LabelMap
+from dat_spark.evaluation.metrics.predictions import unadapted
 from dat_spark.frozen.adapter import Adapter
 
 _MOST_GROUPS, _EXAMPLES = 30, 10
+# That repair is never stored, so it may know every word.
+_UNFILTERED = Settings.of(method="repair", min_documents=1)
 
 
 @dataclass(frozen=True)
@@ -116,28 +116,24 @@ class Assessment:
             raise ConfigError(f"--group-by {group_by}: the corpus has only these columns: {names}")
         columns = dict.fromkeys([*needed_columns(rows.schema), *filter(None, [group_by])])
         sample, share = sample_of(rows.select(*columns), sentences)
-        text, repair = Documents(sample), repair_model(sample, rows, tagger)
+        text, models = Batch(sample), [model.held_out()] if model else []
+        with quietly():  # A repair that is learned from the sample gives a second view of it.
+            lessons = Lessons(settings=_UNFILTERED, target=rows.distribute(sample), tagger=tagger)
+            repair = with_repair(UNADAPTED, lessons)
         report(f"Running the frozen model on {len(sample):,} sentences, as written and repaired")
-        run = partial(
-            outcomes,
-            [None, repair, *filter(None, [model and model.held_out()])],
-            rows,
-            tagger=tagger,
-        )
-        label_map = _with_learned_names(label_map, model, gold)
-        found = run(sample)
-        renamed = [
-            [_renamed(outcome, label_map) for outcome in side] for side in (found[0], found[-1])
-        ]
+        run = partial(results, [unadapted(models), repair, *models], rows, tagger=tagger)
+        label_map, each = _with_learned_names(label_map, model, gold), run(sample)
+        population = Population(text, each, share)
+        found, renamed = population.outcomes, [_renamed(each[n], label_map) for n in (0, -1)]
 
-        views, changed = across_systems(text.tokens, renamed[0], renamed[1], _EXAMPLES)
+        before, after = (Outcome.of_each(text, side) for side in renamed)
+        views, changed = across_systems(text.sentences, before, after, _EXAMPLES)
         uses, unsteady = across_uses(text, found[0], _EXAMPLES)
         counts = with_columns(
-            _faults(text, repair, model),
+            findings.faults_by(model, repair, text),
             marked=pa.array([len(outcome.chosen) for outcome in found[0]]),
             **{name: table[name] for table in (views, uses) for name in table.column_names},
         )
-        population = Population(text.tokens, found, share)
         draw = draw or population.drawn(seed)
         done = corrected(gold, draw, label_map) if gold else None
         drawn = population.to_label(draw, to_label, done.units.tolist() if done and more else ())
@@ -155,54 +151,24 @@ class Assessment:
         )
 
 
-def repair_model(sample: pa.Table, engine: Dataset, tagger: Adapter) -> Model:
-    """Learned from the sample alone, for a second view of each sentence."""
-    tokens = sample.select(["tokens"])
-    with quietly():
-        source = LocalDataset.of(own_source(engine.distribute(tokens), tagger).collect())
-        tables = learn_target(
-            source_tables(source, None, tagger.word_counts), LocalDataset.of(tokens)
-        )
-    return Model(
-        "repair",
-        Settings.of(method="repair"),
-        tables | {"prediction": CURRENT.to_table()},
-        None,
-        {},
-    )
-
-
 def _with_learned_names(label_map: LabelMap, model: Model | None, gold: list[pa.Table]) -> LabelMap:
     """The frozen model alone is scored under the names that the model's labels gave its types."""
-    if model is None or model.label_design is None:
+    if model is None or model.labels is None:
         return label_map
     labelled = (file["labels"] for file in gold if "labels" in file.column_names)
     given = {
         kind.lower() for own in labelled for kind in types_of(pc.list_flatten(own).to_pylist())
     }
-    learned = {old: new for old, new in model.label_design.renames.items() if old not in given}
-    return replace(label_map, renames={**learned, **renames_in(model.tables), **label_map.renames})
-
-
-def _renamed(outcome: Outcome, label_map: LabelMap) -> Outcome:
-    """Another name for the same type is no change."""
-    chosen = {s._replace(type=label_map.renamed(s.type)): p for s, p in outcome.chosen.items()}
-    return outcome._replace(chosen={s: p for s, p in chosen.items() if s.type != OUTSIDE})
-
-
-def _faults(text: Documents, repair: Model, model: Model | None) -> pa.Table:
-    """A model that has a source judges the writing better than the sample alone can."""
-    if model is not None and model.rewriter_type.changes_tokens:
-        return findings.faults_of(Repairer(model.tables), View.of(text.encoded, text.spaces))
-    faults = findings.faults_of(
-        Repairer(repair.tables), View.of(text.encoded, text.spaces), known_count=2
+    learned = {old.lower(): new for old, new in model.renames.items() if old.lower() not in given}
+    return replace(
+        label_map, renames={**learned, **renames_in(model.label_map), **label_map.renames}
     )
-    if model is None:
-        return faults
-    words, known = text.encoded.words, pc.utf8_lower(model.language_model.vocabulary.words)
-    is_unknown = pc.and_not(pc.utf8_is_alpha(words), pc.is_in(pc.utf8_lower(words), known))
-    unknown = text.encoded.sums(np.array(is_unknown, bool)[text.encoded.ids])
-    return with_columns(faults, unknown_words=pa.array(unknown))
+
+
+def _renamed(found: Result, label_map: LabelMap) -> Result:
+    """Another name for the same type is no change."""
+    names = {kind: label_map.renamed(kind) for kind in found.entities.types.tolist()}
+    return found._replace(entities=found.entities.renamed(names))
 
 
 def _by_group(counts: pa.Table, column: pa.ChunkedArray) -> dict[str, Diagnostics]:

@@ -3,20 +3,30 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from dat_spark.adaptation.phrases import Phrases
-from dat_spark.adaptation.prediction.sampled import Outcome
-from dat_spark.corpus.text.documents import Documents
-from dat_spark.corpus.text.labels import OUTSIDE, Span
-
-_LONGEST = 8
+from dat_spark.adaptation.phrases import LONGEST, Phrases
+from dat_spark.adaptation.sampling import Result
+from dat_spark.corpus.batch import Batch
+from dat_spark.corpus.text.labels import OUTSIDE, Span, SpanScores
 
 # A sentence as runs of words, each with its type or with none.
 Parts = tuple[tuple[str, str], ...]
+
+
+class Outcome(NamedTuple):
+    """Of one model on one sentence. `chosen` are the entities, among all the spans in `scores`."""
+
+    labels: list[str]
+    chosen: SpanScores
+    scores: SpanScores
+
+    @classmethod
+    def of_each(cls, batch: Batch, found: Result) -> list[Self]:
+        return list(map(cls, found.labels, batch.by_row(found.entities), batch.by_row(found.spans)))
 
 
 @dataclass(frozen=True)
@@ -57,24 +67,20 @@ def across_systems(
 
 
 def across_uses(
-    sentences: Documents, before: Sequence[Outcome], examples: int
+    batch: Batch, before: Sequence[Outcome], examples: int
 ) -> tuple[pa.Table, list[UnsteadyName]]:
     """For each sentence, its `repeated_names` and those `unlike_the_usual` answer for that name.
 
     A name is what the model marks at least once, and its uses are the same words in the same case.
     """
-    tokens = sentences.tokens
-    marked = (
-        "\0".join(words[a:b])
-        for words, outcome in zip(tokens, before, strict=True)
-        for a, b, _ in outcome.chosen
-    )
-    phrases = sorted(set(marked))
-    finder = Phrases(pa.array(phrases, pa.string()), _LONGEST, "\0")
-    uses = defaultdict(list)
-    for row, start, end, phrase in np.column_stack(
-        finder.find(sentences.encoded, sentences.encoded.words)
-    ).tolist():
+    tokens = batch.sentences
+    marked = zip(tokens, before, strict=True)
+    phrases = sorted({(*words[a:b],) for words, own in marked for a, b, _ in own.chosen})
+    phrases = [phrase for phrase in phrases if len(phrase) <= LONGEST]
+    firsts, stops, found = Phrases.exactly(phrases).find(batch.tokens)
+    rows, uses = batch.tokens.sentences_of(firsts), defaultdict(list)
+    edges = (places - batch.tokens.offsets[rows] for places in (firsts, stops))
+    for row, start, end, phrase in np.column_stack([rows, *edges, found]).tolist():
         around = [span for span in before[row].chosen if span.start <= start and end <= span.end]
         if not around or around[0][:2] == (start, end):
             uses[phrase].append((row, around[0].type if around else OUTSIDE))
@@ -91,7 +97,7 @@ def across_uses(
             repeated[row] += 1
             unlike[row] += kind != usual
         if others:
-            names.append((-others, phrases[phrase].replace("\0", " "), dict(types)))
+            names.append((-others, " ".join(phrases[phrase]), dict(types)))
     worst = [UnsteadyName(name, given) for _, name, given in sorted(names)[:examples]]
     return pa.table({"repeated_names": repeated, "unlike_the_usual": unlike}), worst
 

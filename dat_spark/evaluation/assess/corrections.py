@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, Ints
-from dat_spark.adaptation.rescorers.labelled.stored import sentence_keys
+from dat_spark.adaptation.phrases import sentence_keys
+from dat_spark.corpus.batch import needed_columns
 from dat_spark.corpus.schema import WORDS, with_columns
-from dat_spark.corpus.text.documents import needed_columns
 from dat_spark.corpus.text.labels import OUTSIDE, bio_labels, entity_spans, types_of, usual_type
 from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.evaluation.assess.stored_draw import StoredDraw, label_hashes
@@ -53,7 +53,11 @@ def corrected(files: Sequence[pa.Table], draw: StoredDraw | None, label_map: Lab
             f"the last {(~is_read).sum():,} sentences are just as the frozen model filled them in, "
             "so they are taken not to be corrected yet, and are left out"
         )
-    return Corrected(rows.filter(is_read), units[is_read])
+    # Where a sentence stands several times, as drawn and as corrected, its last correction holds.
+    best_first = np.lexsort((np.arange(len(rows)), is_changed))[::-1]
+    is_kept = units < 0
+    is_kept[best_first[np.unique(units[best_first], return_index=True)[1]]] = True
+    return Corrected(rows.filter(is_read & is_kept), units[is_read & is_kept])
 
 
 def with_types_renamed(rows: pa.Table, label_map: LabelMap) -> pa.Table:

@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Floats, Ints
-from dat_spark.adaptation.prediction.sampled import Outcome, name_likeness
-from dat_spark.adaptation.rescorers.labelled.stored import sentence_keys
-from dat_spark.corpus.schema import WORDS
+from dat_spark.adaptation.phrases import sentence_keys
+from dat_spark.adaptation.sampling import Result, name_likeness
+from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.text.labels import Span
 from dat_spark.errors import DatSparkWarning
+from dat_spark.evaluation.assess.consistency import Outcome
 from dat_spark.evaluation.assess.corrections import Corrected
 from dat_spark.evaluation.assess.estimates import Draw, Estimate, EstimatedScore, Estimator
 from dat_spark.evaluation.assess.stored_draw import StoredDraw, label_hashes
@@ -50,14 +51,15 @@ class Population:
     The draw depends on no adaptation model, so its labels serve for any that is learned later.
     """
 
-    def __init__(self, tokens: list[list[str]], outcomes: Outcomes, share: float) -> None:
-        """`outcomes`: with no model, on a repaired view, and then any with a model."""
-        self._tokens, self._outcomes, self._share = tokens, outcomes, share
+    def __init__(self, batch: Batch, found: Sequence[Result], share: float) -> None:
+        """`found`: with no model, on a repaired view, and then any with a model."""
+        tokens, outcomes = batch.sentences, [Outcome.of_each(batch, own) for own in found]
+        self._tokens, self.outcomes, self._share = tokens, outcomes, share
         keys = np.array(["".join(words) for words in tokens], object)
         _, self.rows, self._copies = np.unique(keys, return_index=True, return_counts=True)
-        self._keys = sentence_keys(pa.table({"tokens": pa.array(tokens, WORDS)}))[self.rows]
+        self._keys = sentence_keys(batch.rows)[self.rows]
         self._row_of = dict(zip(self._keys.tolist(), self.rows.tolist(), strict=True))
-        likeness = name_likeness(tokens, outcomes[1])
+        likeness = name_likeness(batch, found[1])
         expected = np.array(
             [
                 sum(
@@ -75,7 +77,7 @@ class Population:
         self._sizes = self._copies * expected**0.6
 
     def drawn(self, seed: int) -> StoredDraw:
-        filled_in = label_hashes([self._outcomes[0][row].labels for row in self.rows.tolist()])
+        filled_in = label_hashes([self.outcomes[0][row].labels for row in self.rows.tolist()])
         return StoredDraw(
             Draw.of(self._sizes, seed), self._keys, self._copies, filled_in, self._share
         )
@@ -92,7 +94,7 @@ class Population:
         labels: Corrected,
         draw: StoredDraw,
         label_map: LabelMap,
-        predict: Callable[[pa.Table], Outcomes],
+        predict: Callable[[pa.Table], list[Result]],
     ) -> Estimates:
         """`predict` gives the outcomes for labelled sentences that the sample lacks."""
         used, probabilities = _design(labels.units, draw)
@@ -108,7 +110,7 @@ class Population:
         else:
             types = {span.type.lower() for spans in scorer.gold for span in spans}
             copies = draw.copies[units]
-            totals = _covariates(self._outcomes, types, label_map).sum(axis=0) / self._share
+            totals = _covariates(self.outcomes, types, label_map).sum(axis=0) / self._share
             covariates = _covariates(found, types, label_map) * copies[:, None]
             estimator = Estimator(probabilities * draw.share, covariates, totals)
         before, *after = (scorer.statistics(side) * copies[:, None] for side in sides)
@@ -132,7 +134,7 @@ class Population:
         )
 
     def _outcomes_for(
-        self, gold: pa.Table, keys: list[int], predict: Callable[[pa.Table], Outcomes]
+        self, gold: pa.Table, keys: list[int], predict: Callable[[pa.Table], list[Result]]
     ) -> Outcomes:
         """A sentence whose words were edited is scored as it was, if its labels still fit."""
         rows, is_known = [self._row_of.get(key, -1) for key in keys], []
@@ -140,10 +142,11 @@ class Population:
             own = self._tokens[row] if row >= 0 else []
             is_recut = own != words and "".join(own) == "".join(words)
             is_known.append(len(own) == len(words) and not is_recut)
-        others = [] if all(is_known) else predict(gold.filter(~np.array(is_known)))
+        unknown = Batch(gold.filter(~np.array(is_known)))
+        others = [Outcome.of_each(unknown, own) for own in predict(unknown.rows)]
         found = []
-        for number, side in enumerate(self._outcomes):
-            new = iter(others[number] if others else ())
+        for number, side in enumerate(self.outcomes):
+            new = iter(others[number])
             found.append(
                 [
                     side[row] if known else next(new)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dat_spark.adaptation.methods import METHODS
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.settings import METHODS
 from dat_spark.evaluation.assess.labelling import Estimates
 
 # A frozen model that surely scores this needs no help, and below the other it is the weak part.
@@ -64,10 +64,9 @@ def verdict_on(estimates: Estimates | None, model: Model | None, given: Given) -
         )
         return Verdict(finding, [steps["label"]])
     before, after, gain = estimates.before.f1, estimates.after, estimates.gain
-    tables, facts = (model.tables, model.facts) if model else ({}, {})
-    learn = ["learn"] * ("labels" not in tables)
-    further = ["source"] * ("advice" in facts)
-    further += ["review"] * (model is not None and "answers" not in tables)
+    learn = ["learn"] * (model is None or model.labels is None)
+    further = ["source"] * (model is not None and "advice" in model.facts)
+    further += ["review"] * (model is not None and not len(model.answers))
     larger = ["larger"] * ((after.f1 if after else before).value < _WEAK_F1)
     if gain is not None and gain.low > 0:
         finding = (

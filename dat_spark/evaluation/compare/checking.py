@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 from dat_spark._util.progress import quietly, report
-from dat_spark.adaptation.learning.models import learn_model
-from dat_spark.adaptation.methods import METHODS
+from dat_spark.adaptation.learning import learn_model
+from dat_spark.adaptation.lessons import Lessons
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.rewriter import LearningInputs
-from dat_spark.adaptation.settings import Settings
+from dat_spark.adaptation.settings import METHODS, Settings
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.errors import InputError
 from dat_spark.evaluation.metrics.bootstrap import paired_bootstrap
@@ -21,7 +20,7 @@ _LEVEL = 0.4
 
 
 def checked(
-    inputs: LearningInputs, model: Model, gold: Dataset, tagger: Adapter, label_map: LabelMap
+    lessons: Lessons, model: Model, gold: Dataset, tagger: Adapter, label_map: LabelMap
 ) -> Model:
     """Of `model` and its more careful variants, the one whose gain has the highest lower bound.
 
@@ -30,14 +29,14 @@ def checked(
     if "labels" not in gold.schema.names:
         raise InputError("the corpus of --check has no labels; name them with --label-column")
     given, models = model.settings.model_dump(), {"the given settings": model}
-    inputs = replace(inputs, language_model=model.language_model, checkpoint=None)
+    lessons = replace(lessons, language_model=model.language_model, checkpoint=None)
     for change in METHODS[model.settings.method].safer_settings:
-        if inputs.settings.model_fields_set.isdisjoint(change):
+        if lessons.settings.model_fields_set.isdisjoint(change):
             name = ", ".join(f"{setting}={value}" for setting, value in change.items())
             report(f"Learning with {name}, to check it too")
             with quietly():
-                variant = replace(inputs, settings=Settings.of(**given | dict(change)))
-                models[name] = learn_model(variant, model.tokenisation)
+                variant = replace(lessons, settings=Settings.of(**given | dict(change)))
+                models[name] = learn_model(variant)
     found = Predictions.of(models, gold, tagger)
     scorer = Scorer(found.gold or [], label_map)
     scorer.check(*found.labels.values())
@@ -55,7 +54,7 @@ def checked(
         chosen, verdict = models[best], f"with {best} the gain is {outcome}"
     else:
         nothing = Settings.of(method="none", min_documents=model.settings.min_documents)
-        chosen = learn_model(replace(inputs, settings=nothing), model.tokenisation)
+        chosen = learn_model(replace(lessons, settings=nothing))
         verdict = (
             f"nothing is likely to help, so the text stays unchanged; the safest gave {outcome}"
         )

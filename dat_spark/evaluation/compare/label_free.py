@@ -13,9 +13,9 @@ from itertools import chain
 
 import pyarrow as pa
 
+from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.schema import WORDS, with_columns
-from dat_spark.corpus.text.documents import Documents
 from dat_spark.corpus.text.labels import is_outside
 from dat_spark.evaluation.metrics.predictions import Predictions
 from dat_spark.evaluation.metrics.scores import Labels, Scorer
@@ -53,7 +53,7 @@ def label_free_scores(
 def _labelled(sample: pa.Table, tagger: Adapter) -> pa.Table:
     if "labels" not in sample.column_names or sample["labels"].null_count:
         sample = with_columns(
-            sample, labels=pa.array(labels_from(tagger, Documents(sample).tokens), WORDS)
+            sample, labels=pa.array(labels_from(tagger, Batch(sample).sentences), WORDS)
         )
     return sample.select(["tokens", "labels"])
 

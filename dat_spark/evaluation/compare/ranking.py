@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.storage import taken_apart
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.schema import words_array
 from dat_spark.errors import ConfigError
@@ -96,11 +97,6 @@ class Ranking:
         return {standing.name: standing for standing in self.standings}[name]
 
     @property
-    def contest(self) -> Predictions:
-        """Release 1's name for `predictions`."""
-        return self.predictions
-
-    @property
     def leader(self) -> Standing:
         return self.standings[0]
 
@@ -135,6 +131,6 @@ def _with_costs(standing: Standing, model: Model, sentences: ByToken) -> Standin
         standing,
         model_id=model.id,
         tokens_per_second=len(batch.values) / seconds,
-        megabytes=sum(table.nbytes for table in model.tables.values()) / 1e6,
+        megabytes=sum(table.nbytes for table in taken_apart(model)[1].values()) / 1e6,
         taggers=model.facts.get("taggers"),
     )

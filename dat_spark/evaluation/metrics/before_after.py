@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Self
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.rescorers.review.sheet import marked
+from dat_spark.adaptation.parts.review.sheet import marked
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.text.labels import Span
 from dat_spark.errors import InputError

@@ -1,22 +1,19 @@
 """The frozen model's labels for the same sentences under several models, from one pass."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 from operator import ne
 from typing import Self
 
-import pyarrow as pa
-
 from dat_spark._util.progress import report
+from dat_spark.adaptation import chain as chains
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.predict import predict_each
-from dat_spark.adaptation.prediction.preparing import prepared
-from dat_spark.adaptation.prediction.sampled import SCORES, score_entries, scores_in
-from dat_spark.corpus.dataset import Dataset, Shared
-from dat_spark.corpus.schema import WORDS
-from dat_spark.corpus.text.documents import Documents, needed_columns
+from dat_spark.adaptation.preparing import prepared
+from dat_spark.adaptation.sampling import results
+from dat_spark.corpus.batch import Batch, needed_columns
+from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.spans import NO_SPANS
 from dat_spark.corpus.text.labels import SpanScores, unnamed
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.evaluation.metrics.label_map import LabelMap
@@ -44,21 +41,21 @@ class Predictions:
         if UNADAPTED in models:
             raise ConfigError(f"{UNADAPTED!r} is always compared; give the model another name")
         tagger, fitting = prepared(tagger, [model.held_out() for model in models.values()], rows)
-        names, given = [UNADAPTED, *models], ["labels"] * ("labels" in rows.schema.names)
-        made = [f"{kind}_{number}" for kind in ("words", "labels") for number in range(len(names))]
-        step = partial(_predict, list(map(rows.share, fitting)), rows.share(tagger))
-        schema = pa.schema([(name, WORDS) for name in given + made] + [("scores", SCORES)])
-        table = (
-            rows.select(*needed_columns(rows.schema), *given).map_documents(step, schema).collect()
-        )
-        if not table.num_rows:
+        given = ["labels"] * ("labels" in rows.schema.names)
+        batch = Batch(table := rows.select(*needed_columns(rows.schema), *given).collect())
+        if not len(batch):
             raise InputError("the corpus to score on is empty")
-        words, labels = (
-            {name: table[f"{kind}_{number}"].to_pylist() for number, name in enumerate(names)}
-            for kind in ("words", "labels")
+        if given and table["labels"].null_count:
+            first = table["labels"].is_null().index(True).as_py()
+            raise InputError(f"{batch.name(first)}: it has no labels to score against")
+        each = results([unadapted(fitting), *fitting], rows, table, tagger)
+        found = dict(zip([UNADAPTED, *models], each, strict=True))
+        return cls(
+            {name: own.translation.to_pylist() for name, own in found.items()},
+            {name: own.labels for name, own in found.items()},
+            _named(batch.column("labels"), tagger) if given else None,
+            batch.by_row(each[-1].spans if tagger.output == "spans" else NO_SPANS),
         )
-        gold = _named(table["labels"].to_pylist(), tagger) if given else None
-        return cls(words, labels, gold, list(map(scores_in, table["scores"].to_pylist())))
 
     @property
     def tokens(self) -> ByToken:
@@ -69,17 +66,9 @@ class Predictions:
         return sum(map(ne, old, new)) / max(len(old), 1)
 
 
-def _predict(shared: list[Shared[Model]], tagger: Shared[Adapter], batch: pa.Table) -> pa.Table:
-    models, sentences = [model() for model in shared], Documents(batch)
-    if "labels" in batch.column_names and batch["labels"].null_count:
-        first = batch["labels"].is_null().index(True).as_py()
-        raise InputError(f"{sentences.name(first)}: it has no labels to score against")
-    for number, prediction in enumerate(predict_each([None, *models], sentences, tagger())):
-        words, _ = prediction.rewritings.translation.applied_to(sentences.encoded)
-        batch = batch.append_column(f"words_{number}", words.cast(WORDS))
-        batch = batch.append_column(f"labels_{number}", pa.array(prediction.labels, WORDS))
-    scores = sentences.by_row(prediction.scores if tagger().output == "spans" else {})
-    return batch.append_column("scores", pa.array(map(score_entries, scores), SCORES))
+def unadapted(models: Sequence[Model]) -> chains.Chain:
+    """What these models are compared with."""
+    return models[0].unadapted if len(models) == 1 else chains.UNADAPTED
 
 
 def _named(gold: ByToken, tagger: Adapter) -> ByToken:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.learning.styles import style_of
+from dat_spark.adaptation.styles import style_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.options import Style
 from dat_spark.divergence.measuring import measure_corpora

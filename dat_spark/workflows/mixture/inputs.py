@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from dat_spark._util.arrays import Floats
-from dat_spark.adaptation.learning.styles import style_of
+from dat_spark.adaptation.styles import style_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError

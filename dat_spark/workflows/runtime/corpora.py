@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dat_spark.adaptation.learning.styles import in_style
+from dat_spark.adaptation.styles import in_style
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading.plan import read, table_sentences

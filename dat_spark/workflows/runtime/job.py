@@ -146,9 +146,7 @@ class Job:
         run.logs_text = self.options.log_text
         shared = ("master", "tokenisation", "rejected", "max_rejected_share")
         given = asdict(self.options.reading) | {n: getattr(self.options, n) for n in shared}
-        # These may hold a list's words themselves, in place of its file's name.
-        left_out = () if run.logs_text else ("never", "force", "ban", "patterns")
-        self._log_new(run, given | {n: v for n, v in self._arguments.items() if n not in left_out})
+        self._log_new(run, given | self._arguments)
         return run
 
     def log_parameters(self, values: Mapping[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark.adaptation.model import FORMAT, Model
-from dat_spark.adaptation.rescorers.review.sheet import ANSWERS
+from dat_spark.adaptation.parts.review.sheet import ANSWERS
 from dat_spark.errors import ModelError, OutputError
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.stored import MANIFEST
@@ -17,7 +17,7 @@ _STATED = ("answers", "labels", "label_map", "patterns")
 def stated_in(model: Model | PathLike | None) -> dict[str, pa.Table]:
     """By table. A folder is read even if its other tables are damaged."""
     if isinstance(model, Model):
-        return {name: model.tables[name] for name in _STATED if name in model.tables}
+        return {name: table for name in _STATED if (table := getattr(model, name))}
     try:
         return {} if model is None else FORMAT.some_tables(model, _STATED)
     except ModelError as error:

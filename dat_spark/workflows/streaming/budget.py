@@ -1,22 +1,21 @@
 """Check a stream's student against the full system, on a sample of each batch."""
 
 from dataclasses import dataclass, field
-from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.adaptation.prediction.chunks import map_chunks, sample_of
-from dat_spark.adaptation.prediction.preparing import prepared
-from dat_spark.adaptation.rescorers.student.checking import (
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.parts.student.trials import (
     TRIALS,
     agreement_within,
-    budgets_of,
-    rivals_of,
     share_above,
+    student_of,
     tried,
 )
-from dat_spark.corpus.text.documents import needed_columns
+from dat_spark.adaptation.preparing import prepared
+from dat_spark.adaptation.sampling import sample_of
+from dat_spark.corpus.batch import needed_columns
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.stream.state import Pending
 from dat_spark.workflows.streaming.alerts import Alerts
@@ -29,6 +28,10 @@ _SAMPLED_SHARE, _MOST_SENTENCES = 0.02, 2_000
 _STANDARD_ERRORS = 2.33
 
 
+def has_budget(model: Model) -> bool:
+    return any(map(student_of, (model, *model.by_language.values())))
+
+
 @dataclass
 class BudgetWatch:
     """On unfamiliar text a student doubts more, and keeps its agreement only by overspending.
@@ -39,13 +42,15 @@ class BudgetWatch:
     current: StreamModel
     alerts: Alerts
     min_agreement: float | None
-    _trials: dict[tuple[str, str | None], pa.Table] = field(default_factory=dict)
+    _trials: dict[tuple[str, str], pa.Table] = field(default_factory=dict)
 
     def __call__(self, batch: Pending, sentences: SparkDataset) -> None:
         if self.current.tagger is None:
             return
         model, job, alerts = self.current.given, self.alerts.job, []
-        for language, budget in budgets_of(model).items():
+        for language, own in (model.by_language or {"": model}).items():
+            if (budget := student_of(own)) is None:
+                continue
             earlier = self._trials.get((model.id, language), TRIALS.empty_table())
             size = max(_SAMPLED_SHARE * batch.sentences, _JUDGED_SENTENCES - len(earlier), 1)
             new = self._tried(sentences, language, int(min(size, _MOST_SENTENCES)))
@@ -68,19 +73,18 @@ class BudgetWatch:
         if alerts:
             self.alerts.add(f"batch-{batch.number:06}-agreement", batch.number, alerts)
 
-    def _tried(self, sentences: SparkDataset, language: str | None, size: int) -> pa.Table:
+    def _tried(self, sentences: SparkDataset, language: str, size: int) -> pa.Table:
         model, tagger, frame = self.current.model, self.current.tagger, sentences.frame
         assert tagger is not None
         if "untagged" in frame.columns:
             frame = frame.where(frame["untagged"].isNull())
-        if language is not None and tagger.by_language:
+        if language and tagger.by_language:
             if language not in tagger.by_language:
                 return TRIALS.empty_table()
             # Tagging has routed the rows already, and left each one's route in `language`.
             frame, tagger = frame.where(frame["language"] == language), tagger.by_language[language]
-        tagger, (model,) = prepared(tagger, [model.for_language(language or "")])
-        if "student" not in model.tables:  # It was learned with another frozen model.
+        tagger, (model,) = prepared(tagger, [model.for_language(language)])
+        if (student := student_of(model)) is None:  # It was learned with another frozen model.
             return TRIALS.empty_table()
         rows = SparkDataset.of(frame).select(*needed_columns(sentences.schema))
-        step = partial(tried, rows.share(rivals_of(model)), rows.share(tagger))
-        return map_chunks(rows, sample_of(rows, size)[0], step, TRIALS).collect()
+        return tried(model, student, rows, sample_of(rows, size)[0], tagger)

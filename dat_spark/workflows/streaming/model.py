@@ -5,15 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.learning.multilingual import warn_of_other_languages
-from dat_spark.adaptation.learning.styles import in_style
+from dat_spark.adaptation.annotating import annotated
+from dat_spark.adaptation.decoding import Threshold
+from dat_spark.adaptation.learning import pooled_over
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.prediction.preparing import prepared
-from dat_spark.adaptation.prediction.tagging import tagged
-from dat_spark.adaptation.prediction.thresholds import Threshold
-from dat_spark.adaptation.prediction.translating import translated
+from dat_spark.adaptation.preparing import optional_tagger, prepared, warn_of_other_languages
 from dat_spark.adaptation.redaction.redacting import Redaction
 from dat_spark.adaptation.redaction.rows import redacted
+from dat_spark.adaptation.styles import in_style
 from dat_spark.corpus.options import Style
 from dat_spark.errors import DatSparkWarning, ModelError, SetupError
 from dat_spark.frozen.adapter import Adapter
@@ -33,7 +32,9 @@ class Tagging:
 
     def __call__(self, sentences: SparkDataset, model: Model, tagger: Adapter) -> SparkDataset:
         if self.redaction is None:
-            return tagged(sentences, model.with_threshold(self.threshold), tagger, self.prose_only)
+            return annotated(
+                sentences, model.with_threshold(self.threshold), tagger, self.prose_only
+            )
         tagger, (model,) = prepared(tagger, [model], sentences)
         return redacted(sentences, model, tagger, self.redaction(model, tagger))
 
@@ -62,13 +63,17 @@ class StreamModel:
         follows_style: bool,
         pooled_folder: Location | None = None,
         tagging: Tagging | None = None,
+        follows_tagger: bool = False,
     ) -> None:
-        """With `follows_style`, raw text is tokenised again if a newer model has another style."""
+        """With `follows_style`, raw text is tokenised again if a newer model has another style.
+
+        With `follows_tagger`, a newer model brings the frozen model that it remembers.
+        """
         # `given` is the model as `location` has it, and `model` has the stream's pooled counts too.
         self.model = self.given = model
         self.tagger, self._tagging, self._is_first = tagger, tagging or Tagging(), True
         self._location, self._pooled_folder = location, pooled_folder
-        self._follows_style = follows_style
+        self._follows_style, self._follows_tagger = follows_style, follows_tagger
         self._read_style: Style | None = model.tokenisation
 
     def prepare(self, batch_id: str, unseen: SparkDataset, ledger: Ledger) -> None:
@@ -79,12 +84,12 @@ class StreamModel:
             warn_of_other_languages(unseen, self.tagger)
         if self._pooled_folder is not None and self.tagger is not None:
             self.model = self._pooled_so_far(self._pooled_folder, ledger)
-            self.model = self.model.pooled_over(self._in_style(unseen), self.tagger)
+            self.model = pooled_over(self.model, self._in_style(unseen), self.tagger)
             self.model.save(self._pooled_folder / f"{self.given.id}-{batch_id}")
 
     def __call__(self, sentences: SparkDataset) -> SparkDataset:
         if self.tagger is None:
-            return translated(self._in_style(sentences), self.model)
+            return annotated(self._in_style(sentences), self.model)
         return self._tagging(self._in_style(sentences), self.model, self.tagger)
 
     def _in_style(self, sentences: SparkDataset) -> SparkDataset:
@@ -96,14 +101,16 @@ class StreamModel:
         if self._location is None:
             return
         try:
-            latest = load(self._location)
+            latest, tagger = load(self._location), self.tagger
+            if tagger and self._follows_tagger and latest.id != self.given.id:
+                tagger = optional_tagger(latest, None) or tagger
         except (ModelError, SetupError) as error:
             message = f"the stream keeps model {self.given.id}: {error}"
             warnings.warn(message, DatSparkWarning, stacklevel=2)
             return
         if latest.id != self.given.id:
             report(f"Changing to model {latest.id}")
-            self.given = latest
+            self.given, self.tagger = latest, tagger
 
     def _pooled_so_far(self, folder: Location, ledger: Ledger) -> Model:
         """The given model as of its last committed batch. Its other saved states are removed."""

@@ -47,6 +47,11 @@ def assessed(rows, corpus=CORPUS, **options):
     return dat_spark.assess(corpus, capitals, gold=write("assessment/done.conll", rows), **options)
 
 
+def test_a_sentence_that_stands_twice_is_scored_as_it_was_corrected(drawn):
+    twice = [row for pair in zip(drawn, corrected(drawn), strict=True) for row in pair]
+    assert assessed(twice).estimates.before == assessed(corrected(drawn)).estimates.before
+
+
 def test_sentences_after_an_early_stop_are_left_out(drawn):
     with pytest.warns(DatSparkWarning, match="not to be corrected yet"):
         stopped = assessed(corrected(drawn[:60]) + drawn[60:]).estimates
@@ -135,8 +140,11 @@ def test_the_verdict_s_command_learns_the_model_as_it_was_learned(cli):
     command = shlex.split(found.verdict.steps[0].command.replace("SAME_SOURCE", source))
     assert (result := cli(*command[1:], "--no-tracking")).returncode == 0, result.stderr
     again = dat_spark.load("model")
-    assert (again.settings, again.tables["words"]) == (first.settings, first.tables["words"])
-    assert "labels" in again.tables
+    assert (again.settings, again.parts[0].source.words) == (
+        first.settings,
+        first.parts[0].source.words,
+    )
+    assert len(again.labels)
 
 
 def test_a_gain_whose_interval_holds_0_is_no_gain():

@@ -4,7 +4,6 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.adaptation.rewriter import TABLE
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.evaluation.compare.disagreement import Disagreement, disagreements
@@ -21,7 +20,7 @@ def tag_genes(sentences):
 @pytest.fixture(scope="module")
 def forcing(model):
     """Makes a model that turns these words into `gene`, and does nothing else."""
-    idle = replace(model, tables=model.tables | {"table": TABLE.empty_table()}, id="")
+    idle = replace(model, parts=())
     return lambda *words: idle.controlled(force=dict.fromkeys(words, "gene"))
 
 

@@ -19,6 +19,7 @@ from dat_spark.spark.stream.state import State
 from dat_spark.synthetic import synthetic_corpus
 from tests.archives import json_lines, wet_record
 from tests.english import GERMAN, RUSSIAN, capitals, english, german, texts_of
+from tests.stored import has_key, tables_of
 
 CONF = Path(__file__).parents[3] / "conf/stream.yaml"
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -183,7 +184,7 @@ def test_a_stream_of_release_2_goes_on(drain):
     """It was pooling, and its files have moved since."""
     shutil.copytree(FIXTURES / "v2/stream", "out/crawl")
     (before,), (pooled,) = rows("sentences"), Path("out/crawl/_stream/models").iterdir()
-    known = dat_spark.load(pooled).tables["pool"]["phrase"].to_pylist()
+    known = tables_of(dat_spark.load(pooled))["pool"]
     Path("in/first.jsonl").write_text('{"id": "a", "text": "We met Zorblat in Quito."}\n')
     Path("in/second.jsonl").write_text('{"id": "b", "text": "we flew to oslo "}\n')
     flags = (
@@ -199,9 +200,8 @@ def test_a_stream_of_release_2_goes_on(drain):
     assert_entities_are_listed_and_counted_once()
     assert "<mark>oslo</mark>" in Path("out/crawl/report.html").read_text()
     latest = max(Path("out/crawl/_stream/models").iterdir(), key=lambda path: path != pooled)
-    assert "zorblat" in set(known) & set(
-        dat_spark.load(latest).tables["pool"]["phrase"].to_pylist()
-    )
+    assert has_key(known, "zorblat")
+    assert has_key(tables_of(dat_spark.load(latest))["pool"], "zorblat")
 
 
 @pytest.mark.slow
@@ -272,7 +272,7 @@ def test_a_repair_model_pools_and_widens_release_1s_table(drain):
     assert "Bob" in new["repaired_text"]
     (saved,) = map(dat_spark.load, Path("out/crawl/_stream/models").iterdir())
     assert new["model_id"] == saved.id != given.id
-    assert len(saved.tables["pool"]) > len(given.tables["pool"])
+    assert len(tables_of(saved)["pool"]) > len(tables_of(given)["pool"])
 
 
 def test_three_nights_of_a_crawl(cli, drain, source):
@@ -354,8 +354,8 @@ def test_a_stream_that_redacts_keeps_no_name(drain, unchanged):
     Path("in/bad.jsonl").write_text('{"text": "We met Zebedee\n')
     assert "can't go with" in drain(tagger, "--redact=PERSON", "--profile=p")["error"]
     assert drain(tagger, "--redact=PERSON")["records_rejected"] == 1
-    (document,) = rows("documents")
-    assert document["redacted_text"] == "We met [PERSON] in Oslo.  [PERSON] left."
+    texts = sorted(document["redacted_text"] for document in rows("documents"))
+    assert texts == [" ", "We met [PERSON] in Oslo.  [PERSON] left."]
     tables = [folder.parent.name for folder in Path("out/crawl").glob("*/_delta_log")]
     assert sorted(tables) == ["documents", "files", "rejected"]
     assert "Zebedee" not in str(list(map(rows, tables)))

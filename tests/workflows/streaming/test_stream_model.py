@@ -3,11 +3,13 @@ from types import SimpleNamespace
 import pytest
 
 import dat_spark
+from dat_spark.adaptation.learning import pooled_over
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.workflows.runtime.corpora import as_dataset
-from dat_spark.workflows.stream import _redaction
+from dat_spark.workflows.stream import _one_number
 from dat_spark.workflows.streaming.model import StreamModel
+from tests.stored import tables_of
 
 MONDAY, TUESDAY = [["we", "met", "Ada", "."]] * 3, [["we", "saw", "Ada", "and", "Bob"]] * 2
 
@@ -18,7 +20,7 @@ def capitals(rows):
 
 @pytest.mark.parametrize("store", ["local", "memory"], indirect=True)
 def test_a_batch_that_is_done_again_is_pooled_once(store):
-    model = dat_spark.learn(MONDAY, MONDAY, tagger=capitals, method="repair")
+    model = dat_spark.learn(MONDAY, MONDAY, tagger=capitals, method="repair", min_documents=1)
     ledger = SimpleNamespace(numbers_of=lambda ids: {id: 1 for id in ids if id == "monday"})
 
     def pooled(batch_id, sentences):
@@ -28,9 +30,9 @@ def test_a_batch_that_is_done_again_is_pooled_once(store):
 
     monday = pooled("monday", MONDAY)
     cut_off, again = pooled("cut off", TUESDAY), pooled("again", TUESDAY)
-    expected = monday.pooled_over(as_dataset(TUESDAY), capitals)
-    assert cut_off.tables["pool"] == again.tables["pool"] == expected.tables["pool"]
-    assert model.tables["pool"] != monday.tables["pool"] != again.tables["pool"]
+    expected = pooled_over(monday, as_dataset(TUESDAY), as_tagger(capitals))
+    pools = [tables_of(each)["pool"] for each in (model, monday, cut_off, again, expected)]
+    assert pools[0] != pools[1] != pools[2] == pools[3] == pools[4]
     assert [entry.location.name.partition("-")[2] for entry in store.children()] == [
         "again",
         "monday",
@@ -43,9 +45,8 @@ def test_a_stream_that_was_meant_to_redact_does_not_keep_the_names(asked, unchan
         dat_spark.stream(unchanged, tmp_path / "absent", tmp_path / "out", tagger=capitals, **asked)
 
 
-def test_a_stream_redacts_at_the_very_threshold_that_is_given(unchanged):
+def test_a_stream_redacts_at_the_very_threshold_that_is_given():
     for given, expected in ((None, None), (0.005, 0.005), (["0.005"], 0.005)):
-        redaction = _redaction("PER", "type", None, given)(unchanged, as_tagger(capitals))
-        assert redaction.threshold == expected
+        assert _one_number(given) == expected
     with pytest.raises(ConfigError, match="one number"):
-        _redaction("PER", "type", None, ["PER=0.2"])
+        _one_number(["PER=0.2"])

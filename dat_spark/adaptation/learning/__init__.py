@@ -1,1 +1,0 @@
-"""Choose a method, and learn a model by it."""

@@ -1,0 +1,1 @@
+"""Add up the frozen model's answers for each name over the target, and weigh each use by them."""

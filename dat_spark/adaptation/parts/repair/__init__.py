@@ -1,0 +1,1 @@
+"""Undo how text was written: its escapes, its clutter, its broken words and its case."""

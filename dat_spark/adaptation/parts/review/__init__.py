@@ -1,0 +1,1 @@
+"""Questions about phrases for a reviewer, and the answers at work."""

@@ -1,0 +1,109 @@
+"""The student's answers on a batch, and which sentences it leaves to the frozen model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from dat_spark._util.arrays import Floats, column_matrix, offsets_of
+from dat_spark._util.hash_table import Keys
+from dat_spark.adaptation.part import Draft, Evidence, Scorer
+from dat_spark.adaptation.parts.student.features import Text, WordVectors, text_of
+from dat_spark.adaptation.parts.student.network import Network, matrices_in
+from dat_spark.adaptation.parts.student.training import WIDTH, Weights
+from dat_spark.adaptation.phrases import sentence_keys
+from dat_spark.adaptation.view import Rewriting
+from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.spans import Spans
+from dat_spark.corpus.text.labels import OUTSIDE
+from dat_spark.frozen.marginals import LabelSet
+
+# Probabilities are rounded to this, so that no answer depends on the size of its batch.
+_STEP = 2.0**-14
+# So many tokens at a time keep the layers' values in the processor's cache.
+_BLOCK_TOKENS = 1024
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Student(Scorer):
+    name = "student"
+    is_calibrated = answers_first = True
+
+    taught_types: list[str]
+    # A vector for each feature; the vector of all others, the projection and the network's layers;
+    # and the frozen model's word vectors.
+    student_features: pa.Table
+    student_layers: pa.Table
+    student_words: pa.Table
+    # The keys of the labelled sentences, which it has learned from through its teacher.
+    labelled: list[int]
+    # The frozen model reads the sentences with more doubt than this, to read about this share.
+    share: float
+    most_doubt: float = 1.0
+    is_held_out: bool = False
+
+    def draft(self, rewriting: Rewriting) -> Draft:
+        batch, written = rewriting.last.batch, rewriting.last.batch.tokens
+        # Encoded anew, so that each distinct word is looked up once.
+        words = rewriting.translation.applied_to(written)
+        translated = Encoded.of(words.nested(words.tokens))
+        probabilities = self._probabilities(text_of(written, translated, self._vectors))
+        # A row's doubt is its likeliest error, discounted by what the row would cost to read.
+        errors, lengths = np.zeros(len(batch)), written.lengths
+        np.maximum.at(errors, np.arange(len(batch)).repeat(lengths), 1 - probabilities.max(axis=1))
+        doubts = errors / np.sqrt(np.maximum(lengths, 1))
+        is_doubted = doubts > self.most_doubt
+        if self.is_held_out:
+            is_doubted |= np.isin(sentence_keys(batch.rows), self.labelled)
+        tokens = np.flatnonzero(np.repeat(~is_doubted, lengths))
+        found, scores = self._labels.span_marginals(
+            probabilities[tokens], offsets_of(lengths[~is_doubted])
+        )
+        firsts, lasts, types = tokens[found[:, 0]], tokens[found[:, 1] - 1], found[:, 2]
+        names, scores = np.array(self._labels.types, str)[types], np.minimum(scores, 1).round(6)
+        return Draft(
+            self.name, batch.spans_on(firsts, lasts + 1, names, scores), is_doubted, doubts
+        )
+
+    def rescore(self, evidence: Evidence, spans: Spans) -> Spans:
+        draft = evidence.draft
+        assert draft is not None
+        return Spans.joined([spans[draft.is_doubted[evidence.batch.rows_of(spans)]], draft.spans])
+
+    def held_out(self) -> Self:
+        return replace(self, is_held_out=True)
+
+    def for_another_tagger(self) -> None:
+        return None
+
+    def for_redaction(self) -> None:
+        """A student misses far more names than its teacher, so the frozen model reads all."""
+
+    def _probabilities(self, text: Text) -> Floats:
+        """Of each label, for each token."""
+        weights, parts = self._weights, list[Floats]([np.empty((0, len(self._labels.names)))])
+        words = weights.embedded(self._keys.rows_of(text.keys), self._vectors.matrix[text.vectors])
+        cuts = np.flatnonzero(np.diff(text.offsets[:-1] // _BLOCK_TOKENS, prepend=-1))
+        for first, stop in pairwise([*cuts, len(text.offsets) - 1]):
+            offsets = text.offsets[first : stop + 1]
+            hidden = words[text.ids[offsets[0] : offsets[-1]]]
+            parts.append(weights.network.forward(hidden, offsets - offsets[0])[0])
+        return np.asarray(np.rint(np.concatenate(parts) / _STEP) * _STEP)
+
+    @cached_property
+    def _weights(self) -> Weights:
+        unknown, projection, *layers = matrices_in(self.student_layers)
+        features = np.vstack([column_matrix(self.student_features["vector"], WIDTH), unknown])
+        return Weights(features, projection, Network(layers))
+
+    @cached_property
+    def _labels(self) -> LabelSet:
+        return LabelSet(
+            [OUTSIDE, *(f"{edge}-{kind}" for kind in self.taught_types for edge in "BI")]
+        )
+
+    _keys = cached_property(lambda self: Keys(self.student_features["key"]))
+    _vectors = cached_property(lambda self: WordVectors(self.student_words))

@@ -1,1 +1,0 @@
-"""Run a frozen model on the views of documents, and choose the entities."""

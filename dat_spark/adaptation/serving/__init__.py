@@ -1,1 +1,0 @@
-"""Answer requests, in which a row is a sentence or a document."""
