@@ -2,7 +2,7 @@
 
 `redacting.py` is the entry, and puts the others together.
 
-    scoring.py, weights.py   the score that a model gives each word
+    scoring.py               the score that a model gives each word
     wording.py               what a word's spelling and its neighbours add to that score
     structure.py             names that a text's layout shows, as a greeting does
     names.py                 the other uses of a record's names, and who is meant by each

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Floats, Ints, places_of
+from dat_spark._util.arrays import Bools, Floats, Ints, places_of
 from dat_spark.adaptation.casing import LOWER, OPENING, UNCASED, CasedText
 from dat_spark.adaptation.chain import Prediction
 from dat_spark.adaptation.linear import Features, Linear
@@ -48,7 +48,21 @@ def word_scores(
         theirs = np.minimum(theirs * threshold / linear.threshold, np.maximum(theirs, threshold))
         scores, kinds = np.maximum(scores, theirs), np.where(theirs > scores, their_kinds, kinds)
     is_person = np.array(types)[kinds] == meant_by("PERSON", types)
-    return weighed(prediction.batch, scores, is_person), kinds
+    lowest = scores * _is_voted_for(prediction)
+    return np.maximum(weighed(prediction.batch, scores, is_person), lowest), kinds
+
+
+def _is_voted_for(prediction: Prediction) -> Bools:
+    """The tokens found by a frozen model that has no probabilities, such as a list of customers.
+
+    Its doubts are unknown, so the way in which a word is written never overrules it.
+    """
+    is_voted = np.zeros(len(prediction.batch.starts), bool)
+    for own in prediction.members or [prediction]:
+        for answer in own.evidence.answers:
+            votes = answer.spans[answer.spans.scores >= 1]
+            is_voted[places_of(*prediction.batch.token_ranges(votes))[0]] = True
+    return is_voted
 
 
 def _word_scores(
@@ -59,7 +73,7 @@ def _word_scores(
     if not meant_by("PERSON", types):
         # The weights were fitted on persons, whom a frozen model often gives another type.
         scores *= features["other_type"] <= features["best"]
-    # No entity of a wanted type may show, whatever its words score.
+    # An entity of a wanted type reaches the threshold, whatever its words score.
     found = prediction.entities[_columns(prediction.entities, types, renames) < len(types)]
     tokens, owners = places_of(*prediction.batch.token_ranges(found))
     least = np.where(found.scores >= CONFIRMED, 1, np.maximum(linear.threshold, found.scores / 2))

@@ -26,12 +26,15 @@ _CLOSING = (
     r"(?i:regards|sincerely|faithfully|cheers|thanks|thank you|thx|best|wishes|yours|love|truly"
     r"|grüßen?|cordialement|saludos|groeten?)"
 )
-_PERSON_FIELD = (
-    r"(?i:(?:(?:first|last|full|given|family|middle|display|user|customer|contact|patient)[ _]?"
-    r"|sur|nick|(?<![\p{L}_][ _]?))name|customer|client|patient|author|sender|recipient|assignee"
-    r"|requester|reporter|owner|agent|employee|contact|(?:created|signed)[ _]by|assigned[ _]to)"
+_NAME_FIELD = (
+    r"(?i:(?:first|last|full|given|family|middle|sur|nick|display|user|customer|client|contact"
+    r"|patient)[ _]?name)"
 )
-
+_PERSON_FIELD = (
+    rf"(?i:{_NAME_FIELD}|(?<![\p{{L}}_][ _]?)name|customer|client|patient|author|sender|recipient"
+    r"|assignee|requester|reporter|owner|agent|employee|contact|(?:created|signed)[ _]by"
+    r"|assigned[ _]to)"
+)
 _SIGNED = rf"(?m)\b{_CLOSING}[,!.]?[ \t]*+(?:\r?\n[> \t]*+){{1,3}}"
 _GREETING = r"\b(?i:dear|hi|hello|hey|hallo|bonjour|hola|lieber?|good (?:morning|afternoon))"
 
@@ -43,10 +46,11 @@ _SURE = [
     rf"""(?:\b{_HEADER}|>[,;])\s{{0,9}}["']?{_ANY_CASE}{_ADDRESS}""",
     rf"""\d:\d\d(?: ?[AP]M)?+,? ["']?{_ANY_CASE}{_ADDRESS}""",
     r"(?:(?<![\w.])/(?:home|Users)/|:\\{1,2}Users\\{1,2})(?P<name>\p{L}[\w.-]*+(?: \w+(?=\\))?)",
-    rf"(?i)^(?:first|last|full|given|family|sur) ?name: {_ANY_CASE}$",
+    rf"^{_NAME_FIELD}: {_ANY_CASE}$",
 ]
 # Here stands a label as often as a name, as in `Status: open`.
 _LIKELY = [
+    rf"^{_PERSON_FIELD}: {_ANY_CASE}$",
     rf"{_SIGNED}(?:{_NAME} ?[,|(]|(?P<name>\p{{Ll}}+)\r?$)",
     rf"(?:{_GREETING}|\b(?i:thanks|thank you|regards|cheers|sincerely)),? {_NAME}",
     rf"\b(?i:my|his|her) (?:\w+ )?name is (?:{_NAME}|(?P<name>\p{{Ll}}+))",
@@ -56,7 +60,7 @@ _LIKELY = [
     rf"(?:{_NAME}:|<(?P<name>\w+)>)",
     rf"{_LINE}{_NAME} [\[(]\d\d?:\d\d",
     rf"(?<!\w){_NAME}(?: wrote:| <[^\s<>@]{{1,64}}@)",
-    rf"""(?<![\p{{L}}]){_PERSON_FIELD}["']?[ \t]*[:=][ \t]*["']?{_NAME}(?:, {_NAME}$)?""",
+    rf"""(?<![\p{{L}}]){_PERSON_FIELD}["']?[ \t]*[:=][ \t]*["']?{_NAME}""",
     r"(?<![\p{LC}.-])(?P<name>\p{LC}{3,30}+[._]\p{LC}{3,30}+)\d{0,4}@\w",
 ]
 _RULES = [(regex.compile(pattern), pattern in _SURE) for pattern in _SURE + _LIKELY]

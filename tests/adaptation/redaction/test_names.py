@@ -3,9 +3,11 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import dat_spark
+from tests.english import capitals, english
 
 
 class Finds:
@@ -81,6 +83,30 @@ def test_an_address_gives_away_the_name_that_it_spells(unchanged):
 def test_a_doubtful_word_needs_the_look_of_a_name(unchanged):
     tagger = Finds("DM eBay YouTube thanked Priya Ivo Leeds", 0.6)
     check(unchanged, tagger, "We thanked «Priya», so DM «Ivo» in Leeds about eBay and YouTube.")
+
+
+def customers(sentences):
+    return [["B-PER" if word in ("Hope", "AJ") else "O" for word in words] for words in sentences]
+
+
+def test_a_list_of_customers_is_believed_alone_and_in_a_mix(unchanged):
+    marked = "We wait on «Hope», and on the «AJ» who rang."
+    check(unchanged, customers, marked)
+    mix = [capitals, customers]
+    found = dat_spark.pipeline(dat_spark.learn(None, english(30), tagger=mix), mix).redact(marked)
+    assert not re.search("Hope|AJ", found)
+
+
+def test_a_data_frame_comes_back_as_one(unchanged):
+    frame = pd.DataFrame({"who": ["Zoë Marsh", None], "file": ["marsh.pdf", "a@example.org"]})
+    found = dat_spark.pipeline(unchanged, Finds("Zoë Marsh")).redact(frame)
+    assert found.to_dict("list") == {"who": ["[PERSON]", None], "file": ["[PERSON].pdf", "[EMAIL]"]}
+
+
+def test_a_columns_name_shows_that_it_holds_names(unchanged):
+    cells = {"Customer Name": "Hope Long", "assignee": "mokoro", "owner": "none", "plan": "Zeta"}
+    found = dat_spark.pipeline(unchanged, Finds("")).redact(pd.DataFrame([cells]))
+    assert found.iloc[0].tolist() == ["[PERSON]", "[PERSON]", "none", "Zeta"]
 
 
 def test_one_person_has_one_pseudonym(unchanged):
