@@ -3,11 +3,10 @@
 from itertools import permutations
 from pathlib import Path
 from statistics import fmean
-from typing import Any, get_args
+from typing import Any
 
 from dat_spark._util.progress import quietly, report
-from dat_spark.corpus.downloads import CorpusName, english, genes, treebanks
-from dat_spark.errors import ConfigError
+from dat_spark.corpus.downloads import CorpusName, download
 from dat_spark.frozen.crf import Crf
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.evaluate import evaluate, summary_of
@@ -39,24 +38,13 @@ def fetch(
     """
     with running("fetch", options, locals()) as job:
         job.summary["output"] = output = corpus if output is None else output
-        if corpus == "english":
-            job.summary["source"] = str(english.fetch_english(output, mirror or english.ORIGIN))
-            report(english.CREDITS)
-        elif corpus in treebanks.TREEBANKS:
-            folder = treebanks.fetch_treebank_text(corpus, output, mirror or treebanks.ORIGIN)
-            job.summary["source"] = str(folder)
-            report(treebanks.credits(corpus))
-        elif corpus == "genes":
-            folders = genes.fetch_genes(output, mirror or genes.ORIGIN)
-            report(genes.credits())
-            if score:
-                job.expect(small_bytes=ANY_SIZE)
-                job.summary["pairs"] = pairs = _scored_pairs(job, folders)
-                job.summary |= {s: fmean(p[s] for p in pairs) for s in ("f1_before", "f1_after")}
-        else:
-            raise ConfigError(
-                f"--corpus is {corpus!r}; it must be one of {', '.join(get_args(CorpusName))}"
-            )
+        folders = download(corpus, output, mirror)
+        if corpus != "genes":
+            job.summary["source"] = str(folders[0])
+        elif score:
+            job.expect(small_bytes=ANY_SIZE)
+            job.summary["pairs"] = pairs = _scored_pairs(job, {f.name: f for f in folders})
+            job.summary |= {s: fmean(p[s] for p in pairs) for s in ("f1_before", "f1_after")}
     return job.summary
 
 

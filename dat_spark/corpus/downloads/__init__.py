@@ -1,5 +1,0 @@
-"""Public corpora that `fetch` offers."""
-
-from typing import Literal
-
-CorpusName = Literal["genes", "english", "chinese", "dutch", "french", "german", "spanish"]
