@@ -22,7 +22,7 @@ LAYERS = [
         "evaluation",
     ),
     *("divergence", "mixture", "spark", "reports", "tracking", "workflows", "cli"),
-    *("integrations", "translation", "__main__"),
+    *("integrations", "__main__"),
 ]
 # The Spark ML stages call the workflows, as the commands do, but can't move: saved ones name them.
 # `Comparer` reads corpora as the workflows do, and the docs give its import path.

@@ -1,3 +1,0 @@
-from dat_spark.adaptation.model import Model
-
-__all__ = ["Model"]

@@ -1,3 +1,0 @@
-from dat_spark.adaptation.serving import answered
-
-__all__ = ["answered"]
