@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
-from dat_spark.cli import results
+from dat_spark.cli import terminal
 
 # The options that jobs share, as `JobOptions` describes them. `READING` stands for all of those
 # that say how a corpus is read.
@@ -73,26 +73,26 @@ GROUPS = {
             "assess:assess",
             _INPUT,
             defaults={"output": "assessment"},
-            show=results.show_assessment,
+            show=terminal.show_assessment,
         ),
-        Command("evaluate", "evaluate:evaluate", {"gold": "input"}, show=results.show_evaluation),
+        Command("evaluate", "evaluate:evaluate", {"gold": "input"}, show=terminal.show_evaluation),
     ],
     "Get started": [
-        Command("demo", "demo:demo", options=(*ENGINE, *TRACKING), show=results.show_demo),
-        Command("fetch", "fetch:fetch", options=(*ENGINE, *TRACKING), show=results.show_pairs),
+        Command("demo", "demo:demo", options=(*ENGINE, *TRACKING), show=terminal.show_demo),
+        Command("fetch", "fetch:fetch", options=(*ENGINE, *TRACKING), show=terminal.show_pairs),
         Command("doctor", "doctor:doctor", {"outputs": "output"}, options=(*ENGINE, "tracking")),
     ],
     "Understand and improve a model": [
         Command("review", "review:review", {"target": "input"}, _OUTPUT),
         Command("control", "control:control", required=_OUTPUT, options=("encoding", *TRACKING)),
-        Command("inspect", "inspect:inspect", options=(), show=results.show_inspection),
+        Command("inspect", "inspect:inspect", options=(), show=terminal.show_inspection),
         Command("translate", "translate:translate", _INPUT, is_filter=True),
         Command(
             "compare",
             "compare:compare",
             _INPUT | {"models": "model"},
             _OUTPUT,
-            show=results.show_ranking,
+            show=terminal.show_ranking,
         ),
     ],
     "Run in production": [
@@ -103,7 +103,7 @@ GROUPS = {
             "divergence",
             "divergence:measure_divergence",
             required=_OUTPUT,
-            show=results.show_divergence,
+            show=terminal.show_divergence,
         ),
         Command("upkeep", "upkeep:upkeep", {"paths": "path"}, options=(*ENGINE, *TRACKING)),
         Command("register", "registry:register", options=TRACKING),
@@ -114,10 +114,10 @@ GROUPS = {
 MIXTURE = [
     Command("mixture train", "mixture.train:train_mixture", required=("models",)),
     Command(
-        "mixture score", "mixture.score:score_mixtures", required=_OUTPUT, show=results.show_scores
+        "mixture score", "mixture.score:score_mixtures", required=_OUTPUT, show=terminal.show_scores
     ),
     Command("mixture fit", "mixture.fit:fit_predictor", required=("predictor",)),
-    Command("mixture choose", "mixture.choose:choose_mixture", show=results.show_choices),
+    Command("mixture choose", "mixture.choose:choose_mixture", show=terminal.show_choices),
     Command("mixture parse", "mixture.parse:parse", _INPUT, _OUTPUT),
     Command(
         "mixture resample",

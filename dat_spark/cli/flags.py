@@ -29,8 +29,7 @@ from rich.markup import escape
 from dat_spark.adaptation.settings import Settings
 from dat_spark.cli.commands import READING, Command
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.workflows.runtime.options import JobOptions
-from dat_spark.workflows.runtime.setting_types import value_type
+from dat_spark.workflows.runtime.options import JobOptions, value_type
 
 # These keywords get no flag. A secret `key` would be kept in the shell's history.
 _ONLY_IN_PYTHON = ("options", "pandas", "key", "stop")

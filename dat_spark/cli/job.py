@@ -1,4 +1,4 @@
-"""A job as a command runs it: on Spark and tracked by default, with its summary printed."""
+"""Build a command, and run its job: on Spark and tracked by default, with its summary printed."""
 
 import inspect
 import json
@@ -6,18 +6,22 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from dat_spark.cli.commands import Command
+import typer
+from rich.markup import escape
+
+from dat_spark.cli.commands import COMMANDS, Command
+from dat_spark.cli.configuration import apply_configuration
+from dat_spark.cli.flags import flags_of
 from dat_spark.cli.terminal import progress_shown, show_summary
 from dat_spark.errors import DatSparkError, ThresholdError
 from dat_spark.io.protection import protect
 from dat_spark.workflows.output.rows import Standard
-from dat_spark.workflows.runtime import summary
-from dat_spark.workflows.runtime.job import Job
+from dat_spark.workflows.runtime.job import Job, summary_json
 from dat_spark.workflows.runtime.options import OPTION_NAMES, JobOptions
 
 if TYPE_CHECKING:
@@ -126,5 +130,54 @@ class _CommandJob(Job):
 
     def _print_json(self, status: str, facts: Mapping[str, Any]) -> None:
         if self._as_json:
-            text = summary.as_json({"job": self.name, "status": status, **facts})
+            text = summary_json({"job": self.name, "status": status, **facts})
             print(text, file=sys.stderr if self.prints_data else sys.stdout)
+
+
+@cache
+def build(command: Command) -> Any:
+    """This imports the command's function, and so all the libraries that it needs."""
+    flags = flags_of(command)
+
+    def run(
+        context: typer.Context,
+        *,
+        json: Annotated[bool, _running("--json", "Print the summary as JSON.")] = False,
+        verbose: Annotated[
+            bool, _running("--verbose", "Show Spark's log, and the full trace of an error.")
+        ] = False,
+        conf: Annotated[
+            Path | None,
+            _running(
+                "--conf",
+                "Read flags from this YAML file. Those on the command line win.",
+                is_eager=True,
+                callback=_configure,
+            ),
+        ] = None,
+        **values: Any,
+    ) -> None:
+        arguments = {flag.keyword: flag.argument(values[flag.name]) for flag in flags}
+        run_command(command, arguments, context.meta, conf, as_json=json, verbose=verbose)
+
+    context, *of_every_command, _ = inspect.signature(run).parameters.values()
+    parameters = [context, *(flag.parameter() for flag in flags), *of_every_command]
+    # Typer reads the flags from these two attributes.
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+
+    description = (inspect.getdoc(resolve_name(command.path)) or "").partition("\nArgs:")[0]
+    app = typer.Typer(add_completion=False)
+    app.command(command.name, help=escape(description))(run)
+    return typer.main.get_command(app)
+
+
+def _running(spelling: str, help: str, **more: Any) -> Any:
+    return typer.Option(spelling, help=help, rich_help_panel="Running", **more)
+
+
+def _configure(context: typer.Context, path: Path | None) -> Path | None:
+    if path is not None:
+        commands = {name: partial(build, command) for name, command in COMMANDS.items()}
+        apply_configuration(context, path, commands)
+    return path

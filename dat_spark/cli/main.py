@@ -22,7 +22,7 @@ class _Listed(TyperCommand):
     """A command's line in the help. The command itself is built only when it is chosen."""
 
     def make_context(self, info_name: str | None, args: list[str], *more: Any, **named: Any) -> Any:
-        from dat_spark.cli.building import build
+        from dat_spark.cli.job import build
 
         name = f"{named['parent'].command_path} {info_name}".partition(" ")[2]
         return build(COMMANDS[name]).make_context(info_name, args, *more, **named)

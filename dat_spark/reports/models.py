@@ -6,10 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dat_spark.adaptation.mixing import contributions
-from dat_spark.evaluation.compare.disagreement import disagreements
-from dat_spark.evaluation.compare.ranking import Ranking
-from dat_spark.evaluation.metrics.bootstrap import Gain
-from dat_spark.evaluation.metrics.predictions import UNADAPTED
+from dat_spark.evaluation.predictions import BASELINE, disagreements
+from dat_spark.evaluation.ranking import Ranking
+from dat_spark.evaluation.scores import Gain
 from dat_spark.reports.page import COLOURS, embedded, figure_label, render
 
 SCORE_NAMES = {"f1": "F1", "accuracy": "accuracy", "label-free": "label-free score"}
@@ -63,7 +62,7 @@ def _figure(ranking: Ranking, panels: int) -> Figure:
 
 
 def _draw(ranking: Ranking, panels: Sequence[Axes]) -> None:
-    standings = [standing for standing in ranking.standings if standing.name != UNADAPTED]
+    standings = [standing for standing in ranking.standings if standing.name != BASELINE]
     # Long names are cut, and may then differ only by their ranks.
     labels = [f"{ranking.standings.index(s) + 1}. {figure_label(s.name, 44)}" for s in standings]
     gains, speeds, sizes = panels
@@ -71,7 +70,7 @@ def _draw(ranking: Ranking, panels: Sequence[Axes]) -> None:
     _label(speeds, "Million tokens a second", labels)
     _label(sizes, "Megabytes in memory", labels)
     for place, standing in enumerate(standings):
-        gain = standing.score - ranking[UNADAPTED].score
+        gain = standing.score - ranking[BASELINE].score
         colour = COLOURS[0] if gain > 0 else COLOURS[1]
         gains.plot(gain, place, "o", color=colour)
         if standing.gain is not None:
@@ -83,13 +82,13 @@ def _draw(ranking: Ranking, panels: Sequence[Axes]) -> None:
 
 def models_page(ranking: Ranking, decision: str | None = None) -> str:
     """`decision` says what became of a promotion."""
-    best, *rivals = (s.name for s in ranking.standings if s.name != UNADAPTED)
+    best, *rivals = (s.name for s in ranking.standings if s.name != BASELINE)
     predictions = ranking.predictions
     return render(
         "models.html",
         "Models compared",
         ranking=ranking,
-        unadapted=ranking[UNADAPTED],
+        unadapted=ranking[BASELINE],
         score_name=SCORE_NAMES[ranking.basis],
         notice=LABEL_FREE_NOTICE if ranking.basis == "label-free" else None,
         decision=decision,
@@ -99,7 +98,7 @@ def models_page(ranking: Ranking, decision: str | None = None) -> str:
         best=best,
         rivals={
             rival: disagreements(predictions, best, rival)
-            for rival in [*rivals[:_RIVALS_SHOWN], UNADAPTED]
+            for rival in [*rivals[:_RIVALS_SHOWN], BASELINE]
         },
         words_shown=_WORDS_SHOWN,
     )

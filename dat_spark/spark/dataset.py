@@ -17,7 +17,7 @@ from pyspark.sql import functions as sql
 
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared, Stage, Value
 from dat_spark.corpus.text.document_bounds import between_documents
-from dat_spark.spark import stages, summing, versions
+from dat_spark.spark import stages, versions
 from dat_spark.spark.failures import errors_received
 from dat_spark.spark.shipping import share, ship_package
 from dat_spark.spark.stages import BLOBS, Tables
@@ -87,10 +87,10 @@ class SparkDataset(Dataset):
         return type(self)(self._base.select(*columns), schema)
 
     def sum_by(self, *keys: str) -> Self:
-        step = partial(summing.bucketed, keys, summing.bucket_count(self.parallelism))
-        blobs = self._typed().then(step, self.schema)._blobs(summing.BUCKET)
+        step = partial(stages.bucketed, keys, stages.bucket_count(self.parallelism))
+        blobs = self._typed().then(step, self.schema)._blobs(stages.BUCKET)
         blobs = blobs.repartition("shard").sortWithinPartitions("shard")
-        return type(self)(blobs, self.schema, [partial(summing.bucket_sums, keys)])
+        return type(self)(blobs, self.schema, [partial(stages.bucket_sums, keys)])
 
     def union(self, others: Sequence[Self]) -> Self:
         blobs = reduce(lambda a, b: a.union(b), (part._blobs() for part in [self, *others]))

@@ -9,10 +9,9 @@ from pyspark.sql import functions as sql
 
 from dat_spark.divergence.comparison import MEASURE_ROWS
 from dat_spark.errors import OutputError
-from dat_spark.spark.delta import sole_writer
 from dat_spark.spark.hadoop import spark_path
 from dat_spark.spark.versions import from_arrow, to_arrow
-from dat_spark.spark.writing import table_columns
+from dat_spark.spark.writing import sole_writer, table_columns
 
 HISTORY = pa.schema(
     [("batch_id", pa.string()), ("measured_at", pa.timestamp("us", "UTC")), *MEASURE_ROWS]

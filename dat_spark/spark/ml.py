@@ -45,7 +45,7 @@ from dat_spark.spark.reading import frame_sentences
 from dat_spark.spark.shipping import share, ship_package
 from dat_spark.spark.versions import array_udf, from_arrow, ml_context, spark_schema, to_arrow
 from dat_spark.workflows.learn import learn
-from dat_spark.workflows.runtime.setting_types import value_type
+from dat_spark.workflows.runtime.options import value_type
 
 # Spark sends a row at a time, so a model's files are cut into pieces.
 _PIECE_BYTES = 1 << 24

@@ -1,24 +1,26 @@
-"""Start Spark for a job that needs it, and finds no session running."""
+"""Start Spark for a job, say why if it can't start, and report the progress of its stages."""
 
 import os
 import re
+import shutil
 import socket
+import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from py4j.protocol import Py4JError
 from pyspark.sql import SparkSession
 
+from dat_spark._util import time_left
 from dat_spark._util.redaction import redacted
 from dat_spark.errors import SetupError
 from dat_spark.spark.hadoop import s3_properties
-from dat_spark.spark.java import require_java
-from dat_spark.spark.versions import Connector, package, packages
-
-__all__ = ["Connector", "Session", "is_submitted", "running_session", "start_session"]
+from dat_spark.spark.versions import Connector, has_jvm, package, packages
 
 Session = SparkSession
 
@@ -54,6 +56,13 @@ _COLLECTOR = {"spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -Xmn{64 * mi
 # The optimising compiler takes cores from the workers, and an idle JVM never repays that.
 _QUICK_COMPILER = {"spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1"}
 _JAVA_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
+
+_OLDEST_JAVA = 17
+
+_JAVA_REMEDY = (
+    f"install Java {_OLDEST_JAVA} or 21 (apt install openjdk-17-jre-headless, or "
+    "brew install openjdk@17), or point JAVA_HOME at it"
+)
 
 
 def is_submitted() -> bool:
@@ -169,3 +178,45 @@ def _why_not_started(log: str) -> str:
         return "the Spark master does not answer; check --master with `dat-spark doctor`"
     causes = [line.strip() for line in log.splitlines() if "Exception" in line or "Error" in line]
     return f"Spark did not start (--verbose shows its log): {(causes or [log.strip()])[0]}"
+
+
+def require_java() -> int:
+    """The major version of the Java that Spark will use."""
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which(Path(home, "bin", "java") if home else "java")
+    if java is None:
+        where = f" in JAVA_HOME ({home})" if home else ""
+        raise SetupError(f"Spark needs Java, and there is none{where}: {_JAVA_REMEDY}")
+    answer = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
+    match = re.search(r'version "(?:1\.)?(\d+)', answer.stderr + answer.stdout)
+    if match is None:
+        raise SetupError(f"{java} does not run: {_JAVA_REMEDY}")
+    if int(match[1]) < _OLDEST_JAVA:
+        raise SetupError(f"Java {match[1]} is too old for Spark: {_JAVA_REMEDY}")
+    return int(match[1])
+
+
+@contextmanager
+def progress_reported(spark: SparkSession) -> Iterator[None]:
+    """Spark Connect does not list its stages, so nothing is reported there."""
+    has_ended = threading.Event()
+    if has_jvm(spark):
+        threading.Thread(target=_poll, args=(spark, has_ended), daemon=True).start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+
+
+def _poll(spark: SparkSession, has_ended: threading.Event) -> None:
+    stages: dict[int, time_left.TimeLeft] = {}
+    with suppress(Py4JError):  # The session has stopped.
+        tracker = spark.sparkContext.statusTracker()
+        while not has_ended.wait(time_left.INTERVAL_SECONDS / 10):
+            stages = {
+                number: stages.get(number) or time_left.TimeLeft(f"Spark's stage {number}")
+                for number in tracker.getActiveStageIds()
+            }
+            for number, progress in stages.items():
+                if stage := tracker.getStageInfo(number):
+                    progress.update(stage.numCompletedTasks / max(stage.numTasks, 1))

@@ -2,6 +2,9 @@
 
 Between Python stages, batches travel as serialised blobs. The JVM then moves a few large values
 instead of converting every row, and Arrow's types come back exactly.
+
+For `sum_by`, keys are hashed into buckets, and Spark shuffles and sorts one blob for each bucket's
+rows. Its own aggregation would convert every row twice, which takes several times as long.
 """
 
 import gc
@@ -12,12 +15,18 @@ import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
 
-from dat_spark.corpus.dataset import Stage
+from dat_spark._util.arrays import Ints, contiguous, hash_rows, hash_strings
+from dat_spark.corpus.dataset import Stage, summed
 from dat_spark.spark.failures import errors_sent
 
 Tables = Iterator[pa.Table]
 
 BLOBS = pa.schema([("shard", pa.int32()), ("blob", pa.binary())])
+
+BUCKET = "sum_bucket"
+
+# Rows that a task adds up by itself before it hands them on.
+_HELD_ROWS = 500_000
 
 
 def run(
@@ -79,3 +88,49 @@ def first_rows(rows: int, tables: Tables) -> Tables:
         yield table.slice(0, rows)
         if (rows := rows - table.num_rows) <= 0:
             return
+
+
+def bucket_count(parallelism: int) -> int:
+    """A task holds one bucket's distinct keys at a time."""
+    return max(256, 16 * parallelism)
+
+
+def bucketed(keys: Sequence[str], buckets: int, tables: Tables) -> Tables:
+    for table in _partly_summed(keys, tables):
+        hashes = hash_rows(np.column_stack([_numbers(contiguous(table[key])) for key in keys]))
+        yield table.append_column(BUCKET, pa.array(hashes % buckets, pa.int32()))
+
+
+def bucket_sums(keys: Sequence[str], blobs: Tables) -> Tables:
+    """The blobs come sorted by bucket, so sums are final wherever a new bucket starts."""
+    parts, rows, limit, last = list[pa.Table](), 0, _HELD_ROWS, None
+    for table in unpacked(blobs):
+        bucket = table[BUCKET][0].as_py()
+        if bucket != last and rows > _HELD_ROWS // 10:
+            yield summed(pa.concat_tables(parts), *keys)
+            parts, rows, limit = [], 0, _HELD_ROWS
+        elif rows > limit:
+            parts = [summed(pa.concat_tables(parts), *keys)]
+            rows, limit = len(parts[0]), max(_HELD_ROWS, 2 * len(parts[0]))
+        parts.append(table.drop_columns(BUCKET))
+        rows, last = rows + len(table), bucket
+    if parts:
+        yield summed(pa.concat_tables(parts), *keys)
+
+
+def _partly_summed(keys: Sequence[str], tables: Tables) -> Tables:
+    parts: list[pa.Table] = []
+    for table in tables:
+        parts.append(table)
+        if sum(map(len, parts)) > 2 * _HELD_ROWS:
+            parts = [summed(pa.concat_tables(parts), *keys)]
+            if len(parts[0]) > _HELD_ROWS:
+                yield parts.pop()
+    if parts:
+        yield summed(pa.concat_tables(parts), *keys)
+
+
+def _numbers(column: pa.Array) -> Ints:
+    if pa.types.is_integer(column.type):
+        return np.asarray(column.fill_null(0), np.int64)
+    return hash_strings(column.cast(pa.string()).fill_null(""))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
-from dat_spark.evaluation.compare.ranking import Ranking
+from dat_spark.evaluation.ranking import Ranking
 from dat_spark.frozen.specs import specs_in
 from dat_spark.tracking.pyfunc import Specs, log_model
 from dat_spark.tracking.registry import Alias, holds_tagger, register_model

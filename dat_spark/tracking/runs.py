@@ -20,8 +20,7 @@ from dat_spark._util.progress import log
 from dat_spark._util.redaction import HIDDEN, is_secret, redacted
 from dat_spark.corpus.text.identifiers import find_identifiers
 from dat_spark.errors import DatSparkWarning, SetupError, ThresholdError
-from dat_spark.tracking.backlog import Backlog, Request
-from dat_spark.tracking.client import cause_of, store_name
+from dat_spark.tracking.client import Backlog, Request, cause_of, store_name
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

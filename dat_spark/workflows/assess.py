@@ -13,11 +13,10 @@ from dat_spark.adaptation.preparing import prepared, tagger_of
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.writing.writers import rendered
 from dat_spark.errors import ConfigError, DatSparkWarning
-from dat_spark.evaluation.assess import stored_draw
 from dat_spark.evaluation.assess.assessment import Assessment
-from dat_spark.evaluation.assess.stored_draw import StoredDraw
+from dat_spark.evaluation.assess.draw import DRAW_FILE, StoredDraw
 from dat_spark.evaluation.assess.verdict import Given, verdict_on
-from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
+from dat_spark.evaluation.scores import LabelMap, Renames, Types
 from dat_spark.frozen.specs import specs_in
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
@@ -146,7 +145,7 @@ def _write_to_label(assessment: Assessment, folder: PathLike, name: str) -> str:
             message = f"{path} is kept, as it may hold corrections; move it away to get a new draw"
             warnings.warn(message, DatSparkWarning, stacklevel=2)
     if not kept and assessment.draw is not None:
-        _written(f"{folder}/{stored_draw.FILE}", assessment.draw.to_json().encode(), overwrite=True)
+        _written(f"{folder}/{DRAW_FILE}", assessment.draw.to_json().encode(), overwrite=True)
     return next(iter(files))
 
 

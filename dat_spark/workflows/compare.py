@@ -17,18 +17,17 @@ from dat_spark.adaptation.preparing import tagger_of
 from dat_spark.adaptation.settings import Settings
 from dat_spark.adaptation.styles import style_of
 from dat_spark.errors import ConfigError
-from dat_spark.evaluation.compare.ranking import Ranking
-from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
+from dat_spark.evaluation.ranking import Ranking
+from dat_spark.evaluation.scores import LabelMap, Renames, Types
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import protect
 from dat_spark.reports.models import LABEL_FREE_NOTICE, models_page
 from dat_spark.tracking.rankings import Challenge, log_ranking
 from dat_spark.workflows.evaluate import train_crf
-from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, paths_of
+from dat_spark.workflows.runtime.corpora import Corpus, Named, each_corpus, named_paths, paths_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
 from dat_spark.workflows.runtime.job import running
-from dat_spark.workflows.runtime.named import Named, named_paths
 from dat_spark.workflows.runtime.stated import require_kept
 
 

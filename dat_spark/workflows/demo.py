@@ -16,7 +16,7 @@ import pyarrow.json
 
 from dat_spark._util.progress import quietly, report
 from dat_spark.errors import DatSparkError
-from dat_spark.evaluation.metrics.before_after import Evaluation
+from dat_spark.evaluation.predictions import Evaluation
 from dat_spark.frozen.crf import Crf
 from dat_spark.io.atomic import require_free
 from dat_spark.io.location import PathLike

@@ -30,10 +30,10 @@ from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, load_pr
 from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
 from dat_spark.reports.names import NameSection
 from dat_spark.reports.spreadsheet import write_csv
+from dat_spark.workflows.runtime.corpora import Named, folder_of, named_paths
 from dat_spark.workflows.runtime.divergence_names import TargetNames
 from dat_spark.workflows.runtime.engine import SMALL_BYTES
 from dat_spark.workflows.runtime.job import Job, running
-from dat_spark.workflows.runtime.named import Named, folder_of, named_paths
 
 # "MEASURE=NUMBER" or several, or a mapping. A number that ends in x is a multiple of the reference.
 Limits = str | Sequence[str] | Mapping[str, float | str] | None

@@ -10,7 +10,7 @@ from dat_spark.errors import DatSparkError, OutputError, SetupError
 from dat_spark.io.atomic import require_free
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.health import check_cluster, check_delta, check_packages
-from dat_spark.spark.java import require_java
+from dat_spark.spark.session import require_java
 from dat_spark.tracking.client import cause_of, connect, impatient, store_name
 from dat_spark.workflows.runtime.corpora import paths_of
 from dat_spark.workflows.runtime.job import running

@@ -12,8 +12,8 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import tagger_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.errors import ConfigError, DatSparkWarning
-from dat_spark.evaluation.metrics.before_after import Evaluation
-from dat_spark.evaluation.metrics.label_map import LabelMap, Renames, Types
+from dat_spark.evaluation.predictions import Evaluation
+from dat_spark.evaluation.scores import LabelMap, Renames, Types
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.crf import FORMAT as CRF_FORMAT
 from dat_spark.frozen.crf import Crf, CrfAdapter

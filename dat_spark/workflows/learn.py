@@ -32,10 +32,9 @@ from dat_spark.adaptation.styles import style_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError
-from dat_spark.evaluation.assess.corrections import corrected, with_types_renamed
-from dat_spark.evaluation.assess.stored_draw import StoredDraw
-from dat_spark.evaluation.compare.checking import checked
-from dat_spark.evaluation.metrics.label_map import LabelMap, Renames
+from dat_spark.evaluation.assess.draw import StoredDraw, corrected, with_types_renamed
+from dat_spark.evaluation.ranking import checked
+from dat_spark.evaluation.scores import LabelMap, Renames
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
 from dat_spark.lm.arpa import read_arpa

@@ -21,8 +21,7 @@ from dat_spark.workflows.output.destination import Output, OutputFormat
 from dat_spark.workflows.output.rows import Destination, Standard, open_input, open_output
 from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, returned, session_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
-from dat_spark.workflows.runtime.job import Job, running
-from dat_spark.workflows.runtime.summary import Summary
+from dat_spark.workflows.runtime.job import Job, Summary, running
 from dat_spark.workflows.tag import TASK_BYTES
 
 

@@ -12,7 +12,7 @@ from dat_spark.adaptation.parts.review.questions import best_questions
 from dat_spark.adaptation.parts.review.sheet import PATTERN_MARK, answered_phrases
 from dat_spark.adaptation.preparing import prepared, tagger_of
 from dat_spark.errors import ConfigError, OutputError
-from dat_spark.evaluation.metrics.label_map import LabelMap, Types
+from dat_spark.evaluation.scores import LabelMap, Types
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect

@@ -20,16 +20,14 @@ from dat_spark.divergence.store import is_profile, require_grouping
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.frozen.calling import unquoted
 from dat_spark.io.location import Location, PathLike
-from dat_spark.spark.delta import require_own_folder
-from dat_spark.spark.stream.folder import Folder
+from dat_spark.spark.stream.folder import Folder, Landing
 from dat_spark.spark.stream.kafka import SCHEME, Topic
-from dat_spark.spark.stream.landing import Landing
 from dat_spark.spark.stream.running import Stream
-from dat_spark.spark.stream.state import State
-from dat_spark.spark.stream.tables import Tables
+from dat_spark.spark.stream.tables import State, Tables
+from dat_spark.spark.writing import require_own_folder
 from dat_spark.workflows.divergence import Limits, parsed_limits
+from dat_spark.workflows.runtime.corpora import Named, named_paths
 from dat_spark.workflows.runtime.job import Summary, running
-from dat_spark.workflows.runtime.named import Named, named_paths
 from dat_spark.workflows.streaming.alerts import Alerts
 from dat_spark.workflows.streaming.budget import BudgetWatch, has_budget
 from dat_spark.workflows.streaming.drift import DriftWatch

@@ -15,8 +15,8 @@ from dat_spark.errors import ConfigError, InputError
 from dat_spark.io.lease import leased
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.dataset import SparkDataset
-from dat_spark.spark.delta import compact_table, is_table, vacuum_table
-from dat_spark.spark.stream.state import State
+from dat_spark.spark.stream.tables import State
+from dat_spark.spark.writing import compact_table, is_table, vacuum_table
 from dat_spark.workflows.runtime.job import Summary, running
 
 

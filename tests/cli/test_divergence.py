@@ -8,7 +8,7 @@ from mlflow import MlflowClient
 
 import dat_spark
 from dat_spark.errors import ConfigError, ThresholdError
-from dat_spark.workflows.runtime.named import folder_of, named_paths
+from dat_spark.workflows.runtime.corpora import folder_of, named_paths
 
 QUICK = ("--in-process", "--no-tracking")
 PAIR = ("--source", "news=news.tok", "--target", "crawl=monday.jsonl")

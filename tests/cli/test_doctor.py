@@ -7,8 +7,7 @@ from packaging.requirements import Requirement
 
 from dat_spark.errors import SetupError
 from dat_spark.spark import health
-from dat_spark.spark.java import require_java
-from dat_spark.spark.session import require_listening
+from dat_spark.spark.session import require_java, require_listening
 from tests.test_layers import PACKAGE, imports_of
 
 

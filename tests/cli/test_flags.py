@@ -9,9 +9,9 @@ import pytest
 from pydantic import PositiveInt
 
 import dat_spark
-from dat_spark.cli.building import build
 from dat_spark.cli.commands import COMMANDS, Command
 from dat_spark.cli.flags import flags_of
+from dat_spark.cli.job import build
 from dat_spark.workflows.runtime.corpora import Corpus
 from dat_spark.workflows.runtime.job import running
 

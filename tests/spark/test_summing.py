@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dat_spark.corpus.dataset import summed
-from dat_spark.spark import stages, summing
+from dat_spark.spark import stages
 
 KEYS = ("word", "place")
 SCHEMA = pa.schema([("word", pa.string()), ("place", pa.int32()), ("count", pa.int64())])
@@ -15,11 +15,11 @@ ROWS = st.tuples(st.sampled_from([None, "", "a", "é"]), st.sampled_from([None, 
 def test_each_key_is_summed_once_however_little_a_task_holds(tasks, buckets, held):
     tasks = [[pa.table([*zip(*b, strict=True)], schema=SCHEMA) for b in task] for task in tasks]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(summing, "_HELD_ROWS", held)
+        patch.setattr(stages, "_HELD_ROWS", held)
         blobs = [stages.BLOBS.empty_table()]
         for task in tasks:
-            blobs += stages.packed(summing.BUCKET, summing.bucketed(KEYS, buckets, iter(task)))
-        sums = list(summing.bucket_sums(KEYS, [pa.concat_tables(blobs).sort_by("shard")]))
+            blobs += stages.packed(stages.BUCKET, stages.bucketed(KEYS, buckets, iter(task)))
+        sums = list(stages.bucket_sums(KEYS, [pa.concat_tables(blobs).sort_by("shard")]))
 
     rows = pa.concat_tables([SCHEMA.empty_table(), *(batch for task in tasks for batch in task)])
     found = [row for table in sums for row in table.to_pylist()]

@@ -14,7 +14,7 @@ import pytest
 
 import dat_spark
 from dat_spark.errors import DatSparkWarning, InputError, ThresholdError
-from dat_spark.tracking import backlog, runs
+from dat_spark.tracking import runs
 from dat_spark.tracking.client import connect
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.tracking.runs import Run
@@ -93,7 +93,7 @@ def test_an_outage_over_the_jobs_end_loses_nothing(server):
 
 
 def test_a_run_is_made_when_the_server_comes_up(server, monkeypatch):
-    monkeypatch.setattr(backlog, "_FIRST_PAUSE_SECONDS", 1e-6)
+    monkeypatch.setattr("dat_spark.tracking.client._FIRST_PAUSE_SECONDS", 1e-6)
     server.is_down = lambda: True
     with pytest.warns(DatSparkWarning), Run.start("stream").active() as run:  # noqa: PT031
         run.log_metrics({"a": 1})

@@ -108,7 +108,7 @@ def test_a_long_pass_reports_the_time_left(model, tmp_path, caplog, monkeypatch)
 def test_a_long_stage_of_spark_reports_the_time_left(spark, caplog, monkeypatch):
     import time
 
-    from dat_spark.spark.progress import progress_reported
+    from dat_spark.spark.session import progress_reported
 
     monkeypatch.setattr(time_left, "INTERVAL_SECONDS", 0.5)
     with caplog.at_level(logging.INFO, "dat_spark"), progress_reported(spark):

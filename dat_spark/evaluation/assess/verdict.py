@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.settings import METHODS
-from dat_spark.evaluation.assess.labelling import Estimates
+from dat_spark.evaluation.assess.estimates import Estimates
 
 # A frozen model that surely scores this needs no help, and below the other it is the weak part.
 _GOOD_F1, _WEAK_F1 = 85, 70

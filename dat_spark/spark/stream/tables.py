@@ -3,39 +3,154 @@
 A batch first writes its deliveries to a write-ahead record. It counts as committed once
 the main table has it: `sentences`, or `documents` in a stream that redacts. The other tables
 follow from the record and the main table, at once or after a restart.
+
+The stream's own state is the folder `_stream` in its output, on any store:
+
+stream.json         the stream's id, and the version of this format
+lock                the lease of the running job
+pending/ID.parquet  the write-ahead record of each unfinished batch
+tables/NAME         marks a table as the stream's own
+topics/NAME.json    the id of the Kafka topic, to tell when it is deleted and made again
+models/             the model as pooled up to the last batch
+alerts/             crossed limits that no exit code has reported yet
 """
 
-from collections.abc import Callable, Sequence
+import json
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
+from dat_spark import __version__
 from dat_spark._util.arrays import contiguous
 from dat_spark.adaptation.layouts import entity_rows
 from dat_spark.corpus.reading.audit import rejected_rows
 from dat_spark.corpus.schema import input_name, with_columns
 from dat_spark.divergence.names.counting import count_names
 from dat_spark.divergence.names.mentions import has_entities
-from dat_spark.errors import OutputError
+from dat_spark.errors import ModelError, OutputError
+from dat_spark.io.lease import leased
+from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.dataset import SparkDataset
-from dat_spark.spark.delta import compact_table, is_table
 from dat_spark.spark.hadoop import spark_path
 from dat_spark.spark.stream.ledger import Ledger
 from dat_spark.spark.stream.repeats import REPEATED
-from dat_spark.spark.stream.state import Pending, State
 from dat_spark.spark.versions import from_arrow
-
-# Called with each committed batch and its new sentences; again, if a kill may have cut it off.
-Follower = Callable[[Pending, SparkDataset], None]
+from dat_spark.spark.writing import LOG, compact_table, is_table, require_own_folder
 
 # Delta keeps statistics of a table's first columns only, and these find a batch's files.
 _FIRST_COLUMNS = ["document_id", "sentence_index", "batch", "batch_id", "file", "delivery_id"]
 # Every batch searches `files`, which would slow down with a file for each earlier batch.
 _BATCHES_A_COMPACTION = 32
+
+# Covers this folder and the columns of the tables.
+FORMAT_VERSION = 4
+
+
+class Pending:
+    """A batch's deliveries, which are stored before any table is written."""
+
+    def __init__(self, deliveries: pa.Table) -> None:
+        self.deliveries = deliveries
+        self.id: str = deliveries["batch_id"][0].as_py()
+        self.number: int = deliveries["batch"][0].as_py()
+        # How many rows it adds to the main table, and the deliveries whose rows it removes.
+        self.sentences: int = deliveries["batch_sentences"][0].as_py()
+        self.replaced: list[str] = deliveries["replaces"].drop_null().to_pylist()
+
+
+class State:
+    def __init__(self, output: PathLike) -> None:
+        self.output = Location.of(output)
+        self.folder = self.output / "_stream"
+        self._confirm_lease: Callable[[], None] | None = None
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the output's lease. A second job is turned away."""
+        with leased(self.output, wait=False, name="_stream/lock") as self._confirm_lease:
+            yield
+
+    @cached_property
+    def id(self) -> str:
+        """Made with the output, so that a checkpoint is never used for another."""
+        file = self.folder / "stream.json"
+        try:
+            identity = json.loads(file.read_bytes())
+            version, id = int(str(identity["format_version"])), str(identity["id"])
+        except FileNotFoundError:
+            version, id = 0, uuid.uuid4().hex
+        except (ValueError, KeyError, TypeError) as error:
+            raise ModelError(f"{file} is damaged ({error})") from error
+        if version > FORMAT_VERSION:
+            raise ModelError(
+                f"{self.output} has format version {version}, newer than the {FORMAT_VERSION} "
+                f"that dat_spark {__version__} writes; upgrade dat_spark"
+            )
+        if version < FORMAT_VERSION:
+            self._upgrade(version)
+            file.write_bytes(json.dumps({"format_version": FORMAT_VERSION, "id": id}).encode())
+        return id
+
+    def _upgrade(self, version: int) -> None:
+        """Before version 4, these tables had no mark.
+
+        Nothing else needs converting. Delta adds the newer columns as they are written, and
+        `Tables.recover` builds any table that is missing.
+        """
+        for table in ("sentences", "files", "rejected"):
+            if version and (self.output / table / LOG).exists():
+                self._mark(table).write_bytes(b"")
+
+    def require_kind(self, redacts: bool) -> None:
+        """An output has one ledger, so each kind of stream would skip the files of the other."""
+        if (self.output / "sentences").exists() and not (self.folder / "stream.json").exists():
+            raise OutputError(f"{self.output} has a table `sentences` that no stream wrote")
+        if redacts and (self.output / "sentences").exists():
+            raise OutputError(f"{self.output} holds text that is not redacted; name a new output")
+        if not redacts and self._mark("documents").exists():
+            raise OutputError(f"{self.output} holds redacted text; give --redact, or a new output")
+
+    def claim(self, table: str) -> None:
+        """Before each write: the lease is still this job's, and the table is not the user's."""
+        assert self._confirm_lease is not None
+        self._confirm_lease()
+        if not self._mark(table).exists():
+            if (self.output / table).is_file() or (self.output / table).children():
+                raise OutputError(f"{self.output / table} was not written by a stream; move it")
+            self._mark(table).write_bytes(b"")
+        require_own_folder(self.output / table)
+
+    def pending(self) -> list[Pending]:
+        files = [entry.location for entry in (self.folder / "pending").children()]
+        contents = [file.read_bytes() for file in files if file.name.endswith(".parquet")]
+        batches = [Pending(pq.ParquetFile(pa.BufferReader(each)).read()) for each in contents]
+        return sorted(batches, key=lambda batch: batch.number)
+
+    def write_ahead(self, batch: Pending) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(batch.deliveries, sink)
+        (self.folder / "pending" / f"{batch.id}.parquet").write_bytes(bytes(sink.getvalue()))
+
+    def clear_up_to(self, number: int) -> None:
+        """A later batch's record stays, since a job that has stalled may yet commit it."""
+        for batch in self.pending():
+            if batch.number <= number:
+                (self.folder / "pending" / f"{batch.id}.parquet").remove()
+
+    def _mark(self, table: str) -> Location:
+        return self.folder / "tables" / table
+
+
+# Called with each committed batch and its new sentences; again, if a kill may have cut it off.
+Follower = Callable[[Pending, SparkDataset], None]
 
 
 def _entities(sentences: SparkDataset) -> SparkDataset:

@@ -12,8 +12,8 @@ from dat_spark.mixture.predictor.choice import Choices, choose
 from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor
 from dat_spark.workflows.mixture.inputs import Weights, as_predictor, as_weights, named_targets
 from dat_spark.workflows.mixture.outputs import require_free_file, save_csv
+from dat_spark.workflows.runtime.corpora import Named
 from dat_spark.workflows.runtime.job import running
-from dat_spark.workflows.runtime.named import Named
 
 
 def choose_mixture(

@@ -29,8 +29,8 @@ from dat_spark.mixture.predictor.selection import SETTINGS, TuningMetric
 from dat_spark.mixture.predictor.trials import cross_validation_trials, with_documents
 from dat_spark.mixture.training.scoring import METRICS
 from dat_spark.workflows.mixture.inputs import Models, named_targets, read_sources
+from dat_spark.workflows.runtime.corpora import Named
 from dat_spark.workflows.runtime.job import Job, running
-from dat_spark.workflows.runtime.named import Named
 
 _NO_TREES = (
     "the targets have no trees, so the predictor learns only from scores of models that were "

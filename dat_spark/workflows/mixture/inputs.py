@@ -13,8 +13,8 @@ from dat_spark.mixture.parser.source import SourceModel, load_models, model_fold
 from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, load_predictor
 from dat_spark.mixture.training.sources import source_texts
 from dat_spark.mixture.weights import parse_weights, weights_of
+from dat_spark.workflows.runtime.corpora import Named, named_paths
 from dat_spark.workflows.runtime.job import Job
-from dat_spark.workflows.runtime.named import Named, named_paths
 
 # The folder of `train_mixture`, or what it returned.
 Models = PathLike | Mapping[str, SourceModel]

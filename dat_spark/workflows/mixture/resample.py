@@ -11,8 +11,8 @@ from dat_spark.mixture.training.resampling import resampled
 from dat_spark.workflows.mixture.inputs import Models, Weights, as_weights, read_sources
 from dat_spark.workflows.mixture.outputs import deliver
 from dat_spark.workflows.output.rows import open_output
+from dat_spark.workflows.runtime.corpora import Named
 from dat_spark.workflows.runtime.job import running
-from dat_spark.workflows.runtime.named import Named
 
 
 def resample(

@@ -14,8 +14,8 @@ from dat_spark.mixture.training import scoring
 from dat_spark.mixture.training.sampling import mixtures_to_score
 from dat_spark.workflows.mixture.inputs import Models, as_models, named_targets
 from dat_spark.workflows.mixture.outputs import require_free_file, save_csv
+from dat_spark.workflows.runtime.corpora import Named
 from dat_spark.workflows.runtime.job import running
-from dat_spark.workflows.runtime.named import Named
 
 
 def score_mixtures(

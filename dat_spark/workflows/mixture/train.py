@@ -21,8 +21,8 @@ from dat_spark.mixture.parser.source import (
 from dat_spark.mixture.training.self_training import SELF_TRAINING_SENTENCES, self_train
 from dat_spark.mixture.training.sources import labelled_sources, train_models
 from dat_spark.workflows.mixture.inputs import style_of_models
+from dat_spark.workflows.runtime.corpora import Named, named_paths
 from dat_spark.workflows.runtime.job import running
-from dat_spark.workflows.runtime.named import Named, named_paths
 
 
 def train_mixture(

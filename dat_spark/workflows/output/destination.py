@@ -1,8 +1,9 @@
 """Where a job's rows go. They appear whole or not at all, and replace only their own kind."""
 
+import re
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, Self, cast, get_args
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Step
 from dat_spark.corpus.writing.writers import TextFormat, Totals, write_parquet
@@ -22,16 +24,16 @@ from dat_spark.io.atomic import (
     staged,
     staged_folder,
 )
-from dat_spark.io.location import Location
+from dat_spark.io.location import Entry, Location
 from dat_spark.io.protection import was_replaced, will_replace
-from dat_spark.workflows.output.counting import COUNTS, REPORT, read_reports, with_reports
-from dat_spark.workflows.output.files import BYTES, FileFormat, Renderer
-from dat_spark.workflows.output.table_kinds import (
-    DELTA_LOG,
-    delta_objection,
-    kind_objection,
-    names_objection,
-    parquet_objection,
+from dat_spark.workflows.output.tasks import (
+    BYTES,
+    COUNTS,
+    REPORT,
+    FileFormat,
+    Renderer,
+    read_reports,
+    with_reports,
 )
 
 if TYPE_CHECKING:
@@ -44,6 +46,22 @@ _FILE_FORMATS = (*get_args(TextFormat), "csv")
 _READ_ONLY = ("tsv", "json", "ndjson", "xlsx", "zst", "bz2", "xz", "zip")
 # On an object store it is written last, and tells readers that the parts are whole.
 _SUCCESS = "_SUCCESS"
+
+DELTA_LOG = "_delta_log"
+
+# Which job wrote a table is told from its columns, so that only that job replaces it. The first
+# that fits decides. Release 1 left no other mark on its tables.
+_KINDS = {
+    "the sentences of stream": {"document_id", "batch_id", "delivery_id"},
+    "the result of tag": {"document_id", "model_id", "predicted_labels"},
+    "the entities of tag": {"document_id", "model_id", "first_token"},
+    "the result of translate": {"document_id", "model_id", "translation"},
+    "the result of mixture": {"document_id", "mixture"},
+    "a list of rejected records": {"file", "place", "reason"},
+}
+_PART = re.compile(r"part-\d+.*\.parquet")
+# What Hadoop and its relatives leave beside the parts, and our own drafts.
+_MARKER = re.compile(r"_SUCCESS|_(started|committed)_\d+|\..*\.crc|\.dat-[0-9a-f]+|\.DS_Store")
 
 
 def _unchanged(batch: pa.Table) -> pa.Table:
@@ -227,3 +245,50 @@ def _write_part(
     else:
         raise _unshared(draft.folder.parent.parent)
     return []
+
+
+def kind_objection(old: Collection[str], new: Collection[str]) -> str | None:
+    """Why a table with the columns `old` may not be replaced by one with `new`."""
+    old_kind, new_kind = (_kind(set(names)) for names in (old, new))
+    if old_kind is None:
+        return None if set(old) == set(new) else "is a table that this job did not write"
+    return None if old_kind == new_kind else f"is {old_kind}, which this job does not write"
+
+
+def names_objection(names: Collection[str]) -> str | None:
+    """Why a folder with these entries is not a Parquet table of ours."""
+    if DELTA_LOG in names:
+        return "is a Delta table, and this job writes plain Parquet (see --output-format)"
+    others = [name for name in names if not (_PART.fullmatch(name) or _MARKER.fullmatch(name))]
+    return f"is a folder of other things, such as {others[0]}" if others else None
+
+
+def parquet_objection(new: Collection[str] | None, folder: Location, _: list[Entry]) -> str | None:
+    """With `new` None, the columns of the result are not yet known."""
+    held = folder.children()
+    if reason := names_objection([entry.location.name for entry in held]):
+        return reason
+    parts = [entry for entry in held if _PART.fullmatch(entry.location.name)]
+    if folders := [entry.location.name for entry in parts if entry.is_folder]:
+        return f"is a folder of other things, such as {folders[0]}"
+    # A table's parts share their columns. The two ends show most strays.
+    for entry in {*parts[:1], *parts[-1:]} if new is not None else ():
+        try:
+            with entry.location.open() as file:
+                old = pq.read_schema(file).names
+        except pa.ArrowInvalid:
+            return f"holds {entry.location.name}, which is not Parquet"
+        if reason := kind_objection(old, new or ()):
+            return reason
+    return None
+
+
+def delta_objection(new: Collection[str] | None, folder: Location, held: list[Entry]) -> str | None:
+    """Spark checks the columns of a Delta table. Only a local Parquet table can turn into one."""
+    if (folder / DELTA_LOG).is_folder():
+        return None
+    return parquet_objection(new, folder, held) if folder.is_local else "is not a Delta table"
+
+
+def _kind(names: set[str]) -> str | None:
+    return next((kind for kind, columns in _KINDS.items() if columns <= names), None)

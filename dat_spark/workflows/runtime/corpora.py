@@ -2,7 +2,10 @@
 
 import os
 import sys
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import pyarrow as pa
 
@@ -11,10 +14,13 @@ from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading.plan import read, table_sentences
 from dat_spark.corpus.schema import words_array
-from dat_spark.errors import InputError
+from dat_spark.errors import ConfigError, InputError
 
 # A path or a list of paths; an Arrow, pandas or Spark table; or a list of lists of words.
 Corpus = Any
+
+# A mapping from names, or one or more of "NAME=PATH" and "PATH".
+Named = Any
 
 
 def as_dataset(corpus: Corpus, name: str = "the corpus") -> Dataset:
@@ -105,3 +111,28 @@ def _as_table(corpus: Corpus, name: str) -> pa.Table:
     if not hasattr(corpus, "__arrow_c_stream__"):
         raise InputError(f"{name} is a {type(corpus).__name__}, not a table or a DataFrame")
     return pa.table(corpus)
+
+
+def named_paths(values: Named | None, flag: str) -> dict[str, Any]:
+    """A path with no name is called after its file, and one table after its option."""
+    if values is None or isinstance(values, Mapping):
+        return dict(values or {})
+    listed = values if isinstance(values, list | tuple) else [values]
+    if not all(isinstance(value, str | os.PathLike) for value in listed):
+        return {flag.removeprefix("--"): values}
+    paths: dict[str, str] = {}
+    for value in map(os.fspath, listed):
+        name, equals, path = (part.strip() for part in value.partition("="))
+        if not equals or "://" in name or name.startswith(("/", "./", "../")):
+            name, path = Path(value).name.partition(".")[0], value
+        if not name or not path:
+            raise ConfigError(f"{flag} {value}: write NAME=PATH")
+        if name in paths:
+            raise ConfigError(f"{flag}: two are named {name!r}; write NAME=PATH for each")
+        paths[name] = path
+    return paths
+
+
+def folder_of(parent: str, name: str) -> str:
+    """The subfolder for a corpus, whatever signs its name has."""
+    return f"{parent.rstrip('/')}/{quote(name, safe='').replace('.', '%2E')}"

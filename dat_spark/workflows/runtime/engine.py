@@ -21,7 +21,8 @@ from dat_spark.workflows.runtime.corpora import Corpus, paths_of, session_of
 from dat_spark.workflows.runtime.options import JobOptions
 
 if TYPE_CHECKING:
-    from dat_spark.spark.session import Connector, Session
+    from dat_spark.spark.session import Session
+    from dat_spark.spark.versions import Connector
 
 # One process gets through this much text in about the time that Spark takes to start.
 SMALL_BYTES, SMALL_BYTES_TO_TAG = 32 << 20, 1 << 20
@@ -107,8 +108,7 @@ def spark_for(
 ) -> "Session":
     """A session that runs already is its owner's to stop. A new one is stopped by `exits`."""
     from dat_spark.spark.hadoop import delta_connectors
-    from dat_spark.spark.progress import progress_reported
-    from dat_spark.spark.session import running_session, start_session
+    from dat_spark.spark.session import progress_reported, running_session, start_session
 
     if (spark := needs.session or running_session()) is not None:
         return spark

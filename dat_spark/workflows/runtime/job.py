@@ -8,6 +8,7 @@ A workflow is a function that takes its command's options as keywords:
         return job.summary
 """
 
+import json
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +20,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
+from dat_spark._util.redaction import redacted
 from dat_spark._util.time_left import TimeLeft
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset, LocalDataset
@@ -31,21 +33,22 @@ from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.location import Location, PathLike, reading_position
 from dat_spark.io.protection import inputs_protected, protect
 from dat_spark.tracking.runs import Run
-from dat_spark.workflows.output.counting import note_piece
 from dat_spark.workflows.output.destination import Output, OutputFormat
 from dat_spark.workflows.output.rejects import Rejects
+from dat_spark.workflows.output.tasks import note_piece
 from dat_spark.workflows.runtime.corpora import Corpus, paths_of, table_dataset
 from dat_spark.workflows.runtime.engine import Needs, spark_for
 from dat_spark.workflows.runtime.models import as_model
 from dat_spark.workflows.runtime.options import JobOptions
-from dat_spark.workflows.runtime.summary import Summary as Summary
-from dat_spark.workflows.runtime.summary import as_json
 
 if TYPE_CHECKING:
     from dat_spark.spark.session import Session
 
 # With more files than this to open, a Spark job is quicker than the driver.
 _MOST_LOOKS_ON_DRIVER = 200
+
+# Its numbers become the metrics of the job's MLflow run.
+Summary = dict[str, Any]
 
 
 @contextmanager
@@ -105,7 +108,7 @@ class Job:
             self.summary |= self._rejects.summary()
         self.summary["seconds"] = round(time.monotonic() - started, 2)
         self.run.log_metrics({k: v for k, v in self.summary.items() if type(v) in (int, float)})
-        self.run.log_text(as_json(self.summary), "summary.json")
+        self.run.log_text(summary_json(self.summary), "summary.json")
         self.summary["run_id"] = self.run.id or None
 
     def expect(
@@ -235,7 +238,7 @@ class Job:
     def _look_all(self, files: list[File], options: ReadOptions) -> list[DetectedFormat]:
         if self.in_process or len(files) <= _MOST_LOOKS_ON_DRIVER:
             return look_in_process(files, options)
-        from dat_spark.spark.planning import look_on_executors
+        from dat_spark.spark.reading import look_on_executors
 
         return look_on_executors(self.spark, files, options)
 
@@ -291,3 +294,15 @@ def _full_disk_named() -> Iterator[None]:
         if (known := DatSparkError.of(error)) is not error and isinstance(known, OutputError):
             raise known from error
         raise
+
+
+def summary_json(summary: Summary) -> str:
+    return json.dumps(_without_secrets(summary), default=str)
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_secrets(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_without_secrets, value))
+    return redacted(value) if isinstance(value, str) else value

@@ -6,7 +6,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
 from dat_spark.io.location import PathLike
 from dat_spark.io.protection import protect
-from dat_spark.tracking.locations import load_model
+from dat_spark.tracking.registry import load_model
 
 
 def load(path: PathLike) -> Model:

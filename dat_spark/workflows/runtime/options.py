@@ -4,9 +4,11 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from typing import Annotated, Any, Self
+from types import NoneType, UnionType
+from typing import Annotated, Any, Self, Union, get_args, get_origin
 
 from pydantic import Field
+from pydantic.fields import FieldInfo
 
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.errors import ConfigError
@@ -83,3 +85,12 @@ class JobOptions:
 _OF_JOB = {option.name for option in fields(JobOptions)} - {"reading"}
 _OF_READING = {option.name for option in fields(ReadOptions)} | {"language"}
 OPTION_NAMES = _OF_JOB | _OF_READING
+
+
+def value_type(field: FieldInfo) -> Any:
+    """A type such as `int` or a `Literal`; None if the setting takes values of several."""
+    is_union = get_origin(field.annotation) in (Union, UnionType)
+    members = get_args(field.annotation) if is_union else [field.annotation]
+    kinds = [get_args(m)[0] if get_origin(m) is Annotated else m for m in members]
+    kinds = [kind for kind in kinds if kind is not NoneType]
+    return kinds[0] if len(kinds) == 1 else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from dat_spark.errors import DatSparkWarning
 from dat_spark.io.location import Location
-from dat_spark.spark.stream.state import State
+from dat_spark.spark.stream.tables import State
 from dat_spark.workflows.divergence import alert_error
 from dat_spark.workflows.runtime.job import Job
 

@@ -17,7 +17,7 @@ from dat_spark.adaptation.preparing import prepared
 from dat_spark.adaptation.sampling import sample_of
 from dat_spark.corpus.batch import needed_columns
 from dat_spark.spark.dataset import SparkDataset
-from dat_spark.spark.stream.state import Pending
+from dat_spark.spark.stream.tables import Pending
 from dat_spark.workflows.streaming.alerts import Alerts
 from dat_spark.workflows.streaming.model import StreamModel
 

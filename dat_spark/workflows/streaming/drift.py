@@ -16,8 +16,7 @@ from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
 from dat_spark.reports.names import NameSection, names_page
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.history import append_history, read_history
-from dat_spark.spark.stream.state import Pending
-from dat_spark.spark.stream.tables import Tables
+from dat_spark.spark.stream.tables import Pending, Tables
 from dat_spark.workflows.divergence import whole_rows
 from dat_spark.workflows.runtime.job import Job
 from dat_spark.workflows.streaming.alerts import Alerts

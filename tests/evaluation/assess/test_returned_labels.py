@@ -12,8 +12,7 @@ import pytest
 import dat_spark
 from dat_spark.corpus.writing.writers import rendered
 from dat_spark.errors import DatSparkWarning, InputError
-from dat_spark.evaluation.assess.estimates import Estimate, EstimatedScore
-from dat_spark.evaluation.assess.labelling import Estimates
+from dat_spark.evaluation.assess.estimates import Estimate, EstimatedScore, Estimates
 from dat_spark.evaluation.assess.verdict import Given, verdict_on
 from tests.english import capitals, english, mixed
 

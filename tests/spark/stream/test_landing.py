@@ -3,7 +3,7 @@ import os
 import time
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.spark.stream.landing import Landing
+from dat_spark.spark.stream.folder import Landing
 
 
 def landing(folder, settle_seconds=0, max_files=10, max_bytes=1000):

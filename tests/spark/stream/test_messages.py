@@ -4,8 +4,7 @@ import pytest
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.records import Rejected
 from dat_spark.errors import ConfigError
-from dat_spark.spark.stream.kafka import Topic
-from dat_spark.spark.stream.messages import outcome_of, rows_of
+from dat_spark.spark.stream.kafka import Topic, outcome_of, rows_of
 
 PREFIX = b"\0\0\0\0\x07"
 

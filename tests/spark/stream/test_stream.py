@@ -15,7 +15,7 @@ from dat_spark.divergence.profile import SENTENCES
 from dat_spark.divergence.store import load_profile
 from dat_spark.errors import ConfigError
 from dat_spark.spark.stream import tables
-from dat_spark.spark.stream.state import State
+from dat_spark.spark.stream.tables import State
 from dat_spark.synthetic import synthetic_corpus
 from tests.archives import json_lines, wet_record
 from tests.english import GERMAN, RUSSIAN, capitals, english, german, texts_of

@@ -6,8 +6,7 @@ from seqeval.metrics import classification_report, f1_score
 
 import dat_spark
 from dat_spark.errors import InputError
-from dat_spark.evaluation.metrics.bootstrap import paired_bootstrap
-from dat_spark.evaluation.metrics.scores import Scorer
+from dat_spark.evaluation.scores import Scorer, paired_bootstrap
 from dat_spark.frozen.crf import Crf
 
 labels = st.sampled_from(["O", *(f"{prefix}-{kind}" for prefix in "BIES" for kind in "XY")])

@@ -6,9 +6,8 @@ import pytest
 import dat_spark
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.evaluation.compare.disagreement import Disagreement, disagreements
-from dat_spark.evaluation.compare.label_free import consistency
-from dat_spark.evaluation.metrics.predictions import UNADAPTED, Predictions
+from dat_spark.evaluation.predictions import BASELINE, Disagreement, Predictions, disagreements
+from dat_spark.evaluation.ranking import consistency
 from dat_spark.frozen.crf import Crf
 from dat_spark.frozen.specs import as_tagger
 
@@ -53,7 +52,7 @@ def ranking(models, gold):
 
 def test_the_order_and_the_figures(ranking, models, gold):
     names = [standing.name for standing in ranking.standings]
-    assert names == ["best", "good", "fair", UNADAPTED, "idle", "harmful"]
+    assert names == ["best", "good", "fair", BASELINE, "idle", "harmful"]
     fair = ranking["fair"]
     assert fair.score == pytest.approx(200 * 70 / (70 + 91))
     assert fair.gain.value == pytest.approx(fair.score - 200 * 30 / (30 + 91))
@@ -75,7 +74,7 @@ def test_only_a_significant_lead_is_promoted(ranking, models, gold, forcing):
     assert ranking.why_not_promote("best") == "no model beats best"
     # It beats the incumbent by far, but no adaptation by only one name.
     slight = dat_spark.compare({"old": models["harmful"], "new": forcing("myc")}, gold, tag_genes)
-    assert f"better than {UNADAPTED}" in slight.why_not_promote("old")
+    assert f"better than {BASELINE}" in slight.why_not_promote("old")
 
 
 def test_the_words_on_which_two_models_disagree(ranking):
@@ -93,7 +92,7 @@ def test_a_token_is_right_under_the_label_map_and_in_any_scheme(models, gold):
     ranking = dat_spark.compare(
         {"fair": models["fair"]}, gold, tag_proteins, label_map="PROTEIN=GENE"
     )
-    assert disagreements(ranking.predictions, "fair", UNADAPTED)[0].right == (40, 0)
+    assert disagreements(ranking.predictions, "fair", BASELINE)[0].right == (40, 0)
 
 
 def test_a_sentence_is_tagged_once_however_many_models_make_it(models, gold):
@@ -125,7 +124,7 @@ def test_what_cannot_be_ranked(models, gold):
     with pytest.raises(ConfigError, match="needs the source"):
         dat_spark.compare(models, gold.select(["tokens"]), tag_genes)
     with pytest.raises(ConfigError, match="another name"):
-        dat_spark.compare({UNADAPTED: models["idle"]}, gold, tag_genes)
+        dat_spark.compare({BASELINE: models["idle"]}, gold, tag_genes)
     partly = pa.table({"tokens": [["a"], ["b"]], "labels": [["O"], None]})
     with pytest.raises(InputError, match="#2, sentence 0: it has no labels"):
         dat_spark.compare(models, partly, tag_genes)

@@ -1,26 +1,119 @@
-"""Labels as they come back from a person: some missing, some never looked at, some words edited."""
+"""The sentences that are drawn for a person to label, and their labels as they come back."""
 
+import json
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Ints
+from dat_spark._util.arrays import Bools, Floats, Ints, hash_strings
 from dat_spark.adaptation.phrases import sentence_keys
 from dat_spark.corpus.batch import needed_columns
 from dat_spark.corpus.schema import WORDS, with_columns
 from dat_spark.corpus.text.labels import OUTSIDE, bio_labels, entity_spans, types_of, usual_type
 from dat_spark.errors import DatSparkWarning, InputError
-from dat_spark.evaluation.assess.stored_draw import StoredDraw, label_hashes
-from dat_spark.evaluation.metrics.label_map import LabelMap
+from dat_spark.evaluation.scores import LabelMap
+from dat_spark.io.location import Location, PathLike
+
+DRAW_FILE = "draw.json"
+_VERSION = 1
 
 # The end of a file was not looked at if so long a run of right answers is less likely than this.
 _UNLIKELY = 0.001
 _FEWEST_UNCHANGED, _NAMES_SHOWN = 20, 3
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Units in the order in which to label them."""
+
+    sizes: Floats
+    priorities: Floats
+    order: Ints
+
+    @classmethod
+    def of(cls, sizes: Floats, seed: int) -> Self:
+        return cls.ranked(sizes, sizes / (1 - np.random.default_rng(seed).random(len(sizes))))
+
+    @classmethod
+    def ranked(cls, sizes: Floats, priorities: Floats) -> Self:
+        return cls(sizes, priorities, np.argsort(-priorities, kind="stable"))
+
+    def probabilities(self, drawn: int) -> Floats:
+        """Of each unit's being among the first `drawn`."""
+        if drawn >= len(self.order):
+            return np.ones(len(self.order))
+        return np.asarray(np.minimum(1, self.sizes / self.priorities[self.order[drawn]]))
+
+
+@dataclass(frozen=True)
+class StoredDraw:
+    """It is stored beside the sentences to label, and holds hashes and no text.
+
+    A unit is a distinct sentence of a sample, which was this `share` of the corpus.
+    """
+
+    draw: Draw
+    keys: Ints
+    copies: Ints
+    # The `label_hashes` of the labels with which each is handed out.
+    filled_in: Ints
+    share: float
+
+    def units_of(self, keys: Ints) -> Ints:
+        """-1 for a sentence that was not in the sample."""
+        return np.array([self._units.get(key, -1) for key in keys.tolist()], np.int64)
+
+    @cached_property
+    def ranks(self) -> Ints:
+        return np.argsort(self.draw.order)
+
+    def to_json(self) -> str:
+        columns: dict[str, Any] = {"sizes": self.draw.sizes, "priorities": self.draw.priorities}
+        columns |= {"keys": self.keys, "copies": self.copies, "filled_in": self.filled_in}
+        lists = {name: column.tolist() for name, column in columns.items()}
+        return json.dumps({"format_version": _VERSION, "share": self.share, **lists})
+
+    @classmethod
+    def beside(cls, files: Sequence[PathLike], folder: PathLike | None = None) -> Self | None:
+        """The one in the folder of these files, or else in `folder`."""
+        folders = [Location.of(file).resolved().parent for file in files]
+        places = (each / DRAW_FILE for each in folders + ([Location.of(folder)] if folder else []))
+        if (place := next((p for p in places if p.entry() is not None), None)) is None:
+            return None
+        try:
+            stored = json.loads(place.read_bytes())
+            if stored["format_version"] <= _VERSION:
+                return cls._from_stored(stored)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{place} is damaged ({error}); move it away") from error
+        raise InputError(f"{place} is of a later release; upgrade dat_spark")
+
+    @classmethod
+    def _from_stored(cls, stored: dict[str, Any]) -> Self:
+        draw = Draw.ranked(np.array(stored["sizes"], float), np.array(stored["priorities"], float))
+        keys, copies, filled_in = (
+            np.array(stored[name], np.int64) for name in ("keys", "copies", "filled_in")
+        )
+        return cls(draw, keys, copies, filled_in, stored["share"])
+
+    @cached_property
+    def _units(self) -> dict[int, int]:
+        return {key: unit for unit, key in enumerate(self.keys.tolist())}
+
+
+def label_hashes(sentences: Sequence[Sequence[str]]) -> Ints:
+    """The same after PERSON is replaced by PER throughout, which corrects nothing."""
+    spans = (
+        sorted((a, b, usual_type(kind)) for a, b, kind in entity_spans(own)) for own in sentences
+    )
+    return hash_strings(pa.array(map(repr, spans), pa.string()))
 
 
 class Corrected(NamedTuple):
@@ -32,7 +125,10 @@ class Corrected(NamedTuple):
 
 
 def corrected(files: Sequence[pa.Table], draw: StoredDraw | None, label_map: LabelMap) -> Corrected:
-    """The sentences of these files that a person has labelled."""
+    """The sentences of these files that a person has labelled.
+
+    Some may be missing, some never looked at, and some may have words that were edited.
+    """
     files = [labelled for file in files if len(labelled := _labelled(file))]
     if not files:
         raise InputError(

@@ -1,1 +1,0 @@
-"""Rank models, with gold labels or without."""

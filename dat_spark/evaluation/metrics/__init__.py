@@ -1,1 +1,0 @@
-"""Scores on labelled text, and their significance."""

@@ -1,0 +1,229 @@
+"""The frozen model's answers under several models: how they score, and where they differ."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from operator import eq, ne
+from typing import Self
+
+from dat_spark._util.progress import report
+from dat_spark.adaptation.chain import UNADAPTED, Chain
+from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.parts.review.sheet import marked
+from dat_spark.adaptation.preparing import prepared
+from dat_spark.adaptation.sampling import results
+from dat_spark.corpus.batch import Batch, needed_columns
+from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.spans import NO_SPANS
+from dat_spark.corpus.text.labels import Span, SpanScores, bio_labels, unnamed
+from dat_spark.errors import ConfigError, InputError
+from dat_spark.evaluation.scores import (
+    Gain,
+    LabelMap,
+    Labels,
+    OperatingPoint,
+    Score,
+    Scorer,
+    operating_points,
+    paired_bootstrap,
+)
+from dat_spark.frozen.adapter import Adapter
+
+# The name of the frozen model alone, among those of the models.
+BASELINE = "no adaptation"
+
+ByToken = list[list[str]]
+
+_CONTEXT_WORDS = 4
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Each model's translation, and the labels that it leads to. The first is `BASELINE`."""
+
+    words: dict[str, ByToken]
+    labels: dict[str, ByToken]
+    gold: ByToken | None
+    # Under the last model, of each sentence's spans of tokens.
+    scores: list[SpanScores] = field(default_factory=list, repr=False)
+    # How the labels are matched with the gold's, once they have been ranked by it.
+    label_map: LabelMap | None = None
+
+    @classmethod
+    def of(cls, models: Mapping[str, Model], rows: Dataset, tagger: Adapter) -> Self:
+        if BASELINE in models:
+            raise ConfigError(f"{BASELINE!r} is always compared; give the model another name")
+        tagger, fitting = prepared(tagger, [model.held_out() for model in models.values()], rows)
+        given = ["labels"] * ("labels" in rows.schema.names)
+        batch = Batch(table := rows.select(*needed_columns(rows.schema), *given).collect())
+        if not len(batch):
+            raise InputError("the corpus to score on is empty")
+        if given and table["labels"].null_count:
+            first = table["labels"].is_null().index(True).as_py()
+            raise InputError(f"{batch.name(first)}: it has no labels to score against")
+        each = results([unadapted(fitting), *fitting], rows, table, tagger)
+        found = dict(zip([BASELINE, *models], each, strict=True))
+        return cls(
+            {name: own.translation.to_pylist() for name, own in found.items()},
+            {name: own.labels for name, own in found.items()},
+            _named(batch.column("labels"), tagger) if given else None,
+            batch.by_row(each[-1].spans if tagger.output == "spans" else NO_SPANS),
+        )
+
+    @property
+    def tokens(self) -> ByToken:
+        return self.words[BASELINE]
+
+    def rewritten_share(self, name: str) -> float:
+        old, new = (list(chain.from_iterable(self.words[each])) for each in (BASELINE, name))
+        return sum(map(ne, old, new)) / max(len(old), 1)
+
+
+def unadapted(models: Sequence[Model]) -> Chain:
+    """What these models are compared with."""
+    return models[0].unadapted if len(models) == 1 else UNADAPTED
+
+
+def _named(gold: ByToken, tagger: Adapter) -> ByToken:
+    """Numbered gold labels get the names that the model's configuration gives those numbers."""
+    numbers = unnamed(chain.from_iterable(gold))
+    names = (tagger.labels or []) if tagger.numbers_its_labels else []
+    known = {str(number): name for number, name in enumerate(names)}
+    if not numbers or not set(numbers) <= set(known):
+        return gold
+    report(f"The gold labels are numbers, and are read in the tagger's order: {', '.join(names)}")
+    return [[known[label] for label in labels] for labels in gold]
+
+
+@dataclass(frozen=True)
+class Example:
+    """A span that the frozen model gets right on one side only, in brackets in its context."""
+
+    type: str
+    original: str
+    translation: str
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`metric` is "f1" or "accuracy". Scores run from 0 to 100. With no model, both sides agree.
+
+    `unscored` counts the predicted spans of the types that are not scored, after adaptation.
+    """
+
+    metric: str
+    before: Score
+    after: Score
+    gain: Gain
+    before_by_type: dict[str, Score]
+    after_by_type: dict[str, Score]
+    sentences: int
+    rewritten_share: float
+    fixed: list[Example]
+    broken: list[Example]
+    unscored: dict[str, int]
+    # After adaptation, at each of several thresholds.
+    operating_points: list[OperatingPoint] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        model: Model | None,
+        gold: Dataset,
+        tagger: Adapter,
+        label_map: LabelMap,
+        seed: int = 0,
+        examples: int = 5,
+    ) -> Self:
+        if "labels" not in gold.schema.names:
+            raise InputError("the corpus to score on has no labels; name them with --label-column")
+        found = Predictions.of({"model": model} if model else {}, gold, tagger)
+        name = "model" if model else BASELINE
+        tokens, translation = found.tokens, found.words[name]
+        before, after = found.labels[BASELINE], found.labels[name]
+        scorer = Scorer(found.gold or [], label_map)
+        scorer.check(before, after)
+        old, new = scorer.statistics(before), scorer.statistics(after)
+        found_before, found_after = scorer.spans(before), scorer.spans(after)
+
+        def gained(first: list[set[Span]], second: list[set[Span]]) -> list[Example]:
+            each = (
+                Example(
+                    span.type,
+                    *(marked(side, *span[:2], _CONTEXT_WORDS) for side in (words, rewritten)),
+                )
+                for words, rewritten, right, had, has in zip(
+                    tokens, translation, scorer.gold, first, second, strict=True
+                )
+                for span in sorted((right & has) - had)[:1]
+            )
+            return list(islice(each, examples))
+
+        return cls(
+            "f1" if scorer.has_spans else "accuracy",
+            Score.of(*old.sum(axis=0).tolist()),
+            Score.of(*new.sum(axis=0).tolist()),
+            paired_bootstrap(old, new, seed=seed),
+            scorer.by_type(before),
+            scorer.by_type(after),
+            len(tokens),
+            found.rewritten_share(name),
+            gained(found_before, found_after),
+            gained(found_after, found_before),
+            scorer.unscored(after),
+            operating_points(found.scores, list(map(len, tokens)), scorer),
+        )
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """Pairs hold the first model's value, then the second's.
+
+    `translations` are the commonest pair. `right` counts the tokens, among these `tokens`, that
+    the frozen model then labels as the gold does.
+    """
+
+    word: str
+    tokens: int
+    translations: tuple[str, str]
+    right: tuple[int, int] | None
+
+
+def disagreements(predictions: Predictions, first: str, second: str) -> list[Disagreement]:
+    """The most frequent first."""
+    words = list(chain.from_iterable(predictions.tokens))
+    ours, theirs = (list(chain.from_iterable(predictions.words[name])) for name in (first, second))
+    places = defaultdict(list)
+    for place, word in enumerate(words):
+        if ours[place] != theirs[place]:
+            places[word].append(place)
+    hits = _hits(predictions, first, second)
+
+    def right(side: int, where: list[int]) -> int:
+        return sum(hits[side][place] for place in where)
+
+    return [
+        Disagreement(
+            word,
+            len(where),
+            Counter((ours[place], theirs[place]) for place in where).most_common(1)[0][0],
+            (right(0, where), right(1, where)) if hits else None,
+        )
+        for word, where in sorted(places.items(), key=lambda entry: (-len(entry[1]), entry[0]))
+    ]
+
+
+def _hits(predictions: Predictions, *names: str) -> list[list[bool]]:
+    """For each model, whether each token is labelled as in the gold. Empty with no gold."""
+    if not predictions.gold:
+        return []
+    scorer = Scorer(predictions.gold, predictions.label_map)
+
+    def as_scored(sentences: Labels) -> list[str]:
+        """The two sides may differ in their scheme, and in the names of their types."""
+        each = map(bio_labels, scorer.spans(sentences), map(len, sentences))
+        return list(chain.from_iterable(each))
+
+    gold = as_scored(predictions.gold)
+    return [list(map(eq, as_scored(predictions.labels[name]), gold)) for name in names]
