@@ -1,5 +1,6 @@
 """Find known phrases among tokens. A phrase is known by its hash, so a model need not spell it."""
 
+import re
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,8 +16,8 @@ from dat_spark.corpus.spans import Spans
 
 # In tokens. Stored models rely on it, so changing it needs a new format version.
 LONGEST = 8
-# The mark of a hashtag, the sign that scans have for a hyphen at a line's end, and the soft hyphen.
-_IGNORED = str.maketrans("", "", "#\xac\xad")
+# The mark of a hashtag, the hyphens that scans and typesetters put at a line's end, and space.
+_IGNORED = re.compile(r"[#\xac\xad\s]")
 _BETWEEN_TOKENS = "\0"
 
 
@@ -64,12 +65,15 @@ class Names(Phrases):
         super().__init__(keys, "")
 
     def uses(self, tokens: Encoded) -> Matches:
-        return self.find(tokens, _folded(tokens.strings.tolist()))
+        forms = pa.array([_IGNORED.sub("", word) for word in tokens.strings], pa.string())
+        return self.find(tokens, pc.utf8_lower(forms))
 
 
 def name_keys(batch: Batch, spans: Spans) -> Ints:
     """For each span, the key by which `Names` knows its text."""
-    return hash_strings(_folded(["".join(batch.text[a:b].split()) for a, b, _ in spans]))
+    # Each character keeps its place, and one that a name ignores becomes a zero byte.
+    data, _ = utf8_of(pc.utf8_lower(pa.array([_IGNORED.sub("\0", batch.text)], pa.string())))
+    return _keys_of_ranges(data, spans.starts, spans.ends)
 
 
 def sentence_keys(rows: pa.Table) -> Ints:
@@ -77,8 +81,18 @@ def sentence_keys(rows: pa.Table) -> Ints:
     return hash_strings(pc.binary_join(rows["tokens"], "").fill_null(""))
 
 
-def _folded(texts: list[str]) -> pa.Array:
-    return pc.utf8_lower(pa.array([text.translate(_IGNORED) for text in texts], pa.string()))
+@jit
+def _keys_of_ranges(data: Any, starts: Ints, ends: Ints) -> Ints:
+    """The hash of each range of characters of this UTF-8, without its zero bytes."""
+    places = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))
+    keys = np.empty(len(starts), np.int64)
+    for number in range(len(starts)):
+        state = np.uint64(0)
+        for byte in data[places[starts[number]] : places[ends[number]]]:
+            if byte:
+                state = hash_step(state, byte)
+        keys[number] = np.int64(state)
+    return keys
 
 
 @jit

@@ -8,6 +8,7 @@ from typing import Any, overload
 
 import pyarrow as pa
 
+from dat_spark._util.garbage import collection_paused
 from dat_spark.adaptation.annotating import annotate, entity_columns, entity_type
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import prepared
@@ -54,7 +55,7 @@ class Pipeline:
         found: list[list[Entity]] = []
         for given, batch in self._batches(texts):
             found += [[] for _ in given]
-            with _TURN:
+            with _TURN, collection_paused():
                 routed = list(predictions(self.model, self.tagger, batch)) if batch else []
             for each in routed:
                 rows, columns = entity_columns(each.prediction)

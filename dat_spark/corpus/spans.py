@@ -91,6 +91,9 @@ class Spans:
     def shifted(self, characters: int) -> "Spans":
         return Spans(self.starts + characters, self.ends + characters, self.types, self.scores)
 
+    def score_of(self, span: Span) -> float:
+        return self._scores.get(span, 0.0)
+
     def scores_of(self, others: "Spans") -> Floats:
         """The score that each of the others has here, or 0."""
         return np.array([self._scores.get(key, 0.0) for key in others._keys], float)

@@ -62,8 +62,10 @@ class EntityComponent:
         nlp = self._nlp
         earlier = type(nlp)(nlp.vocab, meta=dict(nlp.meta), max_length=nlp.max_length)
         earlier.tokenizer = nlp.tokenizer
-        for name in takewhile(lambda name: name != self._name, nlp.pipe_names):
-            earlier.add_pipe(name, source=nlp)
+        for name in takewhile(lambda name: name != self._name, nlp.component_names):
+            # A user disables the recogniser to spare its first run, whose answers we replace.
+            if name not in nlp.disabled or nlp.get_pipe_meta(name).factory == "ner":
+                earlier.add_pipe(name, source=nlp)
         return earlier
 
 

@@ -1,9 +1,12 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import dat_spark
 from dat_spark.adaptation.decoding import Decoder, best_of
+from dat_spark.adaptation.phrases import Names, name_keys
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.spans import Spans
 from dat_spark.corpus.text.labels import Span
@@ -72,3 +75,15 @@ def test_doubt_about_a_name_s_type_does_not_lose_the_name():
     scores = {Span(0, 1, "A"): 0.4, Span(0, 1, "B"): 0.35, Span(3, 4, "A"): 0.4}
     assert decoded(scores, 0.45) == []
     assert decoded(scores, 0.45, rival_share=0.25) == [(0, 1, "A")]
+
+
+@given(
+    st.lists(
+        st.text("aZ#\xad\u0130\u03a3\U0001f600", min_size=1, max_size=3), min_size=1, max_size=4
+    )
+)
+def test_a_name_has_one_key_as_a_span_and_as_tokens(words):
+    batch = Batch.of_sentences([["\u00e9", "x", *words, "y"]])
+    (key,) = name_keys(batch, Spans.listed([(batch.starts[1], batch.ends[-1], "", 0)]))
+    firsts, stops, _ = Names(np.array([key])).uses(batch.tokens)
+    assert (firsts.tolist(), stops.tolist()) == ([1], [len(words) + 3])

@@ -26,7 +26,7 @@ STEP = 2.0**-10
 
 
 class Uses(NamedTuple):
-    """Of names in a batch. Their `ranges` are in no order, and have no type."""
+    """Of names in a batch. Their `ranges` have no type."""
 
     ranges: Spans
     names: Ints
@@ -35,21 +35,20 @@ class Uses(NamedTuple):
     @classmethod
     def of(cls, names: Names, batch: Batch, capitals: Bools, spans: Spans, keys: Ints) -> Self:
         """Those on our tokens, and those of the spans, whose edges may lie inside a token."""
-        firsts, stops, found = names.uses(batch.tokens)
-        edges = zip(batch.starts[firsts].tolist(), batch.ends[stops - 1].tolist(), strict=True)
-        uses = dict(
-            zip(edges, zip(found.tolist(), capitals[firsts].tolist(), strict=True), strict=True)
+        (firsts, stops, found), rows = names.uses(batch.tokens), names.keys.rows_of(keys)
+        known = spans[rows < len(names.keys)]
+        tokens = batch.token_ranges(known)[0]
+        has_capital, inner = capitals[tokens], np.flatnonzero(known.starts != batch.starts[tokens])
+        has_capital[inner] = [batch.text[start].isupper() for start in known.starts[inner]]
+        on_tokens = batch.starts[firsts], batch.ends[stops - 1], found, capitals[firsts]
+        of_spans = known.starts, known.ends, rows[rows < len(names.keys)], has_capital
+        uses = np.concatenate([on_tokens, of_spans], axis=1, dtype=np.int64)
+        starts, ends, found, flags = uses[
+            :, np.unique(uses[0] << 32 | uses[1], return_index=True)[1]
+        ]
+        return cls(
+            Spans(starts, ends, np.full(len(ends), ""), np.zeros(len(ends))), found, flags > 0
         )
-        tokens, rows = batch.token_ranges(spans)[0].tolist(), names.keys.rows_of(keys).tolist()
-        for (start, end, _), token, row in zip(spans, tokens, rows, strict=True):
-            if row < len(names.keys) and (start, end) not in uses:
-                is_first = start == batch.starts[token]
-                uses[start, end] = row, capitals[token] if is_first else batch.text[start].isupper()
-        columns = (
-            np.array([(*edges, *use) for edges, use in uses.items()], np.int64).reshape(-1, 4).T
-        )
-        ranges = Spans(columns[0], columns[1], np.full(len(uses), ""), np.zeros(len(uses)))
-        return cls(ranges, columns[2], columns[3] > 0)
 
     def alone(self, spans: Spans) -> Floats:
         """For each, the probability that its characters are no part of a longer name."""

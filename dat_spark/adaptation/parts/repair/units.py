@@ -36,7 +36,7 @@ class Units(Scorer):
         if not (is_cut := (others[stops] > others[firsts]) & (stops - firsts > 1)).any():
             return spans
         is_word, parts = batch.tokens.has(Word.LETTER, Word.DIGIT), []
-        in_last = dict(evidence.answers[-1].spans.items())
+        in_last = evidence.answers[-1].spans
         ranges = firsts[is_cut].tolist(), stops[is_cut].tolist()
         for ((start, end, kind), score), first, stop in zip(
             spans[is_cut].items(), *ranges, strict=True
@@ -53,7 +53,7 @@ class Units(Scorer):
                     own *= self.share_after_a_unit
                 elif _CLUTTER in before:
                     # `Sorry` in `@347555 Sorry` is a name only if it looks like one by itself.
-                    own = min(score, in_last.get(part, 0.0))
+                    own = min(score, in_last.score_of(part))
                 parts.append((*part, own))
         spans = Spans.joined([spans[~is_cut], Spans.listed(parts, np.add)], np.add)
         return spans.scored(np.minimum(spans.scores, 1))[spans.scores > 0]
