@@ -159,16 +159,14 @@ class Spacy(Adapter):
 
         Parsing costs as much as recognising, so only documents with a longer entity are parsed.
         """
-        earlier = self.model.pipe_names[: self.model.pipe_names.index(self._needed[-1])]
-        splitters = [name for name in earlier if self._factories[name] in _SENTENCE_FACTORIES]
-        if self.layer == _ENTITIES_ONLY or not splitters:
+        if not self._splitters:
             return answers
         inner = {
             number: places
             for number, answer in enumerate(answers)
             if (places := [p for a, b, _ in entity_spans(answer.labels) for p in range(a + 1, b)])
         }
-        self._through(self._with_encoders(splitters), [documents[number] for number in inner])
+        self._through(self._splitters, [documents[number] for number in inner])
         cut = [
             n for n, places in inner.items() if any(documents[n][p].is_sent_start for p in places)
         ]
@@ -239,6 +237,13 @@ class Spacy(Adapter):
             return [name for name in factories if factories[name] not in ("ner", "lemmatizer")]
         return self._with_encoders([name for name in factories if factories[name] == "ner"])
 
+    @cached_property
+    def _splitters(self) -> list[str]:
+        """What must run for the ends of sentences that the recogniser would see."""
+        earlier = self.model.pipe_names[: self.model.pipe_names.index(self._needed[-1])]
+        names = [name for name in earlier if self._factories[name] in _SENTENCE_FACTORIES]
+        return [] if self.layer == _ENTITIES_ONLY else self._with_encoders(names)
+
     def _with_encoders(self, names: list[str]) -> list[str]:
         return [
             name
@@ -255,7 +260,8 @@ class Spacy(Adapter):
         ]
 
     def _through(self, names: Iterable[str], documents: list[Any]) -> list[Any]:
-        unwanted = set(self._factories) - set(names)
+        if (unwanted := set(self._factories) - set(names)) == set(self._factories):
+            return documents
         return [
             document
             for batch in _batches(documents)

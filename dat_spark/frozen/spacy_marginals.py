@@ -5,6 +5,7 @@ of the open entity. So all likely states can be scored at once, and summed exact
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +49,7 @@ def recognised(recogniser: Any, documents: list[Any], temperature: float) -> lis
     paths = Paths._make(map(np.concatenate, zip(*by_length, strict=True)))
     order = np.argsort(paths.starts, kind="stable")
     owners = np.searchsorted(offsets, paths.starts[order], side="right") - 1
-    names, firsts = _types_of(recogniser), offsets.tolist()
+    names, firsts = _moves_of(recogniser.moves, recogniser.moves.n_moves)[0], offsets.tolist()
     scores: list[SpanScores] = [{} for _ in documents]
     best: list[list[Span]] = [[] for _ in documents]
     # The probability that an entity is open at each token, and where the greedy one has closed.
@@ -69,17 +70,22 @@ def recognised(recogniser: Any, documents: list[Any], temperature: float) -> lis
     return list(map(Answer, map(bio_labels, best, map(len, documents)), scores))
 
 
-def _types_of(recogniser: Any) -> list[str]:
-    return [name[2:] for name in recogniser.move_names if name.startswith("B-")]
+@lru_cache(maxsize=8)
+def _moves_of(moves: Any, count: int) -> tuple[list[str], Ints, int]:
+    """The types, each one's numbers for B, I, L and U, and O's. A new label changes the count."""
+    numbers = {moves.get_class_name(number): number for number in range(count)}
+    types = [name[2:] for name in numbers if name.startswith("B-")]
+    return (
+        types,
+        np.array([[numbers[f"{m}-{kind}"] for kind in types] for m in "BILU"]),
+        numbers["O"],
+    )
 
 
 def _paths(recogniser: Any, documents: list[Any], temperature: float) -> Iterator[Paths]:
     """The likely entities of one token, then those of two, and so on."""
     steps, moves = recogniser.model.predict(documents), recogniser.moves
-    numbers = {moves.get_class_name(number): number for number in range(moves.n_moves)}
-    begin, inside, last, unit = (
-        np.array([numbers[f"{move}-{name}"] for name in _types_of(recogniser)]) for move in "BILU"
-    )
+    _, (begin, inside, last, unit), outside = _moves_of(moves, moves.n_moves)
     unseen = list(recogniser.model.attrs["unseen_classes"])
 
     def scores_of(*tokens: Ints) -> Floats:
@@ -97,7 +103,7 @@ def _paths(recogniser: Any, documents: list[Any], temperature: float) -> Iterato
     is_last = np.roll(flags[:, 1] == 1, -1)
     is_last[np.cumsum(list(map(len, documents))) - 1] = True
     nothing = np.full(len(places), _NO_TOKEN)
-    scores = scores_of(places, nothing, nothing)[:, [*unit, *begin, numbers["O"]]]
+    scores = scores_of(places, nothing, nothing)[:, np.concatenate([unit, begin, [outside]])]
     scores[is_space, :-1] = scores[is_last, len(unit) : -1] = -np.inf
     probabilities = _softmax(scores)
     is_greedy = scores == scores.max(axis=1, keepdims=True)
