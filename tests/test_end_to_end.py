@@ -10,7 +10,7 @@ import requests
 from deltalake import DeltaTable
 
 import dat_spark
-from dat_spark.corpus.writing.writers import rendered
+from dat_spark.corpus.writers import rendered
 from dat_spark.frozen.crf import Crf
 from dat_spark.tracking.client import connect
 from tests.served import library_entities

@@ -20,7 +20,7 @@ import pytest
 import dat_spark
 from dat_spark.cli.commands import COMMANDS
 from dat_spark.cli.job import build
-from dat_spark.corpus.writing.writers import rendered
+from dat_spark.corpus.writers import rendered
 from dat_spark.synthetic import synthetic_corpus
 from dat_spark.workflows.runtime.corpora import as_dataset
 from tests.english import english, mixed, texts_of

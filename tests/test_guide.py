@@ -10,7 +10,7 @@ import openpyxl
 import pyarrow as pa
 
 import dat_spark
-from dat_spark.corpus.writing.writers import rendered
+from dat_spark.corpus.writers import rendered
 from tests.english import mixed
 
 ROOT = Path(__file__).parents[1]

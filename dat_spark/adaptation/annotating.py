@@ -16,8 +16,7 @@ from dat_spark.adaptation.preparing import prepared, warn_if_unnamed
 from dat_spark.adaptation.routing import Routed, in_order, predictions
 from dat_spark.adaptation.sampling import sample_of
 from dat_spark.corpus.batch import Batch, needed_columns
-from dat_spark.corpus.dataset import Dataset, Shared
-from dat_spark.corpus.reserved import Rows, keep_input_columns
+from dat_spark.corpus.dataset import Dataset, Rows, Shared, keep_input_columns
 from dat_spark.corpus.schema import NUMBERS, WORDS, conformed, extended, with_columns
 from dat_spark.corpus.text.prose import repeated_lines
 from dat_spark.frozen.adapter import Adapter

@@ -26,8 +26,7 @@ from dat_spark.corpus.text.languages import language_of
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.description import Description, matching_members
 from dat_spark.frozen.protocol import TEMPERATURE
-from dat_spark.lm.frequencies import Frequencies
-from dat_spark.lm.model import LanguageModel
+from dat_spark.lm.model import Frequencies, LanguageModel
 
 AnyPart = TypeVar("AnyPart", bound=Part)
 AnyChain = TypeVar("AnyChain", bound="Chain")

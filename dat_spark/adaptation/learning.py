@@ -27,8 +27,7 @@ from dat_spark.corpus.encoded import Encoded
 from dat_spark.errors import ConfigError, DatSparkWarning, InputError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.description import Description
-from dat_spark.lm.frequencies import Frequencies
-from dat_spark.lm.kneser_ney import train_language_model
+from dat_spark.lm.model import Frequencies, train_language_model
 
 # A source of up to so many sentences is read once, and then counted on the driver.
 _LOCAL_SENTENCES = 30_000

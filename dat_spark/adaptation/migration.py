@@ -47,8 +47,7 @@ from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.schema import WORDS
 from dat_spark.frozen.description import Description
 from dat_spark.io.stored import Stored
-from dat_spark.lm.frequencies import Frequencies
-from dat_spark.lm.model import END, PLACES, LanguageModel
+from dat_spark.lm.model import END, PLACES, Frequencies, LanguageModel
 
 Tables = Mapping[str, pa.Table]
 

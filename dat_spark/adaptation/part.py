@@ -21,7 +21,7 @@ from dat_spark.adaptation.reading import ViewAnswer
 from dat_spark.adaptation.view import Rewriting
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.spans import NO_SPANS, Spans
-from dat_spark.lm.frequencies import Frequencies
+from dat_spark.lm.model import Frequencies
 
 # `probability` is P(target | source).
 WORD_PAIRS = pa.schema({"source": pa.string(), "target": pa.string(), "probability": pa.float64()})

@@ -11,7 +11,7 @@ import pyarrow as pa
 from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.chain import UNADAPTED, Chain, Prediction, predict
 from dat_spark.corpus.batch import Batch
-from dat_spark.corpus.reserved import Rows
+from dat_spark.corpus.dataset import Rows
 from dat_spark.corpus.text.languages import language_of
 from dat_spark.corpus.text.prose import non_prose
 from dat_spark.frozen.adapter import Adapter

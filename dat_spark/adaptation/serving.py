@@ -15,7 +15,7 @@ from dat_spark.adaptation.preparing import prepared
 from dat_spark.adaptation.routing import predictions
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.lines import is_encodable
+from dat_spark.corpus.reading.streams import is_encodable
 from dat_spark.corpus.schema import WORDS, words_array
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.frozen.adapter import Adapter

@@ -3,10 +3,9 @@
 import warnings
 from functools import partial
 
-from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.dataset import Dataset, Rows
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import Style
-from dat_spark.corpus.reserved import Rows
 from dat_spark.corpus.text.sentences import retokenised
 from dat_spark.corpus.text.tokeniser import detect_style
 from dat_spark.errors import DatSparkWarning

@@ -19,7 +19,7 @@ from dat_spark.cli.configuration import apply_configuration
 from dat_spark.cli.flags import flags_of
 from dat_spark.cli.terminal import progress_shown, show_summary
 from dat_spark.errors import DatSparkError, ThresholdError
-from dat_spark.io.protection import protect
+from dat_spark.io.atomic import protect
 from dat_spark.workflows.output.rows import Standard
 from dat_spark.workflows.runtime.job import Job, summary_json
 from dat_spark.workflows.runtime.options import OPTION_NAMES, JobOptions

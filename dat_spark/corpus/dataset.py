@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.schema import BATCH_SENTENCES, conformed
+from dat_spark.corpus.schema import BATCH_SENTENCES, WORDS, conformed, input_name
 from dat_spark.corpus.text.document_bounds import whole_documents
 
 Step = Callable[[pa.Table], pa.Table]
@@ -192,3 +192,39 @@ class LocalDataset(Dataset):
             if backlog > max(parts[0].num_rows, 10 * BATCH_SENTENCES):
                 parts, backlog = [reduce(pa.concat_tables(parts))], 0
         return reduce(pa.concat_tables(parts))
+
+
+Rows = TypeVar("Rows", bound=Dataset)
+
+# Every output has these, and a job's other columns come after the first of them.
+_SIGNATURE = {"translation": WORDS, "rewritten": pa.int64(), "model_id": pa.string()}
+
+
+def keep_input_columns(rows: Rows, added: Iterable[pa.Field]) -> Rows:
+    """The rows, with each column that `added` would replace renamed, in whatever letter case.
+
+    A column of our own earlier output keeps its name, and so is replaced. Call this before a job's
+    first step, with all the fields that the job adds.
+    """
+    types = {field.name.lower(): field.type for field in added}
+    earlier, names = _earlier_output(rows.schema), list(rows.schema.names)
+    for place, field in enumerate(rows.schema):
+        if (kind := types.get(field.name.lower())) is None:
+            continue
+        if not (field.name in earlier and field.name in types and field.type.id == kind.id):
+            names[place] = input_name(field.name, names)
+    if names == rows.schema.names:
+        return rows
+    schema = pa.schema(map(pa.Field.with_name, rows.schema, names))
+    return rows.map(partial(_renamed, names), schema)
+
+
+def _earlier_output(schema: pa.Schema) -> Sequence[str]:
+    types = dict(zip(schema.names, schema.types, strict=True))
+    if not all(name in types and types[name].id == kind.id for name, kind in _SIGNATURE.items()):
+        return []
+    return list(schema.names[min(map(schema.names.index, _SIGNATURE)) :])
+
+
+def _renamed(names: list[str], batch: pa.Table) -> pa.Table:
+    return batch.rename_columns(names)

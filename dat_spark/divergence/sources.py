@@ -15,8 +15,7 @@ from dat_spark.corpus.encoded import Vocabulary
 from dat_spark.divergence.catalogue import TOP_SIZES
 from dat_spark.divergence.profile import ENTITY, SENTENCES, WORD, count, merge
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.lm.kneser_ney import train_language_model
-from dat_spark.lm.model import LanguageModel
+from dat_spark.lm.model import LanguageModel, train_language_model
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import regex
 
-from dat_spark.corpus.text.scripts import UNSPACED
+from dat_spark.corpus.text.tokeniser import UNSPACED
 from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import library
 

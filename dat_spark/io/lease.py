@@ -20,8 +20,7 @@ from filelock import FileLock, Timeout
 
 from dat_spark.errors import OutputError, StorageError
 from dat_spark.io.location import Location
-from dat_spark.io.retries import retried
-from dat_spark.io.stores import file_system
+from dat_spark.io.stores import file_system, retried
 
 # Readers of Parquet and Delta pass over a name that starts with an underscore.
 LOCK = "_lock"

@@ -18,8 +18,7 @@ from typing import Any, BinaryIO, TypeVar
 from uuid import uuid4
 
 from dat_spark.errors import OutputError
-from dat_spark.io.retries import retried
-from dat_spark.io.stores import RetriedFile, copy_file, file_system, replace_file
+from dat_spark.io.stores import RetriedFile, copy_file, file_system, replace_file, retried
 
 PathLike = str | os.PathLike[str]
 Result = TypeVar("Result")

@@ -8,9 +8,8 @@ import pyarrow as pa
 import regex
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.lines import numbered_lines
 from dat_spark.corpus.reading.records import Rejected, UnreadableError
-from dat_spark.corpus.reading.streams import open_bytes
+from dat_spark.corpus.reading.streams import numbered_lines, open_bytes
 from dat_spark.errors import InputError
 from dat_spark.io.atomic import staged
 from dat_spark.io.location import PathLike

@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 from py4j.protocol import Py4JError
 from pyspark.sql import SparkSession
 
-from dat_spark._util import time_left
+from dat_spark._util import progress
 from dat_spark._util.redaction import redacted
 from dat_spark.errors import SetupError
 from dat_spark.spark.hadoop import s3_properties
@@ -209,14 +209,14 @@ def progress_reported(spark: SparkSession) -> Iterator[None]:
 
 
 def _poll(spark: SparkSession, has_ended: threading.Event) -> None:
-    stages: dict[int, time_left.TimeLeft] = {}
+    stages: dict[int, progress.TimeLeft] = {}
     with suppress(Py4JError):  # The session has stopped.
         tracker = spark.sparkContext.statusTracker()
-        while not has_ended.wait(time_left.INTERVAL_SECONDS / 10):
+        while not has_ended.wait(progress.INTERVAL_SECONDS / 10):
             stages = {
-                number: stages.get(number) or time_left.TimeLeft(f"Spark's stage {number}")
+                number: stages.get(number) or progress.TimeLeft(f"Spark's stage {number}")
                 for number in tracker.getActiveStageIds()
             }
-            for number, progress in stages.items():
+            for number, time_left in stages.items():
                 if stage := tracker.getStageInfo(number):
-                    progress.update(stage.numCompletedTasks / max(stage.numTasks, 1))
+                    time_left.update(stage.numCompletedTasks / max(stage.numTasks, 1))

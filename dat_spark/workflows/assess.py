@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import prepared, tagger_of
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.writing.writers import rendered
+from dat_spark.corpus.writers import rendered
 from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.evaluation.assess.assessment import Assessment
 from dat_spark.evaluation.assess.draw import DRAW_FILE, StoredDraw

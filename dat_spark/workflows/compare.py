@@ -19,9 +19,8 @@ from dat_spark.adaptation.styles import style_of
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.ranking import Ranking
 from dat_spark.evaluation.scores import LabelMap, Renames, Types
-from dat_spark.io.atomic import require_free, staged
+from dat_spark.io.atomic import protect, require_free, staged
 from dat_spark.io.location import PathLike
-from dat_spark.io.protection import protect
 from dat_spark.reports.models import LABEL_FREE_NOTICE, models_page
 from dat_spark.tracking.rankings import Challenge, log_ranking
 from dat_spark.workflows.evaluate import train_crf

@@ -5,8 +5,8 @@ from typing import Any
 from dat_spark.adaptation.model import FORMAT, Model
 from dat_spark.adaptation.parts.control import Pairs, Words
 from dat_spark.adaptation.parts.patterns import PatternList
+from dat_spark.io.atomic import protect
 from dat_spark.io.location import PathLike
-from dat_spark.io.protection import protect
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.workflows.runtime.job import running
 from dat_spark.workflows.runtime.models import load

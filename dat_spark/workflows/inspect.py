@@ -8,8 +8,8 @@ from dat_spark.adaptation.inspection import explained, likeliest_targets, target
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.specs import as_tagger
+from dat_spark.io.atomic import inputs_protected
 from dat_spark.io.location import PathLike
-from dat_spark.io.protection import inputs_protected
 from dat_spark.lm.arpa import write_arpa
 from dat_spark.workflows.runtime.models import as_model
 

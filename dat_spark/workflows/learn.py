@@ -35,8 +35,8 @@ from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.draw import StoredDraw, corrected, with_types_renamed
 from dat_spark.evaluation.ranking import checked
 from dat_spark.evaluation.scores import LabelMap, Renames
+from dat_spark.io.atomic import protect
 from dat_spark.io.location import Location, PathLike
-from dat_spark.io.protection import protect
 from dat_spark.lm.arpa import read_arpa
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.workflows.evaluate import train_crf

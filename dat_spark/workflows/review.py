@@ -13,9 +13,8 @@ from dat_spark.adaptation.parts.review.sheet import PATTERN_MARK, answered_phras
 from dat_spark.adaptation.preparing import prepared, tagger_of
 from dat_spark.errors import ConfigError, OutputError
 from dat_spark.evaluation.scores import LabelMap, Types
-from dat_spark.io.atomic import require_free, staged
+from dat_spark.io.atomic import protect, require_free, staged
 from dat_spark.io.location import Location, PathLike
-from dat_spark.io.protection import protect
 from dat_spark.reports.review_sheet import write_csv_sheet, write_xlsx_sheet
 from dat_spark.tracking.pyfunc import log_model
 from dat_spark.workflows.runtime.corpora import Corpus

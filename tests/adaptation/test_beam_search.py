@@ -13,7 +13,7 @@ from dat_spark.adaptation.parts.paper.part import PaperTable
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.schema import words_array
-from dat_spark.lm.kneser_ney import train_language_model
+from dat_spark.lm.model import train_language_model
 
 
 def model_of(corpus, entries, beam):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import dat_spark
-from dat_spark.corpus.writing.writers import rendered
+from dat_spark.corpus.writers import rendered
 
 COMPARE = ["compare", "--source", "source.conll", "--output", "out", "--no-tracking"]
 

@@ -9,7 +9,7 @@ import pytest
 
 import dat_spark
 from dat_spark.corpus.downloads import CorpusName, catalogue, download
-from dat_spark.corpus.writing.writers import rendered
+from dat_spark.corpus.writers import rendered
 from dat_spark.errors import InputError, SetupError
 from dat_spark.synthetic import synthetic_corpus
 

@@ -1,8 +1,7 @@
 import pyarrow as pa
 
 import dat_spark
-from dat_spark.corpus.dataset import LocalDataset
-from dat_spark.corpus.reserved import keep_input_columns
+from dat_spark.corpus.dataset import LocalDataset, keep_input_columns
 
 OWN = {"Translation": ["Le chat."], "rewritten": ["yes"], "model_id": ["m"], "entities": ["cat"]}
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from dat_spark.divergence.profile import WORD, Instruments, count, merge
 from dat_spark.errors import ConfigError
-from dat_spark.lm.kneser_ney import train_language_model
+from dat_spark.lm.model import train_language_model
 from tests.divergence.corpora import as_dict, corpus
 
 SENTENCES = st.lists(st.lists(st.sampled_from(["a", "b", "É", ",", "<s>", ""]), max_size=5))

@@ -4,7 +4,7 @@ import pytest
 
 import dat_spark
 from dat_spark.errors import ConfigError, StorageError
-from dat_spark.io import retries, stores
+from dat_spark.io import stores
 from dat_spark.io.location import Location
 from dat_spark.spark.hadoop import delta_connectors, spark_path
 from tests.services.file_servers import azure_copier, webhdfs
@@ -83,7 +83,7 @@ def test_a_copy_on_azure_is_awaited(ending, monkeypatch):
     with azure_copier(statuses) as address:
         connection = f"AccountName=acme;AccountKey=a2V5;BlobEndpoint=http://{address}/acme"
         monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", connection)
-        monkeypatch.setenv(retries.ATTEMPTS_VARIABLE, "1")
+        monkeypatch.setenv(stores.ATTEMPTS_VARIABLE, "1")
         draft, result = Location.of("az://box/draft"), Location.of("az://box/result")
         if ending == "success":
             draft.copy_to(result)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from dat_spark.errors import SetupError, StorageError
-from dat_spark.io import retries
+from dat_spark.io import stores
 from dat_spark.io.location import Location
 from tests.services.s3 import failing_proxy, variables
 from tests.services.stores import contents
@@ -53,21 +53,21 @@ def test_a_missing_driver_names_its_extra(monkeypatch):
 )
 def test_only_a_fault_that_may_pass_is_retried(fault, waits, monkeypatch):
     waited = []
-    monkeypatch.setattr(retries.time, "sleep", waited.append)
+    monkeypatch.setattr(stores.time, "sleep", waited.append)
 
     def request():
         raise fault
 
     with pytest.raises(StorageError, match="s3://a"):
-        retries.retried(request, "s3://a")
+        stores.retried(request, "s3://a")
     assert len(waited) == waits
     assert waited[:6] == sorted(waited[:6])
 
 
 def test_a_bad_number_of_attempts_names_its_variable(monkeypatch):
-    monkeypatch.setenv(retries.ATTEMPTS_VARIABLE, "many")
-    with pytest.raises(SetupError, match=f"{retries.ATTEMPTS_VARIABLE} must be a whole number"):
-        retries.retried(list, "s3://a")
+    monkeypatch.setenv(stores.ATTEMPTS_VARIABLE, "many")
+    with pytest.raises(SetupError, match=f"{stores.ATTEMPTS_VARIABLE} must be a whole number"):
+        stores.retried(list, "s3://a")
 
 
 @pytest.mark.slow
@@ -80,6 +80,6 @@ def test_a_run_of_503s_is_ridden_out_and_never_looks_like_a_missing_file(s3_vari
         file.write_bytes(b"whole")
         assert file.open().read() == b"whole"
         answers = itertools.repeat(True)
-        monkeypatch.setenv(retries.ATTEMPTS_VARIABLE, "2")
+        monkeypatch.setenv(stores.ATTEMPTS_VARIABLE, "2")
         with pytest.raises(StorageError, match="tried 2 times"):
             file.exists()

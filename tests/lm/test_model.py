@@ -10,8 +10,7 @@ from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.schema import words_array
 from dat_spark.errors import InputError
 from dat_spark.lm.arpa import read_arpa, write_arpa
-from dat_spark.lm.kneser_ney import train_language_model
-from dat_spark.lm.model import START, advance
+from dat_spark.lm.model import START, advance, train_language_model
 
 corpora = st.lists(st.lists(st.sampled_from("abcde"), min_size=1, max_size=7), min_size=1)
 

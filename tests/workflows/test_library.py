@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import dat_spark
-from dat_spark._util import time_left
+from dat_spark._util import progress
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.plan import Plan
 from dat_spark.errors import ConfigError, DatSparkError, OutputError
@@ -95,14 +95,14 @@ def test_a_small_input_needs_no_java_unless_a_master_is_named(program, model_pat
 
 
 def test_a_long_pass_reports_the_time_left(model, tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(time_left, "INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(progress, "INTERVAL_SECONDS", 0)
     (tmp_path / "in.jsonl").write_text(json_lines(range(100_000)))
     with caplog.at_level(logging.INFO, "dat_spark"):
         dat_spark.translate(model, tmp_path / "in.jsonl", output=tmp_path / "out")
     shares = list(map(int, re.findall(r"The input: (\d+)% done, about \d+ s left", caplog.text)))
     assert len(shares) > 1
     assert shares == sorted(shares)
-    assert [time_left.duration(s) for s in (0.2, 600, 7_300)] == ["1 s", "10 min", "2 h 2 min"]
+    assert [progress.duration(s) for s in (0.2, 600, 7_300)] == ["1 s", "10 min", "2 h 2 min"]
 
 
 def test_a_long_stage_of_spark_reports_the_time_left(spark, caplog, monkeypatch):
@@ -110,7 +110,7 @@ def test_a_long_stage_of_spark_reports_the_time_left(spark, caplog, monkeypatch)
 
     from dat_spark.spark.session import progress_reported
 
-    monkeypatch.setattr(time_left, "INTERVAL_SECONDS", 0.5)
+    monkeypatch.setattr(progress, "INTERVAL_SECONDS", 0.5)
     with caplog.at_level(logging.INFO, "dat_spark"), progress_reported(spark):
         spark.sparkContext.parallelize(range(12), 12).foreach(lambda _: time.sleep(0.4))
     assert re.search(r"stage \d+: \d+% done, about \d+ s left", caplog.text)

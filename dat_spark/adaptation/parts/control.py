@@ -15,7 +15,7 @@ from dat_spark.adaptation.chain import AnyChain, Chain
 from dat_spark.adaptation.part import Candidate, Rewriter
 from dat_spark.adaptation.view import Rewrites, Rewriting, View
 from dat_spark.corpus.options import Style
-from dat_spark.corpus.tabular.sheets import named_rows
+from dat_spark.corpus.reading.readers.sheets import named_rows
 from dat_spark.corpus.text.tokeniser import tokenise
 from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.io.location import PathLike

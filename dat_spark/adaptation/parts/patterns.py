@@ -17,8 +17,8 @@ from dat_spark.adaptation.matching import Matcher, compiled
 from dat_spark.adaptation.part import CERTAIN, Evidence, Rewriter, Scorer
 from dat_spark.adaptation.view import Rewriting
 from dat_spark.corpus.batch import Batch
+from dat_spark.corpus.reading.readers.sheets import named_rows
 from dat_spark.corpus.spans import Spans
-from dat_spark.corpus.tabular.sheets import named_rows
 from dat_spark.corpus.text.labels import OUTSIDE, is_outside
 from dat_spark.errors import InputError
 from dat_spark.io.location import PathLike

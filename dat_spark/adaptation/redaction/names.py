@@ -14,7 +14,7 @@ import regex
 from dat_spark.adaptation.redaction.wording import COMMON, PARTICLE, frequency
 from dat_spark.corpus.text.identifiers import merged
 from dat_spark.corpus.text.labels import Span
-from dat_spark.corpus.text.scripts import UNSPACED
+from dat_spark.corpus.text.tokeniser import UNSPACED
 
 # A capital starts a new part, so `AnnaKowalski` has two.
 _PART = regex.compile(r"\p{Lu}[\p{Lu}\p{M}]*(?!\p{Ll})|\p{L}[\p{Ll}\p{Lo}\p{M}]*")

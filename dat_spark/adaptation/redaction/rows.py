@@ -16,8 +16,7 @@ from dat_spark.adaptation.redaction.redacting import (
     redacted_documents,
 )
 from dat_spark.corpus.batch import Batch
-from dat_spark.corpus.dataset import Shared
-from dat_spark.corpus.reserved import Rows, keep_input_columns
+from dat_spark.corpus.dataset import Rows, Shared, keep_input_columns
 from dat_spark.corpus.schema import OTHER_FIELDS, OWN_NAMES, with_columns
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.adapter import Adapter

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, contiguous
 from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.reading.columns import FOR_EACH_TOKEN
 from dat_spark.corpus.reading.records import (
     CONTENT_FAULTS,
     Filtered,
@@ -23,6 +24,7 @@ from dat_spark.corpus.reading.records import (
     Rejected,
     Tally,
 )
+from dat_spark.corpus.reading.values import fitted, table_of
 from dat_spark.corpus.schema import (
     BATCH_SENTENCES,
     OWN_FIELDS,
@@ -30,8 +32,6 @@ from dat_spark.corpus.schema import (
     input_name,
     with_columns,
 )
-from dat_spark.corpus.tabular.columns import FOR_EACH_TOKEN
-from dat_spark.corpus.tabular.values import fitted, table_of
 from dat_spark.corpus.text.document_bounds import column_of
 from dat_spark.corpus.text.labels import label_number
 from dat_spark.corpus.text.languages import is_wanted

@@ -1,28 +1,128 @@
-"""Tell a file's format and columns from its name and, where that is not enough, its first lines."""
+"""Tell a file's format and columns, and read a piece of it with that format's reader."""
 
 import io
+import math
 import re
+import warnings
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from io import BufferedReader
 from itertools import islice
+from typing import Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import regex
 
 from dat_spark.corpus.options import FormatName, ReadOptions
-from dat_spark.corpus.reading import streams
-from dat_spark.corpus.reading.checking import with_partitions
+from dat_spark.corpus.reading.checking import Checker, with_partitions
+from dat_spark.corpus.reading.columns import Columns
 from dat_spark.corpus.reading.files import File
-from dat_spark.corpus.reading.lines import Line
-from dat_spark.corpus.reading.pieces import READERS, Piece
-from dat_spark.corpus.reading.readers import conll, conllu, parquet, plain
-from dat_spark.corpus.reading.records import CONTENT_FAULTS, FileLayout, Record, UnreadableError
+from dat_spark.corpus.reading.readers import conll, conllu, jsonl, plain, sheets, tables, warc
+from dat_spark.corpus.reading.readers.sheets import text_header
+from dat_spark.corpus.reading.readers.tables import UNNAMED_LABELS
+from dat_spark.corpus.reading.records import (
+    CONTENT_FAULTS,
+    BadRecordError,
+    FileLayout,
+    Outcome,
+    Record,
+    Rejected,
+    Tally,
+    UnreadableError,
+)
+from dat_spark.corpus.reading.streams import (
+    HEAD_BYTES,
+    STANDARD_INPUT,
+    ZIP_MAGIC,
+    Line,
+    archive_members,
+    can_be_split,
+    decompressor,
+    lines_between,
+    numbered_lines,
+    open_bytes,
+    open_stored,
+    require_known_content,
+    standard_input,
+)
 from dat_spark.corpus.schema import CRAWL, OFFSETS, SENTENCE
-from dat_spark.corpus.tabular.columns import Columns
-from dat_spark.corpus.tabular.sheets import text_header
-from dat_spark.corpus.tabular.tables import UNNAMED_LABELS
 from dat_spark.corpus.text.labels import unnamed
+from dat_spark.errors import DatSparkWarning, InputError
+
+_READERS: dict[FormatName, Callable[[BufferedReader, ReadOptions], Iterator[Outcome]]] = {
+    "conll": conll.records,
+    "conllu": conllu.records,
+    "pairs": plain.pairs,
+    "tokens": lambda stream, options: plain.token_lines(numbered_lines(stream, options), options),
+    "text": plain.passages,
+    "jsonl": jsonl.records,
+    "csv": sheets.sheet_records,
+    "xlsx": sheets.sheet_records,
+    "parquet": tables.parquet_records,
+    "warc": warc.records,
+}
+_UNITS = {"warc": "record", "parquet": "row", "xlsx": "row"}
+
+_CHUNK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Part `part` of `parts` of a file. A zip archive is read as its `members`."""
+
+    file: File
+    format: FormatName
+    part: int = 0
+    parts: int = 1
+    members: tuple["Piece", ...] = ()
+
+    def batches(
+        self, schema: pa.Schema, options: ReadOptions, tally: Tally | None = None
+    ) -> Iterator[pa.Table]:
+        """A bad record goes into the tally. With no tally, it is an error."""
+        for piece in self.members or (self,):
+            file, is_text, sentences = piece.file, piece.format == "text", 0
+            checker = Checker(str(file), schema, options, file.partitions, is_text)
+            for table in checker.sentences(piece.outcomes(options)):
+                if tally is None and checker.tally.rejected:
+                    break
+                # The one document of a text file runs through all the batches.
+                place = schema.get_field_index("sentence_index")
+                yield table.set_column(place, schema[place], pc.add(table[place], sentences))
+                sentences += table.num_rows if is_text else 0
+            rejects = sorted(checker.tally.rejected, key=lambda found: found.place or math.inf)
+            if tally is not None:
+                member = f"{file.member}: " if file.member else ""
+                tally.rejected += [replace(r, reason=member + r.reason) for r in rejects]
+                tally.accepted += checker.tally.accepted
+                tally.filtered_as += checker.tally.filtered_as
+            elif rejects:
+                unit, first = _UNITS.get(piece.format, "line"), rejects[0]
+                where = "" if first.place is None else f", {unit} {first.place}"
+                raise InputError(f"{file}{where}: {first.reason}")
+
+    def outcomes(self, options: ReadOptions) -> Iterator[Outcome]:
+        start, stop = (self.file.size * n // self.parts for n in (self.part, self.part + 1))
+        try:
+            with open_bytes(self.file.path, options, self.file.member) as stream:
+                require_known_content(stream)
+                is_split = self.parts > 1 and can_be_split(stream, options)
+                if self.format == "parquet":
+                    yield from tables.parquet_records(stream, options, self.part, self.parts)
+                elif is_split and (self.format == "tokens" or jsonl.has_lines(stream, options)):
+                    read = plain.token_lines if self.format == "tokens" else jsonl.line_records
+                    yield from read(lines_between(stream, start, stop, options), options)
+                elif not self.part:  # The first part reads a file that can't be split after all.
+                    yield from _READERS[self.format](stream, options)
+        except CONTENT_FAULTS as error:
+            rejected = Rejected.because_of(error)
+            # Each part meets a fault of the whole file, and one reports it.
+            if rejected.place or not self.part:
+                yield rejected
+
 
 # A file's format, and the layout of the file or of each file in it.
 DetectedFormat = tuple[Piece, list[FileLayout]]
@@ -40,8 +140,8 @@ _BY_SUFFIX: dict[str, FormatName] = {
 }
 _BY_MAGIC: dict[bytes, FormatName] = {
     b"WARC/": "warc",
-    parquet.MAGIC: "parquet",
-    streams.ZIP_MAGIC: "xlsx",
+    tables.PARQUET_MAGIC: "parquet",
+    ZIP_MAGIC: "xlsx",
 }
 # All files of these formats have the same columns, so they need not be opened.
 _FIXED_COLUMNS = {
@@ -72,17 +172,17 @@ def look_at(file: File, options: ReadOptions) -> DetectedFormat:
     name = _named_format(file, options) or "text"
     try:
         if file.member is None and file.suffixes[-1:] == ["zip"]:
-            with streams.open_stored(file.path) as stored:
-                members = streams.archive_members(stored)
+            with open_stored(file.path) as stored:
+                members = archive_members(stored)
             if looks := [look_at(replace(file, member=member), options) for member in members]:
                 pieces = tuple(piece for piece, _ in looks)
                 layouts = [layout for _, found in looks for layout in found]
                 return Piece(file, pieces[0].format, members=pieces), layouts
         layout = FileLayout(_FIXED_COLUMNS.get(name, []))
         if needs_a_look(file, options):
-            with streams.open_bytes(file.path, options, file.member) as stream:
-                name = detect_format(file, stream.peek(), options)
-                layout = layout_of(name, stream, options)
+            with open_bytes(file.path, options, file.member) as stream:
+                name = _detect_format(file, stream.peek(), options)
+                layout = _layout_of(name, stream, options)
     except CONTENT_FAULTS:
         return Piece(file, name), []
     types = {field.name: field.type for field in layout.fields}
@@ -95,10 +195,10 @@ def _named_format(file: File, options: ReadOptions) -> FormatName | None:
     return options.format or next(named, None)
 
 
-def layout_of(name: FormatName, stream: io.BufferedReader, options: ReadOptions) -> FileLayout:
+def _layout_of(name: FormatName, stream: io.BufferedReader, options: ReadOptions) -> FileLayout:
     if name in _FIXED_COLUMNS:
         return FileLayout(_FIXED_COLUMNS[name])
-    outcomes = READERS[name](stream, options)
+    outcomes = _READERS[name](stream, options)
     layout = next(outcomes)
     assert isinstance(layout, FileLayout)
     if options.label_names or name == "parquet":  # Its schema has shown what its labels are.
@@ -109,7 +209,7 @@ def layout_of(name: FormatName, stream: io.BufferedReader, options: ReadOptions)
     return layout
 
 
-def detect_format(file: File, start: bytes, options: ReadOptions) -> FormatName:
+def _detect_format(file: File, start: bytes, options: ReadOptions) -> FormatName:
     """`start` has the file's first bytes, and may end inside a line."""
     named = _named_format(file, options)
     for magic, name in _BY_MAGIC.items():
@@ -117,7 +217,7 @@ def detect_format(file: File, start: bytes, options: ReadOptions) -> FormatName:
             return options.format or name
     if named and (options.format or named != "conll"):
         return named
-    head = start[: streams.HEAD_BYTES].decode(options.encoding, "replace").removeprefix("\ufeff")
+    head = start[:HEAD_BYTES].decode(options.encoding, "replace").removeprefix("\ufeff")
     first = list(islice(io.StringIO(head, newline=""), _HEAD_LINES))
     text, lines = "".join(first), list[Line](enumerate(first, 1))
     if not named and _JSON.match(text[: 1 << 12]):
@@ -176,3 +276,46 @@ def _is_conll(rows: list[list[str]], has_tabs: bool, has_gaps: bool) -> bool:
     tags = [row[-1] for row in rows if _TAG.fullmatch(row[-1]) and row[-1][0].isalpha()]
     # With no gaps these may be whole sentences that happen to end in a capital name.
     return len(tags) > len(rows) / 2 and (has_gaps or "O" in tags)
+
+
+@dataclass(frozen=True)
+class StandardInput:
+    format: FormatName
+    schema: pa.Schema
+    options: ReadOptions
+
+    @classmethod
+    def open(cls, options: ReadOptions) -> Self:
+        head = standard_input().peek()
+        if decompressor(head) or head.startswith((ZIP_MAGIC, tables.PARQUET_MAGIC)):
+            raise InputError.at(STANDARD_INPUT, None, "not plain text; name the file with --input")
+        head = head[: head.rfind(b"\n") + 1] or head
+        try:
+            format = _detect_format(File(STANDARD_INPUT), head, options)
+            layout = _layout_of(format, io.BufferedReader(io.BytesIO(head)), options)
+        except BadRecordError as error:
+            raise InputError.at(STANDARD_INPUT, error.place, str(error)) from error
+        for ambiguity in layout.ambiguities:
+            warnings.warn(f"{STANDARD_INPUT}: {ambiguity}", DatSparkWarning, stacklevel=2)
+        return cls(format, pa.schema(layout.fields), options)
+
+    def batches(self) -> Iterator[pa.Table]:
+        if self.format == "tokens":
+            return self._lines()
+        return Piece(File(STANDARD_INPUT), self.format).batches(self.schema, self.options)
+
+    def _lines(self) -> Iterator[pa.Table]:
+        """A row for each line, even a blank one, and a batch whenever the writer pauses."""
+        checker = Checker(STANDARD_INPUT, self.schema, self.options.keeping_blank())
+        while chunk := standard_input().read1(_CHUNK_BYTES):
+            if not chunk.endswith(b"\n"):
+                chunk += standard_input().readline(self.options.max_document_bytes)
+            lines = numbered_lines(io.BytesIO(chunk), self.options, checker.tally.accepted + 1)
+            records = (
+                Record(number, {"tokens": line.split()}) if isinstance(line, str) else line
+                for number, line in lines
+            )
+            tables = list(checker.sentences(records))
+            for rejected in checker.tally.rejected:
+                raise InputError.at(STANDARD_INPUT, rejected.place, rejected.reason)
+            yield from tables

@@ -13,15 +13,19 @@ from typing import TYPE_CHECKING, Any, Self
 import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.audit import audit_row
 from dat_spark.corpus.reading.checking import NO_TEXT, Checker
 from dat_spark.corpus.reading.files import DELTA_AMONG_FILES, File, absolute, exists, find, is_data
-from dat_spark.corpus.reading.formats import DetectedFormat, look_at, needs_a_look
-from dat_spark.corpus.reading.manifests import is_manifest, listed_files
-from dat_spark.corpus.reading.pieces import Piece
-from dat_spark.corpus.reading.records import BadRecordError, Tally
+from dat_spark.corpus.reading.formats import DetectedFormat, Piece, look_at, needs_a_look
+from dat_spark.corpus.reading.readers.tables import TableColumns
+from dat_spark.corpus.reading.records import (
+    BadRecordError,
+    Rejected,
+    Tally,
+    UnreadableError,
+    audit_row,
+)
+from dat_spark.corpus.reading.streams import numbered_lines, open_bytes
 from dat_spark.corpus.schema import SENTENCE
-from dat_spark.corpus.tabular.tables import TableColumns
 from dat_spark.errors import DatSparkWarning, InputError, SetupError
 from dat_spark.io.location import Location
 
@@ -45,7 +49,7 @@ class Plan:
     pieces: list[Piece]
     schema: pa.Schema
     options: ReadOptions
-    # Whether bad records are passed over. `audit.py` reports them.
+    # Whether bad records are passed over. `audit_row` reports them.
     skips_bad_records: bool = False
     # If they are, this is called with the audit row of each piece that `read` has finished.
     on_piece_read: Callable[[pa.Table], None] | None = None
@@ -215,3 +219,41 @@ def fingerprint(corpus: Plan | str) -> str:
         files = [File(entry.location.uri, entry.size, entry.modified_ns) for entry in commits]
     listing = [(file.path, file.size, file.modified_ns) for file in files]
     return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
+
+
+def is_manifest(file: File) -> bool:
+    return file.suffixes[-2:] == ["paths", "gz"] or file.suffixes[-1:] == ["paths"]
+
+
+def listed_files(manifest: File, options: ReadOptions) -> list[File]:
+    entries = []
+    try:
+        with open_bytes(manifest.path, options) as stream:
+            for number, line in numbered_lines(stream, options):
+                if isinstance(line, Rejected):
+                    raise UnreadableError(line.reason, number)
+                if line.startswith("WARC/1."):
+                    cause = "this is a WARC or WET archive, not a manifest; name it *.warc.gz"
+                    raise UnreadableError(cause, number)
+                entries += [line.strip()] if line.strip() else []
+    except UnreadableError as error:
+        raise InputError.at(manifest.path, error.place, str(error)) from error
+    relative = [entry for entry in entries if not _is_absolute(entry)]
+    root = options.crawl_root or (_root(manifest, relative[0]) if relative else "")
+    return [File(path if _is_absolute(path) else f"{root.rstrip('/')}/{path}") for path in entries]
+
+
+def _is_absolute(path: str) -> bool:
+    return path.startswith("/") or "://" in path
+
+
+def _root(manifest: File, entry: str) -> str:
+    """A manifest inside a copy of the crawl lists paths from some folder above it."""
+    folder = manifest.path
+    while (folder := folder.rpartition("/")[0]) and not folder.endswith(":/"):
+        if exists(f"{folder}/{entry}"):
+            return folder
+    cause = (
+        f"{entry} is not below its folder; say where the crawl is, as --crawl-root s3://commoncrawl"
+    )
+    raise InputError.at(manifest.path, 1, cause)

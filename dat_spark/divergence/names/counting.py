@@ -7,8 +7,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from dat_spark.corpus.dataset import Dataset, Shared, summed
-from dat_spark.corpus.reserved import Rows
+from dat_spark.corpus.dataset import Dataset, Rows, Shared, summed
 from dat_spark.corpus.schema import with_columns
 from dat_spark.divergence.groups import MISSING, Grouping
 from dat_spark.divergence.names.mentions import Mention, mention_columns, mentions

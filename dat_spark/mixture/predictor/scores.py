@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Floats, Ints
-from dat_spark.corpus.tabular.sheets import named_rows
+from dat_spark.corpus.reading.readers.sheets import named_rows
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.io.location import PathLike
 from dat_spark.mixture.training.scoring import METRICS

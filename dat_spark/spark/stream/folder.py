@@ -22,7 +22,7 @@ from dat_spark._util.redaction import redacted
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.files import File, current, walk
 from dat_spark.corpus.reading.formats import look_at
-from dat_spark.corpus.reading.manifests import is_manifest, listed_files
+from dat_spark.corpus.reading.plan import is_manifest, listed_files
 from dat_spark.corpus.reading.records import Rejected, Tally
 from dat_spark.corpus.schema import conformed
 from dat_spark.errors import InputError, SetupError, StorageError

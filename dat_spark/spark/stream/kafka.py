@@ -22,7 +22,7 @@ from dat_spark._util.progress import report
 from dat_spark._util.redaction import redacted
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.files import File
-from dat_spark.corpus.reading.pieces import Piece
+from dat_spark.corpus.reading.formats import Piece
 from dat_spark.corpus.reading.readers import jsonl
 from dat_spark.corpus.reading.records import Filtered, Outcome, Record, Rejected, Tally
 from dat_spark.errors import ConfigError, InputError, SetupError

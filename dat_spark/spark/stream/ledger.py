@@ -8,9 +8,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from dat_spark.corpus import schema
-from dat_spark.corpus.reading import audit
 from dat_spark.corpus.reading.files import File
-from dat_spark.corpus.reading.records import Tally
+from dat_spark.corpus.reading.records import AUDIT, Tally, audit_row
 from dat_spark.spark.stream.repeats import KEPT, NEW, REPLACED
 from dat_spark.spark.versions import from_arrow, to_arrow
 
@@ -24,7 +23,7 @@ DELIVERY = [
     pa.field("size", pa.int64()),
     pa.field("modified_ns", pa.int64()),
 ]
-DELIVERIES = schema.extended(audit.AUDIT, DELIVERY)
+DELIVERIES = schema.extended(AUDIT, DELIVERY)
 
 
 class Status:
@@ -66,7 +65,7 @@ class Delivery:
         """Its own row of `with_deliveries`."""
         values = self.id, self.status, self.replaces, self.file.size, self.file.modified_ns
         columns = {field.name: [value] for field, value in zip(DELIVERY, values, strict=True)}
-        row = pa.table(audit.audit_row(self.file.path, tally).to_pydict() | columns, DELIVERIES)
+        row = pa.table(audit_row(self.file.path, tally).to_pydict() | columns, DELIVERIES)
         nested = pa.table({"delivery": row.to_struct_array()})
         return schema.conformed(nested, with_deliveries(records))
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark._util.progress import report
-from dat_spark.corpus.reading.audit import record_counts, require_few_rejects
+from dat_spark.corpus.reading.records import record_counts, require_few_rejects
 from dat_spark.errors import DatSparkError, DatSparkWarning, SetupError, StorageError
 from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset, persisted

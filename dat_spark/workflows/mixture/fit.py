@@ -14,8 +14,8 @@ from dat_spark.corpus.options import Style
 from dat_spark.divergence.measuring import measure_corpora
 from dat_spark.divergence.sources import Sources
 from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.io.atomic import protect
 from dat_spark.io.location import Location, PathLike
-from dat_spark.io.protection import protect
 from dat_spark.mixture.parser.source import SourceModel, common_shared
 from dat_spark.mixture.parser.treebank import ANNOTATIONS
 from dat_spark.mixture.predictor.divergence_predictor import (

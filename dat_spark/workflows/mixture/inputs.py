@@ -7,8 +7,8 @@ from dat_spark.adaptation.styles import style_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError
+from dat_spark.io.atomic import protect
 from dat_spark.io.location import Location, PathLike
-from dat_spark.io.protection import protect
 from dat_spark.mixture.parser.source import SourceModel, load_models, model_folders
 from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, load_predictor
 from dat_spark.mixture.training.sources import source_texts

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Step
-from dat_spark.corpus.writing.writers import TextFormat, Totals, write_parquet
+from dat_spark.corpus.writers import TextFormat, Totals, write_parquet
 from dat_spark.errors import ConfigError, MissingDriverError, OutputError, StorageError
 from dat_spark.io.atomic import (
     Draft,
@@ -23,9 +23,10 @@ from dat_spark.io.atomic import (
     require_replaceable,
     staged,
     staged_folder,
+    was_replaced,
+    will_replace,
 )
 from dat_spark.io.location import Entry, Location
-from dat_spark.io.protection import was_replaced, will_replace
 from dat_spark.workflows.output.tasks import (
     BYTES,
     COUNTS,

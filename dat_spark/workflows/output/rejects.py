@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared, summed
-from dat_spark.corpus.reading import audit
+from dat_spark.corpus.reading import records
 from dat_spark.corpus.reading.plan import Plan
 from dat_spark.errors import ConfigError
 from dat_spark.workflows.output.destination import Output
@@ -17,7 +17,7 @@ from dat_spark.workflows.output.destination import Output
 class Rejects:
     output: Output
     max_share: float
-    _audit: pa.Table = field(default_factory=audit.AUDIT.empty_table)
+    _audit: pa.Table = field(default_factory=records.AUDIT.empty_table)
     _awaited: list[tuple[Plan, Dataset]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -25,7 +25,7 @@ class Rejects:
             raise ConfigError(
                 f"--rejected {self.output.path}: name a .jsonl or .csv file, or a folder"
             )
-        self.output.require_kind(audit.REJECTED)
+        self.output.require_kind(records.REJECTED)
 
     def expect(self, plan: Plan, engine: Dataset) -> None:
         """An input to account for at the next `settle`."""
@@ -48,20 +48,20 @@ class Rejects:
             if pieces := [n for n, p in enumerate(plan.pieces) if p.file.path not in covered]:
                 tasks = engine.distribute(pa.table({"piece": pieces}), 4 * engine.parallelism)
                 step = partial(_audit_pieces, tasks.share(plan))
-                found.append(tasks.map(step, audit.AUDIT).collect())
+                found.append(tasks.map(step, records.AUDIT).collect())
         self._audit, self._awaited = pa.concat_tables([self._audit, *found]), []
-        self.output.write(LocalDataset.of(audit.rejected_rows(self._audit)))
+        self.output.write(LocalDataset.of(records.rejected_rows(self._audit)))
         self.output = replace(self.output, overwrite=True)  # A later input extends the list.
-        counts = audit.record_counts(self._audit)
-        audit.require_few_rejects(counts, self.max_share, str(self.output.path))
+        counts = records.record_counts(self._audit)
+        records.require_few_rejects(counts, self.max_share, str(self.output.path))
 
     def summary(self) -> dict[str, Any]:
         # Several tasks may each read a part of one file.
         files = summed(self._audit.drop_columns("rejects"), "file").sort_by("file")
-        return audit.record_counts(self._audit) | {"files": files.to_pylist()}
+        return records.record_counts(self._audit) | {"files": files.to_pylist()}
 
 
 def _audit_pieces(shared: Shared[Plan], batch: pa.Table) -> pa.Table:
     plan = shared()
     pieces = (plan.pieces[number] for number in batch["piece"].to_pylist())
-    return pa.concat_tables(audit.audit_row(p.file.path, plan.tally(p)) for p in pieces)
+    return pa.concat_tables(records.audit_row(p.file.path, plan.tally(p)) for p in pieces)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from dat_spark.adaptation.styles import warn_if_unlike
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Step
 from dat_spark.corpus.options import Style
-from dat_spark.corpus.reading.standard_input import StandardInput
+from dat_spark.corpus.reading.formats import StandardInput
 from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.output.destination import Output, OutputFormat

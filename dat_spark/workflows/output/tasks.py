@@ -18,9 +18,9 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from dat_spark.corpus.dataset import Dataset, Step
-from dat_spark.corpus.reading.audit import AUDIT
+from dat_spark.corpus.reading.records import AUDIT
 from dat_spark.corpus.schema import conformed
-from dat_spark.corpus.writing.writers import TOTALS, TextFormat, Totals, rendered
+from dat_spark.corpus.writers import TOTALS, TextFormat, Totals, rendered
 from dat_spark.reports.spreadsheet import inert
 
 # Consumes all of a task's sentences, and gives the rows to hand on, if any.

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING
 from dat_spark._util.progress import report
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.files import File, find
-from dat_spark.corpus.reading.manifests import is_manifest
-from dat_spark.corpus.reading.plan import is_delta
+from dat_spark.corpus.reading.plan import is_delta, is_manifest
 from dat_spark.errors import InputError
-from dat_spark.io.protection import protect
+from dat_spark.io.atomic import protect
 from dat_spark.tracking.client import import_mlflow
 from dat_spark.workflows.runtime.corpora import Corpus, paths_of, session_of
 from dat_spark.workflows.runtime.options import JobOptions

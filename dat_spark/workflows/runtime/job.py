@@ -20,8 +20,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
+from dat_spark._util.progress import TimeLeft
 from dat_spark._util.redaction import redacted
-from dat_spark._util.time_left import TimeLeft
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import ReadOptions, Style
@@ -30,8 +30,8 @@ from dat_spark.corpus.reading.formats import DetectedFormat
 from dat_spark.corpus.reading.plan import Plan, delta_table, fingerprint, is_delta, look_in_process
 from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
 from dat_spark.frozen.adapter import Adapter
+from dat_spark.io.atomic import inputs_protected, protect
 from dat_spark.io.location import Location, PathLike, reading_position
-from dat_spark.io.protection import inputs_protected, protect
 from dat_spark.tracking.runs import Run
 from dat_spark.workflows.output.destination import Output, OutputFormat
 from dat_spark.workflows.output.rejects import Rejects

@@ -4,8 +4,8 @@ import os
 
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
+from dat_spark.io.atomic import protect
 from dat_spark.io.location import PathLike
-from dat_spark.io.protection import protect
 from dat_spark.tracking.registry import load_model
 
 

@@ -14,7 +14,7 @@ from dat_spark.corpus.reading.plan import Plan
 from dat_spark.corpus.reading.records import Tally
 from dat_spark.corpus.schema import CRAWL, LABELS, OFFSETS, OTHER_FIELDS, SENTENCE
 from dat_spark.corpus.text.labels import entity_spans
-from dat_spark.corpus.writing.writers import rendered
+from dat_spark.corpus.writers import rendered
 from dat_spark.errors import DatSparkWarning, InputError
 from tests.corpus.samples import (
     BIO,

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import dat_spark
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.files import find
-from dat_spark.corpus.reading.pieces import Piece
+from dat_spark.corpus.reading.formats import Piece
 from dat_spark.corpus.reading.plan import Plan
 from dat_spark.errors import InputError
 

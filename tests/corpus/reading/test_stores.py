@@ -6,7 +6,7 @@ import pytest
 
 import dat_spark
 from dat_spark.io.location import Location
-from dat_spark.io.retries import ATTEMPTS_VARIABLE
+from dat_spark.io.stores import ATTEMPTS_VARIABLE
 from tests.archives import wet_record
 from tests.corpus.samples import TEXT, lines, parquet, workbook, zipped
 from tests.services.s3 import failing_proxy, variables

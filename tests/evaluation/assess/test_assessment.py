@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.corpus.writing.writers import rendered
+from dat_spark.corpus.writers import rendered
 from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.evaluation.assess.estimates import Draw, Estimator
 from dat_spark.spark.versions import from_arrow

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.corpus.writing.writers import rendered
+from dat_spark.corpus.writers import rendered
 from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.evaluation.assess.estimates import Estimate, EstimatedScore, Estimates
 from dat_spark.evaluation.assess.verdict import Given, verdict_on

@@ -29,8 +29,7 @@ from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.text.labels import f1_between
 from dat_spark.errors import ConfigError, DatSparkWarning
 from dat_spark.frozen.crf import Crf
-from dat_spark.lm.kneser_ney import train_language_model
-from dat_spark.lm.model import LanguageModel
+from dat_spark.lm.model import LanguageModel, train_language_model
 
 SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 FOLDS = 5

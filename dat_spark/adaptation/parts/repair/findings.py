@@ -13,7 +13,7 @@ from dat_spark.adaptation.view import View
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import with_columns
-from dat_spark.lm.frequencies import UNKNOWN_LOG_PROBABILITY
+from dat_spark.lm.model import UNKNOWN_LOG_PROBABILITY
 
 # Each is true or false of a sentence.
 FAULTS = {

@@ -27,8 +27,7 @@ from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import words_array
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.lm.frequencies import Frequencies
-from dat_spark.lm.kneser_ney import train_language_model
+from dat_spark.lm.model import Frequencies, train_language_model
 
 # A span adds to the expected F1 if its probability is above about half that F1.
 DECODER = Decoder(threshold=0.41, rival_share=0.25)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from dat_spark.adaptation.parts.patterns import HIDE
+from dat_spark.corpus.reading.readers.sheets import named_rows
 from dat_spark.corpus.schema import WORDS
-from dat_spark.corpus.tabular.sheets import named_rows
 from dat_spark.corpus.text.labels import OUTSIDE, is_outside, parse_label
 from dat_spark.errors import InputError
 from dat_spark.io.location import Location, PathLike

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO, NamedTuple, Self
 import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.lines import Line, numbered_lines
 from dat_spark.corpus.reading.records import FileLayout, Outcome, Record, Rejected, UnreadableError
+from dat_spark.corpus.reading.streams import Line, numbered_lines
 from dat_spark.corpus.schema import LABELS, SENTENCE, WORDS
 from dat_spark.corpus.text.labels import (
     OUTSIDE,

@@ -10,9 +10,9 @@ from typing import Any, BinaryIO, Self
 import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.lines import numbered_lines
 from dat_spark.corpus.reading.readers import conll
 from dat_spark.corpus.reading.records import FileLayout, Outcome, Rejected
+from dat_spark.corpus.reading.streams import numbered_lines
 from dat_spark.corpus.schema import LABELS, MULTIWORDS, SENTENCE, TREES, WORDS
 from dat_spark.corpus.text.labels import OUTSIDE
 

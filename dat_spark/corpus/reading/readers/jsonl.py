@@ -13,7 +13,16 @@ import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.annotations import flattened
-from dat_spark.corpus.reading.lines import (
+from dat_spark.corpus.reading.columns import (
+    NO_COLUMN,
+    Columns,
+    Contents,
+    ambiguous_names,
+    lacks_text,
+)
+from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Outcome, Record, Rejected
+from dat_spark.corpus.reading.streams import (
+    HEAD_BYTES,
     Line,
     codec_of,
     is_encodable,
@@ -21,17 +30,8 @@ from dat_spark.corpus.reading.lines import (
     not_text,
     numbered_lines,
 )
-from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Outcome, Record, Rejected
-from dat_spark.corpus.reading.streams import HEAD_BYTES
+from dat_spark.corpus.reading.values import type_of
 from dat_spark.corpus.schema import LABELS, OFFSETS, OTHER_FIELDS, OWN_FIELDS, SENTENCE
-from dat_spark.corpus.tabular.columns import (
-    NO_COLUMN,
-    Columns,
-    Contents,
-    ambiguous_names,
-    lacks_text,
-)
-from dat_spark.corpus.tabular.values import type_of
 
 # A bracket or comma, or else a string. If the text ends inside that, `open` has any last backslash.
 _MARK = re.compile(r'(?P<mark>[\[\]{},])|"(?:[^"\\]++|\\.)*+(?:"|(?P<open>\\?))', re.DOTALL)

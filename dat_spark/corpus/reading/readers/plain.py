@@ -8,9 +8,9 @@ from typing import BinaryIO
 import regex
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.lines import Line, numbered_lines
 from dat_spark.corpus.reading.readers.conll import numbered_layout
 from dat_spark.corpus.reading.records import Outcome, Record, Rejected
+from dat_spark.corpus.reading.streams import Line, numbered_lines
 
 # A passage ends at the first blank line once it has enough characters, or else at any line end
 # once it has the most.

@@ -15,8 +15,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dat_spark._util.arrays import contiguous
+from dat_spark.corpus.reading.values import json_text
 from dat_spark.corpus.schema import UNIVERSAL_TAGS
-from dat_spark.corpus.tabular.values import json_text
 from dat_spark.errors import OutputError
 
 TextFormat = Literal["conll", "conllu", "jsonl", "txt"]

@@ -3,7 +3,7 @@ from datetime import datetime
 import openpyxl
 import pytest
 
-from dat_spark.corpus.tabular.sheets import named_rows
+from dat_spark.corpus.reading.readers.sheets import named_rows
 from dat_spark.errors import InputError
 from dat_spark.io.location import Location
 

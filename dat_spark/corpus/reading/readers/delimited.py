@@ -8,8 +8,8 @@ from itertools import chain, islice, tee
 from typing import Any, NamedTuple
 
 from dat_spark.corpus.options import Quoting, ReadOptions
-from dat_spark.corpus.reading.lines import Line
 from dat_spark.corpus.reading.records import Rejected
+from dat_spark.corpus.reading.streams import Line
 
 DIALECTS: dict[Quoting, dict[str, Any]] = {
     "double": {"skipinitialspace": True},

@@ -1,8 +1,10 @@
 """Which named columns of a table, sheet or JSON record hold the words, labels and text."""
 
+import ast
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
@@ -13,7 +15,6 @@ from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.annotations import are_spans, checked_spans, token_columns
 from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Record, Rejected
 from dat_spark.corpus.schema import LABELS, OFFSETS, OWN_FIELDS, OWN_NAMES, SENTENCE, input_name
-from dat_spark.corpus.tabular.cells import is_written_list, items_of
 
 _USUAL = {
     "tokens": ("tokens", "words"),
@@ -32,6 +33,18 @@ NO_COLUMN = (
 )
 FOR_EACH_TOKEN = ("starts", "ends", "heads", "relations")
 _NUMBER = re.compile(r"\s*-?\d[\d.,]*(?:[eE][-+]?\d+)?\s*")
+
+# Tokenised text may start with a bracket too, but has a space after it.
+_WRITTEN_LIST = re.compile(
+    r"""(?:array\()?\[(?:u?["']\S|["'] ["']|np\.|\{|\[["'\d]|\(["'\d]|\]$)"""
+)
+_NUMBERS = re.compile(r"(?:array\()?\[\s*-?\d")
+_ITEM = re.compile(
+    r"""\s*+(?:np\.\w+\()?u?('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++)(?:\.0?)?\)?\s*+,?"""
+)
+_BRACKETS = re.compile(r"(?:array\()?\[(.*)\](?:,\s*dtype=\S+)?\)?", re.DOTALL)
+_SPARK_LIST = re.compile(r"\[[^\s\"']\S*(?<=,)(?: \S++(?<=,))*+ \S++(?<=\])")
+_SHORTENED = re.compile(r"\s*\.\.\.")
 
 
 class Contents(NamedTuple):
@@ -153,7 +166,7 @@ class Columns:
             text = _text(row["text"])
             return Record(place, row, size, None if spans is None else checked_spans(spans, text))
         words = row["tokens"]
-        words = items_of(words, "words") if isinstance(words, str) else words
+        words = _items_of(words, "words") if isinstance(words, str) else words
         if isinstance(words, list) and words and isinstance(words[0], dict | list | tuple):
             has_own_labels = "labels" in row
             found = token_columns(words, row.get("text"), spans)
@@ -161,7 +174,7 @@ class Columns:
             words = row["tokens"]
         row["tokens"] = None if words is None else _strings(words, "words")
         if (labels := row.pop("labels", None)) not in (None, ""):
-            labels = items_of(labels, "labels", True) if isinstance(labels, str) else labels
+            labels = _items_of(labels, "labels", True) if isinstance(labels, str) else labels
             row["labels"] = _strings(labels, "labels")
         for name in _KEPT.keys() & row.keys():
             _type_or_rename(row, _KEPT[name])
@@ -218,7 +231,7 @@ def _spelled(value: Any, is_cell: bool) -> Any:
     if is_cell and _NUMBER.fullmatch(value):
         return 0
     try:
-        return items_of(value, "values") if is_written_list(value) else value
+        return _items_of(value, "values") if _is_written_list(value) else value
     except BadRecordError:
         return value
 
@@ -259,7 +272,7 @@ def _type_or_rename(row: dict[str, Any], field: pa.Field) -> None:
     try:
         if isinstance(value, str) and field.type != pa.string():
             is_list = pa.types.is_list(field.type) and value
-            value = items_of(value, field.name, True) if is_list else json.loads(value or "null")
+            value = _items_of(value, field.name, True) if is_list else json.loads(value or "null")
         pa.scalar(value, field.type)
         is_listed = field.name in FOR_EACH_TOKEN and value is not None
         fits = not is_listed or (len(value) == len(row["tokens"]) and None not in value)
@@ -269,3 +282,40 @@ def _type_or_rename(row: dict[str, Any], field: pa.Field) -> None:
         row[field.name] = value
     else:
         row[input_name(field.name, row)] = row.pop(field.name)
+
+
+def _is_written_list(cell: str) -> bool:
+    return _WRITTEN_LIST.match(cell) is not None
+
+
+def _items_of(cell: str, what: str, may_be_numbers: bool = False) -> list[Any]:
+    """The items of a list in a cell, or else its words between spaces."""
+    cell = cell.strip()
+    if not cell.startswith(("[", "array([")):
+        return cell.split()
+    if not (_is_written_list(cell) or (may_be_numbers and _NUMBERS.match(cell))):
+        return cell[1:-1].split(", ") if _SPARK_LIST.fullmatch(cell) else cell.split()
+    with suppress(ValueError, RecursionError):
+        return list(json.loads(cell))
+    if not (inside := _BRACKETS.fullmatch(cell)):
+        raise BadRecordError(f"its {what} are a list that is cut off")
+    try:
+        if inside[1].startswith(("{", "[", "(")):
+            return list(ast.literal_eval(f"[{inside[1]}]"))
+        return _flat_items(inside[1].rstrip(), what)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
+        raise BadRecordError(f"its {what} are not a valid JSON, Python or NumPy list") from error
+
+
+def _flat_items(text: str, what: str) -> list[Any]:
+    """NumPy writes no commas, so Python's parser would join its strings into one."""
+    items, place = [], 0
+    while place < len(text):
+        if _SHORTENED.match(text, place):
+            raise BadRecordError(f"its {what} were shortened with ... when written; use JSON lists")
+        if not (found := _ITEM.match(text, place)):
+            raise ValueError(text)
+        item, place = found[1], found.end()
+        is_plain_string = item[0] in "'\"" and "\\" not in item
+        items.append(item[1:-1] if is_plain_string else ast.literal_eval(item))
+    return items

@@ -8,16 +8,26 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime, time
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading import streams
-from dat_spark.corpus.reading.lines import Line, numbered_lines
-from dat_spark.corpus.reading.records import BadRecordError, Filtered, Rejected, UnreadableError
-from dat_spark.corpus.tabular import delimited
-from dat_spark.corpus.tabular.delimited import Row
+from dat_spark.corpus.reading.columns import Columns, Contents
+from dat_spark.corpus.reading.readers import delimited
+from dat_spark.corpus.reading.readers.delimited import Row
+from dat_spark.corpus.reading.records import (
+    BadRecordError,
+    Filtered,
+    Outcome,
+    Rejected,
+    UnreadableError,
+)
+from dat_spark.corpus.reading.streams import Line, numbered_lines
 from dat_spark.errors import DatSparkWarning, InputError
 
 # Given a row's cells, it raises `BadRecordError` with the reason why they are not the header.
@@ -30,6 +40,12 @@ _HEADER_WITHIN = 20
 # How Excel stores a control character, such as a carriage return.
 _ESCAPED = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 _NO_WORKBOOK = "not a whole xlsx workbook; save it as xlsx or CSV"
+
+_SAMPLE_ROWS, _ROWS_TO_TELL = 100, 4
+_A_TOKEN_A_ROW = (
+    "each row has one token, and not a sentence; save it as CoNLL, with tabs, and a blank line "
+    "between sentences"
+)
 
 
 class Sheet(NamedTuple):
@@ -66,7 +82,7 @@ def named_rows(
     try:
         with streams.open_bytes(path, options) as stream:
             streams.require_known_content(stream)
-            found = sheets_of(stream, options, partial(_require_names, required, min_columns))
+            found = _sheets_of(stream, options, partial(_require_names, required, min_columns))
             sheets = {title: list(_named(sheet)) for title, sheet in found.items()}
     except UnreadableError as error:
         raise InputError.at(path, error.place, str(error)) from error
@@ -101,7 +117,7 @@ def _require_names(required: Sequence[str], min_columns: int, names: list[str]) 
         raise BadRecordError(f"fewer than {min_columns} columns; {needed}, and more")
 
 
-def sheets_of(
+def _sheets_of(
     stream: io.BufferedReader, options: ReadOptions, check: HeaderCheck, lone_separator: str = ","
 ) -> dict[str, Sheet]:
     """The sheets that have a header, by title. There is at least one, and a text file is one.
@@ -220,3 +236,44 @@ def _value(cell: Any) -> Any:
     if isinstance(cell, str):
         return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), cell)
     return "" if cell is None else cell
+
+
+def sheet_records(stream: io.BufferedReader, options: ReadOptions) -> Iterator[Outcome]:
+    # Under a header of one column a comma is part of the text, so only a tab separates.
+    sheets = _sheets_of(stream, options, partial(Columns.of, options=options), lone_separator="\t")
+    if len(sheets) > 1:
+        listed = ", ".join(map(repr, sheets))
+        raise UnreadableError(f"the sheets {listed} all have text; name one with --sheet")
+    ((line, names, rest),) = sheets.values()
+    head = list(islice(rest, _SAMPLE_ROWS))
+    sound = [list(map(_as_string, row.cells)) for row in head if isinstance(row, Row)]
+    samples = {name: [cells[place] for cells in sound] for place, name in enumerate(names)}
+    columns = _columns(samples, line, options)
+    yield columns.layout(dict.fromkeys(names, pa.string()))
+    for row in chain(head, rest):
+        if isinstance(row, Row):
+            cells = row.cells if row.raw else list(map(_as_string, row.cells))
+            values = dict(zip(names, cells, strict=True))
+            yield columns.outcome(row.line, values, len(row.raw) or sum(map(len, cells)))
+        else:
+            yield row
+
+
+def _columns(samples: dict[str, list[str]], line: int, options: ReadOptions) -> Columns:
+    found = Contents.of(samples, are_cells=True)
+    # A column that has only empty lists is not taken for spans.
+    spans = {name for name in found.spans if set(samples[name]) - {"", "[]"}}
+    columns = Columns.of(samples, options, found._replace(spans=frozenset(spans)))
+    for name in (name for name, role in columns.names.items() if role == "tokens"):
+        if name in found.misnamed and any(samples[name]) and options.word_column is None:
+            cause = f"the column {name!r} holds numbers; name the text with --text-column"
+            raise UnreadableError(cause, line)
+        are_single = not any(" " in cell or cell.startswith("[") for cell in samples[name])
+        if are_single and len(samples[name]) >= _ROWS_TO_TELL:
+            raise UnreadableError(_A_TOKEN_A_ROW, line + 1)
+    return columns
+
+
+def _as_string(cell: object) -> str:
+    # A workbook stores a date as its midnight.
+    return str(cell.date() if isinstance(cell, datetime) and cell.time() == time() else cell)

@@ -9,7 +9,7 @@ from udtools import Validator, udeval
 
 import dat_spark
 from dat_spark.corpus.schema import with_columns
-from dat_spark.corpus.writing.writers import rendered
+from dat_spark.corpus.writers import rendered
 from tests.corpus.samples import lines, written
 
 GOLD = """\

@@ -1,1 +1,0 @@
-"""Rows and columns, as CSV files, workbooks and tables have them."""

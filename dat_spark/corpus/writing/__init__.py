@@ -1,1 +1,0 @@
-"""From rows of sentences to files."""
