@@ -7,6 +7,7 @@ is shown with the keyword, `word_column`.
 import errno
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
@@ -132,3 +133,8 @@ class InterruptError(DatSparkError):
 
 class DatSparkWarning(_NamesOptions, UserWarning):
     """The job goes on, but its result may not be what the user expects."""
+
+
+def warn(message: str) -> None:
+    """Give a `DatSparkWarning`."""
+    warnings.warn(message, DatSparkWarning, stacklevel=3)

@@ -3,10 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
 from operator import eq, ne
 from typing import Self
 
+from dat_spark._util.arrays import Ints
 from dat_spark._util.progress import report
 from dat_spark.adaptation.chain import UNADAPTED, Chain
 from dat_spark.adaptation.model import Model
@@ -21,7 +23,6 @@ from dat_spark.errors import ConfigError, InputError
 from dat_spark.evaluation.scores import (
     Gain,
     LabelMap,
-    Labels,
     OperatingPoint,
     Score,
     Scorer,
@@ -44,18 +45,22 @@ class Predictions:
 
     words: dict[str, ByToken]
     labels: dict[str, ByToken]
-    gold: ByToken | None
+    # None if the text has no gold labels.
+    scorer: Scorer | None = field(repr=False, compare=False)
     # Under the last model, of each sentence's spans of tokens.
-    scores: list[SpanScores] = field(default_factory=list, repr=False)
-    # How the labels are matched with the gold's, once they have been ranked by it.
-    label_map: LabelMap | None = None
+    scores: list[SpanScores] = field(repr=False)
 
     @classmethod
-    def of(cls, models: Mapping[str, Model], rows: Dataset, tagger: Adapter) -> Self:
+    def of(
+        cls, models: Mapping[str, Model], rows: Dataset, tagger: Adapter, label_map: LabelMap | None
+    ) -> Self:
+        """With a `label_map`, the rows must have gold labels, which `scorer` scores against."""
+        if label_map and "labels" not in rows.schema.names:
+            raise InputError("the corpus to score on has no labels; name them with --label-column")
         if BASELINE in models:
             raise ConfigError(f"{BASELINE!r} is always compared; give the model another name")
         tagger, fitting = prepared(tagger, [model.held_out() for model in models.values()], rows)
-        given = ["labels"] * ("labels" in rows.schema.names)
+        given = ["labels"] * (label_map is not None)
         batch = Batch(table := rows.select(*needed_columns(rows.schema), *given).collect())
         if not len(batch):
             raise InputError("the corpus to score on is empty")
@@ -64,16 +69,25 @@ class Predictions:
             raise InputError(f"{batch.name(first)}: it has no labels to score against")
         each = results([unadapted(fitting), *fitting], rows, table, tagger)
         found = dict(zip([BASELINE, *models], each, strict=True))
+        scorer = Scorer(_named(batch.column("labels"), tagger), label_map) if given else None
+        if scorer:
+            scorer.check(*(own.labels for own in each))
         return cls(
             {name: own.translation.to_pylist() for name, own in found.items()},
             {name: own.labels for name, own in found.items()},
-            _named(batch.column("labels"), tagger) if given else None,
+            scorer,
             batch.by_row(each[-1].spans if tagger.output == "spans" else NO_SPANS),
         )
 
     @property
     def tokens(self) -> ByToken:
         return self.words[BASELINE]
+
+    @cached_property
+    def statistics(self) -> dict[str, Ints]:
+        """`Scorer.statistics` for each model. Empty with no gold labels."""
+        scorer = self.scorer
+        return {name: scorer.statistics(own) for name, own in self.labels.items()} if scorer else {}
 
     def rewritten_share(self, name: str) -> float:
         old, new = (list(chain.from_iterable(self.words[each])) for each in (BASELINE, name))
@@ -136,15 +150,12 @@ class Evaluation:
         seed: int = 0,
         examples: int = 5,
     ) -> Self:
-        if "labels" not in gold.schema.names:
-            raise InputError("the corpus to score on has no labels; name them with --label-column")
-        found = Predictions.of({"model": model} if model else {}, gold, tagger)
+        found = Predictions.of({"model": model} if model else {}, gold, tagger, label_map)
         name = "model" if model else BASELINE
         tokens, translation = found.tokens, found.words[name]
         before, after = found.labels[BASELINE], found.labels[name]
-        scorer = Scorer(found.gold or [], label_map)
-        scorer.check(before, after)
-        old, new = scorer.statistics(before), scorer.statistics(after)
+        scorer, old, new = found.scorer, found.statistics[BASELINE], found.statistics[name]
+        assert scorer is not None
         found_before, found_after = scorer.spans(before), scorer.spans(after)
 
         def gained(first: list[set[Span]], second: list[set[Span]]) -> list[Example]:
@@ -216,14 +227,12 @@ def disagreements(predictions: Predictions, first: str, second: str) -> list[Dis
 
 def _hits(predictions: Predictions, *names: str) -> list[list[bool]]:
     """For each model, whether each token is labelled as in the gold. Empty with no gold."""
-    if not predictions.gold:
+    if (scorer := predictions.scorer) is None:
         return []
-    scorer = Scorer(predictions.gold, predictions.label_map)
 
-    def as_scored(sentences: Labels) -> list[str]:
+    def as_labels(spans: list[set[Span]]) -> list[str]:
         """The two sides may differ in their scheme, and in the names of their types."""
-        each = map(bio_labels, scorer.spans(sentences), map(len, sentences))
-        return list(chain.from_iterable(each))
+        return list(chain.from_iterable(map(bio_labels, spans, map(len, predictions.tokens))))
 
-    gold = as_scored(predictions.gold)
-    return [list(map(eq, as_scored(predictions.labels[name]), gold)) for name in names]
+    gold = as_labels(scorer.gold)
+    return [list(map(eq, as_labels(scorer.spans(predictions.labels[n])), gold)) for n in names]

@@ -27,7 +27,7 @@ from dat_spark.adaptation.settings import METHODS, Settings
 from dat_spark.adaptation.storage import taken_apart
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import Dataset, Shared
-from dat_spark.corpus.schema import WORDS, with_columns, words_array
+from dat_spark.corpus.schema import WORDS, words_array
 from dat_spark.corpus.text.labels import is_outside
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.evaluation.predictions import BASELINE, ByToken, Predictions
@@ -88,35 +88,24 @@ class Ranking:
     ) -> Self:
         """By the gold labels of `rows`, or if they have none by evidence that needs sources."""
         basis: Basis = "label-free"
-        statistics = {}
         if "labels" in rows.schema.names:
-            label_map = label_map or LabelMap()
-            predictions = replace(Predictions.of(models, rows, tagger), label_map=label_map)
-            scorer = Scorer(predictions.gold or [], label_map)
-            scorer.check(*predictions.labels.values())
-            statistics = {
-                name: scorer.statistics(found) for name, found in predictions.labels.items()
-            }
-            scores = {name: float(f1_of(counts.sum(axis=0))) for name, counts in statistics.items()}
-            basis = "f1" if scorer.has_spans else "accuracy"
+            predictions = Predictions.of(models, rows, tagger, label_map or LabelMap())
+            scores = {n: float(f1_of(own.sum(axis=0))) for n, own in predictions.statistics.items()}
+            basis = "f1" if predictions.scorer and predictions.scorer.has_spans else "accuracy"
         elif sources:
-            predictions = Predictions.of(
-                models, rows.distribute(rows.sample(_SAMPLE_SENTENCES)), tagger
-            )
+            sample = rows.distribute(rows.sample(_SAMPLE_SENTENCES))
+            predictions = Predictions.of(models, sample, tagger, None)
             scores = _label_free_scores(predictions, sources, tagger)
         else:
             raise ConfigError("the corpus has no labels, and ranking without them needs the source")
 
-        order = sorted(scores, key=lambda name: -scores[name])
+        order, statistics = sorted(scores, key=lambda name: -scores[name]), predictions.statistics
         standings = []
         for name in order:
             gain, gap = (_gain(statistics, name, other, seed) for other in (BASELINE, order[0]))
-            standing = Standing(name, scores[name], gain, gap, predictions.rewritten_share(name))
-            if name in models:
-                standing = _with_costs(
-                    standing, models[name], predictions.tokens[:_TIMED_SENTENCES]
-                )
-            standings.append(standing)
+            costs = _costs(models[name], predictions.tokens) if name in models else {}
+            share = predictions.rewritten_share(name)
+            standings.append(Standing(name, scores[name], gain, gap, share, **costs))
         return cls(basis, standings, predictions)
 
     def __getitem__(self, name: str) -> Standing:
@@ -149,17 +138,16 @@ def _gain(statistics: Mapping[str, Ints], name: str, other: str, seed: int) -> G
     return replace(gain, p_value=min(1.0, gain.p_value * (len(statistics) - 1)))
 
 
-def _with_costs(standing: Standing, model: Model, sentences: ByToken) -> Standing:
+def _costs(model: Model, sentences: ByToken) -> dict[str, Any]:
     """On one core of this machine. The first of the timed runs may have to compile."""
-    batch = words_array(sentences)
+    batch = words_array(sentences[:_TIMED_SENTENCES])
     seconds = min(repeat(lambda: model.translate(batch), timer=process_time, number=1, repeat=3))
-    return replace(
-        standing,
-        model_id=model.id,
-        tokens_per_second=len(batch.values) / seconds,
-        megabytes=sum(table.nbytes for table in taken_apart(model)[1].values()) / 1e6,
-        taggers=model.facts.get("taggers"),
-    )
+    return {
+        "model_id": model.id,
+        "tokens_per_second": len(batch.values) / seconds,
+        "megabytes": sum(table.nbytes for table in taken_apart(model)[1].values()) / 1e6,
+        "taggers": model.facts.get("taggers"),
+    }
 
 
 def checked(
@@ -180,21 +168,13 @@ def checked(
             with quietly():
                 variant = replace(lessons, settings=Settings.of(**given | dict(change)))
                 models[name] = learn_model(variant)
-    found = Predictions.of(models, gold, tagger)
-    scorer = Scorer(found.gold or [], label_map)
-    scorer.check(*found.labels.values())
-    before = scorer.statistics(found.labels[BASELINE])
-    gains = {
-        name: paired_bootstrap(before, scorer.statistics(found.labels[name])) for name in models
-    }
-    helpful = [
-        name for name, gain in gains.items() if gain.value > 0 and gain.p_value < _CHECK_LEVEL
-    ]
+    statistics = Predictions.of(models, gold, tagger, label_map).statistics
+    before = statistics[BASELINE]
+    gains = {name: paired_bootstrap(before, statistics[name]) for name in models}
+    helpful = [n for n, gain in gains.items() if gain.value > 0 and gain.p_value < _CHECK_LEVEL]
     best = max(helpful or gains, key=lambda name: gains[name].low)
     gain = gains[best]
-    outcome = (
-        f"{gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f}) on {len(before):,} sentences"
-    )
+    outcome = f"{gain} on {len(before):,} sentences"
     if helpful:
         chosen, verdict = models[best], f"with {best} the gain is {outcome}"
     else:
@@ -217,9 +197,8 @@ def _label_free_scores(
         pa.table({"tokens": words, "labels": pa.array(labels, WORDS)})
         for labels in predictions.labels.values()
     ]
-    tasks = sources[0].distribute(
-        pa.table({"training_set": range(len(training_sets))}), len(training_sets)
-    )
+    count = len(training_sets)
+    tasks = sources[0].distribute(pa.table({"training_set": range(count)}), count)
     step = partial(_reverse_validation, tasks.share((training_sets, test)))
     reverse = tasks.map(step, _SCORES).collect()["score"].to_pylist()
     return {
@@ -229,11 +208,10 @@ def _label_free_scores(
 
 
 def _labelled(sample: pa.Table, tagger: Adapter) -> pa.Table:
-    if "labels" not in sample.column_names or sample["labels"].null_count:
-        sample = with_columns(
-            sample, labels=pa.array(labels_from(tagger, Batch(sample).sentences), WORDS)
-        )
-    return sample.select(["tokens", "labels"])
+    if "labels" in sample.column_names and not sample["labels"].null_count:
+        return sample.select(["tokens", "labels"])
+    labels = labels_from(tagger, Batch(sample).sentences)
+    return pa.table({"tokens": sample["tokens"], "labels": pa.array(labels, WORDS)})
 
 
 def _reverse_validation(

@@ -1,6 +1,5 @@
 """Score predicted labels against gold ones, and test whether two scores differ."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ from dat_spark.corpus.text.labels import (
     parse_label,
     unnamed,
 )
-from dat_spark.errors import ConfigError, DatSparkWarning, InputError
+from dat_spark.errors import ConfigError, InputError, warn
 
 # As a mapping, or as entries such as "PERSON=PER", of which one string may hold several.
 Renames = Mapping[str, str] | Sequence[str] | str | None
@@ -79,7 +78,7 @@ class LabelMap:
         return {key: kind for key, kind in spellings.items() if key in wanted}
 
 
-def check_types(gold: Collection[str], predicted: Counter[str], scored: Collection[str]) -> None:
+def _check_types(gold: Collection[str], predicted: Counter[str], scored: Collection[str]) -> None:
     """Refuse a score that would only measure how the two sets are named."""
     theirs, ours = ({kind.lower() for kind in kinds} for kinds in (gold, predicted))
     remedy = "give the names that mean the same with --label-map, as in PERSON=PER"
@@ -96,15 +95,12 @@ def check_types(gold: Collection[str], predicted: Counter[str], scored: Collecti
     missed = [kind for kind in scored if kind.lower() not in ours]
     others = [kind for kind, _ in predicted.most_common() if kind.lower() not in theirs]
     if numbers:
-        warnings.warn(
-            f"this is the accuracy of plain tags; {remedy}", DatSparkWarning, stacklevel=2
-        )
+        warn(f"this is the accuracy of plain tags; {remedy}")
     elif missed and others:
-        message = (
+        warn(
             f"the tagger never gives {_listed(missed)}, and the gold never has {_listed(others)}; "
             f"{remedy}"
         )
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
 
 
 def _entries(given: Sequence[str] | str | None) -> list[str]:
@@ -128,12 +124,8 @@ class Score:
 
     @classmethod
     def of(cls, correct: int, predicted: int, gold: int) -> "Score":
-        return cls(
-            100 * correct / max(predicted, 1),
-            100 * correct / max(gold, 1),
-            200 * correct / max(predicted + gold, 1),
-            gold,
-        )
+        precision, recall = 100 * correct / max(predicted, 1), 100 * correct / max(gold, 1)
+        return cls(precision, recall, 200 * correct / max(predicted + gold, 1), gold)
 
 
 class Scorer:
@@ -166,7 +158,7 @@ class Scorer:
     def check(self, *predicted: Labels) -> None:
         """Raise or warn if the tagger seems to name its types otherwise than the gold."""
         counts = sum(map(self._type_counts, predicted), Counter[str]())
-        check_types(self._gold_types, counts, self._scored.values() if self.has_spans else ())
+        _check_types(self._gold_types, counts, self._scored.values() if self.has_spans else ())
 
     def unscored(self, predicted: Labels) -> dict[str, int]:
         """How many spans were predicted of each type that is not scored."""
@@ -226,6 +218,9 @@ class Gain:
     high: float
     p_value: float
 
+    def __str__(self) -> str:
+        return f"{self.value:+.1f} ({self.low:+.1f} to {self.high:+.1f})"
+
 
 def paired_bootstrap(before: Ints, after: Ints, samples: int = 1000, seed: int = 0) -> Gain:
     """Compare two systems by their `Scorer.statistics` on the same sentences."""
@@ -251,8 +246,8 @@ class OperatingPoint:
 
 
 def _precision_and_recall(counts: Ints) -> tuple[float, float]:
-    correct, predicted, gold = counts.sum(axis=0).tolist()
-    return 100 * correct / max(predicted, 1), 100 * correct / max(gold, 1)
+    score = Score.of(*counts.sum(axis=0).tolist())
+    return score.precision, score.recall
 
 
 def operating_points(

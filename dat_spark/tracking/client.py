@@ -4,14 +4,13 @@ import logging
 import os
 import re
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from dat_spark._util.redaction import redacted
-from dat_spark.errors import DatSparkWarning
+from dat_spark.errors import warn
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -146,8 +145,7 @@ class Backlog:
                 self._requests[0](self._client)
             except Exception as error:
                 if self.last_error is None:
-                    message = f"MLflow failed, and the job goes on: {cause_of(error)}"
-                    warnings.warn(message, DatSparkWarning, stacklevel=2)
+                    warn(f"MLflow failed, and the job goes on: {cause_of(error)}")
                 self.last_error = error
                 # A request that fails again on a store that answers would block all the others.
                 if not has_answered:

@@ -8,7 +8,6 @@ import logging
 import os
 import tempfile
 import time
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +18,7 @@ from dat_spark import __version__
 from dat_spark._util.progress import log
 from dat_spark._util.redaction import HIDDEN, is_secret, redacted
 from dat_spark.corpus.text.identifiers import find_identifiers
-from dat_spark.errors import DatSparkWarning, SetupError, ThresholdError
+from dat_spark.errors import SetupError, ThresholdError, warn
 from dat_spark.tracking.client import Backlog, Request, cause_of, store_name
 
 if TYPE_CHECKING:
@@ -194,8 +193,7 @@ class Run:
         if self._backlog and self.id:
             self._backlog.send_within(PATIENCE_SECONDS)
             if self._backlog:
-                message = f"MLflow is still down, so the run {self.id} is left as RUNNING"
-                warnings.warn(message, DatSparkWarning, stacklevel=2)
+                warn(f"MLflow is still down, so the run {self.id} is left as RUNNING")
 
 
 class _Metrics(logging.Handler):

@@ -1,7 +1,6 @@
 """`assess`"""
 
 import os
-import warnings
 from dataclasses import asdict, replace
 from itertools import count
 from typing import Any
@@ -12,9 +11,9 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import prepared, tagger_of
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.writers import rendered
-from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.errors import ConfigError, warn
 from dat_spark.evaluation.assess.assessment import Assessment
-from dat_spark.evaluation.assess.draw import DRAW_FILE, StoredDraw
+from dat_spark.evaluation.assess.draw import DRAW_FILE, Draw
 from dat_spark.evaluation.assess.verdict import Given, verdict_on
 from dat_spark.evaluation.scores import LabelMap, Renames, Types
 from dat_spark.frozen.specs import specs_in
@@ -93,7 +92,7 @@ def assess(
             sentences=sentences,
             to_label=to_label,
             seed=seed,
-            draw=None if gold is None else StoredDraw.beside(paths_of(gold), output),
+            draw=None if gold is None else Draw.beside(paths_of(gold), output),
             more=more,
         )
         given = Given(
@@ -142,8 +141,7 @@ def _write_to_label(assessment: Assessment, folder: PathLike, name: str) -> str:
         if path not in kept:
             _written(path, content, overwrite=False)
         elif Location.of(path).read_bytes() != content:
-            message = f"{path} is kept, as it may hold corrections; move it away to get a new draw"
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            warn(f"{path} is kept, as it may hold corrections; move it away to get a new draw")
     if not kept and assessment.draw is not None:
         _written(f"{folder}/{DRAW_FILE}", assessment.draw.to_json().encode(), overwrite=True)
     return next(iter(files))

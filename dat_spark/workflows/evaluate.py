@@ -1,6 +1,5 @@
 """`evaluate`"""
 
-import warnings
 from dataclasses import asdict
 from typing import Any
 
@@ -11,7 +10,7 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import tagger_of
 from dat_spark.corpus.dataset import Dataset
-from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.errors import ConfigError, warn
 from dat_spark.evaluation.predictions import Evaluation
 from dat_spark.evaluation.scores import LabelMap, Renames, Types
 from dat_spark.frozen.adapter import Adapter
@@ -65,8 +64,7 @@ def evaluate(
         job.expect([gold, *each_corpus(source)], small_bytes=SMALL_BYTES_TO_TAG)
         if tagger is not None or (source is None and loaded is not None and loaded.frozen):
             if save_tagger is not None:
-                message = "with --tagger no CRF is trained, so --save-tagger saves nothing"
-                warnings.warn(message, DatSparkWarning, stacklevel=2)
+                warn("with --tagger no CRF is trained, so --save-tagger saves nothing")
             frozen = tagger_of(loaded, tagger)
         else:
             if save_tagger is not None:

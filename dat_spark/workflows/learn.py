@@ -32,7 +32,7 @@ from dat_spark.adaptation.styles import style_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError
-from dat_spark.evaluation.assess.draw import StoredDraw, corrected, with_types_renamed
+from dat_spark.evaluation.assess.draw import Draw, corrected, with_types_renamed
 from dat_spark.evaluation.ranking import checked
 from dat_spark.evaluation.scores import LabelMap, Renames
 from dat_spark.io.atomic import protect
@@ -216,9 +216,7 @@ def _labels(
     if labelled is None:
         return earlier
     files = [job.read(each, "gold", style).collect() for each in each_corpus(labelled)]
-    new = with_types_renamed(
-        corrected(files, StoredDraw.beside(paths_of(labelled)), names).rows, names
-    )
+    new = with_types_renamed(corrected(files, Draw.beside(paths_of(labelled)), names).rows, names)
     return merged_labels([new] if earlier is None else [earlier, new])
 
 

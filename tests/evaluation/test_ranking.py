@@ -97,9 +97,8 @@ def test_a_token_is_right_under_the_label_map_and_in_any_scheme(models, gold):
 
 def test_a_sentence_is_tagged_once_however_many_models_make_it(models, gold):
     seen = []
-    Predictions.of(
-        models, LocalDataset.of(gold), as_tagger(lambda s: seen.extend(s) or tag_genes(s))
-    )
+    tagger = as_tagger(lambda s: seen.extend(s) or tag_genes(s))
+    Predictions.of(models, LocalDataset.of(gold), tagger, None)
     assert sorted(words[1] for words in seen) == ["cell", "gene", "myc", "p53", "ras"]
 
 

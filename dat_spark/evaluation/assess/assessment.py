@@ -24,7 +24,7 @@ from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.schema import WORDS, with_columns
 from dat_spark.corpus.text.labels import OUTSIDE, Span, types_of
 from dat_spark.errors import ConfigError
-from dat_spark.evaluation.assess.draw import StoredDraw, corrected
+from dat_spark.evaluation.assess.draw import Draw, corrected
 from dat_spark.evaluation.assess.estimates import Estimates, Outcome, Population
 from dat_spark.evaluation.assess.verdict import Verdict
 from dat_spark.evaluation.predictions import unadapted
@@ -37,6 +37,8 @@ _UNFILTERED = Settings.of(method="repair", min_documents=1)
 
 # A sentence as runs of words, each with its type or with none.
 Parts = tuple[tuple[str, str], ...]
+# A sentence with the frozen model's entities, and with those after adaptation.
+ChangedSentence = tuple[Parts, Parts]
 
 
 @dataclass(frozen=True)
@@ -72,20 +74,6 @@ class Diagnostics:
 
 
 @dataclass(frozen=True)
-class ChangedSentence:
-    """Each side is the sentence with its entities in brackets."""
-
-    original: str
-    repaired: str
-    sides: tuple[Parts, ...] = ()
-
-    @classmethod
-    def of(cls, words: list[str], before: set[Span], after: set[Span]) -> Self:
-        old, new = _parts(words, before), _parts(words, after)
-        return cls(_bracketed(old), _bracketed(new), (old, new))
-
-
-@dataclass(frozen=True)
 class UnsteadyName:
     """How often the model gave each type, or O, to the same words."""
 
@@ -106,7 +94,7 @@ class Assessment:
     changed_by_model: float | None
     to_label: pa.Table
     estimates: Estimates | None
-    draw: StoredDraw | None = field(default=None, repr=False, compare=False)
+    draw: Draw | None = field(default=None, repr=False, compare=False)
     verdict: Verdict | None = None
 
     @property
@@ -126,7 +114,7 @@ class Assessment:
         sentences: int,
         to_label: int,
         seed: int,
-        draw: StoredDraw | None = None,
+        draw: Draw | None = None,
         more: bool = False,
     ) -> Self:
         """`gold` has a table for each file. With `more`, `to_label` has none of its sentences."""
@@ -146,8 +134,8 @@ class Assessment:
         found, renamed = population.outcomes, [_renamed(each[n], label_map) for n in (0, -1)]
 
         before, after = (Outcome.of_each(text, side) for side in renamed)
-        views, changed = across_systems(text.sentences, before, after, _EXAMPLES)
-        uses, unsteady = across_uses(text, found[0], _EXAMPLES)
+        views, changed = _across_systems(text.sentences, before, after, _EXAMPLES)
+        uses, unsteady = _across_uses(text, found[0], _EXAMPLES)
         counts = with_columns(
             findings.faults_by(model, repair, text),
             marked=pa.array([len(outcome.chosen) for outcome in found[0]]),
@@ -199,7 +187,7 @@ def _by_group(counts: pa.Table, column: pa.ChunkedArray) -> dict[str, Diagnostic
     return {name: Diagnostics.of(counts.filter(names == name)) for name, _ in largest}
 
 
-def across_systems(
+def _across_systems(
     tokens: list[list[str]], before: Sequence[Outcome], after: Sequence[Outcome], examples: int
 ) -> tuple[pa.Table, list[ChangedSentence]]:
     """For each sentence, its `entities` with or without adaptation, and those `changed` by it."""
@@ -209,12 +197,13 @@ def across_systems(
     worst = sorted(
         np.flatnonzero(differing), key=lambda row: -(differing[row] ** 2) / (len(tokens[row]) + 10)
     )
-    changed = (ChangedSentence.of(tokens[row], *sides[row]) for row in worst[: 3 * examples])
+    shown = [(tokens[row], *sides[row]) for row in worst[: 3 * examples]]
+    changed = ((_parts(words, old), _parts(words, new)) for words, old, new in shown)
     counts = {"entities": [len(old | new) for old, new in sides], "changed": differing}
     return pa.table(counts), list(dict.fromkeys(changed))[:examples]
 
 
-def across_uses(
+def _across_uses(
     batch: Batch, before: Sequence[Outcome], examples: int
 ) -> tuple[pa.Table, list[UnsteadyName]]:
     """For each sentence, its `repeated_names` and those `unlike_the_usual` answer for that name.
@@ -253,13 +242,7 @@ def across_uses(
 def _parts(words: list[str], spans: set[Span]) -> Parts:
     parts, place = [], 0
     for start, end, kind in [*sorted(spans), Span(len(words), len(words), "")]:
-        parts += [
-            (" ".join(words[place:start]), ""),
-            (" ".join(words[max(start, place) : end]), kind),
-        ]
+        parts.append((" ".join(words[place:start]), ""))
+        parts.append((" ".join(words[max(start, place) : end]), kind))
         place = end
     return tuple(part for part in parts if part[0])
-
-
-def _bracketed(parts: Parts) -> str:
-    return " ".join(f"[{text}]{kind}" if kind else text for text, kind in parts)

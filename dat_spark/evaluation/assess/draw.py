@@ -1,7 +1,6 @@
 """The sentences that are drawn for a person to label, and their labels as they come back."""
 
 import json
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,12 +16,13 @@ from dat_spark.adaptation.phrases import sentence_keys
 from dat_spark.corpus.batch import needed_columns
 from dat_spark.corpus.schema import WORDS, with_columns
 from dat_spark.corpus.text.labels import OUTSIDE, bio_labels, entity_spans, types_of, usual_type
-from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.errors import InputError, warn
 from dat_spark.evaluation.scores import LabelMap
 from dat_spark.io.location import Location, PathLike
 
 DRAW_FILE = "draw.json"
 _VERSION = 1
+_COLUMNS = {"sizes": "f8", "priorities": "f8", "keys": "i8", "copies": "i8", "filled_in": "i8"}
 
 # The end of a file was not looked at if so long a run of right answers is less likely than this.
 _UNLIKELY = 0.001
@@ -31,19 +31,31 @@ _FEWEST_UNCHANGED, _NAMES_SHOWN = 20, 3
 
 @dataclass(frozen=True)
 class Draw:
-    """Units in the order in which to label them."""
+    """The order in which to label units. It is stored beside them, and holds hashes and no text.
+
+    A unit is a distinct sentence of a sample, which was this `share` of the corpus.
+    """
 
     sizes: Floats
     priorities: Floats
-    order: Ints
+    keys: Ints
+    copies: Ints
+    # The `label_hashes` of the labels with which each is handed out.
+    filled_in: Ints
+    share: float
 
     @classmethod
-    def of(cls, sizes: Floats, seed: int) -> Self:
-        return cls.ranked(sizes, sizes / (1 - np.random.default_rng(seed).random(len(sizes))))
+    def of(cls, sizes: Floats, seed: int, **units: Any) -> Self:
+        """A unit's chance to come early grows with its size. `units` are the other fields."""
+        return cls(sizes, sizes / (1 - np.random.default_rng(seed).random(len(sizes))), **units)
 
-    @classmethod
-    def ranked(cls, sizes: Floats, priorities: Floats) -> Self:
-        return cls(sizes, priorities, np.argsort(-priorities, kind="stable"))
+    @cached_property
+    def order(self) -> Ints:
+        return np.argsort(-self.priorities, kind="stable")
+
+    @cached_property
+    def ranks(self) -> Ints:
+        return np.argsort(self.order)
 
     def probabilities(self, drawn: int) -> Floats:
         """Of each unit's being among the first `drawn`."""
@@ -51,33 +63,13 @@ class Draw:
             return np.ones(len(self.order))
         return np.asarray(np.minimum(1, self.sizes / self.priorities[self.order[drawn]]))
 
-
-@dataclass(frozen=True)
-class StoredDraw:
-    """It is stored beside the sentences to label, and holds hashes and no text.
-
-    A unit is a distinct sentence of a sample, which was this `share` of the corpus.
-    """
-
-    draw: Draw
-    keys: Ints
-    copies: Ints
-    # The `label_hashes` of the labels with which each is handed out.
-    filled_in: Ints
-    share: float
-
     def units_of(self, keys: Ints) -> Ints:
         """-1 for a sentence that was not in the sample."""
-        return np.array([self._units.get(key, -1) for key in keys.tolist()], np.int64)
-
-    @cached_property
-    def ranks(self) -> Ints:
-        return np.argsort(self.draw.order)
+        units = {key: unit for unit, key in enumerate(self.keys.tolist())}
+        return np.array([units.get(key, -1) for key in keys.tolist()], np.int64)
 
     def to_json(self) -> str:
-        columns: dict[str, Any] = {"sizes": self.draw.sizes, "priorities": self.draw.priorities}
-        columns |= {"keys": self.keys, "copies": self.copies, "filled_in": self.filled_in}
-        lists = {name: column.tolist() for name, column in columns.items()}
+        lists = {name: getattr(self, name).tolist() for name in _COLUMNS}
         return json.dumps({"format_version": _VERSION, "share": self.share, **lists})
 
     @classmethod
@@ -90,22 +82,11 @@ class StoredDraw:
         try:
             stored = json.loads(place.read_bytes())
             if stored["format_version"] <= _VERSION:
-                return cls._from_stored(stored)
+                columns = {name: np.array(stored[name], kind) for name, kind in _COLUMNS.items()}
+                return cls(share=stored["share"], **columns)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{place} is damaged ({error}); move it away") from error
         raise InputError(f"{place} is of a later release; upgrade dat_spark")
-
-    @classmethod
-    def _from_stored(cls, stored: dict[str, Any]) -> Self:
-        draw = Draw.ranked(np.array(stored["sizes"], float), np.array(stored["priorities"], float))
-        keys, copies, filled_in = (
-            np.array(stored[name], np.int64) for name in ("keys", "copies", "filled_in")
-        )
-        return cls(draw, keys, copies, filled_in, stored["share"])
-
-    @cached_property
-    def _units(self) -> dict[int, int]:
-        return {key: unit for unit, key in enumerate(self.keys.tolist())}
 
 
 def label_hashes(sentences: Sequence[Sequence[str]]) -> Ints:
@@ -124,7 +105,7 @@ class Corrected(NamedTuple):
     is_untouched: bool = False
 
 
-def corrected(files: Sequence[pa.Table], draw: StoredDraw | None, label_map: LabelMap) -> Corrected:
+def corrected(files: Sequence[pa.Table], draw: Draw | None, label_map: LabelMap) -> Corrected:
     """The sentences of these files that a person has labelled.
 
     Some may be missing, some never looked at, and some may have words that were edited.
@@ -141,11 +122,11 @@ def corrected(files: Sequence[pa.Table], draw: StoredDraw | None, label_map: Lab
     units = np.concatenate([_units(file, draw) for file in files])
     is_changed = (units < 0) | (label_hashes(rows["labels"].to_pylist()) != draw.filled_in[units])
     if not is_changed.any() and len(rows) >= _FEWEST_UNCHANGED:
-        _warn("every label is still the frozen model's own, so the labels seem not to be corrected")
+        warn("every label is still the frozen model's own, so the labels seem not to be corrected")
         return Corrected(rows, units, is_untouched=True)
     is_read = _looked_at(np.split(is_changed, np.cumsum([len(file) for file in files])[:-1]))
     if not is_read.all():
-        _warn(
+        warn(
             f"the last {(~is_read).sum():,} sentences are just as the frozen model filled them in, "
             "so they are taken not to be corrected yet, and are left out"
         )
@@ -161,19 +142,11 @@ def with_types_renamed(rows: pa.Table, label_map: LabelMap) -> pa.Table:
     marked = [entity_spans(own) for own in label_map.labels(rows["labels"].to_pylist())]
     kinds = {span.type: label_map.renamed(span.type) for spans in marked for span in spans}
     spellings = {name.lower(): name for name in sorted(kinds.values(), reverse=True)}
-    labels = [
-        bio_labels(
-            [
-                s._replace(type=spellings[kinds[s.type].lower()])
-                for s in sorted(spans)
-                if kinds[s.type] != OUTSIDE
-            ],
-            length,
-        )
-        for spans, length in zip(
-            marked, pc.list_value_length(rows["labels"]).to_pylist(), strict=True
-        )
-    ]
+    labels = []
+    for spans, length in zip(marked, pc.list_value_length(rows["labels"]).to_pylist(), strict=True):
+        kept = [span for span in sorted(spans) if kinds[span.type] != OUTSIDE]
+        renamed = [span._replace(type=spellings[kinds[span.type].lower()]) for span in kept]
+        labels.append(bio_labels(renamed, length))
     return with_columns(rows, labels=pa.array(labels, WORDS))
 
 
@@ -183,7 +156,7 @@ def _labelled(file: pa.Table) -> pa.Table:
     is_missing = file["labels"].is_null()
     if (count := file["labels"].null_count) > 0 and "document_id" in file.column_names:
         names = file["document_id"].filter(is_missing).unique()[:_NAMES_SHOWN].to_pylist()
-        _warn(
+        warn(
             f"{count:,} sentences were skipped or never annotated, and are left out, "
             f"such as those of {', '.join(map(str, names))}"
         )
@@ -201,7 +174,7 @@ def _require_one_name_a_type(rows: pa.Table, label_map: LabelMap) -> None:
             )
 
 
-def _units(file: pa.Table, draw: StoredDraw) -> Ints:
+def _units(file: pa.Table, draw: Draw) -> Ints:
     """Sentences whose words were edited are known by their place between two that were not."""
     units = draw.units_of(sentence_keys(file))
     known = np.flatnonzero(units >= 0)
@@ -215,7 +188,7 @@ def _units(file: pa.Table, draw: StoredDraw) -> Ints:
     )
     ranks = edited + before
     is_placed = (before == after) & (ranks >= 0) & (ranks < len(draw.keys))
-    units[edited[is_placed]] = draw.draw.order[ranks[is_placed]]
+    units[edited[is_placed]] = draw.order[ranks[is_placed]]
     return units
 
 
@@ -229,7 +202,3 @@ def _looked_at(files: list[Bools]) -> Bools:
             for own, last in zip(files, lasts, strict=True)
         ]
     )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DatSparkWarning, stacklevel=3)

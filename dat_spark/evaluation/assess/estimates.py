@@ -5,7 +5,6 @@ Thorup: sentences are ranked once, and any start of that ranking is a sample wit
 Totals are regression estimates, which use what is known of every sentence without labels.
 """
 
-import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -19,8 +18,8 @@ from dat_spark.adaptation.phrases import sentence_keys
 from dat_spark.adaptation.sampling import Result, name_likeness
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.text.labels import Span, SpanScores
-from dat_spark.errors import DatSparkWarning
-from dat_spark.evaluation.assess.draw import Corrected, Draw, StoredDraw, label_hashes
+from dat_spark.errors import warn
+from dat_spark.evaluation.assess.draw import Corrected, Draw, label_hashes
 from dat_spark.evaluation.scores import LabelMap, OperatingPoint, Scorer, operating_points
 
 # A regression needs this many labelled sentences for each thing that it adjusts for.
@@ -144,31 +143,24 @@ class Population:
         self._keys = sentence_keys(batch.rows)[self.rows]
         self._row_of = dict(zip(self._keys.tolist(), self.rows.tolist(), strict=True))
         likeness = name_likeness(batch, found[1])
-        expected = np.array(
-            [
-                sum(
-                    p * likeness.get(s.type, 0.5)
-                    for side in outcomes[:2]
-                    for s, p in side[row].scores.items()
-                )
-                / 2
-                + _UNSEEN_A_TOKEN * len(tokens[row])
-                + _UNSEEN_A_SENTENCE
-                for row in self.rows
-            ]
-        )
+
+        def expected_entities(row: int) -> float:
+            scores = [each for side in outcomes[:2] for each in side[row].scores.items()]
+            shown = sum(p * likeness.get(span.type, 0.5) for span, p in scores) / 2
+            return shown + _UNSEEN_A_TOKEN * len(tokens[row]) + _UNSEEN_A_SENTENCE
+
+        expected = np.array([expected_entities(row) for row in self.rows])
         # A sentence's share in the error of F1 grows a little faster than the root of its entities.
         self._sizes = self._copies * expected**0.6
 
-    def drawn(self, seed: int) -> StoredDraw:
+    def drawn(self, seed: int) -> Draw:
         filled_in = label_hashes([self.outcomes[0][row].labels for row in self.rows.tolist()])
-        return StoredDraw(
-            Draw.of(self._sizes, seed), self._keys, self._copies, filled_in, self._share
-        )
+        units = {"keys": self._keys, "copies": self._copies, "filled_in": filled_in}
+        return Draw.of(self._sizes, seed, share=self._share, **units)
 
-    def to_label(self, draw: StoredDraw, sentences: int, done: Collection[int] = ()) -> Ints:
+    def to_label(self, draw: Draw, sentences: int, done: Collection[int] = ()) -> Ints:
         """Rows of the sample, the first to label first. The units that are `done` are left out."""
-        keys = draw.keys[draw.draw.order[~np.isin(draw.draw.order, list(done))]].tolist()
+        keys = draw.keys[draw.order[~np.isin(draw.order, list(done))]].tolist()
         return np.array(
             [self._row_of[key] for key in keys if key in self._row_of][:sentences], np.int64
         )
@@ -176,7 +168,7 @@ class Population:
     def estimates(
         self,
         labels: Corrected,
-        draw: StoredDraw,
+        draw: Draw,
         label_map: LabelMap,
         predict: Callable[[pa.Table], list[Result]],
     ) -> Estimates:
@@ -221,26 +213,21 @@ class Population:
         self, gold: pa.Table, keys: list[int], predict: Callable[[pa.Table], list[Result]]
     ) -> Outcomes:
         """A sentence whose words were edited is scored as it was, if its labels still fit."""
-        rows, is_known = [self._row_of.get(key, -1) for key in keys], []
-        for row, words in zip(rows, gold["tokens"].to_pylist(), strict=True):
-            own = self._tokens[row] if row >= 0 else []
+        rows = [self._row_of.get(key, -1) for key in keys]
+        for place, words in enumerate(gold["tokens"].to_pylist()):
+            own = self._tokens[rows[place]] if rows[place] >= 0 else []
             is_recut = own != words and "".join(own) == "".join(words)
-            is_known.append(len(own) == len(words) and not is_recut)
-        unknown = Batch(gold.filter(~np.array(is_known)))
-        others = [Outcome.of_each(unknown, own) for own in predict(unknown.rows)]
-        found = []
-        for number, side in enumerate(self.outcomes):
-            new = iter(others[number])
-            found.append(
-                [
-                    side[row] if known else next(new)
-                    for row, known in zip(rows, is_known, strict=True)
-                ]
-            )
-        return found
+            if is_recut or len(own) != len(words):
+                rows[place] = -1
+        unknown = Batch(gold.filter(np.array(rows) < 0))
+        others = [iter(Outcome.of_each(unknown, own)) for own in predict(unknown.rows)]
+        return [
+            [side[row] if row >= 0 else next(new) for row in rows]
+            for side, new in zip(self.outcomes, others, strict=True)
+        ]
 
 
-def _design(units: Ints, draw: StoredDraw) -> tuple[Ints, Floats | None]:
+def _design(units: Ints, draw: Draw) -> tuple[Ints, Floats | None]:
     """The labelled sentences to use, and their probabilities if they begin our draw."""
     given = np.unique(units, return_index=True)[1]
     given = given[units[given] >= 0]
@@ -248,19 +235,17 @@ def _design(units: Ints, draw: StoredDraw) -> tuple[Ints, Floats | None]:
     drawn = int(len(given) / _RETURNED_SHARE)
     given, ranks = given[ranks < drawn], ranks[ranks < drawn]
     if len(given) < _RETURNED_SHARE * known or 2 * (units < 0).sum() > len(units):
-        message = (
+        warn(
             "the labelled sentences are not those that assess wrote for this corpus, "
             "tagger and seed, so they are taken for a uniform sample; if they were picked in "
             "another way, the estimates are biased"
         )
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
         return np.arange(len(units)), None
     if others := int((units < 0).sum()):
-        message = f"{others:,} labelled sentences were not drawn as they now read, and are left out"
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        warn(f"{others:,} labelled sentences were not drawn as they now read, and are left out")
     # Sentences that were skipped are taken to be skipped at random.
     drawn = ranks.max() + 1
-    return given, draw.draw.probabilities(drawn)[units[given]] * len(given) / drawn
+    return given, draw.probabilities(drawn)[units[given]] * len(given) / drawn
 
 
 def _covariates(outcomes: Outcomes, types: Collection[str], label_map: LabelMap) -> Floats:

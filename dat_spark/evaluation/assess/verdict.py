@@ -68,10 +68,9 @@ def verdict_on(estimates: Estimates | None, model: Model | None, given: Given) -
     further = ["source"] * (model is not None and "advice" in model.facts)
     further += ["review"] * (model is not None and not len(model.answers))
     larger = ["larger"] * ((after.f1 if after else before).value < _WEAK_F1)
+    interval = gain and f"({gain.low:+.1f} to {gain.high:+.1f})"
     if gain is not None and gain.low > 0:
-        finding = (
-            f"The adaptation gains {gain.value:.1f} in F1 ({gain.low:+.1f} to {gain.high:+.1f})."
-        )
+        finding = f"The adaptation gains {gain.value:.1f} in F1 {interval}."
         names = [*learn, "tag", *further, *larger]
     elif before.low >= _GOOD_F1:
         finding, names = f"The frozen model already scores about {before.value:.0f}.", ["keep"]
@@ -79,7 +78,7 @@ def verdict_on(estimates: Estimates | None, model: Model | None, given: Given) -
         finding, names = f"The frozen model scores about {before.value:.0f}.", ["learn", *larger]
     else:
         shown = "The adaptation does harm" if gain.high < 0 else "No gain is shown"
-        finding = f"{shown}: F1 changes by {gain.value:+.1f} ({gain.low:+.1f} to {gain.high:+.1f})."
+        finding = f"{shown}: F1 changes by {gain.value:+.1f} {interval}."
         more = ["more"] * (gain.high - gain.low > _WIDE and gain.high > 0)
         names = [*learn, *more, *further, *larger, "keep"]
     return Verdict(finding, [steps[name] for name in names])

@@ -3,7 +3,6 @@
 import hashlib
 import threading
 import uuid
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 
 from dat_spark._util.progress import report
 from dat_spark.corpus.reading.records import record_counts, require_few_rejects
-from dat_spark.errors import DatSparkError, DatSparkWarning, SetupError, StorageError
+from dat_spark.errors import DatSparkError, SetupError, StorageError, warn
 from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset, persisted
 from dat_spark.spark.failures import errors_received
@@ -146,8 +145,7 @@ class Stream:
             self._unavailable.pop(file, None)
         failed = deliveries.filter(pc.field("status").isin(FAILED)).to_pylist()
         for row in failed:
-            message = f"{row['file']} is left for a later try: {row['rejects'][0]['reason']}"
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            warn(f"{row['file']} is left for a later try: {row['rejects'][0]['reason']}")
             if row["status"] == Status.UNAVAILABLE:
                 self._unavailable[row["file"]] = row["rejects"][0]["reason"]
         self.totals["failed_files"] += len(failed)

@@ -1,6 +1,5 @@
 """The two ends of a job that turns a corpus into rows: where they come from, and where they go."""
 
-import warnings
 from collections.abc import Sequence
 from enum import Enum
 from typing import Any
@@ -11,7 +10,7 @@ from dat_spark.adaptation.styles import warn_if_unlike
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Step
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.reading.formats import StandardInput
-from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.errors import ConfigError, warn
 from dat_spark.io.location import PathLike
 from dat_spark.workflows.output.destination import Output, OutputFormat
 from dat_spark.workflows.runtime.corpora import Corpus, returned, session_of
@@ -47,8 +46,7 @@ def open_input(
     if corpus is Standard.INPUT:
         job.needs.one_process, job.is_tracked = True, False
         if job.options.rejected:
-            message = "--rejected is for files; on standard input, a bad record ends the job"
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            warn("--rejected is for files; on standard input, a bad record ends the job")
         piped = StandardInput.open(job.read_options(style))
         kept: dict[str, OutputFormat] = {"conll": "conll", "jsonl": "jsonl"}
         return LocalDataset(piped.batches, piped.schema), kept.get(piped.format)

@@ -1,11 +1,10 @@
 """The limits that a stream's batches have crossed."""
 
 import json
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dat_spark.errors import DatSparkWarning
+from dat_spark.errors import warn
 from dat_spark.io.location import Location
 from dat_spark.spark.stream.tables import State
 from dat_spark.workflows.divergence import alert_error
@@ -27,7 +26,7 @@ class Alerts:
         (self.state.folder / "alerts" / f"{name}.json").write_bytes(record.encode())
         if not self.once:
             self.job.run.set_alert(alert := alert_error(texts, report))
-            warnings.warn(alert.message, DatSparkWarning, stacklevel=2)
+            warn(alert.message)
 
     def unreported(self) -> list[Location]:
         files = (entry.location for entry in (self.state.folder / "alerts").children())

@@ -1,6 +1,5 @@
 """The model that a stream applies to each batch."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,7 +13,7 @@ from dat_spark.adaptation.redaction.redacting import Redaction
 from dat_spark.adaptation.redaction.rows import redacted
 from dat_spark.adaptation.styles import in_style
 from dat_spark.corpus.options import Style
-from dat_spark.errors import DatSparkWarning, ModelError, SetupError
+from dat_spark.errors import ModelError, SetupError, warn
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.dataset import SparkDataset
@@ -105,8 +104,7 @@ class StreamModel:
             if tagger and self._follows_tagger and latest.id != self.given.id:
                 tagger = optional_tagger(latest, None) or tagger
         except (ModelError, SetupError) as error:
-            message = f"the stream keeps model {self.given.id}: {error}"
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            warn(f"the stream keeps model {self.given.id}: {error}")
             return
         if latest.id != self.given.id:
             report(f"Changing to model {latest.id}")

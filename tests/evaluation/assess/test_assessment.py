@@ -8,7 +8,8 @@ import pytest
 import dat_spark
 from dat_spark.corpus.writers import rendered
 from dat_spark.errors import ConfigError, DatSparkWarning
-from dat_spark.evaluation.assess.estimates import Draw, Estimator
+from dat_spark.evaluation.assess.draw import Draw
+from dat_spark.evaluation.assess.estimates import Estimator
 from dat_spark.spark.versions import from_arrow
 from tests.english import capitals, english, mixed
 
@@ -58,7 +59,7 @@ def test_intervals_cover_the_truth_under_an_uneven_draw():
     counts, covariates = np.column_stack([correct, predicted, gold]), predicted[:, None] * 1.0
     truth, covered = 200 * correct.sum() / (predicted + gold).sum(), 0
     for seed in range(200):
-        draw = Draw.of(predicted + 0.5, seed)
+        draw = Draw.of(predicted + 0.5, seed, keys=None, copies=None, filled_in=None, share=1)
         units = draw.order[:200]
         estimator = Estimator(draw.probabilities(200)[units], covariates[units], covariates.sum(0))
         estimate = estimator.score(counts[units]).f1
