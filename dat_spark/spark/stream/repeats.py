@@ -64,24 +64,27 @@ def _records(rows: DataFrame) -> DataFrame:
 
     id, of_file = sql.col("document_id"), Window.partitionBy("file_name")
     own_id = sql.when(~id.rlike(_ID_BY_PLACE), id)
+    # Redaction may have made the ids of different records equal, so there an id proves nothing.
+    is_redacted = column("sentence_index").isNull()
+    is_identified = ~is_redacted & sql.coalesce(own_id, column("url"), column("date")).isNotNull()
     text = sql.coalesce(
         column("redacted_text"), column("text"), sql.concat_ws(" ", column("tokens"))
     )
-    rows = rows.select(
+    # The rows of a document are one record. But a redacted row is a whole document, and a file of
+    # plain text is one document, so there each row is a record.
+    is_one_text = (sql.min(id).over(of_file) == sql.max(id).over(of_file)) & own_id.isNull()
+    rows = rows.withColumn("is_alone", is_redacted | is_one_text).select(
         *("file_name", "part", "delivery_id", id, _ROW),
-        column("sentence_index").alias("index"),
+        sql.when(sql.col("is_alone"), sql.monotonically_increasing_id()).alias("alone"),
+        sql.when(~sql.col("is_alone"), column("sentence_index")).alias("index"),
         sql.xxhash64(text, column("labels")).alias("words"),
         sql.xxhash64(own_id, column("url"), column("date"), column("other_fields")).alias("fields"),
-        sql.coalesce(own_id, column("url"), column("date")).isNotNull().alias("is_identified"),
+        is_identified.alias("is_identified"),
     )
-    # A file of plain text is one document, so there each sentence is a record.
-    is_one_text = (sql.min(id).over(of_file) == sql.max(id).over(of_file)) & own_id.isNull()
-    rows = rows.withColumn("sentence", sql.when(is_one_text, sql.col("index")))
-    words = sql.xxhash64("words", sql.when(sql.col("sentence").isNull(), sql.col("index")))
-    return rows.groupBy(
-        "file_name", "part", "delivery_id", id, "sentence", "fields", "is_identified"
-    ).agg(
-        sql.xxhash64("fields", sql.sort_array(sql.collect_list(words))).alias("content"),
+    sentences = sql.sort_array(sql.collect_list(sql.xxhash64("index", "words")))
+    record = "file_name", "part", "delivery_id", id, "alone", "fields", "is_identified"
+    return rows.groupBy(*record).agg(
+        sql.xxhash64("fields", sentences).alias("content"),
         sql.collect_list(_ROW).alias("rows"),
     )
 

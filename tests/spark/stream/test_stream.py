@@ -347,6 +347,20 @@ def test_a_stream_routes_languages_and_gains_a_student_whose_fall_is_an_alert(dr
     assert_entities_are_listed_and_counted_once()
 
 
+def test_a_stream_that_redacts_tells_a_rewritten_file_from_a_rotated_one(drain, unchanged):
+    def deliver(**files):
+        for name, words in files.items():
+            records = ({"id": f"{w}@example.com", "text": f"it is {w}"} for w in words.split())
+            Path(f"in/{name}.jsonl").write_text("\n".join(map(json.dumps, records)))
+        return drain("--tagger=tests.english:capitals", "--redact=PERSON")
+
+    unchanged.save("model", overwrite=True)
+    deliver(rewritten="red green blue", rotated="one two three")
+    summary = deliver(rewritten="red grey blue", rotated="four five one")
+    words = sorted(row["redacted_text"].split()[-1] for row in rows("documents"))
+    assert words == "blue five four green grey one one red three two".split(), summary
+
+
 def test_a_stream_that_redacts_keeps_no_name(drain, unchanged):
     unchanged.save("model", overwrite=True)
     tagger = "--tagger=tests.english:capitals"
