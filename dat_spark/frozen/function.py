@@ -1,6 +1,5 @@
 """A Python function: as `module:function`, as `file.py:function`, or the object itself."""
 
-import hashlib
 import inspect
 import re
 import shutil
@@ -13,16 +12,26 @@ from importlib import import_module
 from importlib.metadata import packages_distributions
 from importlib.util import module_from_spec, spec_from_file_location
 from itertools import chain
+from numbers import Integral
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Self
 from uuid import uuid4
 
+import numpy as np
+
 from dat_spark.corpus.text.labels import has_positions, marks_spans
 from dat_spark.errors import ConfigError, ModelError
 from dat_spark.frozen.adapter import Adapter, digest
-from dat_spark.frozen.function_answers import checked_labels, checked_probabilities
-from dat_spark.frozen.protocol import Answer, Output, ProbabilisticTagger, TaggingFunction
+from dat_spark.frozen.marginals import LabelSet
+from dat_spark.frozen.protocol import (
+    SUPPORTED,
+    Answer,
+    Output,
+    ProbabilisticTagger,
+    TaggingFunction,
+    WrongAnswerError,
+)
 
 _NUMBERED = re.compile(r"(?:LABEL[-_])?(\d+)", re.IGNORECASE)
 
@@ -110,13 +119,14 @@ class Function(Adapter):
         return [] if is_file else packages_distributions().get(where.partition(".")[0], [])
 
     def __call__(self, sentences: list[list[str]]) -> list[list[str]]:
-        labels = checked_labels(self.model, sentences)
+        found, names = _one_each(self.model(sentences), sentences), self.labels
+        labels = [_checked(answer, length, names) for answer, length in found]
         self._labels_given.update(chain.from_iterable(labels))
         return labels
 
     def answers(self, sentences: list[list[str]]) -> list[Answer]:
         if isinstance(self.model, ProbabilisticTagger):
-            return checked_probabilities(self.model, sentences)
+            return _checked_probabilities(self.model, sentences)
         return super().answers(sentences)
 
     def with_label_names(self, names: list[str]) -> Adapter:
@@ -163,7 +173,7 @@ def _terms_in(code: CodeType) -> Iterator[str]:
 
 def _module_in(file: Path) -> ModuleType:
     """Under a name made from its path, since its own may be that of any other module."""
-    name = f"_dat_spark_tagger_{hashlib.sha256(bytes(file)).hexdigest()[:16]}"
+    name = f"_dat_spark_tagger_{digest(bytes(file))}"
     spec = spec_from_file_location(name, file)
     assert spec is not None
     assert spec.loader is not None
@@ -177,3 +187,50 @@ def _module_in(file: Path) -> ModuleType:
 def _search(folder: Path) -> None:
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+
+
+def _checked_probabilities(tagger: ProbabilisticTagger, sentences: list[list[str]]) -> list[Answer]:
+    matrices, names = [], list(tagger.label_names)
+    for given, length in _one_each(tagger.probabilities(sentences), sentences):
+        matrices.append(matrix := np.asarray(given, float))
+        if matrix.shape != (length, len(names)):
+            raise WrongAnswerError(
+                f"probabilities of shape {matrix.shape} for {length} tokens and {len(names)} labels"
+            )
+        if not (np.isfinite(matrix) & (matrix >= 0)).all():
+            raise WrongAnswerError("a probability that is negative or not a number")
+    return LabelSet(names).answers(np.concatenate(matrices), list(map(len, sentences)))
+
+
+def _one_each(results: Any, sentences: list[list[str]]) -> Iterator[tuple[Any, int]]:
+    """Each sentence's result, with the sentence's length."""
+    if len(found := list(results)) != len(sentences):
+        raise WrongAnswerError(f"{len(found)} results for {len(sentences)} sentences")
+    return zip(found, map(len, sentences), strict=True)
+
+
+def _checked(answer: Any, length: int, names: Sequence[str] | None) -> list[str]:
+    if isinstance(answer, str) or not hasattr(answer, "__iter__"):
+        kind = type(answer).__name__
+        raise WrongAnswerError(f"a {kind} in place of a list of labels ({SUPPORTED})")
+    labels = list(answer)
+    if len(labels) != length:
+        raise WrongAnswerError(f"{len(labels)} labels for {length} tokens")
+    if names is not None:
+        labels = [
+            _named(int(label), names) if isinstance(label, Integral) else label for label in labels
+        ]
+    for label in labels if set(map(type, labels)) != {str} else ():
+        if not isinstance(label, str):
+            remedy = "; name numbered labels with the SPEC's suffix, as in #O,B-PER,I-PER;"
+            raise WrongAnswerError(
+                f"the label {label!r}, which is not a str"
+                + (remedy if isinstance(label, Integral) else ",")
+            )
+    return labels
+
+
+def _named(number: int, names: Sequence[str]) -> str:
+    if not 0 <= number < len(names):
+        raise WrongAnswerError(f"the label {number}, though it has {len(names)} label_names,")
+    return names[number]

@@ -13,8 +13,7 @@ from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import absolute, digest, library, not_loaded
 from dat_spark.frozen.marginals import LabelSet
 from dat_spark.frozen.protocol import SUPPORTED
-from dat_spark.frozen.subwords import Subwords
-from dat_spark.frozen.transformer import Classifier, Transformer
+from dat_spark.frozen.transformer import Classifier, Subwords, Transformer
 
 _GPU_BATCH_SUBWORDS = 16_384
 

@@ -107,3 +107,9 @@ class LabelSet:
             else:
                 ending[at] = remaining[at] = self._closing / (forward[at] @ self._closing)[:, None]
         return starting, ending, remaining, scaled
+
+
+def softmax(scores: Floats) -> Floats:
+    """Of each row. It spares every job that tags the import of SciPy."""
+    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))

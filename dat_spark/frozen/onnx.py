@@ -1,30 +1,50 @@
 """A Hugging Face token classifier, exported once and run by ONNX Runtime, with no PyTorch."""
 
 import json
+import shutil
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
+from zipfile import BadZipFile
 
 import numpy as np
+import pooch
+from filelock import FileLock
 
+from dat_spark._util.arrays import Floats, Ints
+from dat_spark._util.progress import report
 from dat_spark.corpus.text.labels import Span, entity_spans
-from dat_spark.errors import DatSparkWarning
-from dat_spark.frozen.adapter import Adapter, digest, library
-from dat_spark.frozen.hugging_face import pinned
+from dat_spark.errors import DatSparkWarning, ModelError, SetupError
+from dat_spark.frozen.adapter import Adapter, digest, library, not_loaded
+from dat_spark.frozen.hugging_face import downloaded, identity_of, label_names, pinned
 from dat_spark.frozen.marginals import LabelSet
-from dat_spark.frozen.onnx_cache import Cache
-from dat_spark.frozen.onnx_export import Export, exported, logits_of
-from dat_spark.frozen.onnx_graph import Graph
+from dat_spark.frozen.onnx_graph import Arrays, Graph, overflow_probe, overflows, quantised
 from dat_spark.frozen.protocol import Answer
-from dat_spark.frozen.transformer import Classifier, Transformer
+from dat_spark.frozen.transformer import Classifier, Frame, Subwords, Transformer
 
 _GPU, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _BATCH_SUBWORDS = 256
 # The F1 that int8 may be expected to lose. A small sample counts as if it had this many answers.
 _MOST_LOSS, _FEWEST_ANSWERS = 0.02, 200
+_OPSET = 17
+_INPUTS = ["input_ids", "attention_mask"]
+# Between the logits of PyTorch and of the export.
+_TOLERANCE = 1e-2
+# Part of the name of each folder in the cache. Raise it when an export would differ.
+_CACHE_VERSION = 4
+
+
+class Export(NamedTuple):
+    graph: Graph
+    details: Mapping[str, Any]
+    """JSON values: the `frame`, `tokeniser` and `space` of `Subwords`, `labels` and `identity`.
+
+    With int8 weights also their `bits`, and with 8 bits the `overflow_probe` in hexadecimal.
+    """
 
 
 @dataclass(frozen=True)
@@ -43,31 +63,31 @@ class Onnx(Transformer):
     @classmethod
     def open_copy(cls, copy: Path, details: Mapping[str, Any], layer: str | None) -> Self:
         # A copy of format version 1 is one ONNX file, with its weights inside.
-        graph = Graph.read(copy) if "bits" in details else Graph(copy.read_bytes(), {})
-        return cls(str(copy), layer, details["revision"], Export.of(graph, details)).loaded()
+        graph = Graph.of_arrays(_read(copy)) if "bits" in details else Graph(copy.read_bytes(), {})
+        return cls(str(copy), layer, details["revision"], Export(graph, details)).loaded()
 
     def save_copy(self, copy: Path) -> dict[str, Any]:
-        export: Export = self.payload
         with copy.open("wb") as file:
-            export.graph.write(file)
-        return export.details | {"revision": self.revision}
+            np.savez(file, **self.payload.graph.arrays)
+        return {"bits": None, **self.payload.details, "revision": self.revision}
 
     @property
     def requirements(self) -> list[str]:
         return ["onnxruntime", "tokenizers"]
 
     def classifier(self) -> Classifier:
-        export: Export = self.payload
+        graph, details = self.payload
+        # An executor or a server may lack the VNNI of the machine that chose 8 bits. The precise
+        # kernel takes twice the time or more, so it runs only where sums overflow.
+        is_precise = bool(probe := details.get("probe")) and overflows(bytes.fromhex(probe))
         # The int8 products have no kernel for a GPU.
         providers = [_CPU] if self.is_int8 else [_GPU, _CPU]
-        # The precise kernel takes twice the time or more, so it runs only where sums overflow.
-        session = export.graph.session(providers, x64quantprecision=str(int(export.overflows)))
         return Classifier(
-            export.subwords,
-            LabelSet(export.label_names),
-            partial(logits_of, session),
-            lambda: max(export.graph.weights.values(), key=len, default=np.empty(0)),
-            export.identity,
+            Subwords(Frame(*details["frame"]), details["tokeniser"], details.get("space")),
+            LabelSet(details["labels"]),
+            partial(_logits, graph.session(providers, x64quantprecision=str(int(is_precise)))),
+            lambda: max(graph.weights.values(), key=len, default=np.empty(0)),
+            details.get("identity"),
             _BATCH_SUBWORDS,
         )
 
@@ -85,10 +105,11 @@ class OnnxInt8(Onnx):
             adapter = Onnx(self.name, None, revision, exported(self.name, revision))
             return replace(adapter, label_names=self.label_names)
 
-        key = digest(json.dumps([sentences, self.label_names, self.payload.bits]).encode())
-        loss = Cache(self.name, revision).value(
-            f"check-{key}", lambda: self._loss(original().answers(sentences), self(sentences))
-        )
+        def checked(_: Path) -> Arrays:
+            return {"loss": self._loss(original().answers(sentences), self(sentences))}
+
+        key = json.dumps([sentences, self.label_names, self.payload.details["bits"]])
+        loss = _cached(self.name, revision, f"check-{digest(key.encode())}", checked)["loss"]
         if loss <= _MOST_LOSS:
             return self
         message = (
@@ -112,3 +133,105 @@ class OnnxInt8(Onnx):
             return 2 * right / max(total, 2 * _FEWEST_ANSWERS)
 
         return expected_f1([answer.labels for answer in original]) - expected_f1(labels)
+
+
+def exported(name: str, revision: str, is_int8: bool = False) -> Export:
+    """From the cache, if it is there."""
+
+    def in_float(scratch: Path) -> Arrays:
+        report(f"Exporting {name} to ONNX, once, into {scratch.parent}")
+        try:
+            graph, details = _export(name, revision, scratch)
+        except Exception as error:
+            raise not_loaded(f"onnx:{name}", error) from error
+        return graph.arrays | {"details": json.dumps(details)}
+
+    def in_int8(_: Path) -> Arrays:
+        graph, details = exported(name, revision)
+        details = {**details, "bits": bits, "probe": probe.hex() if bits == 8 else None}
+        return quantised(graph, bits).arrays | {"details": json.dumps(details)}
+
+    if is_int8:
+        bits = 7 if overflows(probe := overflow_probe()) else 8
+        arrays = _cached(name, revision, f"int{bits}", in_int8)
+    else:
+        arrays = _cached(name, revision, "float", in_float)
+    details = json.loads(str(arrays.pop("details")))
+    return Export(Graph.of_arrays(arrays), details)
+
+
+def _export(name: str, revision: str, scratch: Path) -> Export:
+    torch, onnx = library("torch", "onnx"), library("onnx", "onnx")
+    network, tokeniser = downloaded(name, revision, attn_implementation="eager")
+    subwords = Subwords.of(tokeniser, network.config)
+    if subwords.definition is None:
+        raise ModelError(f"the tokeniser of {name} can't run without transformers; use hf:{name}")
+
+    class Logits(torch.nn.Module):  # type: ignore[misc,name-defined]
+        def __init__(self) -> None:
+            super().__init__()
+            self.network = network.float()
+
+        def forward(self, ids: Any, mask: Any) -> Any:
+            return self.network(input_ids=ids, attention_mask=mask).logits
+
+    def example(rows: int, width: int) -> tuple[Any, Any]:
+        ids = torch.arange(rows * width).reshape(rows, width) % network.config.vocab_size
+        return ids, (torch.arange(width) < width - torch.arange(rows)[:, None]).long()
+
+    module = Logits().eval()
+    axes = {array: {0: "sentences", 1: "subwords"} for array in [*_INPUTS, "logits"]}
+    options = {"input_names": _INPUTS, "output_names": ["logits"], "dynamic_axes": axes}
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        # The weights of a model over 2 GiB are written as files beside this one.
+        file = str(scratch / "model.onnx")
+        torch.onnx.export(
+            module, example(2, 8), file, opset_version=_OPSET, dynamo=False, **options
+        )
+        model = onnx.load(file)
+        tensors = {t.name: onnx.numpy_helper.to_array(t) for t in model.graph.initializer}
+        graph = Graph.of(model, tensors)
+        # Tracing can fix a size or a branch in silence, so the export is tried on another shape.
+        ids, mask = example(3, 13)
+        logits = _logits(graph.session([_CPU]), ids.numpy(), mask.numpy())
+        if np.abs(logits - module(ids, mask).numpy())[mask.numpy() > 0].max() > _TOLERANCE:
+            raise ModelError(f"{name} gives other answers once exported to ONNX; use hf:{name}")
+    words = {"frame": subwords.frame, "tokeniser": subwords.definition, "space": subwords.space}
+    head = {"labels": label_names(network.config), "identity": identity_of(network)}
+    return Export(graph, {**words, **head})
+
+
+def _logits(session: Any, ids: Ints, mask: Ints) -> Floats:
+    inputs = dict(zip(_INPUTS, (ids, mask), strict=True))
+    # A network that never reads the mask is exported without it.
+    logits: Floats = session.run(None, {i.name: inputs[i.name] for i in session.get_inputs()})[0]
+    return logits
+
+
+def _cached(name: str, revision: str, entry: str, make: Callable[[Path], Arrays]) -> Arrays:
+    """An entry of a model's folder in the user's cache. `make` is given a folder to work in."""
+    key = digest(f"{_CACHE_VERSION} {name} {revision}".encode())
+    file = Path(pooch.os_cache("dat_spark"), "onnx", key, f"{entry}.npz")
+    # A copied or restored cache may be cut short.
+    with suppress(OSError, ValueError, BadZipFile):
+        return _read(file)
+    # Two jobs may write at once, and neither must see half a file. The scratch folder has one
+    # name, so the next job removes what a killed one left.
+    scratch = file.with_suffix(".draft")
+    try:
+        with FileLock(file.with_suffix(".lock")), ExitStack() as cleanup:
+            scratch.mkdir(exist_ok=True)
+            cleanup.callback(shutil.rmtree, scratch)
+            np.savez(scratch / file.name, **(arrays := make(scratch)))
+            (scratch / file.name).replace(file)
+    except OSError as error:
+        raise SetupError(
+            f"the cache of ONNX models, {file.parent}, can't be written ({error.strerror}); "
+            "set XDG_CACHE_HOME to a folder with room"
+        ) from error
+    return arrays
+
+
+def _read(file: Path) -> Arrays:
+    with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as stored:
+        return dict(stored)

@@ -5,10 +5,11 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate, product
+from itertools import accumulate, islice, product
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 from packaging.requirements import Requirement
 
@@ -18,7 +19,7 @@ from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import Adapter, digest, library
 from dat_spark.frozen.protocol import SUPPORTED, Answer, Output, Parsed, TextAnswer
 from dat_spark.frozen.spacy_marginals import has_marginals, recognised
-from dat_spark.frozen.spacy_words import word_counts_of, word_vectors_of
+from dat_spark.frozen.word_counts import counts_by_rank
 
 # What a component must assign to give each layer. The first that a pipeline has is its default.
 _ASSIGNED = {"entities": "doc.ents", "tag": "token.tag", "pos": "token.pos", "dep": "token.dep"}
@@ -32,6 +33,11 @@ _STOCK_FACTORIES = _SENTENCE_FACTORIES | {
     *("textcat", "textcat_multilabel"),
 }
 _BATCH_DOCUMENTS, _BATCH_TOKENS = 256, 5_000
+# For estimating how often the pipeline has seen each word.
+_WORDS_A_DOCUMENT, _USES = 50, 4
+_MOST_VECTORS = 100_000
+_NOT_NEEDED = ("ner", "parser", "lemmatizer", "senter", "entity_ruler", "span_ruler")
+_WORD_COUNTS = WeakKeyDictionary[Any, Mapping[str, int]]()
 
 
 class Spacy(Adapter):
@@ -89,14 +95,18 @@ class Spacy(Adapter):
 
     @property
     def word_counts(self) -> Mapping[str, int]:
-        return word_counts_of(self.model)
+        if (pipeline := self.model) not in _WORD_COUNTS:
+            ranked = counts_by_rank(list(_vector_rows(pipeline)))
+            _WORD_COUNTS[pipeline] = ranked or _by_part_of_speech(pipeline)
+        return _WORD_COUNTS[pipeline]
 
     @property
     def language(self) -> str | None:
         return None if self.model.lang == "xx" else str(self.model.lang)
 
     def word_vectors(self) -> tuple[list[str], Floats] | None:
-        return word_vectors_of(self.model)
+        rows = dict(islice(_vector_rows(self.model).items(), _MOST_VECTORS))
+        return (list(rows), self.model.vocab.vectors.data[list(rows.values())]) if rows else None
 
     @property
     def reads_text(self) -> bool:
@@ -305,3 +315,36 @@ def _batches(documents: list[Any]) -> Iterator[list[Any]]:
         tokens += len(document)
     if batch:
         yield batch
+
+
+def _vector_rows(pipeline: Any) -> dict[str, int]:
+    """The row of each word that has a vector, the commonest word first."""
+    strings, rows = pipeline.vocab.strings, pipeline.vocab.vectors.key2row
+    return {strings[key]: row for key, row in rows.items() if key in strings}
+
+
+def _by_part_of_speech(pipeline: Any) -> dict[str, int]:
+    """A pipeline with no vectors lists the words of its training data, but in both cases.
+
+    Its tagger still takes the names among them for proper nouns when they have no capital.
+    """
+    # The pipeline's own list grows with every text that it reads, and the saved one does not.
+    saved = pipeline.path and pipeline.path / "vocab" / "strings.json"
+    if not (saved and saved.exists() and {"tagger", "morphologizer"} & {*pipeline.pipe_names}):
+        return {}
+    words = sorted(filter(str.isalpha, library("srsly", "spacy").read_json(saved)))
+    titles, make = [word for word in words if word.istitle()], library("spacy.tokens", "spacy").Doc
+    lists = (
+        titles[start : start + _WORDS_A_DOCUMENT]
+        for start in range(0, len(titles), _WORDS_A_DOCUMENT)
+    )
+    documents = (
+        make(pipeline.vocab, [t for word in part for t in (",", word.lower())]) for part in lists
+    )
+    unwanted = [
+        name for name in pipeline.pipe_names if pipeline.pipe_factories.get(name) in _NOT_NEEDED
+    ]
+    tagged = pipeline.pipe(documents, disable=unwanted, batch_size=32)
+    names = {token.text for document in tagged for token in document if token.pos_ == "PROPN"}
+    counts = {word: _USES for word in words if word.islower() and word not in names}
+    return counts | {word: _USES if word.lower() in names else 1 for word in titles}

@@ -12,6 +12,7 @@ import numpy as np
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of
 from dat_spark.corpus.text.labels import Span, SpanScores, bio_labels
+from dat_spark.frozen.marginals import softmax
 from dat_spark.frozen.protocol import MIN_PROBABILITY, Answer
 
 # The next token, the open entity's first token, and the token before the next.
@@ -105,7 +106,7 @@ def _paths(recogniser: Any, documents: list[Any], temperature: float) -> Iterato
     nothing = np.full(len(places), _NO_TOKEN)
     scores = scores_of(places, nothing, nothing)[:, np.concatenate([unit, begin, [outside]])]
     scores[is_space, :-1] = scores[is_last, len(unit) : -1] = -np.inf
-    probabilities = _softmax(scores)
+    probabilities = softmax(scores)
     is_greedy = scores == scores.max(axis=1, keepdims=True)
     starts, columns = np.nonzero(((probabilities >= MIN_PROBABILITY) | is_greedy)[:, :-1])
     paths = Paths(
@@ -129,12 +130,7 @@ def _paths(recogniser: Any, documents: list[Any], temperature: float) -> Iterato
                 probabilities=paths.probabilities * chance,
                 is_greedy=paths.is_greedy & (scores.argmax(axis=1) == column),
             )
-            for column, chance in enumerate(_softmax(scores).T)
+            for column, chance in enumerate(softmax(scores).T)
         )
         yield closed.where((closed.probabilities >= MIN_PROBABILITY) | closed.is_greedy)
         paths = extended.where((extended.probabilities >= MIN_PROBABILITY) | extended.is_greedy)
-
-
-def _softmax(scores: Floats) -> Floats:
-    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))

@@ -10,7 +10,7 @@ import pytest
 
 import dat_spark
 from dat_spark.errors import DatSparkWarning, SetupError
-from dat_spark.frozen.quantisation import quantised
+from dat_spark.frozen.onnx_graph import quantised
 from dat_spark.frozen.specs import as_tagger, load_tagger
 from tests.frozen.small_models import TEXTS, WORDS, save_transformer
 
@@ -110,7 +110,7 @@ def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monk
     def spoiled(graph, bits):
         return quantised(replace(graph, weights={n: -w for n, w in graph.weights.items()}), bits)
 
-    monkeypatch.setattr("dat_spark.frozen.onnx_export.quantised", spoiled)
+    monkeypatch.setattr("dat_spark.frozen.onnx.quantised", spoiled)
     next(tmp_path.rglob("int?.npz")).unlink()
     # A file that was cut short is made again.
     whole = (cached := next(tmp_path.rglob("float.npz"))).read_bytes()
@@ -120,6 +120,6 @@ def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monk
         checked = load_tagger(f"onnx-int8:{small_transformer}").checked_on(lambda: sentences * 20)
     assert checked(sentences) == original(sentences)
 
-    monkeypatch.setenv("XDG_CACHE_HOME", str(next(tmp_path.rglob("details.json"))))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(next(tmp_path.rglob("float.npz"))))
     with pytest.raises(SetupError, match="XDG_CACHE_HOME"):
         load_tagger(f"onnx:{small_transformer}")
