@@ -12,6 +12,8 @@ from dat_spark.adaptation.span_tagger.forms import LOWER, SKELETON
 
 _COUNT_STEPS = (1, 2, 4, 10, 40)
 _SHARE_STEPS = (0.001, 0.1, 0.4, 0.8)
+# A summary has a digit for each of those two steps in this base, and then the type.
+_BASE = 8
 # A word this common, and hardly ever in a name, is taken to be outside all names.
 _PLAIN_COUNT, _PLAIN_SHARE = 20, 0.01
 
@@ -19,8 +21,8 @@ _PLAIN_COUNT, _PLAIN_SHARE = 20, 0.01
 class WordStatistics(NamedTuple):
     """A value for each word.
 
-    A summary is the step of the count, plus 8 times the step of the commonest type's share, plus 64
-    times that type.
+    A summary is one number that holds the step of the word's count, the step of its commonest
+    type's share, and that type.
     """
 
     counts: Ints
@@ -31,12 +33,12 @@ class WordStatistics(NamedTuple):
     @property
     def is_name(self) -> Bools:
         """Whether one type has most of the word's uses, or nearly."""
-        return np.asarray(self.summaries // 8 % 8 >= len(_SHARE_STEPS) - 1)
+        share_steps = self.summaries // _BASE % _BASE
+        return np.asarray(share_steps >= len(_SHARE_STEPS) - 1)
 
     def without(self, is_hidden: Bools) -> "WordStatistics":
         """As if the source had never had these words."""
-        counts, is_plain, summaries, variants = (values * ~is_hidden for values in self)
-        return WordStatistics(counts, is_plain, summaries, variants)  # type: ignore[arg-type]
+        return WordStatistics._make(values * ~is_hidden for values in self)
 
 
 class LabelStatistics:
@@ -55,9 +57,9 @@ class LabelStatistics:
         counts = tallies.sum(axis=1)
         shares = tallies[:, 1:].max(axis=1) / np.maximum(counts, 1)
         types = tallies[:, 1:].argmax(axis=1)
-        summaries = np.digitize(counts, _COUNT_STEPS) + 8 * np.digitize(shares, _SHARE_STEPS)
+        summaries = np.digitize(counts, _COUNT_STEPS) + _BASE * np.digitize(shares, _SHARE_STEPS)
         is_plain = (counts >= _PLAIN_COUNT) & (tallies[:, 0] >= (1 - _PLAIN_SHARE) * counts)
-        columns = {"count": counts, "is_plain": is_plain, "summary": summaries + 64 * types}
+        columns = {"count": counts, "is_plain": is_plain, "summary": summaries + _BASE**2 * types}
         return cls(pa.table({"key": keys, **columns}))
 
     def look_up(self, forms: Ints) -> WordStatistics:
@@ -72,6 +74,4 @@ def out_of_fold_statistics(examples: Examples, folds: Ints, words: Ints) -> Word
     forms, by_fold = examples.forms, []
     for fold in range(FOLDS):
         by_fold.append(LabelStatistics.of(examples, examples.folds != fold).look_up(forms))
-    return WordStatistics(
-        *(np.array(values)[folds, words] for values in zip(*by_fold, strict=True))
-    )
+    return WordStatistics._make(np.array(each)[folds, words] for each in zip(*by_fold, strict=True))

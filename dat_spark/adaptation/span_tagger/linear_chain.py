@@ -76,14 +76,19 @@ def _posteriors(gains: Floats, size: int, types: int, forward: Floats, backward:
             backward[token - 1, first] = backward[token - 1, inside] = going_on
 
 
-@jit_leaf
-def _next_run(text: Text, start: int, end: int) -> tuple[int, int]:
-    while start < end and not text.is_open[start]:
-        start += 1
-    stop = start
-    while stop < end and text.is_open[stop]:
-        stop += 1
-    return start, stop
+@jit
+def _runs(text: Text, sentences: Ints) -> list[tuple[int, int, int, int]]:
+    """The start and stop of each run of open tokens, and those of its sentence."""
+    runs = []
+    for sentence in sentences:
+        start = first = text.offsets[sentence]
+        end = text.offsets[sentence + 1]
+        for stop in range(first, end + 1):
+            if stop == end or not text.is_open[stop]:
+                if start < stop:
+                    runs.append((np.int64(start), stop, first, end))
+                start = stop + 1
+    return runs
 
 
 @jit
@@ -124,67 +129,33 @@ def _gather(ids: Ints, start: int, stop: int, factors: Floats, steps: Ints, gain
 
 
 @jit
-def inside_probabilities(text: Text, factors: Floats, steps: Ints, types: int) -> Floats:
-    """For each token, the probability that it is in some span."""
-    gains, forward, backward = _buffers(text, factors.shape[2])
-    probabilities = np.zeros(len(text.ids))
-    for sentence in range(len(text.offsets) - 1):
-        first, end = text.offsets[sentence], text.offsets[sentence + 1]
-        start, stop = _next_run(text, first, end)
-        while start < end:
-            _gather(text.ids[first:end], start - first, stop - first, factors, steps, gains)
-            _posteriors(gains, stop - start, types, forward, backward)
-            for token in range(stop - start):
-                probabilities[start + token] = 1 - forward[token, 0] * backward[token, 0]
-            start, stop = _next_run(text, stop, end)
-    return probabilities
-
-
-@jit
-def likely_spans(
+def marginals(
     text: Text, factors: Floats, steps: Ints, types: int, min_probability: float
-) -> tuple[Ints, Floats]:
-    """Start, end and type of the likeliest spans that don't overlap, and their probabilities.
+) -> tuple[Floats, Ints, Floats]:
+    """Each token's probability of being in some span, and the likeliest spans that don't overlap.
 
-    `factors` is the exponential of `position_scores`.
+    Those are rows of start, end and type, and their probabilities. `factors` is the exponential
+    of `position_scores`.
     """
     gains, forward, backward = _buffers(text, factors.shape[2])
+    in_span = np.zeros(len(text.ids))
     spans, probabilities, count = np.empty((len(text.ids), 3), np.int64), np.empty(len(text.ids)), 0
     room = int(len(gains) / min_probability) + 1
-    found, found_probabilities = np.empty((room, 3), np.int64), np.empty(room)
-    for sentence in range(len(text.offsets) - 1):
-        first, end = text.offsets[sentence], text.offsets[sentence + 1]
-        start, stop = _next_run(text, first, end)
-        while start < end:
-            _gather(text.ids[first:end], start - first, stop - first, factors, steps, gains)
-            _posteriors(gains, stop - start, types, forward, backward)
-            size = _candidates(
-                gains,
-                forward,
-                backward,
-                stop - start,
-                types,
-                min_probability,
-                found,
-                found_probabilities,
-            )
-            while size:
-                best = 0
-                for other in range(size):
-                    best = other if found_probabilities[other] > found_probabilities[best] else best
-                low, high = found[best, 0], found[best, 1]
-                spans[count, 0], spans[count, 1] = start + low, start + high
-                spans[count, 2], probabilities[count] = found[best, 2], found_probabilities[best]
-                count, kept = count + 1, 0
-                for other in range(size):
-                    if found[other, 1] <= low or found[other, 0] >= high:
-                        for part in range(3):
-                            found[kept, part] = found[other, part]
-                        found_probabilities[kept] = found_probabilities[other]
-                        kept += 1
-                size = kept
-            start, stop = _next_run(text, stop, end)
-    return spans[:count], probabilities[:count]
+    found, chances = np.empty((room, 3), np.int64), np.empty(room)
+    for start, stop, first, end in _runs(text, np.arange(len(text.offsets) - 1)):
+        _gather(text.ids[first:end], start - first, stop - first, factors, steps, gains)
+        _posteriors(gains, stop - start, types, forward, backward)
+        for token in range(stop - start):
+            in_span[start + token] = 1 - forward[token, 0] * backward[token, 0]
+        run = gains[: stop - start]
+        size = _candidates(run, forward, backward, types, min_probability, found, chances)
+        while size and chances[best := chances[:size].argmax()]:
+            low, high, kind = found[best, 0], found[best, 1], found[best, 2]
+            spans[count], probabilities[count] = (start + low, start + high, kind), chances[best]
+            count += 1
+            for other in range(size):
+                chances[other] *= found[other, 1] <= low or found[other, 0] >= high
+    return in_span, spans[:count], probabilities[:count]
 
 
 @jit_leaf
@@ -192,14 +163,14 @@ def _candidates(
     gains: Floats,
     forward: Floats,
     backward: Floats,
-    size: int,
     types: int,
     min_probability: float,
     found: Ints,
     probabilities: Floats,
 ) -> int:
+    """Write a run's likely spans to `found`, and return their number."""
     count = 0
-    for start in range(size):
+    for start in range(len(gains)):
         for kind in range(types):
             first, inside, last = 1 + kind + types, 1 + kind + 2 * types, 1 + kind + 3 * types
             probability, end = forward[start, 1 + kind] * backward[start, 1 + kind], start + 1
@@ -238,36 +209,32 @@ def train_epoch(
     gains, forward, backward = _buffers(text, width)
     words = np.empty((len(gains), len(features.steps)), np.int64)
     scores, errors = np.empty(width, np.float32), np.empty(width, np.float32)
-    for sentence in order:
-        first, end = text.offsets[sentence], text.offsets[sentence + 1]
-        start, stop = _next_run(text, first, end)
-        while start < end:
-            for token in range(stop - start):
-                for position, step in enumerate(features.steps):
-                    near = start + token + step
-                    words[token, position] = text.ids[near] if first <= near < end else edge
-                scores[:] = 0
-                for column, position in enumerate(features.positions):
-                    word = words[token, position]
-                    row, value = features.rows[word, column], features.values[word, column]
-                    for state in range(width):
-                        scores[state] += value * weights[row, state]
-                highest = scores.max()
+    for start, stop, first, end in _runs(text, order):
+        for token in range(stop - start):
+            for position, step in enumerate(features.steps):
+                near = start + token + step
+                words[token, position] = text.ids[near] if first <= near < end else edge
+            scores[:] = 0
+            for column, position in enumerate(features.positions):
+                word = words[token, position]
+                row, value = features.rows[word, column], features.values[word, column]
                 for state in range(width):
-                    gains[token, state] = np.exp(max(scores[state] - highest, -30.0))
-            _posteriors(gains, stop - start, types, forward, backward)
-            for token in range(stop - start):
-                right = states[start + token]
-                if forward[token, right] * backward[token, right] > _CONVERGED:
-                    continue
-                for state in range(width):
-                    error = forward[token, state] * backward[token, state] - (state == right)
-                    errors[state] = error * importance[start + token]
-                for column, position in enumerate(features.positions):
-                    word = words[token, position]
-                    row, value = features.rows[word, column], features.values[word, column]
-                    for state in range(width if value else 0):
-                        slope = errors[state] * value + _DECAY * weights[row, state]
-                        squares[row, state] += slope * slope
-                        weights[row, state] -= _RATE * slope / np.sqrt(squares[row, state])
-            start, stop = _next_run(text, stop, end)
+                    scores[state] += value * weights[row, state]
+            highest = scores.max()
+            for state in range(width):
+                gains[token, state] = np.exp(max(scores[state] - highest, -30.0))
+        _posteriors(gains, stop - start, types, forward, backward)
+        for token in range(stop - start):
+            right = states[start + token]
+            if forward[token, right] * backward[token, right] > _CONVERGED:
+                continue
+            for state in range(width):
+                error = forward[token, state] * backward[token, state] - (state == right)
+                errors[state] = error * importance[start + token]
+            for column, position in enumerate(features.positions):
+                word = words[token, position]
+                row, value = features.rows[word, column], features.values[word, column]
+                for state in range(width if value else 0):
+                    slope = errors[state] * value + _DECAY * weights[row, state]
+                    squares[row, state] += slope * slope
+                    weights[row, state] -= _RATE * slope / np.sqrt(squares[row, state])

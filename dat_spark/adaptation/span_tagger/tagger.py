@@ -13,10 +13,7 @@ from dat_spark.adaptation.span_tagger.constants import CURRENT, Constants
 from dat_spark.adaptation.span_tagger.examples import FOLDS, Examples, span_tokens
 from dat_spark.adaptation.span_tagger.features import features
 from dat_spark.adaptation.span_tagger.forms import AFFIXES, FLAGS, LOWER, OUTLINE, SHAPE
-from dat_spark.adaptation.span_tagger.label_statistics import (
-    WordStatistics,
-    out_of_fold_statistics,
-)
+from dat_spark.adaptation.span_tagger.label_statistics import WordStatistics, out_of_fold_statistics
 from dat_spark.corpus.encoded import Encoded
 
 _EPOCHS = 3
@@ -52,9 +49,7 @@ class Spans(NamedTuple):
         return span_tokens(self.starts, self.ends)
 
     def where(self, wanted: Bools | Ints) -> "Spans":
-        return Spans(
-            self.starts[wanted], self.ends[wanted], self.types[wanted], self.probabilities[wanted]
-        )
+        return Spans._make(column[wanted] for column in self)
 
 
 @dataclass(frozen=True)
@@ -85,45 +80,36 @@ class SpanTagger:
         forms, statistics = examples.forms[words], out_of_fold_statistics(examples, folds, words)
         _, lower = np.unique(forms[:, LOWER], return_inverse=True)
         in_spans = np.bincount(lower[ids], examples.classes > 0) / np.bincount(lower[ids])
-        can_hide = (statistics.counts < _NO_DROPOUT_COUNT) | (
-            examples.has_spans & (in_spans[lower] > 0.5)
-        )
+        is_name = examples.has_spans & (in_spans[lower] > 0.5)
+        can_hide = is_name | (statistics.counts < _NO_DROPOUT_COUNT)
         known = np.zeros((len(words), types), np.float32) if odds is None else odds[words]
 
         random, epochs = np.random.default_rng(0), []
         for _ in range(_EPOCHS):
             draws = random.random((3, len(in_spans)))[:, lower]
             seen = statistics.without(can_hide & (draws[0] < _STATISTICS_DROPOUT))
-            is_pooled = (
-                (draws[1] > _ODDS_DROPOUT)
-                & (seen.counts < CURRENT.frequent_count)
-                & (odds is not None)
-            )
-            shuffled = forms.copy()
-            is_shuffled = (
-                is_pooled & (seen.counts == 0) & (draws[2] < _FORM_SHUFFLE_RATE * form_noise)
-            )
+            is_pooled = (draws[1] > _ODDS_DROPOUT) & (seen.counts < CURRENT.frequent_count)
+            is_pooled &= not is_online
+            shuffled, is_new = forms.copy(), is_pooled & (seen.counts == 0)
+            is_shuffled = is_new & (draws[2] < _FORM_SHUFFLE_RATE * form_noise)
             shuffled[is_shuffled] = random.permutation(forms[is_shuffled])
             epochs.append(Words(shuffled, seen, known, is_pooled))
-        keys = Keys.repeated_in(
-            np.vstack([_keys(words, is_online, CURRENT)[0] for words in epochs])
-        )
+        by_epoch = [_keys(shown, is_online, CURRENT)[0] for shown in epochs]
+        keys = Keys.repeated_in(np.vstack(by_epoch))
         weights, squares = linear_chain.untrained(len(keys) + 1, examples.state_count)
         span_tagger = cls(keys, weights, types, is_online, CURRENT)
         # A high first weight on the pooled odds leaves the other features only their errors to
         # fit, which keeps those from overfitting the source's forms.
-        odds_rows = keys.rows_of(_keys(epochs[0], is_online, CURRENT)[0][0, :types])
+        odds_rows = keys.rows_of(by_epoch[0][0, :types])
         for state in range(1, examples.state_count):
             weights[odds_rows[(state - 1) % types], state] = _INITIAL_ODDS_WEIGHT
 
-        importance = np.ones(len(ids))
+        importance, is_labelled = np.ones(len(ids)), examples.has_spans & (examples.classes > 0)
         if examples.has_spans:
             places, spans = examples.members
             importance[places] = np.minimum(1, _MOST_MENTIONS / examples.phrases[1][spans])
         for shown in epochs:
-            is_open = span_tagger._is_open(shown)[ids] | (
-                examples.has_spans & (examples.classes > 0)
-            )
+            is_open = span_tagger._is_open(shown)[ids] | is_labelled
             text = linear_chain.Text(ids.astype(np.int32), examples.text.offsets, is_open)
             order = random.permutation(len(examples.text))
             described = span_tagger._features(shown)
@@ -137,31 +123,29 @@ class SpanTagger:
         return bool(self.weights.shape[1] > 1 + self.types)
 
     def spans(self, batch: Encoded, words: Words) -> Spans:
-        spans, probabilities = linear_chain.likely_spans(
-            *self._problem(batch, words), self.constants.min_probability
-        )
+        _, spans, probabilities = self._marginals(batch, words, self.constants.min_probability)
         return Spans(spans[:, 0], spans[:, 1], spans[:, 2], probabilities)
 
     def single_tokens(self, batch: Encoded, words: Words) -> Spans:
         """Single tokens, with the probability of being in any span, wherever that ends."""
-        probabilities = linear_chain.inside_probabilities(*self._problem(batch, words))
+        probabilities = self._marginals(batch, words, min_probability=1.0)[0]
         places = np.flatnonzero(probabilities)
         return Spans(places, places + 1, np.zeros_like(places), probabilities[places])
 
-    def _problem(self, batch: Encoded, words: Words) -> tuple[linear_chain.Text, Floats, Ints, int]:
+    def _marginals(
+        self, batch: Encoded, words: Words, min_probability: float
+    ) -> tuple[Floats, Ints, Floats]:
         described = self._features(words)
-        factors = np.exp(
-            linear_chain.position_scores(described, self.weights, self.constants.max_score)
-        )
+        scores = linear_chain.position_scores(described, self.weights, self.constants.max_score)
         text = linear_chain.Text(batch.ids, batch.offsets, self._is_open(words)[batch.ids])
-        return text, factors, described.steps, self.types
+        steps = described.steps
+        return linear_chain.marginals(text, np.exp(scores), steps, self.types, min_probability)
 
     def _is_open(self, words: Words) -> Bools:
-        return (
-            ~words.statistics.is_plain
-            if self.has_spans
-            else words.statistics.counts < self.constants.frequent_count
-        )
+        """Which words may lie in a span."""
+        if self.has_spans:
+            return ~words.statistics.is_plain
+        return words.statistics.counts < self.constants.frequent_count
 
     def _features(self, words: Words) -> linear_chain.Features:
         keys, positions = _keys(words, self.is_online, self.constants)

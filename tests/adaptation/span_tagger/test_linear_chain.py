@@ -46,8 +46,9 @@ def test_probabilities_equal_those_of_exhaustive_search(length, seed):
             expected[span] = exact[span] / total
 
     text = linear_chain.Text(np.arange(length, dtype=np.int32), np.array([0, length]), is_open)
-    spans, probabilities = linear_chain.likely_spans(text, factors, STEPS, TYPES, MIN_PROBABILITY)
+    found, spans, probabilities = linear_chain.marginals(
+        text, factors, STEPS, TYPES, MIN_PROBABILITY
+    )
     assert set(map(tuple, spans.tolist())) == set(expected)
     np.testing.assert_allclose(probabilities, [expected[tuple(span)] for span in spans], rtol=1e-4)
-    found = linear_chain.inside_probabilities(text, factors, STEPS, TYPES)
     np.testing.assert_allclose(found, inside / total, atol=1e-5)
