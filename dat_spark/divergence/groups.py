@@ -23,22 +23,27 @@ _DERIVED = {
 
 @dataclass(frozen=True)
 class Grouping:
-    column: str
+    """Gives each sentence the name of its group. With no column, that is `WHOLE`."""
+
+    columns: tuple[str, ...] = ()
     pattern: str | None = None
 
     @classmethod
-    def of(cls, name: str, schema: pa.Schema) -> Self:
+    def of(cls, name: str | None, schema: pa.Schema) -> Self:
+        if not name:
+            return cls()
         column, pattern = (name, None) if name in schema.names else _DERIVED.get(name, (name, None))
         plain = [field.name for field in schema if not pa.types.is_nested(field.type)]
         if column not in plain:
             derived = [known for known, (origin, _) in _DERIVED.items() if origin in plain]
             choices = ", ".join(plain + derived) or "nothing"
             raise ConfigError(f"can't group by {name}; this corpus can be grouped by: {choices}")
-        return cls(column, pattern)
+        return cls((column,), pattern)
 
     def __call__(self, batch: pa.Table) -> pa.Array:
-        """The name of each sentence's group."""
-        names = contiguous(batch[self.column]).cast(pa.string())
+        if not self.columns:
+            return pa.repeat(WHOLE, len(batch))
+        names = contiguous(batch[self.columns[0]]).cast(pa.string())
         if self.pattern:
             names = pc.utf8_lower(pc.struct_field(pc.extract_regex(names, self.pattern), "value"))
         return pc.if_else(pc.equal(names, WHOLE), MISSING, names).fill_null(MISSING)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from dat_spark._util.arrays import Ints, contiguous
 from dat_spark.corpus.dataset import Dataset, Shared, summed
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.divergence.groups import WHOLE, Grouping
+from dat_spark.divergence.groups import Grouping
 from dat_spark.lm.model import LanguageModel
 
 KEYS = ("translator", "group", "kind", "key")
@@ -48,10 +48,8 @@ def count(
     corpus: Dataset, group_by: str | None = None, instruments: Shared[Instruments] = Instruments
 ) -> Dataset:
     """One pass over a corpus, to `PROFILE` rows. Rows with the same keys are yet to be added."""
-    grouping = Grouping.of(group_by, corpus.schema) if group_by else None
-    needed = corpus.select(
-        *counted_columns(corpus.schema), *([grouping.column] if grouping else [])
-    )
+    grouping = Grouping.of(group_by, corpus.schema)
+    needed = corpus.select(*counted_columns(corpus.schema), *grouping.columns)
     return needed.map(partial(_count_batch, grouping, instruments), PROFILE)
 
 
@@ -79,10 +77,8 @@ def merge(first: Dataset, *others: Dataset) -> Dataset:
     return first.union(others).sum_by(*KEYS)
 
 
-def _count_batch(
-    grouping: Grouping | None, instruments: Shared[Instruments], batch: pa.Table
-) -> pa.Table:
-    groups = (grouping(batch) if grouping else pa.repeat(WHOLE, len(batch))).dictionary_encode()
+def _count_batch(grouping: Grouping, instruments: Shared[Instruments], batch: pa.Table) -> pa.Table:
+    groups = grouping(batch).dictionary_encode()
     texts = {ORIGINAL: batch["tokens"]}
     for translator, translate in instruments().translators.items():
         texts[translator] = translate(batch["tokens"].combine_chunks())

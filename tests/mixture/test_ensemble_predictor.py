@@ -9,17 +9,14 @@ from hypothesis import strategies as st
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.schema import with_columns
 from dat_spark.divergence.profile import count
-from dat_spark.errors import ModelError
 from dat_spark.mixture.predictor import evidence as evidence_module
-from dat_spark.mixture.predictor.choice import choose, choose_for_profiles
-from dat_spark.mixture.predictor.divergence_predictor import Predictor
+from dat_spark.mixture.predictor.choice import choose
 from dat_spark.mixture.predictor.ensemble_predictor import EnsemblePredictor, load_predictor
 from dat_spark.mixture.predictor.evidence import Ensemble, Evidence, sampled_counts
-from dat_spark.mixture.predictor.gains import GainModel
+from dat_spark.mixture.predictor.gains import GainModel, Results
 from dat_spark.mixture.predictor.trials import (
     DOCUMENT,
     DOCUMENT_TOKENS,
-    Results,
     cross_validation_trials,
     with_documents,
 )
@@ -144,7 +141,7 @@ def test_groups_get_their_own_evidence_and_small_ones_wider_intervals(predictor)
 
 
 def test_a_profile_is_judged_by_its_words(predictor):
-    choices = choose_for_profiles(predictor, {"d0": count(text("d0")["d0"])})
+    choices = choose(predictor, {}, profiles={"d0": count(text("d0")["d0"])})
     assert choices.weights.argmax() == 0
 
 
@@ -155,7 +152,7 @@ def test_a_large_text_is_sampled_alike_on_spark(spark, models, monkeypatch):
         Ensemble.of(models),
     )
     local, cluster = (
-        sampled_counts(rows.share(ensemble), rows, {"": 950, "d7": 50}, "document")
+        sampled_counts(ensemble, rows, {"": 950, "d7": 50}, "document")
         for rows in (LocalDataset.of(corpus), SparkDataset.of(spark.range(0)).distribute(corpus, 2))
     )
     assert (local == cluster).all()
@@ -168,5 +165,3 @@ def test_it_is_stored_with_its_models(predictor, tmp_path):
     loaded = load_predictor(tmp_path / "predictor")
     assert choose(loaded, text("d6")).table == choose(predictor, text("d6")).table
     assert loaded.tokenisation == "ptb"
-    with pytest.raises(ModelError, match="load_predictor"):
-        Predictor.load(tmp_path / "predictor")

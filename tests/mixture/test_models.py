@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -11,11 +12,10 @@ from hypothesis import strategies as st
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.schema import WORDS, with_columns
 from dat_spark.errors import ConfigError, InputError, ModelError
-from dat_spark.mixture.parser.decoding import best_tags, best_tree
+from dat_spark.mixture.parser.features import MAX_TOKENS
+from dat_spark.mixture.parser.inference import best_tags, best_tree
 from dat_spark.mixture.parser.mixer import Mixer
-from dat_spark.mixture.parser.parameters import scaled
-from dat_spark.mixture.parser.source import SourceModel, load_models, save_models
-from dat_spark.mixture.parser.treebank import MAX_TOKENS
+from dat_spark.mixture.parser.source import load_models, save_models, scaled
 from dat_spark.mixture.training.sampling import sample_mixtures
 from dat_spark.mixture.training.scoring import score_mixtures
 from dat_spark.mixture.training.self_training import self_train
@@ -152,7 +152,7 @@ def test_self_training_uses_the_nearest_teachers_and_no_gold(models):
     taught = self_train(models, {"web": LocalDataset.of(wrong)}, sentences=50)["web"]
     assert taught.teachers == ("d2", "d3", "d4")
     assert len(taught.sentences) == 50
-    assert set(taught.labels("labels")) == {"ADJ", "NOUN", "PUNCT", "VERB"}
+    assert set(Mixer([taught]).tags) == {"ADJ", "NOUN", "PUNCT", "VERB"}
     with pytest.raises(ConfigError, match="no labelled source is named 'web'"):
         self_train(models | {"web": taught}, {"more": LocalDataset.of(text)}, teachers=["web"])
 
@@ -186,9 +186,9 @@ def test_what_is_not_a_treebank_is_refused(engine, change, cause):
 def test_models_are_stored(models, tmp_path):
     with pytest.raises(ModelError, match="no mixable models"):
         load_models(tmp_path)
-    models["d1"].save(tmp_path / "one")
+    save_models(tmp_path, {"d1": models["d1"]})
     assert load_models(tmp_path) == {"d1": models["d1"]}
-    models["d1"].save(tmp_path / "copy")
+    shutil.copytree(tmp_path / "d1", tmp_path / "copy")
     with pytest.raises(ModelError, match="same name"):
         load_models(tmp_path)
 
@@ -204,6 +204,7 @@ def test_a_shared_model_is_stored_once_and_removed_with_its_last_user(engine, mo
     assert [path.name for path in tmp_path.glob("shared.*")] == [f"shared.{models['d0'].shared.id}"]
 
 
-def test_version_1_opens_and_its_features_still_hash_alike():
-    model = SourceModel.load(FIXTURE)
+def test_version_1_opens_and_its_features_still_hash_alike(tmp_path):
+    shutil.copytree(FIXTURE, tmp_path / "source")
+    (model,) = load_models(tmp_path).values()
     assert Mixer([model]).parse(model.sentences, [1]).to_pylist() == model.sentences.to_pylist()

@@ -11,12 +11,12 @@ from dat_spark.divergence.measuring import measure_corpora
 from dat_spark.divergence.profile import count
 from dat_spark.divergence.sources import Sources
 from dat_spark.errors import InputError
-from dat_spark.mixture.predictor.choice import choose, choose_for_profiles
+from dat_spark.mixture.predictor.choice import choose
 from dat_spark.mixture.predictor.divergence_predictor import Predictor
+from dat_spark.mixture.predictor.ensemble_predictor import load_predictor
 from dat_spark.mixture.predictor.features import Features
-from dat_spark.mixture.predictor.regression import Regression, Scenario
+from dat_spark.mixture.predictor.regression import Losses, Regression, Scenario
 from dat_spark.mixture.predictor.scores import Scores
-from dat_spark.mixture.predictor.selection import Losses
 from dat_spark.mixture.training.sampling import mixtures_to_score
 from tests.mixture.treebanks import DOMAINS, treebank
 
@@ -36,7 +36,8 @@ def planted(unknown, weights):
 
 def scores_of(values, sources=SOURCES, mixtures=MIXTURES):
     target_of = np.repeat(np.arange(len(values)), len(mixtures))
-    return Scores(sources, DOMAINS, target_of, np.tile(mixtures, (len(values), 1)), values.ravel())
+    weights = np.tile(mixtures, (len(values), 1))
+    return Scores(sources, DOMAINS[: len(values)], target_of, weights, values.ravel())
 
 
 @pytest.fixture(scope="module")
@@ -150,17 +151,17 @@ def test_each_group_gets_its_own_mixture(predictor):
 def test_a_profile_without_the_predictors_perplexity_is_refused(predictor, sources):
     needy = replace(predictor, sources=sources, coefficients={"mean:perplexity": np.ones(1)})
     with pytest.raises(InputError, match="counted without this predictor"):
-        choose_for_profiles(needy, {"crawl": count(texts(["d0"])["d0"])})
+        choose(needy, {}, profiles={"crawl": count(texts(["d0"])["d0"])})
 
 
 def test_a_predictor_is_stored(predictor, tmp_path):
     predictor.save(tmp_path / "predictor")
-    loaded, new = Predictor.load(tmp_path / "predictor"), texts(["d1"], seed=3)
+    loaded, new = load_predictor(tmp_path / "predictor"), texts(["d1"], seed=3)
     assert choose(loaded, new).table == choose(predictor, new).table
 
 
 def test_version_1_opens():
-    loaded = Predictor.load(FIXTURE)
+    loaded = load_predictor(FIXTURE)
     unknown = measure_corpora(loaded.sources, texts(["d1"], 3)).values["target_tokens_unknown"]
     choices = choose(loaded, texts(["d1"], seed=3))
     expected = planted(unknown, choices.weights).item()

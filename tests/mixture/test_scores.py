@@ -79,7 +79,7 @@ def test_names_that_look_like_formulas_come_back(tmp_path):
     write_csv(table, tmp_path / "scores.csv")
     assert '"\'@b","\'-my' in (tmp_path / "scores.csv").read_text()
     scores = Scores.read(tmp_path / "scores.csv", SOURCES, TARGETS)
-    assert (scores.target_of, scores.weights.tolist()) == ([1], [[0, 1]])
+    assert (scores.targets, scores.weights.tolist()) == (["@b"], [[0, 1]])
 
 
 @pytest.mark.parametrize(

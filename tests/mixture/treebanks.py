@@ -4,7 +4,7 @@ import random
 
 import pyarrow as pa
 
-from dat_spark.mixture.parser.treebank import TREEBANK
+from dat_spark.mixture.parser.source import TREEBANK
 
 DOMAINS = ["d0", "d1", "d2", "d3", "d4"]
 

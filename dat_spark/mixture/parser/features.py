@@ -10,6 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from dat_spark._util.jit import jit, jit_leaf
+from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import UNIVERSAL_TAGS
 
 Hashes = NDArray[np.int64]
@@ -29,9 +30,10 @@ _WORD, _SHAPE, _SUFFIX_1, _SUFFIX_2, _SUFFIX_3, _SUFFIX_4, _PREFIX_1, _PREFIX_3 
 _RUNS = re.compile(r"(.)\1+")
 
 
-def describe_words(words: Sequence[str]) -> Hashes:
-    """One row a word: the hashes of its lower-case form, its shape and its affixes."""
-    return np.array(list(map(_describe_word, words)), np.int64).reshape(-1, 8)
+def describe_words(text: Encoded) -> Hashes:
+    """One row a token: the hashes of its lower-case form, its shape and its affixes."""
+    described = list(map(_describe_word, text.words.to_pylist()))
+    return np.array(described, np.int64).reshape(-1, 8)[text.ids]
 
 
 @lru_cache(1 << 16)
@@ -73,8 +75,9 @@ def _at(values: Hashes, position: int) -> int:
 
 
 @jit
-def transition_feature(previous_code: int) -> int:
-    return _hash(100, previous_code) & (LABEL_BUCKETS - 1)
+def transition_features(codes: Hashes) -> Hashes:
+    """The tagger's bucket for each tag as the previous one."""
+    return np.array([_hash(100, code) & (LABEL_BUCKETS - 1) for code in codes])
 
 
 @jit

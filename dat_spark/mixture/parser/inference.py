@@ -1,16 +1,22 @@
-"""Tag and parse sentences under many mixtures at once.
+"""Exact search, Viterbi for tags and Eisner for projective trees, under many mixtures at once.
 
 Scores are linear in the weights, so each component's are computed once and only their weighted sum
 and the search are repeated for each mixture. Arc scores depend on the tags; they are cached by the
 tags that an arc can see, on which most mixtures agree.
+
+Both searches keep only maxima going forward and find the choices again on the way back, which
+keeps their inner loops free of branches.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic
 
 from dat_spark._util.jit import jit, jit_leaf
-from dat_spark.mixture.parser.decoding import best_tags, best_tree
 from dat_spark.mixture.parser.features import (
     LABEL_BUCKETS,
     MAX_ARC_FEATURES,
@@ -21,9 +27,11 @@ from dat_spark.mixture.parser.features import (
     tag_contexts,
     tags_between,
 )
-from dat_spark.mixture.parser.prefetch import prefetch
 
-_CACHE_WAYS = 16  # a power of two
+# The hints of LLVM's prefetch.
+_READ, _KEEP_NEAR, _DATA = 0, 3, 1
+# How many taggings of an arc the cache holds. It must be a power of two.
+_CACHE_WAYS = 16
 
 
 class Rows(NamedTuple):
@@ -43,6 +51,103 @@ class Trees(NamedTuple):
     head_margins: Scores
     """By how much the head outscores the next best one; below 0 if the tree ruled that one out."""
     relation_margins: Scores
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """`prefetch(array, place)` starts to load `array.flat[place]`. It never fails.
+
+    Weights are read at random, so without it most of the time goes in waiting for memory.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        hints = [ir.IntType(32)(hint) for hint in (_READ, _KEEP_NEAR, _DATA)]
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
+        call = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [address, *hints])
+
+    return types.void(array, types.intp), generate
+
+
+@jit
+def best_tags(emissions: Scores, transitions: Scores) -> Ids:
+    """The best sequence under emissions[token, tag] and transitions[previous tag, tag]."""
+    size, tags = emissions.shape
+    best = emissions.copy()
+    arriving = np.empty(tags, np.float32)
+    for i in range(1, size):
+        arriving[:] = -np.inf
+        for previous in range(tags):
+            so_far = best[i - 1, previous]
+            for tag in range(tags):
+                arriving[tag] = max(arriving[tag], so_far + transitions[previous, tag])
+        for tag in range(tags):
+            best[i, tag] += arriving[tag]
+    path = np.empty(size, np.int32)
+    for i in range(size - 1, -1, -1):
+        if i + 1 < size:
+            for tag in range(tags):
+                best[i, tag] += transitions[tag, path[i + 1]]
+        path[i] = best[i].argmax()
+    return path
+
+
+@jit
+def best_tree(arcs: Scores) -> Ids:
+    """The heads of the best single-rooted tree under arcs[head, dependent].
+
+    The diagonal scores each token as the root, and the root comes back as its own head.
+    """
+    size = len(arcs)
+    # Both are indexed [head, other end of the span].
+    complete = np.zeros((size, size), np.float32)
+    attached = np.zeros((size, size), np.float32)
+    for width in range(1, size):
+        for left in range(size - width):
+            right = left + width
+            # Unsigned indices spare a check for negative ones in each step.
+            first, last, one = np.uint64(left), np.uint64(right), np.uint64(1)
+            joined = np.float32(-np.inf)
+            for split in range(first, last):
+                joined = max(joined, complete[left, split] + complete[right, split + one])
+            attached[left, right] = joined + arcs[left, right]
+            attached[right, left] = joined + arcs[right, left]
+            rightward = leftward = np.float32(-np.inf)
+            for split in range(first, last):
+                after = split + one
+                rightward = max(rightward, attached[left, after] + complete[after, right])
+                leftward = max(leftward, attached[right, split] + complete[split, left])
+            complete[left, right] = rightward
+            complete[right, left] = leftward
+    root, top = 0, np.float32(-np.inf)
+    for token in range(size):
+        if (total := complete[token, 0] + complete[token, size - 1] + arcs[token, token]) > top:
+            root, top = token, total
+    return _trace(complete, attached, root)
+
+
+@jit
+def _trace(complete: Scores, attached: Scores, root: int) -> Ids:
+    heads = np.full(len(complete), root, np.int32)
+    spans = [(root, 0), (root, len(complete) - 1)]
+    while spans:
+        head, end = spans.pop()
+        if head == end:
+            continue
+        step = 1 if end > head else -1
+        child, top = end, -np.inf
+        for candidate in range(head + step, end + step, step):
+            if (total := attached[head, candidate] + complete[candidate, end]) > top:
+                child, top = candidate, total
+        heads[child] = head
+        split, top = head, -np.inf
+        for candidate in range(head, child, step):
+            if (total := complete[head, candidate] + complete[child, candidate + step]) > top:
+                split, top = candidate, total
+        spans.extend(((child, end), (head, split), (child, split + step)))
+    return heads
 
 
 @jit_leaf
@@ -133,7 +238,7 @@ def parse_sentences(
         blended = np.empty((size, size), np.float32)
         contexts, between, last = np.full(size, -1), np.zeros((size, size), np.int64), -1
         for m in orders[sentence]:
-            if last < 0 or _differ(codes[m, start:end], codes[last, start:end]):
+            if last < 0 or not np.array_equal(codes[m, start:end], codes[last, start:end]):
                 contexts = tag_contexts(codes[m, start:end])
                 between = tags_between(codes[m, start:end])
                 tagged = (tokens, contexts, between)
@@ -152,14 +257,6 @@ def parse_sentences(
                 out.heads[m, start + i], out.relations[m, start + i] = head, relation
                 out.head_margins[m, start + i] = _margin(blended[:, i], head)
                 out.relation_margins[m, start + i] = _margin(blended_relations, relation)
-
-
-@jit_leaf
-def _differ(first: Hashes, second: Hashes) -> bool:
-    differences = 0
-    for i in range(len(first)):
-        differences += first[i] != second[i]
-    return differences > 0
 
 
 @jit_leaf

@@ -1,26 +1,47 @@
-"""The training loops: averaged AdaGrad on a structured hinge loss.
+"""Train a model on a treebank, from nothing or as a correction to another model.
 
-Every model is trained to the same margin, which puts all sources' scores on one scale. `order`
-is always the sentences to visit, as [epoch, visit].
+The loops are averaged AdaGrad on a structured hinge loss. Every model is trained to the same
+margin, which puts all sources' scores on one scale. `order` is always the sentences to visit, as
+[epoch, visit].
 """
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dat_spark._util.jit import jit, jit_leaf
-from dat_spark.mixture.parser.decoding import best_tags, best_tree
+from dat_spark.corpus.encoded import Encoded
 from dat_spark.mixture.parser.features import (
+    ARC_BUCKETS,
+    LABEL_BUCKETS,
     MAX_ARC_FEATURES,
     MAX_TOKENS,
     Hashes,
     Ids,
     Scores,
     arc_features,
+    describe_words,
+    relation_features,
+    tag_codes,
     tag_contexts,
     tags_between,
+    token_features,
+    transition_features,
 )
-from dat_spark.mixture.parser.prefetch import prefetch
+from dat_spark.mixture.parser.inference import best_tags, best_tree, prefetch
+from dat_spark.mixture.parser.source import (
+    ARCS,
+    LABELLER,
+    PARAMETERS,
+    PARTS,
+    TAGGER,
+    Matrices,
+    trainable,
+)
 
 _CACHE_LINE_FLOATS = 16
 _EPOCHS_SKIPPED = 4.0  # for each unit by which a wrong answer stays clear of the margin
@@ -34,6 +55,79 @@ class Learner(NamedTuple):
     """As [row, label, 2]: the squared gradients, and the mean change of the weight over the run."""
     rate: float
     margin: float
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int
+    rate: float
+    margin: float = 1.0
+    initial_squares: float = 0.0
+    """AdaGrad's initial accumulator, which damps a feature's first steps."""
+
+
+def train_parameters(
+    treebank: pa.Table,
+    start: Matrices,
+    schedule: Schedule,
+    seed: int = 0,
+    parts: Sequence[str] = PARTS,
+) -> pa.Table:
+    """What training adds to `start`, which must know the treebank's labels, as `PARAMETERS`."""
+    treebank, random = trainable(treebank), np.random.default_rng(seed)
+    text, codes = Encoded.of(treebank["tokens"]), tag_codes(start.labels[TAGGER])
+    words, offsets = describe_words(text), text.offsets.astype(np.int64)
+    order = np.array([random.permutation(len(text)) for _ in range(schedule.epochs)])
+    tags = _numbered(treebank["labels"], start.labels[TAGGER])
+    heads = _local_heads(treebank)
+
+    def fit(
+        part: str, buckets: Hashes, learn: Callable[..., None], *data: Ids | Hashes
+    ) -> pa.Table:
+        """The learner has a row for each of `buckets`."""
+        weights: Scores = start.weights[part][buckets].toarray()
+        sums = np.zeros((*weights.shape, 2), np.float32)
+        if schedule.initial_squares:  # Zeros that are never written cost no memory.
+            sums[..., 0] = schedule.initial_squares
+        learn(Learner(weights, sums, schedule.rate, schedule.margin), order, offsets, *data)
+        rows, places = np.divmod(np.flatnonzero(sums[..., 1] != 0), weights.shape[1])
+        labels = pa.array(start.labels[part]).take(places)
+        columns = [pa.repeat(part, len(rows)), labels, buckets[rows], sums[rows, places, 1]]
+        return pa.table(columns, schema=PARAMETERS)
+
+    learned = []
+    if TAGGER in parts:
+        features, after = token_features(words, offsets), transition_features(codes)
+        buckets, row_of = _used_buckets(features, after)
+        learned.append(fit(TAGGER, buckets, learn_tags, row_of[features], row_of[after], tags))
+    if ARCS in parts:
+        learned.append(fit(ARCS, np.arange(ARC_BUCKETS), learn_arcs, words, codes[tags], heads))
+    if LABELLER in parts:
+        features, starts = relation_features(words, offsets, codes[tags], heads)
+        buckets, row_of = _used_buckets(features)
+        relations = _numbered(treebank["relations"], start.labels[LABELLER])
+        learned.append(fit(LABELLER, buckets, learn_relations, row_of[features], starts, relations))
+    return pa.concat_tables(learned)
+
+
+def _numbered(column: pa.ChunkedArray, labels: Sequence[str]) -> Ids:
+    return np.array(pc.index_in(pc.list_flatten(column), pa.array(labels)), np.int32)
+
+
+def _local_heads(treebank: pa.Table) -> Ids:
+    """Each token's head counted from 0 in its sentence, with the root as its own head."""
+    lengths = pc.list_value_length(treebank["heads"]).to_numpy()
+    heads = pc.list_flatten(treebank["heads"]).to_numpy()
+    positions = np.arange(len(heads)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+    return np.asarray(np.where(heads == 0, positions, heads - 1), np.int32)
+
+
+def _used_buckets(*features: Ids | Hashes) -> tuple[Hashes, Ids]:
+    """The buckets that occur, and each bucket's place among them. A small treebank uses few."""
+    is_used = np.zeros(LABEL_BUCKETS, bool)
+    for buckets in features:
+        is_used[buckets] = True
+    return np.flatnonzero(is_used), np.cumsum(is_used, dtype=np.int32) - np.int32(1)
 
 
 @jit_leaf
@@ -124,9 +218,7 @@ def learn_arcs(
     learner: Learner, order: Hashes, offsets: Hashes, words: Hashes, codes: Hashes, gold: Ids
 ) -> None:
     """`gold` has each token's head in its sentence."""
-    first_arcs = np.zeros(len(offsets), np.int64)
-    for i in range(len(offsets) - 1):
-        first_arcs[i + 1] = first_arcs[i] + (offsets[i + 1] - offsets[i]) ** 2
+    first_arcs = np.append(0, np.cumsum(np.diff(offsets) ** 2))
     due, weights = np.zeros(first_arcs[-1], np.uint8), learner.weights.ravel()
     found = np.empty((MAX_TOKENS, MAX_ARC_FEATURES), np.int32)
     heads, scores = np.empty(MAX_TOKENS, np.int32), np.empty(MAX_TOKENS, np.float32)

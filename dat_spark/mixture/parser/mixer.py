@@ -1,9 +1,8 @@
 """Several sources' models side by side, ready to parse under any weights."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from copy import copy
-from functools import cached_property
-from itertools import pairwise
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +11,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dat_spark._util.arrays import Floats, Ints
+from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.corpus.schema import with_columns
+from dat_spark.corpus.schema import LABELS, TREES, extended, with_columns
+from dat_spark.divergence.groups import WHOLE, Grouping
 from dat_spark.mixture.parser.features import (
     MAX_TOKENS,
     Hashes,
@@ -22,15 +23,15 @@ from dat_spark.mixture.parser.features import (
     describe_words,
     tag_codes,
     token_features,
-    transition_feature,
+    transition_features,
 )
 from dat_spark.mixture.parser.inference import Rows, Trees, parse_sentences, tag_sentences
-from dat_spark.mixture.parser.parameters import ARCS, LABELLER, TAGGER, Matrices
-from dat_spark.mixture.parser.source import SourceModel
+from dat_spark.mixture.parser.source import ARCS, LABELLER, TAGGER, Matrices, SourceModel, labels_in
+from dat_spark.mixture.weights import weights_text
 
 ROOT, UNSPECIFIED = "root", "dep"
 
-_ANALYSES_AT_ONCE = 2_000_000  # tokens times mixtures
+_PARSED = [*LABELS, *TREES, pa.field("mixture", pa.string())]
 
 
 class Analyses(NamedTuple):
@@ -60,13 +61,12 @@ class Mixer:
     def __init__(self, sources: Iterable[SourceModel]) -> None:
         models = list(sources)
         self.names = [model.name for model in models]
-        self.tags = sorted({tag for model in models for tag in model.labels("labels")})
-        self.relations = sorted({ROOT, UNSPECIFIED}.union(*(m.labels("relations") for m in models)))
-        self._codes = tag_codes(self.tags)
         shared = {model.shared.id: model.shared.parameters for model in models if model.shared}
         self._components = [*(model.parameters for model in models), *shared.values()]
         uses = [[bool(m.shared and m.shared.id == id) for m in models] for id in shared]
         self._uses = np.vstack([np.eye(len(models)), *uses]).T
+        self.tags, relations = labels_in([model.sentences for model in models], self._components)
+        self.relations, self._codes = sorted({ROOT, UNSPECIFIED, *relations}), tag_codes(self.tags)
 
     def __getstate__(self) -> dict[str, Any]:
         """The tables are larger than what they are made of, so each worker builds its own."""
@@ -94,7 +94,7 @@ class Mixer:
     ) -> Analyses:
         """Under mixtures[mixture, source]. Given `tags`, one for each token, it only parses."""
         text, shares = Encoded.of(tokens), self._shares(mixtures)
-        words = describe_words(text.words.to_pylist())[text.ids]
+        words = describe_words(text)
         starts = np.repeat(text.offsets[:-1], np.diff(text.offsets))
         places = np.arange(len(words)) - starts
         pieces = np.append(np.flatnonzero(places % MAX_TOKENS == 0), len(words))
@@ -115,15 +115,6 @@ class Mixer:
         relations[relations == self.relations.index(ROOT)] = self.relations.index(UNSPECIFIED)
         relations[is_root] = self.relations.index(ROOT)
         return Analyses(tags, heads, relations, np.tanh(2 * np.minimum(*margins).clip(0)))
-
-    def analyse_in_chunks(
-        self, sentences: pa.Table, mixtures: Floats
-    ) -> Iterator[tuple[pa.Table, Analyses]]:
-        """Runs of sentences with their analyses, so that many mixtures fit in memory."""
-        ends = Encoded.of(sentences["tokens"]).offsets[1:] * len(mixtures) // _ANALYSES_AT_ONCE
-        for start, end in pairwise([*np.unique(ends, return_index=True)[1], len(ends)]):
-            chunk = sentences[start:end]
-            yield chunk, self.analyse(chunk["tokens"], mixtures)
 
     def parse(self, sentences: pa.Table, weights: ArrayLike) -> pa.Table:
         """The table with `labels`, `heads` and `relations` as one mixture predicts them."""
@@ -153,7 +144,7 @@ class Mixer:
             sparse.hstack([weights[part] for weights in components], "csr")
             for part in (TAGGER, ARCS, LABELLER)
         )
-        after = tagger[[transition_feature(code) for code in self._codes]].toarray()
+        after = tagger[transition_features(self._codes)].toarray()
         return _Tables(
             _rows(tagger, len(self.tags)),
             after.reshape(len(self.tags), len(components), len(self.tags)),
@@ -180,3 +171,28 @@ def sums_by_sentence(values: ArrayLike, offsets: Ints) -> Any:
 def _rows(matrix: sparse.csr_array, labels: int) -> Rows:
     starts, columns = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
     return Rows(starts, columns, matrix.data, labels)
+
+
+def parsed(
+    corpus: Dataset, mixer: Mixer, weights: Mapping[str, Floats], group_by: str | None = None
+) -> Dataset:
+    """The corpus with `labels`, `heads`, `relations` and `mixture`.
+
+    `weights` are by group, and those of `WHOLE` serve any group that has none.
+    """
+    step = partial(_parse, corpus.share((mixer, weights)), Grouping.of(group_by, corpus.schema))
+    return corpus.map(step, extended(corpus.schema, _PARSED))
+
+
+def _parse(
+    shared: Shared[tuple[Mixer, Mapping[str, Floats]]], grouping: Grouping, batch: pa.Table
+) -> pa.Table:
+    mixer, by_group = shared()
+    each = [by_group.get(group, by_group[WHOLE]) for group in grouping(batch).to_pylist()]
+    mixtures, mixture_of = np.unique(each, axis=0, return_inverse=True)
+    mixture_of, parts = mixture_of.ravel(), []
+    for index, weights in enumerate(mixtures):
+        part = mixer.parse(batch.filter(mixture_of == index), weights)
+        text = weights_text(weights, mixer.names)
+        parts.append(with_columns(part, mixture=pa.repeat(text, len(part))))
+    return pa.concat_tables(parts).take(np.argsort(np.argsort(mixture_of, kind="stable")))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from dat_spark.divergence.profile import ORIGINAL, Instruments, count_all
 from dat_spark.errors import InputError
 from dat_spark.mixture.predictor.divergence_predictor import Chosen
 from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, EnsemblePredictor
-from dat_spark.mixture.predictor.evidence import Ensemble, Evidence, sampled_counts
+from dat_spark.mixture.predictor.evidence import SIGNALS, Evidence, sampled_counts
 from dat_spark.mixture.weights import weights_text
 
 CHOICES = pa.schema(
@@ -53,45 +54,27 @@ class Choices:
 
 def choose(
     predictor: AnyPredictor,
-    targets: Mapping[str, Dataset],
+    texts: Mapping[str, Dataset],
     group_by: str | None = None,
     min_group_tokens: int = MIN_GROUP_TOKENS,
     candidates: Floats | None = None,
+    profiles: Mapping[str, Dataset] | None = None,
 ) -> Choices:
-    """For corpora. The choice is among `candidates`, if any are given."""
-    profiles = count_all(targets, group_by, Instruments(predictor.sources.models_by_id))
-    return choose_for_profiles(
-        predictor, profiles, bool(group_by), min_group_tokens, candidates, targets, group_by
-    )
+    """The choice is among `candidates`, if any are given.
 
-
-def choose_for_profiles(
-    predictor: AnyPredictor,
-    profiles: Mapping[str, Dataset],
-    grouped: bool = False,
-    min_group_tokens: int = MIN_GROUP_TOKENS,
-    candidates: Floats | None = None,
-    texts: Mapping[str, Dataset] | None = None,
-    group_by: str | None = None,
-) -> Choices:
-    """A group that is too small to measure gets the choice of its whole target.
-
-    `texts` are the corpora behind some of the profiles, for the evidence of the predictor's models.
+    Given `profiles`, those are the targets, and `texts` are the corpora behind some of them. A
+    group that is too small to measure gets the choice of its whole target.
     """
-    measured = measure(predictor.sources, profiles, grouped)
+    profiles = profiles or count_all(texts, group_by, Instruments(predictor.sources.models_by_id))
+    measured = measure(predictor.sources, profiles, bool(group_by))
     units = [unit for unit in measured.units if unit.translator == ORIGINAL]
     of_units = np.array([measured.units[unit] for unit in units])
     small = np.array([unit.group != WHOLE for unit in units])
     small &= measured.tokens[of_units] < max(min_group_tokens, 1)
     rows = np.where(small, [measured.units[Unit(unit.target)] for unit in units], of_units)
 
-    sources = np.arange(len(predictor.sources.names))
-    evidence = Evidence(sources, ~predictor.self_trained, measured.values)
-    if isinstance(predictor, EnsemblePredictor) and texts:
-        large = [unit for unit, is_small in zip(units, small, strict=True) if not is_small]
-        counts = _counts(predictor.ensemble, measured, large, texts, group_by)
-        evidence = replace(evidence, counts=counts)
-    weights, scores, margins = _chosen(predictor, evidence, measured.tokens, rows, candidates)
+    counts = _counts(predictor, measured, list(compress(units, ~small)), texts, group_by)
+    weights, scores, margins = _chosen(predictor, measured, counts, rows, candidates)
     if np.isnan(scores).any():
         raise InputError(
             f"the stored profile of {units[np.isnan(scores).argmax()].target} has batches that "
@@ -118,32 +101,37 @@ def choose_for_profiles(
 
 
 def _counts(
-    ensemble: Ensemble,
+    predictor: AnyPredictor,
     measured: Measured,
     units: list[Unit],
     texts: Mapping[str, Dataset],
     group_by: str | None,
 ) -> Ints:
-    """The ensemble's counts in the rows of `measured`; zeros where nothing was parsed."""
-    counts = np.zeros((len(measured.units), len(ensemble.count_names)), np.int64)
-    shared = next(iter(texts.values())).share(ensemble)
-    for name, text in texts.items():
-        rows = {unit.group: measured.units[unit] for unit in units if unit.target == name}
-        sentences = {group: measured.sentences[row] for group, row in rows.items()}
-        counts[list(rows.values())] = sampled_counts(shared, text, sentences, group_by)
+    """The ensemble's counts in the rows of `measured`. They are 0 where nothing was parsed."""
+    width = 1 + len(SIGNALS) + len(predictor.sources.names)
+    counts = np.zeros((len(measured.units), width), np.int64)
+    if isinstance(predictor, EnsemblePredictor):
+        for name, text in texts.items():
+            rows = {unit.group: measured.units[unit] for unit in units if unit.target == name}
+            sizes = {group: measured.sentences[row] for group, row in rows.items()}
+            counts[list(rows.values())] = sampled_counts(predictor.ensemble, text, sizes, group_by)
     return counts
 
 
 def _chosen(
-    predictor: AnyPredictor, evidence: Evidence, tokens: Ints, rows: Ints, candidates: Floats | None
+    predictor: AnyPredictor, measured: Measured, counts: Ints, rows: Ints, candidates: Floats | None
 ) -> Chosen:
-    """For these rows of the evidence. Those with no counts are judged by their words alone."""
-    chosen = Chosen(np.empty((len(rows), len(evidence.sources))), *np.empty((2, len(rows))))
-    parsed = np.zeros(len(rows), bool) if evidence.counts is None else evidence.counts[rows, 0] > 0
-    for known, wanted in ((evidence, parsed), (replace(evidence, counts=None), ~parsed)):
+    """For these rows of `measured`. Those with no counts are judged by their words alone."""
+    sources = np.arange(len(predictor.sources.names))
+    words = Evidence(sources, ~predictor.self_trained, measured.values)
+    trees = replace(words, rates=counts[:, 1:] / counts[:, :1].clip(1))
+    chosen = Chosen(np.empty((len(rows), len(sources))), *np.empty((2, len(rows))))
+    for evidence, wanted in ((trees, counts[rows, 0] > 0), (words, counts[rows, 0] == 0)):
         for start in range(0, wanted.sum(), _UNITS_AT_ONCE):
             places = np.flatnonzero(wanted)[start : start + _UNITS_AT_ONCE]
-            part = predictor.choose(known.take(rows[places]), tokens[rows[places]], candidates)
-            for whole, values in zip(chosen, part, strict=True):
+            own, tokens = evidence.take(rows[places]), measured.tokens[rows[places]]
+            for whole, values in zip(
+                chosen, predictor.choose(own, tokens, candidates), strict=True
+            ):
                 whole[places] = values
     return chosen

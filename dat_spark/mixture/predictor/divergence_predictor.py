@@ -6,21 +6,27 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
-from scipy import stats
+from scipy.special import stdtrit
 
 from dat_spark._util.arrays import Bools, Floats, Ints
 from dat_spark.corpus.options import Style
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.measuring import Measured, Unit
 from dat_spark.divergence.sources import Sources
-from dat_spark.errors import InputError, ModelError
+from dat_spark.errors import InputError
 from dat_spark.io.location import PathLike
 from dat_spark.io.stored import Format, Stored
 from dat_spark.mixture.predictor.evidence import Evidence
 from dat_spark.mixture.predictor.features import Divergences, Features, measure_of
-from dat_spark.mixture.predictor.regression import Regression, Teachers
+from dat_spark.mixture.predictor.regression import (
+    SETTINGS,
+    Losses,
+    Regression,
+    Teachers,
+    TuningMetric,
+    best_settings,
+)
 from dat_spark.mixture.predictor.scores import Scores
-from dat_spark.mixture.predictor.selection import SETTINGS, Losses, TuningMetric, best_settings
 from dat_spark.mixture.training.sampling import distinct
 
 FORMAT = Format("predictor", 2)
@@ -67,7 +73,7 @@ class Predictor:
         tokenisation: Style | None = None,
     ) -> Self:
         """`measured` has each scored target against the sources, which are those of `scores`."""
-        scores, teachers = scores.compacted(), teachers or {}
+        teachers = teachers or {}
         require_enough_targets(len(scores.targets))
         rows = [measured.units[Unit(target)] for target in scores.targets]
         divergences = {name: values[rows] for name, values in measured.values.items()}
@@ -78,13 +84,9 @@ class Predictor:
         intercept, coefficients = regression.fit(best)
 
         each = zip(*map(regression.held_out, best), strict=True)
-        losses = Losses.of(
-            regression.scenarios, [np.mean(target_scores, axis=0) for target_scores in each]
-        )
+        losses = Losses.of(regression.scenarios, [np.mean(own, axis=0) for own in each])
         of_mean = Losses.of(regression.scenarios, regression.held_out(()))
-        error, targets = scores.full_marks * losses.squared_error**0.5, len(scores.targets)
-        # Student's interval for one more target, from the errors on those that were held out.
-        widening = stats.t.ppf((1 + CONFIDENCE) / 2, targets - 2) * (1 + 1 / targets) ** 0.5
+        error = scores.full_marks * losses.squared_error**0.5
         facts = {
             "targets": list(scores.targets),
             "scores": len(scores.values),
@@ -101,7 +103,7 @@ class Predictor:
             coefficients,
             distinct(scores.weights),
             scores.full_marks,
-            float(error * widening),
+            error * margin_per_error(len(scores.targets)),
             float(divergences["target_tokens_unknown"].min(axis=1).max()),
             tokenisation,
             facts,
@@ -132,34 +134,28 @@ class Predictor:
         details = {
             "sources": sources,
             "self_trained": self.features.self_trained.tolist(),
-            "floors": {name: floors.tolist() for name, floors in self.features.floors.items()},
-            "coefficients": {name: values.tolist() for name, values in self.coefficients.items()},
+            "floors": as_lists(self.features.floors),
+            "coefficients": as_lists(self.coefficients),
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
         }
         weights = {f"weight_{source}": column for source, column in enumerate(self.candidates.T)}
         FORMAT.save(path, details, tables | {"candidates": pa.table(weights)}, overwrite)
 
     @classmethod
-    def load(cls, path: PathLike) -> Self:
-        stored = FORMAT.load(path)
-        if "ensemble" in stored.details:
-            raise ModelError(f"{path} holds an EnsemblePredictor, which `load_predictor` opens")
-        return cls.from_stored(stored)
-
-    @classmethod
     def from_stored(cls, stored: Stored) -> Self:
         details = stored.details
-        floors, coefficients = (
-            {name: np.array(values) for name, values in details[key].items()}
-            for key in ("floors", "coefficients")
-        )
         return cls(
             sources=Sources.from_stored(details["sources"], stored.tables),
-            features=Features(np.array(details["self_trained"]), floors),
-            coefficients=coefficients,
+            features=Features(np.array(details["self_trained"]), as_arrays(details["floors"])),
+            coefficients=as_arrays(details["coefficients"]),
             candidates=np.column_stack(stored.tables["candidates"].columns),
             **{name: details[name] for name in _PLAIN_FIELDS},
         )
+
+
+def margin_per_error(targets: int) -> float:
+    """Half of Student's interval for one more target, over the error on held-out targets."""
+    return float(stdtrit(targets - 2, (1 + CONFIDENCE) / 2) * (1 + 1 / targets) ** 0.5)
 
 
 def require_enough_targets(targets: int) -> None:
@@ -168,3 +164,12 @@ def require_enough_targets(targets: int) -> None:
             f"a predictor needs scores on at least {MIN_TARGETS} target domains, and these are on "
             f"{targets}"
         )
+
+
+def as_lists(arrays: Mapping[str, Floats]) -> dict[str, Any]:
+    """For a manifest, which is JSON."""
+    return {name: array.tolist() for name, array in arrays.items()}
+
+
+def as_arrays(lists: Mapping[str, Any]) -> dict[str, Floats]:
+    return {name: np.array(values) for name, values in lists.items()}

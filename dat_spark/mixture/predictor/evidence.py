@@ -6,7 +6,7 @@ The ensemble is the uniform mixture of the labelled sources. Each source alone i
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,13 @@ import pyarrow.compute as pc
 from dat_spark._util.arrays import Bools, Floats, Ints
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
+from dat_spark.corpus.schema import WORDS
 from dat_spark.divergence.catalogue import MEASURES
-from dat_spark.divergence.groups import WHOLE, Grouping
+from dat_spark.divergence.groups import Grouping
 from dat_spark.mixture.parser.mixer import Analyses, Mixer, sums_by_sentence
-from dat_spark.mixture.parser.source import SharedModel, SourceModel, common_shared
-from dat_spark.mixture.parser.treebank import TREEBANK
+from dat_spark.mixture.parser.source import TREEBANK, SharedModel, SourceModel, common_shared
 from dat_spark.mixture.training.sampling import uniform
+from dat_spark.mixture.training.scoring import sum_by_part
 from dat_spark.mixture.training.sources import labelled_sources
 
 SIGNALS = ("unknown", "uncertain", "tags_disputed")
@@ -32,6 +33,7 @@ SAMPLE_SENTENCES = 1_000
 
 _CONFIDENT = 0.75
 _HASH_RANGE = 1 << 20
+_SAMPLE = pa.schema({"part": pa.int64(), "tokens": WORDS})
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,16 @@ class Evidence:
     labelled: Bools
     divergences: Mapping[str, Floats]
     """Each measure as [text, source]."""
-    counts: Ints | None = None
-    """`Ensemble.counts` as [text, count], or None if only the texts' word counts are at hand."""
+    rates: Floats | None = None
+    """`Ensemble.counts` a token as [text, count], or None if only word counts are at hand.
 
-    def __len__(self) -> int:
-        return len(next(iter(self.divergences.values())))
+    First come the `SIGNALS`, and then how often each source disputes the ensemble's arc.
+    """
 
     def take(self, texts: Ints) -> Self:
         divergences = {name: values[texts] for name, values in self.divergences.items()}
-        counts = None if self.counts is None else self.counts[texts]
-        return replace(self, divergences=divergences, counts=counts)
+        rates = None if self.rates is None else self.rates[texts]
+        return replace(self, divergences=divergences, rates=rates)
 
     @property
     def uniform(self) -> Floats:
@@ -60,21 +62,6 @@ class Evidence:
 
     def distances(self, measure: str) -> Floats:
         return MEASURES[measure].distance(self.divergences[measure])
-
-    @property
-    def signals(self) -> dict[str, Floats]:
-        """Each of `SIGNALS` as a share of each text's tokens."""
-        return dict(zip(SIGNALS, self._shares.T, strict=False))
-
-    @property
-    def disputed(self) -> Floats:
-        """The share of tokens whose arc is not the ensemble's, as [text, source]."""
-        return self._shares[:, len(SIGNALS) :]
-
-    @property
-    def _shares(self) -> Floats:
-        assert self.counts is not None
-        return self.counts[:, 1:] / self.counts[:, :1]
 
 
 @dataclass(frozen=True)
@@ -99,24 +86,19 @@ class Ensemble:
         return np.array([not model.teachers for model in self.models.values()])
 
     @property
-    def count_names(self) -> list[str]:
-        return ["tokens", *SIGNALS, *(f"disputed_{source}" for source in range(len(self.models)))]
-
-    @property
     def mixtures(self) -> Floats:
         """The ensemble's weights, and then each source's alone."""
         return np.vstack([uniform(self.labelled), np.eye(len(self.labelled))])
 
     def counts(self, sentences: pa.Table, found: Analyses) -> Ints:
-        """As [sentence, count]: all tokens, those of each of `SIGNALS`, those each source disputes.
+        """As [count, sentence]: all tokens, those of each of `SIGNALS`, those each source disputes.
 
         `found` starts with the analyses under `mixtures`.
         """
         text, alone = Encoded.of(sentences["tokens"]), slice(1, 1 + len(self.labelled))
         tags = found.tags[alone] != found.tags[0]
-        arcs = (found.heads[alone] != found.heads[0]) | (
-            found.relations[alone] != found.relations[0]
-        )
+        arcs = found.heads[alone] != found.heads[0]
+        arcs |= found.relations[alone] != found.relations[0]
         kinds = [
             np.ones(len(text.ids), bool),
             (self.known_words.ids_of(text.words) < 0)[text.ids],
@@ -124,7 +106,7 @@ class Ensemble:
             tags[self.labelled].any(axis=0),
             *arcs,
         ]
-        return np.asarray(sums_by_sentence(np.array(kinds), text.offsets).T)
+        return np.asarray(sums_by_sentence(np.array(kinds), text.offsets))
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, pa.Table]]:
         """Details and tables for a stored format. The sources must have one shared model."""
@@ -147,44 +129,27 @@ class Ensemble:
 
 
 def sampled_counts(
-    ensemble: Shared[Ensemble],
-    corpus: Dataset,
-    sentences: Mapping[str, int],
-    group_by: str | None = None,
+    ensemble: Ensemble, corpus: Dataset, sentences: Mapping[str, int], group_by: str | None = None
 ) -> Ints:
     """`Ensemble.counts` as [group, count], over a sample that is the same on every run.
 
     `sentences` has the size of each group that is wanted. The group `WHOLE` is the corpus.
     """
-    grouping = Grouping.of(group_by, corpus.schema) if group_by else None
+    grouping = Grouping.of(group_by, corpus.schema)
     rates = SAMPLE_SENTENCES / np.maximum(list(sentences.values()), 1)
-    sampling = _Sampling(grouping, Vocabulary(pa.array(list(sentences))), rates)
-    schema = pa.schema([(name, pa.int64()) for name in ("group", *ensemble().count_names)])
-    needed = corpus.select("tokens", grouping.column) if grouping else corpus.select("tokens")
-    step = partial(_count_sample, ensemble, corpus.share(sampling), schema)
-    groups, *sums = needed.map(step, schema).sum_by("group").collect().select(schema.names).columns
-    counts = np.zeros((len(sentences), len(sums)), np.int64)
-    counts[groups.to_numpy()] = np.column_stack(sums)
-    return counts
+    step = partial(_sample, grouping, corpus.share((Vocabulary(pa.array(list(sentences))), rates)))
+    sample = corpus.select("tokens", *grouping.columns).map(step, _SAMPLE)
+    return sum_by_part(sample, len(rates), ensemble.mixer, ensemble.mixtures, ensemble.counts)
 
 
-class _Sampling(NamedTuple):
-    grouping: Grouping | None
-    groups: Vocabulary
-    rates: Floats
-
-
-def _count_sample(
-    models: Shared[Ensemble], sampling: Shared[_Sampling], schema: pa.Schema, batch: pa.Table
+def _sample(
+    grouping: Grouping, wanted: Shared[tuple[Vocabulary, Floats]], batch: pa.Table
 ) -> pa.Table:
-    ensemble, (grouping, groups, rates) = models(), sampling()
+    """A sentence may be drawn twice: for the whole corpus, and for its group."""
+    (groups, rates), parts = wanted(), []
     draws = Encoded.of(batch["tokens"]).sentence_hashes() % _HASH_RANGE / _HASH_RANGE
-    parts = [schema.empty_table()]
-    for names in [pa.repeat(WHOLE, len(batch)), *([grouping(batch)] if grouping else [])]:
-        ids = groups.ids_of(names)
-        sentences = pa.table({"group": ids, "tokens": batch["tokens"]})
-        sample = sentences.filter((ids >= 0) & (draws < rates[ids]))
-        for chunk, found in ensemble.mixer.analyse_in_chunks(sample, ensemble.mixtures):
-            columns = [chunk["group"], *ensemble.counts(chunk, found).T]
-            parts.append(pa.table(columns, schema=schema))
+    for each in {Grouping(), grouping}:
+        ids = groups.ids_of(each(batch))
+        sentences = pa.table({"part": ids, "tokens": batch["tokens"]})
+        parts.append(sentences.filter((ids >= 0) & (draws < rates[ids])))
     return pa.concat_tables(parts)

@@ -26,32 +26,27 @@ def _square_shares(weights: Floats) -> Floats:
     return np.asarray(weights**2 / (weights**2).sum(axis=1, keepdims=True))
 
 
-@dataclass(frozen=True)
-class _Form:
-    of_weights: Callable[[Floats], Floats]
-    per_source: bool = False
-    """Whether each source has a coefficient of its own; else their terms are added up."""
-
-
-_SOURCE_FORMS = {
-    "weights": _Form(np.asarray, per_source=True),
-    "used": _Form(np.sign, per_source=True),
-    "sources_used": _Form(np.sign),
-    "self_trained_share": _Form(np.asarray),
-    "entropy": _Form(entr),
-    "squares": _Form(np.square, per_source=True),
-    "square_shares": _Form(_square_shares, per_source=True),
-    "concentration": _Form(np.square),
+# Each form of feature, and what it makes of the weights.
+_SOURCE_FORMS: dict[str, Callable[[Floats], Floats]] = {
+    "weights": np.asarray,
+    "used": np.sign,
+    "sources_used": np.sign,
+    "self_trained_share": np.asarray,
+    "entropy": entr,
+    "squares": np.square,
+    "square_shares": _square_shares,
+    "concentration": np.square,
 }
 # These are named FORM:MEASURE.
-_DIVERGENCE_FORMS = {
-    "weight_over": _Form(np.asarray, per_source=True),
-    "weight_times": _Form(np.asarray),
-    "square_times": _Form(np.square),
-    "share_times": _Form(_square_shares),
-    LEVEL: _Form(lambda weights: np.full(weights.shape, 1 / weights.shape[1])),
+_DIVERGENCE_FORMS: dict[str, Callable[[Floats], Floats]] = {
+    "weight_over": np.asarray,
+    "weight_times": np.asarray,
+    "square_times": np.square,
+    "share_times": _square_shares,
+    LEVEL: lambda weights: np.full(weights.shape, 1 / weights.shape[1]),
 }
-_FORMS = _SOURCE_FORMS | _DIVERGENCE_FORMS
+# In these, each source has a coefficient of its own. In the others, their terms are added up.
+_PER_SOURCE = {"weights", "used", "squares", "square_shares", "weight_over"}
 
 
 @dataclass(frozen=True)
@@ -72,19 +67,16 @@ class Features:
 
     @property
     def names(self) -> list[str]:
-        return [
-            *_SOURCE_FORMS,
-            *(
-                f"{form}:{measure}"
-                for measure in self.floors
-                for form in _DIVERGENCE_FORMS
-                if not (form == LEVEL and MEASURES[measure].depends_on_size)
-            ),
+        return list(_SOURCE_FORMS) + [
+            f"{form}:{measure}"
+            for measure in self.floors
+            for form in _DIVERGENCE_FORMS
+            if not (form == LEVEL and MEASURES[measure].depends_on_size)
         ]
 
     def of_mixtures(self, name: str, weights: Floats) -> Floats:
         """The first factor, as [mixture, source]."""
-        values = _FORMS[name.partition(":")[0]].of_weights(weights)
+        values = (_SOURCE_FORMS | _DIVERGENCE_FORMS)[name.partition(":")[0]](weights)
         return values * self.self_trained if name == "self_trained_share" else values
 
     def of_targets(self, name: str, divergences: Divergences) -> Floats:
@@ -103,8 +95,7 @@ class Features:
     ) -> Floats:
         """The feature's columns for rows that pair these weights with these targets."""
         terms = self.of_mixtures(name, weights) * self.of_targets(name, divergences)[targets]
-        per_source = _FORMS[name.partition(":")[0]].per_source
-        return terms if per_source else terms.sum(axis=1, keepdims=True)
+        return terms if name.partition(":")[0] in _PER_SOURCE else terms.sum(axis=1, keepdims=True)
 
 
 def measure_of(name: str) -> str:

@@ -1,11 +1,12 @@
-"""What a mixture gains over the uniform one on a text, and the mixture that gains most.
+"""A mixture's score on a text, as the level of the uniform mixture plus what the mixture gains.
 
 A correction helps in proportion to its weight, and adds noise in proportion to the square:
 
     score(w) = level + sum over the sources of (benefit * w - cost * w²)
 
 A source's benefit is a constant of its own, plus multiples of the logarithms of its distance from
-the text and of its disagreement with the ensemble there. The cost is the same for all.
+the text and of its disagreement with the ensemble there. The cost is the same for all. The level
+is a ridge regression over documents, in which every trial counts the same.
 """
 
 from collections.abc import Sequence
@@ -15,9 +16,10 @@ from typing import Self
 import numpy as np
 from scipy import optimize
 
-from dat_spark._util.arrays import Bools, Floats
-from dat_spark.mixture.predictor.evidence import Evidence
-from dat_spark.mixture.predictor.trials import Results
+from dat_spark._util.arrays import Bools, Floats, Ints
+from dat_spark.mixture.predictor.evidence import SIGNALS, Evidence
+from dat_spark.mixture.predictor.regression import ridge
+from dat_spark.mixture.training.sampling import whole_shares
 
 MEASURES = ("cosine_top_50", "target_tokens_unknown")
 
@@ -26,9 +28,28 @@ MEASURES = ("cosine_top_50", "target_tokens_unknown")
 _FOCUS = 3.5
 _RIDGE = 0.01
 _SOURCE_RIDGE = 0.3
+_LEVEL_RIDGE = 0.2
 _SMOOTHING = 0.01
 _LEAST_COST = 0.05
+# Weights are whole percentages, so that the printed mixture is the one that is used.
 _STEPS = 100
+
+
+@dataclass(frozen=True)
+class Results:
+    """A trial as the regressions take it."""
+
+    target: str
+    evidence: Evidence
+    mixtures: Floats
+    scores: Floats
+    """In percent, as [text, mixture]. The first mixture is the uniform one."""
+    tokens: Ints
+
+    @property
+    def shares(self) -> Floats:
+        """Each text's share of the tokens."""
+        return np.asarray(self.tokens / self.tokens.sum())
 
 
 @dataclass(frozen=True)
@@ -60,7 +81,7 @@ class GainModel:
         """Each text's weights and gain; the uniform ones where the gain is within its error."""
         uniform, fits = evidence.uniform, [self.coefficients, *self.jackknife]
         parabolas = [self._parabolas(evidence, coefficients) for coefficients in fits]
-        weights = _rounded(_maximum(*parabolas[0]))
+        weights = whole_shares(_maximum(*parabolas[0]), _STEPS) / _STEPS
         gain, *others = (
             (benefit * (weights - uniform) - cost * (weights**2 - uniform**2)).sum(axis=1)
             for benefit, cost in parabolas
@@ -75,12 +96,29 @@ class GainModel:
         return terms @ slopes + constants[evidence.sources], float(coefficients[-1])
 
 
+def fit_level(results: Sequence[Results]) -> Floats:
+    """The coefficients of `level_terms`."""
+    rows = np.vstack([np.c_[level_terms(each.evidence), each.scores[:, 0]] for each in results])
+    weights = np.concatenate([each.shares for each in results]) / len(results)
+    return ridge(rows.T * weights @ rows, np.arange(rows.shape[1] - 1), _LEVEL_RIDGE)
+
+
+def level_terms(evidence: Evidence) -> Floats:
+    """As [text, term]. The first is the intercept."""
+    if evidence.rates is None:
+        terms = [evidence.distances(m)[:, evidence.labelled].min(1) for m in reversed(MEASURES)]
+    else:
+        signals, disputed = np.hsplit(evidence.rates, [len(SIGNALS)])
+        terms = [*signals.T, disputed[:, evidence.labelled].mean(axis=1)]
+    return np.column_stack([np.ones(len(terms[0])), *terms])
+
+
 def _benefit_terms(evidence: Evidence) -> Floats:
     """As [text, source, term]."""
     # One coefficient for both measures: ten domains are too few to tell them apart.
     terms = [sum(np.log(evidence.distances(measure) + _SMOOTHING) for measure in MEASURES)]
-    if evidence.counts is not None:
-        terms.append(np.log(evidence.disputed + _SMOOTHING))
+    if evidence.rates is not None:
+        terms.append(np.log(evidence.rates[:, len(SIGNALS) :] + _SMOOTHING))
     return np.stack(terms, axis=2)
 
 
@@ -91,7 +129,7 @@ def _moments(results: Results, sources: int) -> Floats:
     by_source = linear @ np.eye(sources)[evidence.sources]
     columns = [
         linear @ _benefit_terms(evidence),
-        np.broadcast_to(by_source, (len(evidence), *by_source.shape)),
+        np.broadcast_to(by_source, (len(gains), *by_source.shape)),
         np.broadcast_to(-squares.sum(axis=1, keepdims=True), (*gains.shape, 1)),
         gains[..., None],
     ]
@@ -122,9 +160,3 @@ def _maximum(benefit: Floats, cost: float) -> Floats:
     ranked = -np.sort(-benefit, axis=1)
     slopes = (ranked.cumsum(axis=1) - 2 * cost) / np.arange(1, benefit.shape[1] + 1)
     return np.asarray(np.maximum(benefit - slopes.max(axis=1, keepdims=True), 0) / (2 * cost))
-
-
-def _rounded(weights: Floats) -> Floats:
-    """To whole steps that add up to 1, so that the printed mixture is the one that is used."""
-    steps: Floats = np.diff(np.rint(weights.cumsum(axis=1) * _STEPS), axis=1, prepend=0)
-    return steps / _STEPS

@@ -1,17 +1,23 @@
-"""The regression of scores on features, fitted from sums so that leaving out a target is cheap.
+"""The regression of scores on features, and the search for the features to use.
 
 Choosing takes the differences between mixtures on one target, and above all between the good
 ones. So rows are weighted by their score and centred by target, and each target's mean enters as
-one more row of low weight, which sets the level.
+one more row of low weight, which sets the level. The fit is made from sums, so that leaving out a
+target is cheap.
+
+Features are selected by best-first search, leaving out each target in turn. The search sees only
+the scores that it is given, so it can be the inner loop of a nested cross-validation.
 """
 
+import heapq
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of
-from dat_spark.mixture.predictor.features import Divergences, Features
+from dat_spark.mixture.predictor.features import Divergences, Features, is_level, measure_of
 from dat_spark.mixture.predictor.scores import Scores
 
 # A row's weight falls by e for each this share of full marks below its target's best.
@@ -21,6 +27,25 @@ _RIDGE = 1e-3
 _TINY = 1e-9
 
 Teachers = Mapping[str, Sequence[str]]
+TuningMetric = Literal["all", "squared_error", "modified_error", "oracle_loss"]
+Setting = frozenset[str]
+
+SETTINGS = 500
+# The best few are hard to tell apart, and their mean is steadier than any one of them.
+_AVERAGED = 10
+# For the same reason there are two searches: from nothing, and from a simple default.
+_STARTS = (
+    frozenset[str](),
+    frozenset(
+        {"weights", "squares", "mean:target_tokens_unknown"}
+        | {"weight_times:jensen_shannon", "square_times:jensen_shannon"}
+    ),
+)
+# The level is learned from one number a target. Among a few targets, some measure fits it by
+# chance, so then only those are tried that are known to go with accuracy.
+_TARGETS_A_LEVEL_FEATURE = 8
+_LIKELY_LEVELS = ("target_tokens_unknown", "perplexity")
+_NEGLIGIBLE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -66,26 +91,23 @@ class Regression:
             self.scenarios.append(Scenario(target, selected, values[rows], _weights(values[rows])))
         moments = [(scenario.target, scenario.moments) for scenario in self.scenarios]
         self._all = np.sum([sums for _, sums in moments], axis=0)
-        self._without = {
+        # For each target, the sums of all the others.
+        self.without = {
             left_out: np.sum([sums for target, sums in moments if target != left_out], axis=0)
             for left_out, _ in moments
         }
 
-    @property
-    def targets(self) -> int:
-        return len(self._without)
-
     def held_out(self, setting: Collection[str]) -> list[Floats]:
         """Each scenario's predictions by a fit that has seen no score on its target."""
         places = self._columns(setting)
-        fits = {target: _solve(sums, places) for target, sums in self._without.items()}
+        fits = {target: ridge(sums, places) for target, sums in self.without.items()}
         return [fits[scenario.target] @ scenario.columns[places] for scenario in self.scenarios]
 
     def fit(self, settings: Sequence[Collection[str]]) -> tuple[float, dict[str, Floats]]:
         """The mean of the settings' fits on all targets: its intercept and its coefficients."""
         total = np.zeros(len(self._scales))
         for places in map(self._columns, settings):
-            total[places] += _solve(self._all, places)
+            total[places] += ridge(self._all, places)
         slopes = total / len(settings) / self._scales
         used = [name for name in self.names if any(name in setting for setting in settings)]
         intercept = float(slopes[0] - slopes @ self._centres)
@@ -95,17 +117,14 @@ class Regression:
         return np.concatenate([[0], *(self._places[name] for name in sorted(setting))])
 
 
-def foreign_sources(sources: Sequence[str], teachers: Teachers, target: str) -> Bools:
-    """Which sources are out of the target's domain: not named like it, and not taught by it."""
-    return np.array([target not in (source, *teachers.get(source, ())) for source in sources])
-
-
 def _cases(scores: Scores, teachers: Teachers) -> Iterator[tuple[int, Bools]]:
     """Each target's rows and, if it is a source too, those that are out of domain."""
     for target in np.unique(scores.target_of):
         rows = scores.target_of == target
         yield int(target), rows
-        is_native = ~foreign_sources(scores.sources, teachers, scores.targets[target])
+        # A source is in the target's domain if it is named like the target, or was taught by it.
+        name = scores.targets[target]
+        is_native = [name in (source, *teachers.get(source, ())) for source in scores.sources]
         foreign = rows & ~scores.weights[:, is_native].any(axis=1)
         if 0 < foreign.sum() < rows.sum():
             yield int(target), foreign
@@ -119,7 +138,74 @@ def _weights(scores: Floats) -> Floats:
     return np.asarray((1 - even) * focused / focused.sum() + even / len(scores))
 
 
-def _solve(moments: Floats, places: Ints) -> Floats:
+def ridge(moments: Floats, places: Ints, penalty: float = _RIDGE) -> Floats:
+    """The coefficients of some columns, each penalised in proportion to its variance.
+
+    `moments` are the weighted products of all columns: first the intercept, and last the score.
+    """
     products = moments[np.ix_(places, places)]
     variances = products.diagonal() - products[0] ** 2 / products[0, 0]
-    return np.linalg.solve(products + np.diag(_RIDGE * variances + _TINY), moments[places, -1])
+    return np.linalg.solve(products + np.diag(penalty * variances + _TINY), moments[places, -1])
+
+
+class Losses(NamedTuple):
+    """Means over the scenarios, with scores as fractions."""
+
+    squared_error: float
+    modified_error: float
+    """|true - predicted| ** (1 + true)"""
+    oracle_loss: float
+    """The best score, less that of the mixture with the best prediction."""
+
+    @classmethod
+    def of(cls, scenarios: Sequence[Scenario], predictions: Sequence[Floats]) -> "Losses":
+        rows = []
+        for scenario, predicted in zip(scenarios, predictions, strict=True):
+            true, errors = scenario.scores, np.abs(scenario.scores - predicted)
+            # A setting that can't tell the mixtures apart gets no credit for their order.
+            chosen = true[predicted >= predicted.max() - 1e-12].mean()
+            weighted = [scenario.weights @ errors**power for power in (2, 1 + true)]
+            rows.append([*weighted, true.max() - chosen])
+        return cls(*np.mean(rows, axis=0).tolist())
+
+    def under(self, metric: TuningMetric) -> float:
+        """`all` is their product, in which each counts the same whatever its scale."""
+        if metric == "all":
+            return float(np.prod(np.add(self, _NEGLIGIBLE)))
+        return float(getattr(self, metric))
+
+
+def best_settings(
+    regression: Regression, metric: TuningMetric = "all", budget: int = SETTINGS
+) -> list[Setting]:
+    """The best few of each search, best first."""
+    found = [entry for start in _STARTS for entry in _search(regression, start, metric, budget)]
+    return [setting for _, setting in sorted(found, key=lambda entry: entry[0])]
+
+
+def _search(
+    regression: Regression, start: Setting, metric: TuningMetric, budget: int
+) -> list[tuple[float, Setting]]:
+    """Keep adding a feature to, or taking one from, the best setting not yet expanded."""
+    most_levels = max(1, len(regression.without) // _TARGETS_A_LEVEL_FEATURE)
+    names = [
+        name
+        for name in regression.names
+        if most_levels > 1 or not is_level(name) or measure_of(name) in _LIKELY_LEVELS
+    ]
+    losses: dict[Setting, float] = {}
+    frontier: list[tuple[float, list[str]]] = []
+
+    def visit(setting: Setting) -> None:
+        if setting not in losses and sum(map(is_level, setting)) <= most_levels:
+            held_out = regression.held_out(setting)
+            losses[setting] = Losses.of(regression.scenarios, held_out).under(metric)
+            heapq.heappush(frontier, (losses[setting], sorted(setting)))
+
+    visit(start)
+    while frontier and len(losses) < budget:
+        setting = frozenset(heapq.heappop(frontier)[1])
+        for name in names:
+            visit(setting ^ {name})
+    best = sorted(losses, key=lambda setting: (losses[setting], len(setting)))[:_AVERAGED]
+    return [(losses[setting], setting) for setting in best]

@@ -1,7 +1,7 @@
 """What a predictor is fitted on: the scores of mixtures on targets."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -35,45 +35,30 @@ class Scores:
         """Scores are either fractions or percentages."""
         return 1.0 if self.values.max(initial=0) <= 1 else 100.0
 
-    def compacted(self) -> Self:
-        """Without the targets that have no score."""
-        scored, target_of = np.unique(self.target_of, return_inverse=True)
-        return replace(self, targets=[self.targets[i] for i in scored], target_of=target_of)
-
     @classmethod
     def read(
         cls,
-        path: PathLike,
+        given: PathLike | pa.Table,
         sources: Sequence[str],
         targets: Sequence[str],
         column: str | None = None,
         encoding: str = "utf-8",
     ) -> Self:
-        """A CSV or xlsx file with `target`, a score and, for several sources, `mixture`."""
-        rows = named_rows(path, ["target"], encoding, min_columns=2)
-        return cls._of_rows(str(path), rows, sources, targets, column)
+        """A table, CSV or xlsx file with `target`, a score and, for several sources, `mixture`.
 
-    @classmethod
-    def of_table(
-        cls, table: pa.Table, sources: Sequence[str], targets: Sequence[str], column: str | None
-    ) -> Self:
-        """A table with the columns of such a file."""
-        rows = table.rename_columns([name.lower() for name in table.column_names]).to_pylist()
-        return cls._of_rows("the scores", enumerate(rows, 1), sources, targets, column)
-
-    @classmethod
-    def _of_rows(
-        cls,
-        name: str,
-        rows: Iterable[tuple[int, Mapping[str, Any]]],
-        sources: Sequence[str],
-        targets: Sequence[str],
-        column: str | None,
-    ) -> Self:
-        target_of, weights, values = [], [], []
+        Targets that have no score are left out.
+        """
+        rows: Iterable[tuple[int, Mapping[str, Any]]]
+        if hasattr(given, "columns"):
+            name, table = "the scores", pa.table(given)
+            lowered = table.rename_columns([header.lower() for header in table.column_names])
+            rows = enumerate(lowered.to_pylist(), 1)
+        else:
+            name, rows = str(given), named_rows(given, ["target"], encoding, min_columns=2)
+        places, weights, values = [], [], []
         for line, row in rows:
             try:
-                target_of.append(place_of(_cell(row, ["target"]), targets, "target"))
+                places.append(place_of(_cell(row, ["target"]), targets, "target"))
                 alone = len(sources) == 1 and not row.keys() & _MIXTURE_COLUMNS
                 mixture = sources[0] if alone else _cell(row, _MIXTURE_COLUMNS)
                 weights.append(parse_weights(mixture, sources))
@@ -82,9 +67,9 @@ class Scores:
                 raise InputError.at(name, line, str(error)) from error
         if not values:
             raise InputError.at(name, None, "it has no scores")
-        is_ours = row.keys() == {"target", "mixture", *METRICS}
-        arrays = np.array(target_of), np.array(weights), np.array(values)
-        return cls(sources, targets, *arrays, is_ours)
+        scored, target_of = np.unique(places, return_inverse=True)
+        names, is_ours = [targets[i] for i in scored], row.keys() == {"target", "mixture", *METRICS}
+        return cls(sources, names, target_of, np.array(weights), np.array(values), is_ours)
 
 
 def _cell(row: Mapping[str, Any], names: Sequence[str]) -> str:

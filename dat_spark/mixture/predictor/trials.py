@@ -12,15 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Floats, Ints
+from dat_spark._util.arrays import Floats, Ints, offsets_of
 from dat_spark._util.progress import report
-from dat_spark.corpus.dataset import Dataset, Shared
+from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.schema import with_columns
-from dat_spark.mixture.parser.source import SourceModel
-from dat_spark.mixture.parser.treebank import ANNOTATIONS, check_treebank
-from dat_spark.mixture.predictor.evidence import Ensemble, Evidence
+from dat_spark.mixture.parser.mixer import Analyses
+from dat_spark.mixture.parser.source import ANNOTATIONS, SourceModel, check_treebank
+from dat_spark.mixture.predictor.evidence import Ensemble
 from dat_spark.mixture.training.sampling import sample_mixtures
-from dat_spark.mixture.training.scoring import METRICS, correct_tokens
+from dat_spark.mixture.training.scoring import METRICS, correct_tokens, in_tasks, sum_by_part
 from dat_spark.mixture.training.sources import labelled_sources, retrained_without
 
 DOCUMENT = "document"
@@ -28,8 +28,6 @@ FOLDS = 3
 DOCUMENT_TOKENS = 800
 """Shorter documents are joined to the next, and those over twice as long are split."""
 MIXTURES = 12
-
-_TASKS_A_CORE = 2
 
 
 @dataclass(frozen=True)
@@ -44,23 +42,6 @@ class Trial:
     """Tokens as [document, mixture]."""
     evidence: Ints
     """`Ensemble.counts` as [document, count]."""
-
-
-@dataclass(frozen=True)
-class Results:
-    """A trial as the regressions take it."""
-
-    target: str
-    evidence: Evidence
-    mixtures: Floats
-    scores: Floats
-    """In percent, as [text, mixture]. The first mixture is the uniform one."""
-    tokens: Ints
-
-    @property
-    def shares(self) -> Floats:
-        """Each text's share of the tokens."""
-        return np.asarray(self.tokens / self.tokens.sum())
 
 
 def with_documents(name: str, treebank: pa.Table) -> pa.Table:
@@ -109,30 +90,17 @@ def run_trials(
     """Parse each test set under the ensemble, each source alone and `MIXTURES` random mixtures."""
     ensemble = ensemble or Ensemble.of(models)
     mixtures = np.vstack([ensemble.mixtures, sample_mixtures(len(models), MIXTURES)])
-    parts = [
-        with_columns(treebank, target=np.full(len(treebank), index))
-        for index, treebank in enumerate(treebanks.values())
-    ]
-    sentences = pa.concat_tables(parts, promote_options="permissive")
-    counts = [*(f"correct_{i}" for i in range(len(mixtures))), *ensemble.count_names]
-    schema = pa.schema([(name, pa.int64()) for name in ("target", DOCUMENT, *counts)])
-    step = partial(_count, engine.share((ensemble, mixtures)), METRICS.index(metric), schema)
-    tasks = engine.distribute(sentences, _TASKS_A_CORE * engine.parallelism)
-    sums = tasks.map(step, schema).sum_by("target", DOCUMENT).collect().sort_by(DOCUMENT)
-    targets, matrix = sums["target"].to_numpy(), np.column_stack(sums.select(counts).columns)
+    documents = [treebank[DOCUMENT].to_numpy() for treebank in treebanks.values()]
+    firsts = offsets_of(np.array([numbers.max() + 1 for numbers in documents]))
+    sentences = in_tasks(engine, treebanks.values(), list(map(np.add, documents, firsts)))
+    count = partial(_count, ensemble, METRICS.index(metric))
+    sums = sum_by_part(sentences, firsts[-1], ensemble.mixer, mixtures, count)
     return [
-        Trial(name, list(models), mixtures, *np.hsplit(matrix[targets == index], [len(mixtures)]))
-        for index, name in enumerate(treebanks)
+        Trial(name, list(models), mixtures, *np.hsplit(own, [len(mixtures)]))
+        for name, own in zip(treebanks, np.split(sums, firsts[1:-1]), strict=True)
     ]
 
 
-def _count(
-    shared: Shared[tuple[Ensemble, Floats]], metric: int, schema: pa.Schema, batch: pa.Table
-) -> pa.Table:
-    ensemble, mixtures = shared()
-    parts = []
-    for gold, found in ensemble.mixer.analyse_in_chunks(batch, mixtures):
-        correct = correct_tokens(ensemble.mixer, gold, found)[metric]
-        columns = [gold["target"], gold[DOCUMENT], *correct, *ensemble.counts(gold, found).T]
-        parts.append(pa.table(columns, schema=schema))
-    return pa.concat_tables(parts)
+def _count(ensemble: Ensemble, metric: int, gold: pa.Table, found: Analyses) -> Ints:
+    correct = np.split(correct_tokens(ensemble.mixer, gold, found), len(METRICS))[metric]
+    return np.vstack([correct, ensemble.counts(gold, found)])

@@ -1,11 +1,16 @@
-"""The mixtures that are scored.
+"""Draw the mixtures that are scored, and a corpus in the proportions of one.
 
-They are drawn as in "Automatic Domain Adaptation for Parsing" by McClosky, Charniak and Johnson.
+Mixtures are drawn as in "Automatic Domain Adaptation for Parsing" by McClosky, Charniak and
+Johnson.
 """
 
-import numpy as np
+from collections.abc import Mapping
 
-from dat_spark._util.arrays import Bools, Floats
+import numpy as np
+import pyarrow as pa
+
+from dat_spark._util.arrays import Bools, Floats, Ints
+from dat_spark.corpus.schema import with_columns
 
 SIZE_RATE = 0.4
 """The rate of the exponential distribution of a mixture's number of sources."""
@@ -42,3 +47,35 @@ def mixtures_to_score(self_trained: Bools, count: int, seed: int = 0) -> Floats:
 def distinct(mixtures: Floats) -> Floats:
     """Each mixture once, in order."""
     return mixtures[np.sort(np.unique(mixtures, axis=0, return_index=True)[1])]
+
+
+def resampled(
+    corpora: Mapping[str, pa.Table],
+    weights: Floats,
+    sentences: int | None = None,
+    model_labelled: frozenset[str] = frozenset(),
+    seed: int = 0,
+) -> pa.Table:
+    """Shuffled sentences with `source` and `model_labelled`, by default as many as there are.
+
+    Each source gives its weight's share. No sentence is repeated before all the others have been.
+    """
+    used = [(name, corpora[name]) for name, weight in zip(corpora, weights, strict=True) if weight]
+    total = sum(len(corpus) for _, corpus in used) if sentences is None else sentences
+    random = np.random.default_rng(seed)
+    parts = []
+    for (name, corpus), share in zip(used, whole_shares(weights[weights > 0], total), strict=True):
+        part = corpus.take(np.resize(random.permutation(len(corpus)), share))
+        marks = {"source": name, "model_labelled": name in model_labelled}
+        parts.append(with_columns(part, **{k: pa.repeat(v, share) for k, v in marks.items()}))
+    shuffled = pa.concat_tables(parts, promote_options="permissive").take(random.permutation(total))
+    # Sentences repeat, so they need places of their own.
+    return with_columns(
+        shuffled, document_id=pa.repeat("resampled", total), sentence_index=np.arange(total)
+    )
+
+
+def whole_shares(weights: Floats, total: int) -> Ints:
+    """Whole numbers that add up to the total, each within 1 of its weight's exact share."""
+    ends: Ints = np.rint(np.cumsum(weights, axis=-1) * total).astype(np.int64)
+    return np.diff(ends, prepend=0)

@@ -1,6 +1,6 @@
-"""Score every mixture on every treebank, in one map and reduce."""
+"""Parse sentences under many mixtures, and add up counts of their trees in one map and reduce."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,12 +11,16 @@ from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.mixture.parser.mixer import Analyses, Mixer, sums_by_sentence
-from dat_spark.mixture.parser.treebank import ANNOTATIONS, check_treebank
-from dat_spark.mixture.weights import weights_text
+from dat_spark.mixture.parser.source import ANNOTATIONS, check_treebank
 
 METRICS = ("las", "uas", "tagging")
 
-_COUNTS = pa.schema([(name, pa.int64()) for name in ("target", "mixture", *METRICS)])
+# Counts a run of sentences, given its analyses, as [count, sentence].
+Count = Callable[[pa.Table, Analyses], Ints]
+
+_SUMS = pa.schema(dict.fromkeys(["part", "place", "sum"], pa.int64()))
+# Tokens times mixtures, so that the analyses of many mixtures fit in memory.
+_ANALYSES_AT_ONCE = 2_000_000
 _TASKS_A_CORE = 4
 
 
@@ -24,49 +28,56 @@ def score_mixtures(
     engine: Dataset, mixer: Mixer, mixtures: Floats, targets: Mapping[str, pa.Table]
 ) -> dict[str, Floats]:
     """Each of `METRICS` as [target, mixture], in percent of all tokens."""
-    parts = []
-    for index, (name, treebank) in enumerate(targets.items()):
+    for name, treebank in targets.items():
         check_treebank(name, treebank)
-        gold = treebank.select(["tokens", *ANNOTATIONS])
-        parts.append(gold.append_column("target", pa.repeat(index, len(gold))))
-    sentences = pa.concat_tables(parts, promote_options="permissive")
+    parts = [np.full(len(treebank), part) for part, treebank in enumerate(targets.values())]
+    sentences = in_tasks(engine, targets.values(), parts)
+    correct = sum_by_part(sentences, len(parts), mixer, mixtures, partial(correct_tokens, mixer))
+    tokens = np.array([[len(pc.list_flatten(each["tokens"]))] for each in targets.values()])
+    return dict(zip(METRICS, np.hsplit(100 * correct / tokens, len(METRICS)), strict=True))
+
+
+def in_tasks(engine: Dataset, treebanks: Iterable[pa.Table], parts: Sequence[Ints]) -> Dataset:
+    """The treebanks with each sentence's `part`, spread over the engine's cores."""
+    gold = [treebank.select(["tokens", *ANNOTATIONS]) for treebank in treebanks]
+    rows = pa.concat_tables(gold, promote_options="permissive")
+    rows = rows.append_column("part", [np.concatenate(parts)])
     # Shuffled, so that no task gets all the long sentences of one treebank.
-    shuffled = sentences.take(np.random.default_rng(0).permutation(len(sentences)))
-    tasks = engine.distribute(shuffled, _TASKS_A_CORE * engine.parallelism)
-    step = partial(_count_correct, engine.share((mixer, mixtures)))
-    counts = tasks.map(step, _COUNTS).sum_by("target", "mixture").collect()
-    counts = counts.sort_by([("target", "ascending"), ("mixture", "ascending")])
-    tokens = np.array([[len(pc.list_flatten(part["tokens"]))] for part in parts])
-    return {
-        name: 100 * counts[name].to_numpy().reshape(len(parts), -1) / tokens for name in METRICS
-    }
+    shuffled = rows.take(np.random.default_rng(0).permutation(len(rows)))
+    return engine.distribute(shuffled, _TASKS_A_CORE * engine.parallelism)
 
 
-def scores_table(
-    scores: Mapping[str, Floats], mixer: Mixer, mixtures: Floats, targets: list[str]
-) -> pa.Table:
-    """A row for each target and mixture, as `Scores.read` takes them."""
-    texts = [weights_text(weights, mixer.names) for weights in mixtures]
-    names = {"target": np.repeat(targets, len(texts)), "mixture": texts * len(targets)}
-    return pa.table(names | {name: values.ravel().round(4) for name, values in scores.items()})
+def sum_by_part(
+    sentences: Dataset, parts: int, mixer: Mixer, mixtures: Floats, count: Count
+) -> Ints:
+    """The counts as [part, count]. The column `part` of the sentences is below `parts`."""
+    step = partial(_sum_batch, sentences.share((mixer, mixtures, count)))
+    rows = sentences.map(step, _SUMS).sum_by("part", "place").collect()
+    part, place, total = (rows[name].to_numpy() for name in _SUMS.names)
+    sums = np.zeros((parts, place.max(initial=0) + 1), np.int64)
+    sums[part, place] = total
+    return sums
 
 
 def correct_tokens(mixer: Mixer, gold: pa.Table, found: Analyses) -> Ints:
-    """For each of `METRICS`, as [metric, mixture, sentence]."""
+    """For each of `METRICS`, then for each mixture, as [count, sentence]."""
     tags, relations = (Encoded.of(gold[column]) for column in ("labels", "relations"))
     gold_tags = Vocabulary(pa.array(mixer.tags)).ids_of(tags.words)[tags.ids]
     gold_relations = Vocabulary(pa.array(mixer.relations)).ids_of(relations.words)[relations.ids]
     attached = found.heads == pc.list_flatten(gold["heads"]).to_numpy()
     hits = [attached & (found.relations == gold_relations), attached, found.tags == gold_tags]
-    return np.array([sums_by_sentence(hit, tags.offsets) for hit in hits])
+    return np.vstack([sums_by_sentence(hit, tags.offsets) for hit in hits])
 
 
-def _count_correct(shared: Shared[tuple[Mixer, Floats]], batch: pa.Table) -> pa.Table:
-    mixer, mixtures = shared()
-    targets = np.unique(batch["target"].to_numpy())
-    correct = np.zeros((len(METRICS), len(mixtures), len(targets)), np.int64)
-    for gold, found in mixer.analyse_in_chunks(batch, mixtures):
-        belongs = gold["target"].to_numpy()[:, None] == targets
-        correct += correct_tokens(mixer, gold, found) @ belongs
-    keys = [np.tile(targets, len(mixtures)), np.repeat(np.arange(len(mixtures)), len(targets))]
-    return pa.table([*keys, *correct.reshape(len(METRICS), -1)], schema=_COUNTS)
+def _sum_batch(shared: Shared[tuple[Mixer, Floats, Count]], batch: pa.Table) -> pa.Table:
+    mixer, mixtures, count = shared()
+    runs = Encoded.of(batch["tokens"]).offsets[1:] * len(mixtures) // _ANALYSES_AT_ONCE
+    tables = []
+    for run in np.unique(runs):
+        sentences = batch.filter(runs == run).sort_by("part")
+        counts = count(sentences, mixer.analyse(sentences["tokens"], mixtures))
+        parts, starts = np.unique(sentences["part"].to_numpy(), return_index=True)
+        sums = np.add.reduceat(counts, starts, axis=1)
+        places, columns = np.indices(sums.shape).reshape(2, -1)
+        tables.append(pa.table([parts[columns], places, sums.ravel()], schema=_SUMS))
+    return pa.concat_tables(tables)

@@ -5,12 +5,13 @@ that no one sentence has: how the rest of the text uses each word that is rare i
 """
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse, special
+from scipy import special
 
 from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.dataset import Dataset, LocalDataset
@@ -20,12 +21,22 @@ from dat_spark.divergence.measuring import measure_corpora
 from dat_spark.divergence.sources import Sources
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.mixture.parser import features
-from dat_spark.mixture.parser.decoding import best_tags
-from dat_spark.mixture.parser.fitting import Schedule, train_parameters
+from dat_spark.mixture.parser.features import MAX_TOKENS
+from dat_spark.mixture.parser.inference import best_tags
+from dat_spark.mixture.parser.learning import Schedule, train_parameters
 from dat_spark.mixture.parser.mixer import Mixer, sums_by_sentence
-from dat_spark.mixture.parser.parameters import ARCS, LABELLER, TAGGER, Matrices, added, scaled
-from dat_spark.mixture.parser.source import SourceModel, common_shared
-from dat_spark.mixture.parser.treebank import MAX_TOKENS, TREEBANK, trainable
+from dat_spark.mixture.parser.source import (
+    ARCS,
+    LABELLER,
+    TAGGER,
+    TREEBANK,
+    Matrices,
+    SourceModel,
+    added,
+    common_shared,
+    scaled,
+    trainable,
+)
 from dat_spark.mixture.training.sources import labelled_sources, source_texts
 from dat_spark.mixture.weights import place_of
 
@@ -98,14 +109,11 @@ def self_trained(
 
 def _pooled_tags(model: Matrices, text: Encoded, treebank_counts: Ints) -> features.Ids:
     """Tag twice. The second time, a word leans to the tags that its other uses had."""
-    words = features.describe_words(text.words.to_pylist())[text.ids]
-    buckets = features.token_features(words, text.offsets.astype(np.int64))
+    buckets = features.token_features(features.describe_words(text), text.offsets.astype(np.int64))
     weights = model.weights[TAGGER]
-    starts = np.arange(len(words) + 1) * features.TOKEN_FEATURES
-    entries = (np.ones(buckets.size, np.float32), buckets.ravel(), starts)
-    emissions = (sparse.csr_array(entries, (len(words), weights.shape[0])) @ weights).toarray()
+    emissions = reduce(np.add, (weights[feature].toarray() for feature in buckets.T))
     codes = features.tag_codes(model.labels[TAGGER])
-    transitions = weights[[features.transition_feature(code) for code in codes]].toarray()
+    transitions = weights[features.transition_features(codes)].toarray()
 
     def decoded(scores: Floats) -> features.Ids:
         sentences = (scores[start:end].astype("f4") for start, end in pairwise(text.offsets))

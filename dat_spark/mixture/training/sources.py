@@ -1,8 +1,7 @@
 """Train a shared model on all the treebanks, and then a correction to it for each."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +9,19 @@ import pyarrow.compute as pc
 
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.schema import conformed
-from dat_spark.mixture.parser.fitting import Schedule, train_parameters
-from dat_spark.mixture.parser.parameters import PARAMETERS, PARTS, Matrices, scaled
-from dat_spark.mixture.parser.source import SharedModel, SourceModel
-from dat_spark.mixture.parser.treebank import TREEBANK, check_treebank
+from dat_spark.io.stored import content_id
+from dat_spark.mixture.parser.learning import Schedule, train_parameters
+from dat_spark.mixture.parser.source import (
+    PARAMETERS,
+    PARTS,
+    TREEBANK,
+    Matrices,
+    SharedModel,
+    SourceModel,
+    check_treebank,
+    labels_in,
+    scaled,
+)
 
 WHOLE_MODEL = Schedule(epochs=6, rate=0.045)
 # The shared model nearly fits its treebanks already, so a correction aims at a wider margin.
@@ -24,15 +32,13 @@ CORRECTION_SCALE = 2.0
 _OF_TASKS = PARAMETERS.append(pa.field("task", pa.int64()))
 
 
-class _Task(NamedTuple):
-    treebank: pa.Table
-    parts: Sequence[str] = PARTS
+# A treebank, and the parts to train on it.
+_Task = tuple[pa.Table, Sequence[str]]
 
 
 def train_models(
     engine: Dataset,
     treebanks: Mapping[str, pa.Table],
-    teachers: Mapping[str, tuple[str, ...]] | None = None,
     *,
     shared: SharedModel | None = None,
     separate: bool = False,
@@ -43,7 +49,6 @@ def train_models(
     Args:
         engine: Any dataset of the engine that is to run the tasks.
         treebanks: By name.
-        teachers: Who labelled those that are model-labelled.
         shared: A shared model to correct, in place of training one.
         separate: Train each treebank from nothing, with no shared model.
         seed: Of the order in which sentences are visited.
@@ -51,23 +56,17 @@ def train_models(
     for name, treebank in treebanks.items():
         check_treebank(name, treebank)
     corpora = {name: conformed(treebanks[name], TREEBANK) for name in sorted(treebanks)}
-    tasks = [_Task(corpus) for corpus in corpora.values()]
-    if separate:
-        shared, corrections = None, _trained(engine, tasks, None, WHOLE_MODEL, seed)
-    else:
+    tasks: list[_Task] = [(corpus, PARTS) for corpus in corpora.values()]
+    if not separate:
         shared = shared or _shared_model(engine, corpora, seed)
-        if shared.sources == tuple(corpora) and len(corpora) == 1:
-            corrections = [PARAMETERS.empty_table()]
-        else:
-            learned = _trained(engine, tasks, shared, CORRECTION, seed)
-            corrections = [scaled(correction, CORRECTION_SCALE) for correction in learned]
-    parameters = dict(zip(corpora, corrections, strict=True))
-    return {
-        name: SourceModel(
-            name, corpora[name], parameters[name], (teachers or {}).get(name, ()), shared
-        )
-        for name in treebanks
-    }
+    if shared is None:
+        learned = _trained(engine, tasks, None, seed)
+    elif shared.sources == tuple(corpora) and len(corpora) == 1:
+        learned = [PARAMETERS.empty_table()]
+    else:
+        learned = [scaled(each, CORRECTION_SCALE) for each in _trained(engine, tasks, shared, seed)]
+    own = dict(zip(corpora, learned, strict=True))
+    return {name: SourceModel(name, corpora[name], own[name], (), shared) for name in treebanks}
 
 
 def retrained_without(
@@ -88,47 +87,34 @@ def source_texts(models: Mapping[str, SourceModel]) -> dict[str, Dataset]:
 
 
 def _shared_model(engine: Dataset, corpora: Mapping[str, pa.Table], seed: int) -> SharedModel:
-    together = pa.concat_tables(corpora.values())
-    parts = _trained(engine, [_Task(together, [part]) for part in PARTS], None, WHOLE_MODEL, seed)
-    return SharedModel.of(corpora, pa.concat_tables(parts))
+    together, names = pa.concat_tables(corpora.values()), tuple(corpora)
+    parts = pa.concat_tables(_trained(engine, [(together, [part]) for part in PARTS], None, seed))
+    return SharedModel(content_id({"sources": names}, {"parameters": parts}), names, parts)
 
 
 def _trained(
-    engine: Dataset, tasks: list[_Task], start: SharedModel | None, schedule: Schedule, seed: int
+    engine: Dataset, tasks: list[_Task], shared: SharedModel | None, seed: int
 ) -> list[pa.Table]:
+    """For each task a correction to the shared model, or with none a whole model."""
     numbers = engine.distribute(pa.table({"task": np.arange(len(tasks))}), len(tasks))
-    step = partial(_train, engine.share((tasks, start)), schedule, seed)
-    rows = numbers.map(step, _OF_TASKS).collect()
-    # Rows come in the order of their tasks.
-    bounds = np.searchsorted(rows["task"].to_numpy(), np.arange(len(tasks) + 1))
-    return [rows[bounds[i] : bounds[i + 1]].select(PARAMETERS.names) for i in range(len(tasks))]
+    rows = numbers.map(partial(_train, engine.share((tasks, shared)), seed), _OF_TASKS).collect()
+    return [rows.filter(pc.field("task") == n).drop_columns("task") for n in range(len(tasks))]
 
 
 def _train(
-    work: Shared[tuple[list[_Task], SharedModel | None]],
-    schedule: Schedule,
-    seed: int,
-    numbers: pa.Table,
+    work: Shared[tuple[list[_Task], SharedModel | None]], seed: int, numbers: pa.Table
 ) -> pa.Table:
-    tasks, shared = work()
-    start = shared and _start(shared, (task.treebank for task in tasks))
-    results = []
+    (tasks, shared), results = work(), []
+    # Every correction has a column for each label of all the treebanks.
+    start = shared and _start(shared.parameters, [treebank for treebank, _ in tasks])
+    schedule = CORRECTION if shared else WHOLE_MODEL
     for number in numbers["task"].to_pylist():
         treebank, parts = tasks[number]
-        learned = train_parameters(
-            treebank, start or _start(None, [treebank]), schedule, seed, parts
-        )
+        own = start or _start(PARAMETERS.empty_table(), [treebank])
+        learned = train_parameters(treebank, own, schedule, seed, parts)
         results.append(learned.append_column("task", pa.repeat(number, len(learned))))
     return pa.concat_tables(results)
 
 
-def _start(shared: SharedModel | None, treebanks: Iterable[pa.Table]) -> Matrices:
-    """The shared model, or zeros, with a column for every label of the treebanks."""
-    labels = {
-        column: set(shared.labels[column] if shared else ()) for column in ("labels", "relations")
-    }
-    for treebank in treebanks:
-        for column, known in labels.items():
-            known.update(pc.unique(pc.list_flatten(treebank[column])).to_pylist())
-    parameters = shared.parameters if shared else PARAMETERS.empty_table()
-    return Matrices.of(parameters, *map(sorted, labels.values()))
+def _start(parameters: pa.Table, treebanks: list[pa.Table]) -> Matrices:
+    return Matrices.of(parameters, *labels_in(treebanks, [parameters]))
