@@ -22,12 +22,12 @@ if TYPE_CHECKING:
     from dat_spark.workflows.fetch import fetch as fetch
     from dat_spark.workflows.inspect import inspect as inspect
     from dat_spark.workflows.learn import learn as learn
-    from dat_spark.workflows.mixture.choose import choose_mixture as choose_mixture
-    from dat_spark.workflows.mixture.fit import fit_predictor as fit_predictor
-    from dat_spark.workflows.mixture.parse import parse as parse
-    from dat_spark.workflows.mixture.resample import resample as resample
-    from dat_spark.workflows.mixture.score import score_mixtures as score_mixtures
-    from dat_spark.workflows.mixture.train import train_mixture as train_mixture
+    from dat_spark.workflows.mixture.models import resample as resample
+    from dat_spark.workflows.mixture.models import score_mixtures as score_mixtures
+    from dat_spark.workflows.mixture.models import train_mixture as train_mixture
+    from dat_spark.workflows.mixture.prediction import choose_mixture as choose_mixture
+    from dat_spark.workflows.mixture.prediction import fit_predictor as fit_predictor
+    from dat_spark.workflows.mixture.prediction import parse as parse
     from dat_spark.workflows.pipeline import pipeline as pipeline
     from dat_spark.workflows.redact import redact as redact
     from dat_spark.workflows.registry import register as register
@@ -61,14 +61,14 @@ _HOMES = {
     "evaluate": "dat_spark.workflows.evaluate",
     "inspect": "dat_spark.workflows.inspect",
     "learn": "dat_spark.workflows.learn",
-    "train_mixture": "dat_spark.workflows.mixture.train",
-    "score_mixtures": "dat_spark.workflows.mixture.score",
-    "fit_predictor": "dat_spark.workflows.mixture.fit",
-    "choose_mixture": "dat_spark.workflows.mixture.choose",
-    "parse": "dat_spark.workflows.mixture.parse",
+    "train_mixture": "dat_spark.workflows.mixture.models",
+    "score_mixtures": "dat_spark.workflows.mixture.models",
+    "fit_predictor": "dat_spark.workflows.mixture.prediction",
+    "choose_mixture": "dat_spark.workflows.mixture.prediction",
+    "parse": "dat_spark.workflows.mixture.prediction",
     "pipeline": "dat_spark.workflows.pipeline",
     "redact": "dat_spark.workflows.redact",
-    "resample": "dat_spark.workflows.mixture.resample",
+    "resample": "dat_spark.workflows.mixture.models",
     "load": "dat_spark.workflows.runtime.models",
     "read": "dat_spark.corpus.reading.plan",
     "doctor": "dat_spark.workflows.doctor",

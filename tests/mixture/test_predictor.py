@@ -14,8 +14,7 @@ from dat_spark.errors import InputError
 from dat_spark.mixture.predictor.choice import choose
 from dat_spark.mixture.predictor.divergence_predictor import Predictor
 from dat_spark.mixture.predictor.ensemble_predictor import load_predictor
-from dat_spark.mixture.predictor.features import Features
-from dat_spark.mixture.predictor.regression import Losses, Regression, Scenario
+from dat_spark.mixture.predictor.regression import Features, Losses, Regression, Scenario
 from dat_spark.mixture.predictor.scores import Scores
 from dat_spark.mixture.training.sampling import mixtures_to_score
 from tests.mixture.treebanks import DOMAINS, treebank

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import dat_spark
-from dat_spark.errors import ConfigError, DatSparkWarning, OutputError
+from dat_spark.errors import ConfigError, InputError, OutputError
 from dat_spark.mixture.parser.source import load_models
 from dat_spark.mixture.predictor.divergence_predictor import Predictor
 from dat_spark.mixture.predictor.ensemble_predictor import EnsemblePredictor
@@ -100,8 +100,9 @@ def test_the_kind_of_predictor_follows_from_the_scores_and_targets(models, score
     assert without_d4.facts["targets"] == DOMAINS[:4]
     assert isinstance(fitted(TESTS, scores.select(["target", "mixture", "las"])), Predictor)
     texts = {name: test.select(["tokens"]) for name, test in TESTS.items()}
-    with pytest.warns(DatSparkWarning, match="will overrate a new domain"):
-        assert isinstance(fitted(texts, scores), Predictor)
+    # A regression on these scores alone would overrate a new domain.
+    with pytest.raises(InputError, match="has no labels or heads or relations"):
+        fitted(texts, scores)
 
 
 def test_self_training_on_the_input_changes_the_tags_and_reads_no_label(models):

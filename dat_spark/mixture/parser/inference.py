@@ -123,7 +123,8 @@ def best_tree(arcs: Scores) -> Ids:
             complete[right, left] = leftward
     root, top = 0, np.float32(-np.inf)
     for token in range(size):
-        if (total := complete[token, 0] + complete[token, size - 1] + arcs[token, token]) > top:
+        total = complete[token, 0] + complete[token, size - 1] + arcs[token, token]
+        if total > top:
             root, top = token, total
     return _trace(complete, attached, root)
 
@@ -139,12 +140,14 @@ def _trace(complete: Scores, attached: Scores, root: int) -> Ids:
         step = 1 if end > head else -1
         child, top = end, -np.inf
         for candidate in range(head + step, end + step, step):
-            if (total := attached[head, candidate] + complete[candidate, end]) > top:
+            total = attached[head, candidate] + complete[candidate, end]
+            if total > top:
                 child, top = candidate, total
         heads[child] = head
         split, top = head, -np.inf
         for candidate in range(head, child, step):
-            if (total := complete[head, candidate] + complete[child, candidate + step]) > top:
+            total = complete[head, candidate] + complete[child, candidate + step]
+            if total > top:
                 split, top = candidate, total
         spans.extend(((child, end), (head, split), (child, split + step)))
     return heads

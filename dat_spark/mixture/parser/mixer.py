@@ -14,7 +14,7 @@ from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import LABELS, TREES, extended, with_columns
-from dat_spark.divergence.groups import WHOLE, Grouping
+from dat_spark.divergence.profile import WHOLE, Grouping
 from dat_spark.mixture.parser.features import (
     MAX_TOKENS,
     Hashes,

@@ -11,9 +11,8 @@ from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.schema import with_columns
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS
-from dat_spark.divergence.groups import WHOLE
 from dat_spark.divergence.measuring import Measured, Unit, measure
-from dat_spark.divergence.profile import ORIGINAL, Instruments, count_all
+from dat_spark.divergence.profile import ORIGINAL, WHOLE, Instruments, count_all
 from dat_spark.errors import InputError
 from dat_spark.mixture.predictor.divergence_predictor import Chosen
 from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, EnsemblePredictor

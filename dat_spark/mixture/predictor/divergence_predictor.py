@@ -17,14 +17,16 @@ from dat_spark.errors import InputError
 from dat_spark.io.location import PathLike
 from dat_spark.io.stored import Format, Stored
 from dat_spark.mixture.predictor.evidence import Evidence
-from dat_spark.mixture.predictor.features import Divergences, Features, measure_of
 from dat_spark.mixture.predictor.regression import (
     SETTINGS,
+    Divergences,
+    Features,
     Losses,
     Regression,
     Teachers,
     TuningMetric,
     best_settings,
+    measure_of,
 )
 from dat_spark.mixture.predictor.scores import Scores
 from dat_spark.mixture.training.sampling import distinct

@@ -17,7 +17,7 @@ from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.corpus.schema import WORDS
 from dat_spark.divergence.catalogue import MEASURES
-from dat_spark.divergence.groups import Grouping
+from dat_spark.divergence.profile import Grouping
 from dat_spark.mixture.parser.mixer import Analyses, Mixer, sums_by_sentence
 from dat_spark.mixture.parser.source import TREEBANK, SharedModel, SourceModel, common_shared
 from dat_spark.mixture.training.sampling import uniform
