@@ -8,6 +8,7 @@ import numpy as np
 from dat_spark._util.arrays import Floats
 
 TOP_SIZES = (5, 50, 500, 5000)
+_NO_ENTITIES = "the frozen model found no entity, or the target was not tagged"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Measure:
     needs_tagger: bool = False
     is_level: bool = False
     """Whether it describes the target alone, so that a value below its reference is far too."""
+    why_missing: str = "the stored profile was not scored with this source's language model"
+    """The note of a row that has no value."""
 
 
 def _complement(similarity: Floats) -> Floats:
@@ -92,17 +95,20 @@ MEASURES = {
         "How many entities the frozen model finds. The reference is its rate on the source.",
         needs_tagger=True,
         is_level=True,
+        why_missing=_NO_ENTITIES,
     ),
     "entity_type_divergence": Measure(
         "Divergence of entity types",
         "How much the mix of types differs from that on the source, from 0 (the same) to 1 bit.",
         depends_on_size=True,
         needs_tagger=True,
+        why_missing=_NO_ENTITIES,
     ),
     "entity_confidence": Measure(
         "Confidence of entities",
         "The mean confidence of the entities found. The reference is that on the source.",
         needs_tagger=True,
         is_level=True,
+        why_missing="no entity has a confidence",
     ),
 }

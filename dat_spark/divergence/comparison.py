@@ -1,22 +1,29 @@
 """Targets against sources: the table of measures, with their references."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.special import stdtrit
 
 from dat_spark._util.arrays import Floats, Ints
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.styles import in_style, style_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset
+from dat_spark.corpus.encoded import Vocabulary
 from dat_spark.corpus.schema import OFFSETS
 from dat_spark.divergence.catalogue import MEASURES
-from dat_spark.divergence.groups import WHOLE
 from dat_spark.divergence.measuring import Measured, Unit, measure
-from dat_spark.divergence.profile import ORIGINAL, Instruments, count_all
-from dat_spark.divergence.reference import Reference
+from dat_spark.divergence.profile import (
+    ORIGINAL,
+    WHOLE,
+    Instruments,
+    count,
+    count_all,
+    counted_columns,
+)
 from dat_spark.divergence.sources import Sources
 from dat_spark.workflows.runtime.corpora import Corpus, as_dataset
 
@@ -35,11 +42,84 @@ MEASURE_ROWS = pa.schema(
     ]
 )
 
-_NOT_SCORED = "the stored profile was not scored with this source's language model"
-_NO_ENTITIES = "the frozen model found no entity, or the target was not tagged"
-_NO_CONFIDENCE = "no entity has a confidence"
 _RUN_SENTENCES = 100
 _PLACE = ("document_id", "sentence_index")
+_MAX_PIECES = 15
+# A spread takes more pieces to estimate than a median does.
+_MIN_SPREAD_PIECES, _MAX_SPREAD_PIECES = 12, 60
+
+
+class Reference:
+    """The source's first half plays the source, and its second half plays the target.
+
+    Most measures depend on the target's size. So the second half is cut into pieces: runs of
+    sentences about as large as the target. The reference is their median.
+    """
+
+    def __init__(
+        self, sentences: pa.Table, perplexity: bool, words: Vocabulary | None = None
+    ) -> None:
+        """`sentences` are two or more, and none is empty. `words` are the sources', in order."""
+        middle = len(sentences) // 2
+        first = {"half": LocalDataset.of(sentences[:middle])}
+        self._source = Sources.of(first, perplexity, words)
+        if "entities" in sentences.column_names:
+            self._source = self._source.with_entities([sentences[:middle]])
+        self._target = sentences[middle:].select(counted_columns(sentences.schema))
+        self._lengths = pc.list_value_length(self._target["tokens"]).to_numpy()
+
+    def values(self, sizes: Ints) -> dict[str, Floats]:
+        """Each measure, for targets of these sizes in tokens."""
+        steps, step_of = _steps(sizes, self._lengths.sum())
+        return {
+            name: np.array([np.median(each) if len(each) else np.nan for each in pieces])[step_of]
+            for name, pieces in self._measured(steps, _MAX_PIECES).items()
+        }
+
+    def margins(self, name: str, sizes: Ints, rates: Floats) -> Floats:
+        """How far a measure strays to one side, at these sizes, no more often than these rates."""
+        steps, step_of = _steps(sizes, max(self._lengths.sum() // _MIN_SPREAD_PIECES, 1))
+        pieces = self._measured(steps, _MAX_SPREAD_PIECES)[name]
+        spreads = np.array([values.std(ddof=1) if len(values) > 1 else 0 for values in pieces])
+        degrees = np.array([max(len(values) - 1, 1) for values in pieces])
+        # By the quantiles of Student's t.
+        at_step = -stdtrit(degrees[step_of], rates) * spreads[step_of]
+        # A target may be larger than any piece, and chance shrinks with the root of the size.
+        return np.asarray(at_step * np.sqrt(steps[step_of] / sizes))
+
+    def _measured(self, steps: Iterable[int], most: int) -> dict[str, list[Floats]]:
+        """For each measure and each size, the values of those pieces that have one."""
+        instruments = Instruments(self._source.models_by_id)
+        profiles = {
+            str(step): count(self._pieces(step, most), "piece", lambda: instruments)
+            for step in steps
+        }
+        measured = measure(self._source, profiles, grouped=True)
+        pieces = [
+            [row for unit, row in measured.units.items() if unit.target == step and unit.group]
+            for step in profiles
+        ]
+        return {
+            name: [values[rows][~np.isnan(values[rows])] for rows in pieces]
+            for name, values in measured.values.items()
+        }
+
+    def _pieces(self, tokens: int, most: int) -> Dataset:
+        """Runs of about this many tokens, spread evenly over the second half."""
+        pieces = (np.cumsum(self._lengths) - self._lengths) // tokens
+        full = np.unique(pieces[pieces < self._lengths.sum() // tokens])
+        chosen = full[np.linspace(0, len(full) - 1, most).astype(int)]
+        numbered = self._target.append_column("piece", [pieces])
+        return LocalDataset.of(numbered.filter(np.isin(pieces, chosen)))
+
+
+def _steps(sizes: Ints, largest: int) -> tuple[Ints, Ints]:
+    """Sizes rounded to a power of the root of 2, so that a million groups need a few dozen.
+
+    Returns the distinct ones, and each size's place among them.
+    """
+    rounded = np.rint(2 ** (np.rint(2 * np.log2(np.maximum(sizes, 1))) / 2)).astype(np.int64)
+    return np.unique(np.minimum(rounded, largest), return_inverse=True)
 
 
 @dataclass(frozen=True)
@@ -85,25 +165,16 @@ class Comparer:
         self.sources = Sources.of(corpora, perplexity)
         self._style = self._style or style_of(next(iter(corpora.values())))
         self.model, self.min_group_tokens = model, max(min_group_tokens, 1)
-        self._references = {
-            (name, False): Reference(sentences, perplexity, self.sources.words)
-            for name, sentences in held.items()
-            if len(sentences) > 1
-        }
-        if tag is not None:
-            samples = {
-                name: tag(sources[name].distribute(_runs(sentences))).select("tokens", "entities")
-                for name, sentences in held.items()
-            }
-            self._add_outputs({name: rows.collect() for name, rows in samples.items()})
-
-    def _add_outputs(self, tagged: Mapping[str, pa.Table]) -> None:
-        corpora = {name: LocalDataset.of(rows) for name, rows in tagged.items()}
-        types = Sources.of(corpora, perplexity=False, tagged=True).entity_types
-        self.sources = replace(self.sources, entity_types=types)
-        for name, rows in tagged.items():
-            if len(rows) > 1:
-                self._references[name, True] = Reference(rows, perplexity=False)
+        self._references, tagged = dict[tuple[str, bool], Reference](), []
+        for name, sentences in held.items():
+            if len(sentences) > 1:
+                self._references[name, False] = Reference(sentences, perplexity, self.sources.words)
+            if tag is not None:
+                sample = tag(sources[name].distribute(_runs(sentences)))
+                tagged.append(sample.select("tokens", "entities").collect())
+                if len(tagged[-1]) > 1:
+                    self._references[name, True] = Reference(tagged[-1], perplexity=False)
+        self.sources = self.sources.with_entities(tagged)
 
     def instruments(self, others: Sequence[Sources] = ()) -> Instruments:
         """What `count` must apply to a target, for these sources and for any others."""
@@ -139,7 +210,8 @@ class Comparer:
         units = [unit for unit in measured.units if unit.translator == ORIGINAL]
         rows = np.array([measured.units[unit] for unit in units])
         sentences, tokens = measured.sentences[rows], measured.tokens[rows]
-        after = np.array([self._translated_row(measured, unit) for unit in units])
+        translator = self.model.id if self.model else "no model"
+        after = np.array([measured.units.get(Unit(*unit[:2], translator), -1) for unit in units])
         # A stored profile may have batches that were counted without this model.
         translated = (after >= 0) & (measured.sentences[after] == sentences)
         small = np.array([unit.group != WHOLE for unit in units]) & (tokens < self.min_group_tokens)
@@ -159,7 +231,7 @@ class Comparer:
             references = self._reference_values(source, tokens)
             for name, values in measured.values.items():
                 value = values[rows, index]
-                notes = pa.array([too_small, _why_missing(name)])
+                notes = pa.array([too_small, MEASURES[name].why_missing])
                 fine = ~small & ~np.isnan(value)
                 columns = {
                     "source": pa.repeat(source, len(units)),
@@ -180,15 +252,6 @@ class Comparer:
             for name, values in reference.values(sizes).items()
             if MEASURES[name].needs_tagger == is_tagged
         }
-
-    def _translated_row(self, measured: Measured, unit: Unit) -> int:
-        return measured.units.get(unit._replace(translator=self.model.id), -1) if self.model else -1
-
-
-def _why_missing(measure: str) -> str:
-    if measure == "entity_confidence":
-        return _NO_CONFIDENCE
-    return _NO_ENTITIES if MEASURES[measure].needs_tagger else _NOT_SCORED
 
 
 def _runs(sentences: pa.Table) -> pa.Table:

@@ -1,21 +1,34 @@
-"""A corpus as counts that merge by addition.
+"""A corpus, and each of its groups, as counts that merge by addition.
 
 Every count is an integer, so no sum depends on the order in which it was taken.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints, contiguous
+from dat_spark._util.arrays import Ints, contiguous, hash_strings
 from dat_spark.corpus.dataset import Dataset, Shared, summed
-from dat_spark.corpus.encoded import Encoded
-from dat_spark.divergence.groups import Grouping
+from dat_spark.corpus.encoded import Encoded, Vocabulary
+from dat_spark.errors import ConfigError
 from dat_spark.lm.model import LanguageModel
+
+WHOLE = ""
+"""The group of every sentence in a corpus."""
+MISSING = "(none)"
+
+# A name, the column that it is taken from, and the pattern that takes it.
+_DERIVED = {
+    "host": ("url", r"^[^/]*//(?:[^/@]*@)?(?P<value>\[[^\]]*\]|[^/:?#]*)"),
+    "day": ("date", r"^\s*(?P<value>\d{4}-\d\d-\d\d)"),
+    "document": ("document_id", None),
+}
+
 
 KEYS = ("translator", "group", "kind", "key")
 PROFILE = pa.schema([*((key, pa.string()) for key in KEYS), ("count", pa.int64())])
@@ -29,11 +42,10 @@ WORD, SENTENCES, TOKENS, FINGERPRINT = "word", "sentences", "tokens", "fingerpri
 SCORED, LOG_PROBABILITY = "scored_sentences", "log_probability"
 # Of tagged text: its sentences, its entities by type, those with a confidence, and the sum of that.
 TAGGED, ENTITY, RATED, CONFIDENCE = "tagged_sentences", "entity", "rated_entities", "confidence"
-OUTPUT_KINDS = (TAGGED, ENTITY, RATED, CONFIDENCE)
+# How the key of a word or name starts if it is stored as a hash.
+HASHED = "hash "
 # Log probabilities and confidences are kept as whole numbers of this part of 1.
 FIXED_POINT = 1 << 20
-
-Translate = Callable[[pa.Array], pa.Array]
 
 
 @dataclass(frozen=True)
@@ -41,7 +53,35 @@ class Instruments:
     """What a pass applies to each sentence beside counting it, by id."""
 
     language_models: Mapping[str, LanguageModel] = field(default_factory=dict)
-    translators: Mapping[str, Translate] = field(default_factory=dict)
+    translators: Mapping[str, Callable[[pa.Array], pa.Array]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Gives each sentence the name of its group. With no column, that is `WHOLE`."""
+
+    columns: tuple[str, ...] = ()
+    pattern: str | None = None
+
+    @classmethod
+    def of(cls, name: str | None, schema: pa.Schema) -> Self:
+        if not name:
+            return cls()
+        column, pattern = (name, None) if name in schema.names else _DERIVED.get(name, (name, None))
+        plain = [field.name for field in schema if not pa.types.is_nested(field.type)]
+        if column not in plain:
+            derived = [known for known, (origin, _) in _DERIVED.items() if origin in plain]
+            choices = ", ".join(plain + derived) or "nothing"
+            raise ConfigError(f"can't group by {name}; this corpus can be grouped by: {choices}")
+        return cls((column,), pattern)
+
+    def __call__(self, batch: pa.Table) -> pa.Array:
+        if not self.columns:
+            return pa.repeat(WHOLE, len(batch))
+        names = contiguous(batch[self.columns[0]]).cast(pa.string())
+        if self.pattern:
+            names = pc.utf8_lower(pc.struct_field(pc.extract_regex(names, self.pattern), "value"))
+        return pc.if_else(pc.equal(names, WHOLE), MISSING, names).fill_null(MISSING)
 
 
 def count(
@@ -72,77 +112,75 @@ def count_all(
     return {name: count(corpus, group_by, shared) for name, corpus in corpora.items()}
 
 
+def hashed(keys: pa.Array) -> pa.Array:
+    """What a stored profile has in place of these words or names."""
+    return pc.binary_join_element_wise(HASHED, pa.array(hash_strings(keys)).cast(pa.string()), "")
+
+
+def looked_up(keys: pa.ChunkedArray, hashes: Vocabulary, known: pa.Array) -> pa.Array:
+    """The keys, with each that is among the `hashes` of some `known` ones readable again."""
+    places = hashes.ids_of(keys)
+    return pc.coalesce(known.take(pa.array(places, mask=places < 0)), keys)
+
+
 def merge(first: Dataset, *others: Dataset) -> Dataset:
     """The profile of all the corpora together, with one row for each key."""
     return first.union(others).sum_by(*KEYS)
 
 
 def _count_batch(grouping: Grouping, instruments: Shared[Instruments], batch: pa.Table) -> pa.Table:
-    groups = grouping(batch).dictionary_encode()
-    texts = {ORIGINAL: batch["tokens"]}
-    for translator, translate in instruments().translators.items():
-        texts[translator] = translate(batch["tokens"].combine_chunks())
+    groups, tokens = grouping(batch).dictionary_encode(), contiguous(batch["tokens"])
     models = instruments().language_models
-    parts = [
-        _count_text(translator, Encoded.of(tokens), groups, models)
-        for translator, tokens in texts.items()
-    ]
+    parts = list(_count_text(ORIGINAL, Encoded.of(tokens), groups, models))
+    for translator, translate in instruments().translators.items():
+        parts += _count_text(translator, Encoded.of(translate(tokens)), groups, models)
     if "entities" in counted_columns(batch.schema):
-        parts.append(_count_entities(batch, groups.dictionary_decode()))
+        parts.append(summed(pa.concat_tables(_count_entities(batch, grouping(batch))), *KEYS))
     return pa.concat_tables(parts)
 
 
-def _count_entities(batch: pa.Table, groups: pa.Array) -> pa.Table:
-    def rows(kind: str, owners: pa.Array, keys: pa.Array | None, counts: Ints | int) -> pa.Table:
-        size = len(owners)
-        keys = pa.repeat("", size) if keys is None else keys
-        columns = [pa.repeat(ORIGINAL, size), owners, pa.repeat(kind, size), keys]
-        return pa.table([*columns, np.zeros(size, np.int64) + counts], schema=PROFILE)
+def _rows(translator: str, groups: pa.Array, kind: str, keys: Any, counts: Any) -> pa.Table:
+    """`PROFILE` rows. A key or a count may be one value for them all."""
+    columns = [
+        pa.repeat(column, len(groups)) if isinstance(column, str | int) else column
+        for column in (translator, groups, kind, keys, counts)
+    ]
+    return pa.table(columns, schema=PROFILE)
 
+
+def _count_entities(batch: pa.Table, groups: pa.Array) -> Iterator[pa.Table]:
     lists = contiguous(batch["entities"])
     entities, owners = lists.flatten(), groups.take(pc.list_parent_indices(lists))
     has_words = pc.greater(pc.list_value_length(contiguous(batch["tokens"])), 0)
-    parts = [
-        rows(TAGGED, groups.filter(pc.and_(has_words, lists.is_valid())), None, 1),
-        rows(ENTITY, owners, entities.field("label"), 1),
-    ]
+    yield _rows(ORIGINAL, groups.filter(pc.and_(has_words, lists.is_valid())), TAGGED, "", 1)
+    yield _rows(ORIGINAL, owners, ENTITY, entities.field("label"), 1)
     if entities.type.get_field_index("confidence") >= 0:
         rated = owners.filter(entities.field("confidence").is_valid())
         sure = np.rint(entities.field("confidence").drop_null().to_numpy() * float(FIXED_POINT))
-        parts += [rows(RATED, rated, None, 1), rows(CONFIDENCE, rated, None, sure.astype(np.int64))]
-    return summed(pa.concat_tables(parts), *KEYS)
+        yield _rows(ORIGINAL, rated, RATED, "", 1)
+        yield _rows(ORIGINAL, rated, CONFIDENCE, "", sure.astype(np.int64))
 
 
 def _count_text(
     translator: str, text: Encoded, groups: pa.DictionaryArray, models: Mapping[str, LanguageModel]
-) -> pa.Table:
-    group_of, size = groups.indices.to_numpy().astype(np.int64), len(groups.dictionary)
-    lengths = np.diff(text.offsets)
-    spoken = lengths > 0
-
-    def rows(kind: str, places: Ints, keys: pa.Array, counts: Ints) -> pa.Table:
-        translators, kinds = pa.repeat(translator, len(keys)), pa.repeat(kind, len(keys))
-        columns = [translators, groups.dictionary.take(places), kinds, keys, counts]
-        return pa.table(columns, schema=PROFILE)
+) -> Iterator[pa.Table]:
+    group_of, names = groups.indices.to_numpy().astype(np.int64), groups.dictionary
 
     def total(kind: str, key: str, values: Ints | int) -> pa.Table:
-        sums = np.zeros(size, np.int64)
-        np.add.at(sums, group_of, np.where(spoken, values, 0))
-        return rows(kind, np.arange(size), pa.repeat(key, size), sums)
+        sums = np.zeros(len(names), np.int64)
+        np.add.at(sums, group_of, np.where(text.lengths > 0, values, 0))
+        return _rows(translator, names, kind, key, sums)
 
-    if size == 1:
+    if len(names) == 1:
         cells, counts = np.arange(len(text.words)), text.counts
     else:
-        cell_of = np.repeat(group_of, lengths) * len(text.words) + text.ids
+        cell_of = np.repeat(group_of, text.lengths) * len(text.words) + text.ids
         cells, counts = np.unique(cell_of, return_counts=True)
     places, words = np.divmod(cells, max(len(text.words), 1))
-    parts = [
-        rows(WORD, places, text.words.take(words), counts),
-        total(SENTENCES, "", 1),
-        total(TOKENS, "", lengths),
-        total(FINGERPRINT, "", text.sentence_hashes() & 0xFFFFFF),
-    ]
-    for model_id, model in models.items():
-        scores = np.rint(model.score(text) * FIXED_POINT).astype(np.int64)
-        parts += [total(SCORED, model_id, 1), total(LOG_PROBABILITY, model_id, scores)]
-    return pa.concat_tables(parts)
+    yield _rows(translator, names.take(places), WORD, text.words.take(words), counts)
+    yield total(SENTENCES, "", 1)
+    yield total(TOKENS, "", text.lengths)
+    yield total(FINGERPRINT, "", text.sentence_hashes() & 0xFFFFFF)
+    for id, model in models.items():
+        yield total(SCORED, id, 1)
+        yield total(LOG_PROBABILITY, id, np.rint(model.score(text) * FIXED_POINT).astype(np.int64))

@@ -1,7 +1,8 @@
 """The source corpora as the measures need them: word counts and language models."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from dat_spark._util.arrays import Ints
 from dat_spark.corpus.dataset import Dataset, summed
 from dat_spark.corpus.encoded import Vocabulary
 from dat_spark.divergence.catalogue import TOP_SIZES
-from dat_spark.divergence.profile import ENTITY, SENTENCES, WORD, count, merge
+from dat_spark.divergence.profile import SENTENCES, WORD, count, hashed, merge
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.lm.model import LanguageModel, train_language_model
 
@@ -37,24 +38,17 @@ class Sources:
         corpora: Mapping[str, Dataset],
         perplexity: bool = True,
         words: Vocabulary | None = None,
-        tagged: bool = False,
     ) -> Self:
-        """Count the corpora. Given `words`, which must hold all of theirs, keep that order.
-
-        If they are `tagged`, their entities are counted too.
-        """
+        """Count the corpora. Given `words`, which must hold all of theirs, keep that order."""
         if not corpora:
             raise ConfigError("at least one source is needed")
-        tallies, sentences, types = [], [], []
+        tallies, sentences = [], []
         for name, corpus in corpora.items():
             rows = merge(count(corpus)).collect()
             tallies.append(rows.filter(pc.field("kind") == WORD).select(["key", "count"]))
             if not tallies[-1].num_rows:
                 raise InputError(f"the source {name} is empty")
             sentences.append(rows.filter(pc.field("kind") == SENTENCES)["count"][0].as_py())
-            if tagged:
-                found = rows.filter(pc.field("kind") == ENTITY).to_pylist()
-                types.append({row["key"]: row["count"] for row in found})
         if words is None:
             together = summed(pa.concat_tables(tallies), "key")
             words = Vocabulary(together.sort_by([("count", "descending"), ("key", "ascending")])[0])
@@ -62,11 +56,21 @@ class Sources:
         for source, tally in enumerate(tallies):
             counts[words.ids_of(tally["key"]), source] = tally["count"].to_numpy()
         models = tuple(map(train_language_model, corpora.values())) if perplexity else ()
-        return cls(tuple(corpora), words, counts, np.array(sentences), models, tuple(types))
+        return cls(tuple(corpora), words, counts, np.array(sentences), models)
+
+    def with_entities(self, tagged: Iterable[pa.Table]) -> Self:
+        """With the `entity_types` of a tagged sample of each source."""
+        labels = (pc.struct_field(pc.list_flatten(rows["entities"]), "label") for rows in tagged)
+        return replace(self, entity_types=tuple(Counter(each.to_pylist()) for each in labels))
 
     @cached_property
     def tokens(self) -> Ints:
         return np.asarray(self.counts.sum(axis=0))
+
+    @cached_property
+    def hashes(self) -> Vocabulary:
+        """Of `words`, by which they are found in a stored profile."""
+        return Vocabulary(hashed(self.words.words))
 
     @property
     def top_words(self) -> pa.StringArray:

@@ -43,26 +43,15 @@ def ranking_cells(ranking: Ranking) -> list[dict[str, str]]:
 
 def ranking_figure(ranking: Ranking) -> Figure:
     """Each model's gain with its interval, beside its speed and size."""
-    figure = _figure(ranking, panels=3)
-    _draw(ranking, figure.axes)
-    return figure
+    return _figures(ranking, 1)[0]
 
 
-def _panels(ranking: Ranking) -> dict[str, str]:
-    """The same as three images, by title, which a narrow page can put one below the other."""
-    figures = [_figure(ranking, panels=1) for _ in range(3)]
-    _draw(ranking, [figure.axes[0] for figure in figures])
-    return {figure.axes[0].get_title("left"): embedded(figure) for figure in figures}
-
-
-def _figure(ranking: Ranking, panels: int) -> Figure:
-    figure = Figure((3.7 * panels, 0.25 + 0.45 * len(ranking.standings)), layout="constrained")
-    figure.subplots(1, panels)
-    return figure
-
-
-def _draw(ranking: Ranking, panels: Sequence[Axes]) -> None:
-    standings = [standing for standing in ranking.standings if standing.name != BASELINE]
+def _figures(ranking: Ranking, count: int) -> list[Figure]:
+    """The three panels in one figure, or in one each, which a narrow page can stack."""
+    size = (3.7 * 3 / count, 0.25 + 0.45 * len(ranking.standings))
+    figures = [Figure(size, layout="constrained") for _ in range(count)]
+    panels = [axes for each in figures for axes in each.subplots(1, 3 // count, squeeze=False)[0]]
+    standings = [standing for standing in ranking.standings if standing.name != UNADAPTED]
     # Long names are cut, and may then differ only by their ranks.
     labels = [f"{ranking.standings.index(s) + 1}. {figure_label(s.name, 44)}" for s in standings]
     gains, speeds, sizes = panels
@@ -78,6 +67,7 @@ def _draw(ranking: Ranking, panels: Sequence[Axes]) -> None:
         speeds.barh(place, (standing.tokens_per_second or 0) / 1e6, 0.3, color=COLOURS[5])
         sizes.barh(place, standing.megabytes or 0, 0.3, color=COLOURS[5])
     gains.axvline(0, color=COLOURS[-1], linewidth=0.5, alpha=0.5)
+    return figures
 
 
 def models_page(ranking: Ranking, decision: str | None = None) -> str:
@@ -94,7 +84,7 @@ def models_page(ranking: Ranking, decision: str | None = None) -> str:
         decision=decision,
         rows=ranking_cells(ranking),
         frozen_column=_FROZEN_COLUMN,
-        figures=_panels(ranking),
+        figures={each.axes[0].get_title("left"): embedded(each) for each in _figures(ranking, 3)},
         best=best,
         rivals={
             rival: disagreements(predictions, best, rival)

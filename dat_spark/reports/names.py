@@ -1,19 +1,37 @@
 """The part of a report that shows the top names, and those that changed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.divergence.names.comparison import Names
-from dat_spark.divergence.names.examples import examples_of
+from dat_spark.divergence.names.counting import NAME, Name
+from dat_spark.divergence.names.mentions import mention_columns, mentions
 from dat_spark.reports.page import render
 
 Row = dict[str, Any]
 
 _TOP, _MOST_TYPES, _MOST_CHANGED, _MOST_UNSURE = 20, 12, 50, 15
+_CONTEXT_TOKENS = 7
+_EXAMPLES = pa.schema(dict.fromkeys([*NAME, "before", "word", "after"], pa.string()))
+
+
+class Context(NamedTuple):
+    """A word or name in its sentence."""
+
+    before: str
+    word: str
+    after: str
+
+    @classmethod
+    def of(cls, tokens: list[str], start: int, stop: int) -> Self:
+        before, after = tokens[:start][-_CONTEXT_TOKENS:], tokens[stop:][:_CONTEXT_TOKENS]
+        return cls(*map(" ".join, (before, tokens[start:stop], after)))
 
 
 @dataclass(frozen=True)
@@ -42,9 +60,7 @@ class NameSection:
         section = cls(target, baseline, names, changed, unsure[:_MOST_UNSURE].to_pylist(), top)
         rows = [row for each in (changed, section.unsure, *top.values()) for row in each]
         keys = [(row["label"], row["name"]) for row in rows]
-        examples = {}
-        if tagged is not None:
-            examples = examples_of(tagged, set(keys), names.aliases, names.merged_types)
+        examples = {} if tagged is None else _examples(tagged, set(keys), names)
         trends = names.trends(keys, trend)
         for row, key in zip(rows, keys, strict=True):
             row |= {"example": examples.get(key), "trend": trends[key]}
@@ -54,3 +70,31 @@ class NameSection:
 def names_page(section: NameSection) -> str:
     """A report of the names alone."""
     return render("names_page.html", "Names report", section=section)
+
+
+def _examples(tagged: Dataset, keys: Collection[Name], names: Names) -> dict[Name, Context]:
+    """The first mention of each name or of its acronym, under any of its merged types."""
+    wanted = {key: key for key in keys}
+    for (label, acronym), full in names.aliases.items():
+        if (label, full) in keys:
+            wanted[label, acronym] = label, full
+    for own, merged in names.merged_types.items():
+        wanted |= {(own, key): name for (label, key), name in wanted.items() if label == merged}
+    rows = tagged.select(*mention_columns(tagged.schema))
+    found = rows.then(partial(_first_mentions, rows.share(wanted)), _EXAMPLES).collect()
+    listed = map(dict.values, reversed(found.to_pylist()))
+    return {(label, key): Context(*parts) for label, key, *parts in listed}
+
+
+def _first_mentions(
+    shared: Shared[Mapping[Name, Name]], batches: Iterator[pa.Table]
+) -> Iterator[pa.Table]:
+    wanted, found = shared(), dict[Name, Row]()
+    for batch in batches:
+        for mention in mentions(batch):
+            if (name := wanted.get((mention.label, mention.key))) and name not in found:
+                tokens = batch["tokens"][mention.row].as_py()
+                context = Context.of(tokens, mention.first_token, mention.last_token + 1)
+                found[name] = dict(zip(_EXAMPLES.names, [*name, *context], strict=True))
+    if found:
+        yield pa.Table.from_pylist(list(found.values()), _EXAMPLES)

@@ -31,10 +31,8 @@ def write_xlsx_sheet(sheet: pa.Table, path: Path) -> None:
         page.row_dimensions[number].height = _LINE_HEIGHT * (row[-1].count("\n") + 1)
         for column, value in enumerate(row, 1):
             cell = page.cell(number, column, visible(value) if isinstance(value, str) else value)
-            cell.alignment, cell.font = (
-                Alignment(vertical="top", wrap_text=True),
-                Font(bold=number == 1),
-            )
+            cell.alignment = Alignment(vertical="top", wrap_text=True)
+            cell.font = Font(bold=number == 1)
             if isinstance(value, str):
                 cell.data_type, cell.number_format = "s", "@"
     for letter, width in zip("ABCDE", _WIDTHS.values(), strict=True):

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from datetime import datetime
 from functools import partial
+from io import BytesIO
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +22,22 @@ from dat_spark.adaptation.styles import style_of, warn_if_unlike
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.divergence import store
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer, Comparison
+from dat_spark.divergence.names.comparison import BASELINE_BATCHES, TREND_BATCHES, compare_names
+from dat_spark.divergence.names.counting import count_names, in_period
+from dat_spark.divergence.names.mentions import tagged_rows
+from dat_spark.divergence.privacy import with_readable_names
 from dat_spark.divergence.profile import count_all
 from dat_spark.divergence.thresholds import Threshold, crossings
 from dat_spark.errors import ConfigError, ThresholdError
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
-from dat_spark.mixture.predictor.choice import choose_for_profiles
-from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor, load_predictor
+from dat_spark.mixture.predictor.choice import choose
+from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor
 from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
 from dat_spark.reports.names import NameSection
 from dat_spark.reports.spreadsheet import write_csv
-from dat_spark.workflows.runtime.corpora import Named, folder_of, named_paths
-from dat_spark.workflows.runtime.divergence_names import TargetNames
+from dat_spark.workflows.mixture.prediction import as_predictor
+from dat_spark.workflows.runtime.corpora import paths_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES
 from dat_spark.workflows.runtime.job import Job, running
 
@@ -39,6 +45,8 @@ from dat_spark.workflows.runtime.job import Job, running
 Limits = str | Sequence[str] | Mapping[str, float | str] | None
 
 _FILES = ("measures.parquet", "measures.csv", "report.html")
+# The period of the sources' names, which comes before those of a target's batches.
+_SOURCES = -1
 
 
 def measure_divergence(
@@ -114,7 +122,7 @@ def measure_divergence(
         if output is not None:
             for name in _FILES:
                 require_free(Location.of(output) / name, overwrite)
-        stored = {name: path for name, path in targets.items() if _is_profile(path)}
+        stored = {name: path for name, path in targets.items() if store.is_profile(path)}
         texts = {name: corpus for name, corpus in targets.items() if name not in stored}
         for path in stored.values() if group_by else []:
             store.require_grouping(path, group_by)
@@ -122,8 +130,7 @@ def measure_divergence(
         small_bytes = 0 if stored or cumulative or tagger else SMALL_BYTES
         job.expect([*sources.values(), *texts.values()], tables, small_bytes=small_bytes)
         translator = None if model is None else job.model(model)
-        if predictor is not None and not isinstance(predictor, AnyPredictor):
-            predictor = load_predictor(predictor)
+        predictor = None if predictor is None else as_predictor(predictor)
 
         known, corpora = _read(job, sources, texts, translator)
         engine, tag = next(iter(known.values())), None
@@ -134,38 +141,37 @@ def measure_divergence(
 
         report("Measuring the targets")
         instruments = comparer.instruments([predictor.sources] if predictor else [])
-        counted = corpora
-        if tag is not None:  # Words, names and examples each take a pass.
-            counted = {n: caches.enter_context(tag(rows).cached()) for n, rows in corpora.items()}
-        names = TargetNames(known, counted, caches)
-        counts = count_all(counted, group_by, instruments)
+        if tag or profiles:  # Words, names, examples and a profile each take a pass.
+            for name, rows in corpora.items():
+                corpora[name] = caches.enter_context((tag(rows) if tag else rows).cached())
+        counts, batch_ids = count_all(corpora, group_by, instruments), {}
         counts |= {name: store.load_profile(path, engine) for name, path in stored.items()}
         if profiles or history or predictor:
             counts = {name: caches.enter_context(rows.cached()) for name, rows in counts.items()}
-        kept = counts if profiles or history else {}
-        batch_ids = {name: batch_id or store.batch_id_of(rows) for name, rows in kept.items()}
+        if profiles or history:
+            batch_ids = {name: batch_id or store.batch_id_of(rows) for name, rows in counts.items()}
         folders = {name: folder_of(os.fspath(profiles), name) for name in corpora if profiles}
         for name, folder in folders.items():
-            found = names.counts_of(name)
-            if not store.add_batch(folder, counts[name], batch_ids[name], group_by, found):
+            paths = " ".join(str(Location.of(path).resolved()) for path in paths_of(texts[name]))
+            id = batch_ids[name]
+            if not store.add_batch(folder, corpora[name], id, group_by, instruments, paths):
                 report(f"The profile of {name} has this batch already")
             if cumulative:
                 counts[name] = store.load_profile(folder, engine)
         comparison = comparer.compare_profiles(counts, grouped=bool(group_by))
-        choices = None
+        at_hand, choices = {} if cumulative else corpora, None
         if predictor:
-            at_hand = None if cumulative else corpora
-            choices = choose_for_profiles(
-                predictor, counts, bool(group_by), min_group_tokens, None, at_hand, group_by
-            ).table
+            choices = choose(predictor, at_hand, group_by, min_group_tokens, profiles=counts).table
 
         past = _record(job, tables[0], comparison, batch_ids, at) if tables else None
         alerts = crossings(comparison, thresholds)
         if output is not None:
-            folders |= {name: os.fspath(path) for name, path in stored.items()}
-            ids = {} if cumulative else {name: batch_ids.get(name) for name in corpora}
-            compared = (names.section(n, folders.get(n), ids.get(n)) for n in targets)
-            sections = list(filter(None, compared))
+            profile_of = folders | stored
+            sections = [
+                section
+                for name in targets
+                if (section := _names(name, at_hand, known, profile_of.get(name), batch_ids))
+            ]
             examples = {n: c.select("tokens").head(EXAMPLE_SENTENCES) for n, c in corpora.items()}
             page = divergence_page(comparison, examples, past, choices, alerts, sections)
             _write(job, output, comparison.table, sections, page, overwrite)
@@ -201,10 +207,6 @@ def whole_rows(rows: pa.Table) -> list[dict[str, Any]]:
     return list(rows.filter(rows["group"].is_null()).drop_columns("group").to_pylist())
 
 
-def _is_profile(target: Any) -> bool:
-    return isinstance(target, str | os.PathLike) and store.is_profile(target)
-
-
 def _read(
     job: Job, sources: Mapping[str, Any], targets: Mapping[str, Any], model: Model | None
 ) -> tuple[dict[str, Dataset], dict[str, Dataset]]:
@@ -216,6 +218,39 @@ def _read(
     for corpus in corpora.values():
         warn_if_unlike(corpus, style)
     return known, corpora
+
+
+def _names(
+    target: str,
+    texts: Mapping[str, Dataset],
+    sources: Mapping[str, Dataset],
+    profile: PathLike | None,
+    batch_ids: Mapping[str, str],
+) -> NameSection | None:
+    """A target's names against the tagged sources, or else against its profile's latest batches.
+
+    A target that is not among the `texts` is all that its profile holds.
+    """
+    text, batches = None, store.batches(profile) if profile else []
+    if target in texts:
+        text = tagged_rows(texts[target])
+        batches = list(takewhile(lambda batch: batch_ids[target] not in batch.members, batches))
+    stored = [batch for batch in batches if batch.has_names]
+    if text is not None:  # It is the last period, after the stored batches that its trend shows.
+        stored = stored[1 - TREND_BATCHES :]
+        periods = range(len(stored) + 1)
+        now, parts = periods[-1:], [in_period(count_names(text), len(stored))]
+    elif target not in texts and stored:
+        now, parts = (periods := range(len(stored))), []
+    else:
+        return None
+    baseline = {name: rows for name, each in sources.items() if (rows := tagged_rows(each))}
+    parts += [in_period(count_names(rows), _SOURCES) for rows in baseline.values()]
+    before = [_SOURCES] if baseline else periods[: now[0]][-BASELINE_BATCHES:]
+    with store.load_names(stored, next(iter(sources.values()))).union(parts).cached() as counts:
+        names = compare_names(with_readable_names(counts) if stored else counts, now, before)
+    against = ", ".join(baseline) or "its profile's latest batches"
+    return NameSection.of(target, against, names, text, periods[-TREND_BATCHES:])
 
 
 def _record(
@@ -255,8 +290,10 @@ def _write(
         draft("report.html").write_text(page, encoding="utf-8")
         for name, table in tables.items():
             write_csv(table, draft(f"{name}.csv"))
-            pq.write_table(table, parquet := draft(f"{name}.parquet"))
-            job.run.log_bytes(parquet.read_bytes(), f"{name}.parquet")
+            pq.write_table(table, draft(f"{name}.parquet"))
+    # Others read the run, so it gets no name, and no group of the user's records.
+    pq.write_table(measures.filter(pc.field("group").is_null()), wholes := BytesIO())
+    job.run.log_bytes(wholes.getvalue(), "measures.parquet")
     job.run.log_text(page, "report.html")
     job.summary["report"] = f"{os.fspath(output).rstrip('/')}/report.html"
 

@@ -14,9 +14,10 @@ from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.divergence import comparison
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.comparison import Comparer
-from dat_spark.divergence.words import Context, contexts, word_shares
 from dat_spark.errors import InputError
 from dat_spark.lm.arpa import write_arpa
+from dat_spark.reports.divergence import contexts, word_shares
+from dat_spark.reports.names import Context
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.synthetic import synthetic_corpus
 from tests.divergence.corpora import corpus, values
@@ -155,7 +156,7 @@ def test_empty_corpora_are_named(nothing):
 
 def test_words_account_for_the_divergence():
     compared = Comparer({"s": corpus(["a a a b", "c"])}).compare({"t": corpus(["a b z z"])})
-    shares = word_shares(compared.sources, 0, compared.measured, "t")
+    shares = word_shares(compared, "s", "t")
     assert shares[0][:3] == ("z", 0, 0.5)
     assert sum(share.bits for share in shares) == pytest.approx(values(compared)["jensen_shannon"])
 

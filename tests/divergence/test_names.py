@@ -8,9 +8,9 @@ import pytest
 import dat_spark
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.divergence.names import comparison
-from dat_spark.divergence.names.chance import LEVEL, expected_by_chance
+from dat_spark.divergence.names.comparison import LEVEL, expected_by_chance
 from dat_spark.divergence.names.counting import count_names, in_period
-from dat_spark.divergence.names.spellings import key_of, plain
+from dat_spark.divergence.names.mentions import key_of, plain
 from dat_spark.reports.names import NameSection
 from dat_spark.spark.dataset import SparkDataset
 
@@ -172,7 +172,9 @@ def test_divergence_compares_with_a_tagged_source_or_with_the_profile(tmp_path):
         return {row["spelling"] for row in names if row["change"]}, names
 
     text, kept = [["Some", "words"]] * 2, {"profiles": tmp_path / "profiles"}
-    assert night("first", text, tagged(USUAL), **kept)[0] == set()
+    # A name stays readable in a profile only if different documents have it.
+    usual = tagged([f"{page} {number}" for number, page in enumerate(USUAL)])
+    assert night("first", text, usual, **kept)[0] == set()
     against_source = night("source", tagged(USUAL), tagged(CHANGED))
     assert against_source[0] == {"Acme", "Globex", HOSTILE}
     for name in ("second", "again"):

@@ -6,7 +6,7 @@ import pytest
 
 from dat_spark.divergence import store as profiles
 from dat_spark.divergence.comparison import Comparer
-from dat_spark.divergence.profile import count, count_all, merge
+from dat_spark.divergence.profile import count, merge
 from dat_spark.errors import ConfigError, InputError, ModelError, OutputError
 from dat_spark.workflows.upkeep import upkeep
 from tests.divergence.corpora import as_dict, corpus, values
@@ -22,11 +22,13 @@ def stored(path):
 
 def test_batches_add_up_and_are_added_once(store):
     days = [("monday", MONDAY), ("../tuesday", TUESDAY), ("monday", MONDAY)]
-    added = [profiles.add_batch(store, count(corpus(text)), name) for name, text in days]
+    added = [profiles.add_batch(store, corpus(text), name) for name, text in days]
     assert added == [True, True, False]
     assert profiles.is_profile(store)
     assert [batch.id for batch in profiles.batches(store)] == ["monday", "../tuesday"]
-    assert stored(store) == as_dict(merge(count(corpus(MONDAY + TUESDAY))))
+    comparer = Comparer({"source": corpus(["a b e !"])}, perplexity=False)
+    whole = comparer.compare_profiles({"t": profiles.load_profile(store, ENGINE)}, grouped=False)
+    assert whole.table == comparer.compare({"t": corpus(MONDAY + TUESDAY)}).table
 
 
 def test_a_batch_is_known_by_its_text():
@@ -36,23 +38,22 @@ def test_a_batch_is_known_by_its_text():
 
 
 def test_a_failed_batch_leaves_nothing(store):
-    profiles.add_batch(store, count(corpus(MONDAY)), "monday")
+    profiles.add_batch(store, corpus(MONDAY), "monday")
     before = stored(store)
     with pytest.raises(InputError):
-        profiles.add_batch(store, count(corpus([["a"], [None]], 1)), "tuesday")
+        profiles.add_batch(store, corpus([["a"], [None]], 1), "tuesday")
     assert stored(store) == before
-    assert profiles.add_batch(store, count(corpus(TUESDAY)), "tuesday")
+    assert profiles.add_batch(store, corpus(TUESDAY), "tuesday")
 
 
 def test_perplexity_of_counts_from_another_source_is_null_with_a_note(tmp_path):
     comparer = Comparer({"source": corpus(MONDAY)})
-    scored = count_all({"": corpus(TUESDAY)}, None, comparer.instruments())[""]
-    profiles.add_batch(tmp_path, scored, "scored")
+    profiles.add_batch(tmp_path, corpus(TUESDAY), "scored", None, comparer.instruments())
     counts = {"target": profiles.load_profile(tmp_path, ENGINE)}
     direct = comparer.compare({"target": corpus(TUESDAY)})
     assert comparer.compare_profiles(counts, grouped=False).table == direct.table
 
-    profiles.add_batch(tmp_path, count(corpus(TUESDAY)), "not scored")
+    profiles.add_batch(tmp_path, corpus(TUESDAY), "not scored")
     compared = comparer.compare_profiles(
         {"t": profiles.load_profile(tmp_path, ENGINE)}, grouped=False
     )
@@ -62,18 +63,18 @@ def test_perplexity_of_counts_from_another_source_is_null_with_a_note(tmp_path):
 
 
 def test_damage_is_reported(tmp_path):
-    profiles.add_batch(tmp_path, count(corpus(MONDAY)), "monday")
+    profiles.add_batch(tmp_path, corpus(MONDAY), "monday")
     next(tmp_path.glob("batches/*/counts/*.parquet")).write_bytes(b"PAR1")
     with pytest.raises(ModelError, match="missing or damaged"):
         stored(tmp_path)
 
 
 def test_a_profile_keeps_its_grouping_and_its_folder(tmp_path):
-    profiles.add_batch(tmp_path / "profile", count(corpus(MONDAY)), "monday")
+    profiles.add_batch(tmp_path / "profile", corpus(MONDAY), "monday")
     with pytest.raises(ConfigError, match="grouped by nothing, and this run by host"):
-        profiles.add_batch(tmp_path / "profile", count(corpus(MONDAY)), "again", "host")
+        profiles.add_batch(tmp_path / "profile", corpus(MONDAY), "again", "host")
     with pytest.raises(OutputError, match="is not a profile"):
-        profiles.add_batch(tmp_path, count(corpus(MONDAY)), "monday")
+        profiles.add_batch(tmp_path, corpus(MONDAY), "monday")
 
 
 def test_version_1_opens():
@@ -89,7 +90,7 @@ def test_version_1_opens():
 
 def test_compaction_keeps_the_counts_and_the_ids(store):
     for day in range(6):
-        profiles.add_batch(store, count(corpus([f"a day{day}"])), str(day))
+        profiles.add_batch(store, corpus([f"a day{day}"]), str(day))
         if day in (3, 5):
             before = stored(store)
             assert upkeep(store, keep_batches=1)["batches_merged"] == 2
@@ -98,14 +99,14 @@ def test_compaction_keeps_the_counts_and_the_ids(store):
     # Some S3 servers go on listing a folder that has been emptied.
     for folder in ("batches", "merged"):
         assert sum(any(e.location.walk()) for e in (store / folder).children()) == 1
-    assert not profiles.add_batch(store, count(corpus(MONDAY)), "0")
+    assert not profiles.add_batch(store, corpus(MONDAY), "0")
 
 
 def test_a_compaction_that_is_cut_off_counts_nothing_twice(tmp_path):
     shutil.copytree(FIXTURE, profile := tmp_path / "profile")
     upkeep(tmp_path, keep_batches=0)
     # An earlier release would see only `batches`, so it must refuse the folder.
-    assert json.loads((profile / "manifest.json").read_text())["format_version"] == 2
+    assert json.loads((profile / "manifest.json").read_text())["format_version"] == 3
     shutil.copytree(FIXTURE / "batches", profile / "batches", dirs_exist_ok=True)
     assert stored(profile) == stored(FIXTURE)
     upkeep(profile)

@@ -149,7 +149,10 @@ def marginals(
             in_span[start + token] = 1 - forward[token, 0] * backward[token, 0]
         run = gains[: stop - start]
         size = _candidates(run, forward, backward, types, min_probability, found, chances)
-        while size and chances[best := chances[:size].argmax()]:
+        for _ in range(size):
+            best = chances[:size].argmax()
+            if not chances[best]:
+                break
             low, high, kind = found[best, 0], found[best, 1], found[best, 2]
             spans[count], probabilities[count] = (start + low, start + high, kind), chances[best]
             count += 1

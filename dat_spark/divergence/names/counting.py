@@ -6,12 +6,21 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dat_spark.corpus.dataset import Dataset, Rows, Shared, summed
+from dat_spark.corpus.dataset import Dataset, summed
+from dat_spark.corpus.reserved import Rows
 from dat_spark.corpus.schema import with_columns
-from dat_spark.divergence.groups import MISSING, Grouping
-from dat_spark.divergence.names.mentions import Mention, mention_columns, mentions
-from dat_spark.divergence.names.spellings import initials, is_acronym
+from dat_spark.corpus.text.document_bounds import column_of
+from dat_spark.corpus.text.identifiers import may_identify
+from dat_spark.divergence.names.mentions import (
+    Mention,
+    initials,
+    is_acronym,
+    mention_columns,
+    mentions,
+)
+from dat_spark.divergence.profile import MISSING, Grouping
 
 # `name` is the key that all spellings share. A document adds one row for each of its names, with
 # the spelling that it uses most, and the key of any acronym that it has for the name.
@@ -30,6 +39,9 @@ PERIODS = NAME_COUNTS.append(pa.field("period", pa.int64()))
 ALL = ""
 """The `label` and `name` of the rows that count every tagged document."""
 
+# OntoNotes's types for values, which are no names.
+_VALUES = ["CARDINAL", "DATE", "MONEY", "ORDINAL", "PERCENT", "QUANTITY", "TIME"]
+
 NAME = ["label", "name"]
 Name = tuple[str, str]
 
@@ -44,17 +56,13 @@ def count_names(tagged: Rows, by: Sequence[str] = ()) -> Rows:
     return rows.then(partial(_count, hosts, schema), schema)
 
 
+def only_names(counts: pa.Table) -> pa.Table:
+    """The rows without values such as dates, and without identifiers such as e-mail addresses."""
+    return counts.filter(~may_identify(counts["spelling"])).filter(~pc.field("label").isin(_VALUES))
+
+
 def in_period(counts: Dataset, period: int) -> Dataset:
-    return counts.map(partial(with_period, period), PERIODS)
-
-
-def with_period(period: int, counts: pa.Table) -> pa.Table:
-    return with_columns(counts, period=pa.repeat(period, len(counts)))
-
-
-def among(names: Shared[pa.Table], counts: pa.Table) -> pa.Table:
-    """The step that keeps the rows of these names."""
-    return counts.join(names(), NAME, join_type="left semi", use_threads=False)
+    return counts.map(lambda rows: with_columns(rows, period=pa.repeat(period, len(rows))), PERIODS)
 
 
 @dataclass
@@ -87,16 +95,8 @@ class _Document:
                 full = name
             totals[full] += counts.total()
         for name, count in totals.items():
-            yield (
-                *others,
-                *name,
-                usual[name],
-                acronyms.get(name, ""),
-                host,
-                1,
-                count,
-                self.confidences[name],
-            )
+            keys = *name, usual[name], acronyms.get(name, ""), host
+            yield *others, *keys, 1, count, self.confidences[name]
         yield *others, ALL, ALL, "", "", host, 1, 0, 0
 
 
@@ -110,8 +110,7 @@ def _count(
         found, rows = defaultdict(list), list[tuple[object, ...]]()
         for mention in mentions(batch):
             found[mention.row].append(mention)
-        has_ids = "document_id" in batch.column_names
-        ids = batch["document_id"].to_pylist() if has_ids else [None] * len(batch)
+        ids = column_of(batch, "document_id").to_pylist()
         places = hosts(batch).to_pylist() if hosts else [MISSING] * len(batch)
         identities = zip(ids, places, *(batch[name].to_pylist() for name in by), strict=True)
         for row, identity in enumerate(identities):

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from dat_spark.divergence.comparison import Comparer, Comparison
 from dat_spark.divergence.names.comparison import BASELINE_BATCHES, TREND_BATCHES, compare_names
-from dat_spark.divergence.names.counting import PERIODS, count_names
+from dat_spark.divergence.names.counting import PERIODS
 from dat_spark.divergence.names.mentions import has_entities
-from dat_spark.divergence.profile import Instruments, count
+from dat_spark.divergence.profile import Instruments
 from dat_spark.divergence.store import add_batch
 from dat_spark.divergence.thresholds import Alert, Threshold, crossings
 from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
@@ -77,13 +77,11 @@ class DriftWatch:
         self, batch: Pending, sentences: SparkDataset, sections: Sequence[NameSection]
     ) -> None:
         instruments = self.comparer.instruments() if self.comparer else Instruments()
-        with count(sentences, self.group_by, sentences.share(instruments)).cached() as counts:
-            if self.profile:
-                names = count_names(sentences) if sections else None
-                add_batch(self.profile, counts, batch.id, self.group_by, names)
-            if self.comparer is None:
-                return
-            comparison = self.comparer.compare_profiles({TARGET: counts}, bool(self.group_by))
+        if self.profile:
+            add_batch(self.profile, sentences, batch.id, self.group_by, instruments)
+        if self.comparer is None:
+            return
+        comparison = self.comparer.compare({TARGET: sentences}, self.group_by)
         alerts = crossings(comparison, self.thresholds, are_batches=True)
         examples = {TARGET: sentences.select("tokens").head(EXAMPLE_SENTENCES)}
         page = divergence_page(
