@@ -112,16 +112,16 @@ GROUPS = {
 }
 
 MIXTURE = [
-    Command("mixture train", "mixture.train:train_mixture", required=("models",)),
+    Command("mixture train", "mixture.models:train_mixture", required=("models",)),
     Command(
-        "mixture score", "mixture.score:score_mixtures", required=_OUTPUT, show=terminal.show_scores
+        "mixture score", "mixture.models:score_mixtures", required=_OUTPUT, show=results.show_scores
     ),
-    Command("mixture fit", "mixture.fit:fit_predictor", required=("predictor",)),
-    Command("mixture choose", "mixture.choose:choose_mixture", show=terminal.show_choices),
-    Command("mixture parse", "mixture.parse:parse", _INPUT, _OUTPUT),
+    Command("mixture fit", "mixture.prediction:fit_predictor", required=("predictor",)),
+    Command("mixture choose", "mixture.prediction:choose_mixture", show=results.show_choices),
+    Command("mixture parse", "mixture.prediction:parse", _INPUT, _OUTPUT),
     Command(
         "mixture resample",
-        "mixture.resample:resample",
+        "mixture.models:resample",
         required=_OUTPUT,
         options=(READING, *REJECTS, *TRACKING),
     ),

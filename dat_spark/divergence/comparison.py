@@ -20,11 +20,11 @@ from dat_spark.divergence.profile import (
     ORIGINAL,
     WHOLE,
     Instruments,
+    Sources,
     count,
     count_all,
     counted_columns,
 )
-from dat_spark.divergence.sources import Sources
 from dat_spark.workflows.runtime.corpora import Corpus, as_dataset
 
 MIN_GROUP_TOKENS = 200

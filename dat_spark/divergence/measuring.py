@@ -21,8 +21,7 @@ from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.schema import with_columns
 from dat_spark.divergence import profile
 from dat_spark.divergence.catalogue import MEASURES, TOP_SIZES
-from dat_spark.divergence.profile import ORIGINAL, PROFILE, SENTENCES, TOKENS, WHOLE, WORD
-from dat_spark.divergence.sources import Sources
+from dat_spark.divergence.profile import ORIGINAL, PROFILE, SENTENCES, TOKENS, WHOLE, WORD, Sources
 from dat_spark.errors import ConfigError, InputError
 
 FREQUENT = 20_000

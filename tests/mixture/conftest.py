@@ -1,7 +1,7 @@
 import pytest
 
 from dat_spark.corpus.dataset import LocalDataset
-from dat_spark.mixture.training.sources import train_models
+from dat_spark.mixture.training import train_models
 from tests.mixture.treebanks import DOMAINS, treebank
 
 

@@ -11,18 +11,24 @@ from dat_spark.corpus.schema import with_columns
 from dat_spark.divergence.profile import count
 from dat_spark.mixture.predictor import evidence as evidence_module
 from dat_spark.mixture.predictor.choice import choose
-from dat_spark.mixture.predictor.ensemble_predictor import EnsemblePredictor, load_predictor
-from dat_spark.mixture.predictor.evidence import Ensemble, Evidence, sampled_counts
-from dat_spark.mixture.predictor.gains import GainModel, Results
-from dat_spark.mixture.predictor.trials import (
+from dat_spark.mixture.predictor.ensemble_predictor import (
+    EnsemblePredictor,
+    GainModel,
+    load_predictor,
+)
+from dat_spark.mixture.predictor.evidence import (
     DOCUMENT,
     DOCUMENT_TOKENS,
+    Ensemble,
+    Evidence,
+    Trial,
     cross_validation_trials,
+    sampled_counts,
     with_documents,
 )
-from dat_spark.mixture.training.sampling import sample_mixtures
-from dat_spark.mixture.training.scoring import score_mixtures
-from dat_spark.mixture.training.sources import train_models
+from dat_spark.mixture.scoring import score_mixtures
+from dat_spark.mixture.training import train_models
+from dat_spark.mixture.weights import sample_mixtures
 from dat_spark.spark.dataset import SparkDataset
 from tests.mixture.treebanks import DOMAINS, in_dialect, treebank
 
@@ -36,17 +42,12 @@ def models(engine):
 
 @pytest.fixture(scope="module")
 def tests():
-    return {name: with_documents(name, in_dialect(name, 500, seed=1)) for name in DOMAINS}
+    return {name: in_dialect(name, 500, seed=1) for name in DOMAINS}
 
 
 @pytest.fixture(scope="module")
-def trials(engine, models, tests):
-    return cross_validation_trials(engine, models, tests)
-
-
-@pytest.fixture(scope="module")
-def predictor(models, tests, trials):
-    return EnsemblePredictor.fit(models, tests, trials)
+def predictor(models, tests):
+    return EnsemblePredictor.fit(models, {name: LocalDataset.of(t) for name, t in tests.items()})
 
 
 def text(name, seed=2):
@@ -54,7 +55,7 @@ def text(name, seed=2):
 
 
 def planted(seed, slope, noise, name=None):
-    """Results on one target, where a source's benefit falls by `slope` with its log distance."""
+    """Trial on one target, where a source's benefit falls by `slope` with its log distance."""
     random = np.random.default_rng(seed)
     distances = random.uniform(0.05, 0.5, (3, 4))
     divergences = {"target_tokens_unknown": distances, "cosine_top_50": 1 - distances}
@@ -62,7 +63,7 @@ def planted(seed, slope, noise, name=None):
     scores = 70 - slope * np.log(distances) @ mixtures.T - 2 * (mixtures**2).sum(axis=1)
     evidence = Evidence(np.arange(4), np.ones(4, bool), divergences)
     scores += random.normal(0, noise, scores.shape)
-    return Results(name or str(seed), evidence, mixtures, scores, np.full(3, 1000))
+    return Trial(name or str(seed), evidence, mixtures, scores, np.full(3, 1000))
 
 
 @given(st.integers(10, 1000))
@@ -101,8 +102,9 @@ def test_short_documents_are_joined_and_long_ones_split():
     assert all(start % 7 == 0 for start in np.flatnonzero(np.diff(numbers[:700])) + 1)
 
 
-def test_each_target_is_also_scored_by_models_that_lack_it(trials):
-    held_out = [trial for trial in trials if trial.target not in trial.sources]
+def test_each_target_is_also_scored_by_models_that_lack_it(engine, models, tests, predictor):
+    trials = cross_validation_trials(engine, models, predictor.sources, tests)
+    held_out = [t for t in trials if DOMAINS.index(t.target) not in t.evidence.sources]
     assert sorted(trial.target for trial in held_out) == DOMAINS
     assert len(trials) == 2 * len(DOMAINS)
 

@@ -16,10 +16,9 @@ from dat_spark.mixture.parser.features import MAX_TOKENS
 from dat_spark.mixture.parser.inference import best_tags, best_tree
 from dat_spark.mixture.parser.mixer import Mixer
 from dat_spark.mixture.parser.source import load_models, save_models, scaled
-from dat_spark.mixture.training.sampling import sample_mixtures
-from dat_spark.mixture.training.scoring import score_mixtures
-from dat_spark.mixture.training.self_training import self_train
-from dat_spark.mixture.training.sources import retrained_without, train_models
+from dat_spark.mixture.scoring import score_mixtures
+from dat_spark.mixture.training import retrained_without, self_train, train_models
+from dat_spark.mixture.weights import sample_mixtures
 from dat_spark.spark.dataset import SparkDataset
 from tests.mixture.treebanks import DOMAINS, treebank
 

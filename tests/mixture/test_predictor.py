@@ -8,15 +8,14 @@ from scipy.special import entr
 
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.divergence.measuring import measure_corpora
-from dat_spark.divergence.profile import count
-from dat_spark.divergence.sources import Sources
+from dat_spark.divergence.profile import Sources, count
 from dat_spark.errors import InputError
 from dat_spark.mixture.predictor.choice import choose
 from dat_spark.mixture.predictor.divergence_predictor import Predictor
 from dat_spark.mixture.predictor.ensemble_predictor import load_predictor
 from dat_spark.mixture.predictor.regression import Features, Losses, Regression, Scenario
-from dat_spark.mixture.predictor.scores import Scores
-from dat_spark.mixture.training.sampling import mixtures_to_score
+from dat_spark.mixture.scoring import Scores
+from dat_spark.mixture.weights import mixtures_to_score
 from tests.mixture.treebanks import DOMAINS, treebank
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "v1" / "predictor"

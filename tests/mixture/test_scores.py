@@ -5,9 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.mixture.predictor.scores import Scores
-from dat_spark.mixture.training.sampling import SIZE_RATE, mixtures_to_score, sample_mixtures
-from dat_spark.mixture.weights import parse_weights, weights_text
+from dat_spark.mixture.scoring import Scores
+from dat_spark.mixture.weights import (
+    SIZE_RATE,
+    mixtures_to_score,
+    parse_weights,
+    sample_mixtures,
+    weights_text,
+)
 from dat_spark.reports.spreadsheet import write_csv
 
 SOURCES, TARGETS = ["news", "-my <b>web</b>"], ["a", "@b"]

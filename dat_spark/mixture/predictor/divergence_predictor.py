@@ -12,7 +12,7 @@ from dat_spark._util.arrays import Bools, Floats, Ints
 from dat_spark.corpus.options import Style
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.measuring import Measured, Unit
-from dat_spark.divergence.sources import Sources
+from dat_spark.divergence.profile import Sources
 from dat_spark.errors import InputError
 from dat_spark.io.location import PathLike
 from dat_spark.io.stored import Format, Stored
@@ -28,8 +28,8 @@ from dat_spark.mixture.predictor.regression import (
     best_settings,
     measure_of,
 )
-from dat_spark.mixture.predictor.scores import Scores
-from dat_spark.mixture.training.sampling import distinct
+from dat_spark.mixture.scoring import Scores
+from dat_spark.mixture.weights import distinct
 
 FORMAT = Format("predictor", 2)
 MIN_TARGETS = 4

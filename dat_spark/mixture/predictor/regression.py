@@ -23,7 +23,7 @@ from scipy.special import entr
 
 from dat_spark._util.arrays import Bools, Floats, Ints, offsets_of
 from dat_spark.divergence.catalogue import MEASURES
-from dat_spark.mixture.predictor.scores import Scores
+from dat_spark.mixture.scoring import Scores
 
 # A measure's values as [target, source], by its name.
 Divergences = Mapping[str, Floats]

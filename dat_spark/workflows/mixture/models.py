@@ -16,6 +16,7 @@ from dat_spark.errors import ConfigError
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
+from dat_spark.mixture import scoring
 from dat_spark.mixture.parser.mixer import Mixer
 from dat_spark.mixture.parser.source import (
     FORMAT,
@@ -26,11 +27,20 @@ from dat_spark.mixture.parser.source import (
     model_folders,
     save_models,
 )
-from dat_spark.mixture.training import scoring
-from dat_spark.mixture.training.sampling import mixtures_to_score, resampled
-from dat_spark.mixture.training.self_training import SELF_TRAINING_SENTENCES, self_train
-from dat_spark.mixture.training.sources import labelled_sources, source_texts, train_models
-from dat_spark.mixture.weights import parse_weights, weights_of, weights_text
+from dat_spark.mixture.training import (
+    SELF_TRAINING_SENTENCES,
+    labelled_sources,
+    self_train,
+    source_texts,
+    train_models,
+)
+from dat_spark.mixture.weights import (
+    mixtures_to_score,
+    parse_weights,
+    resampled,
+    weights_of,
+    weights_text,
+)
 from dat_spark.reports.spreadsheet import write_csv
 from dat_spark.workflows.output.destination import Output
 from dat_spark.workflows.output.rows import open_output

@@ -10,18 +10,15 @@ from pydantic import Field, PositiveInt
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.learning.styles import style_of
-from dat_spark.corpus.dataset import Dataset
-from dat_spark.corpus.options import Style
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS
 from dat_spark.divergence.measuring import measure_corpora
-from dat_spark.divergence.profile import WHOLE
-from dat_spark.divergence.sources import Sources
+from dat_spark.divergence.profile import WHOLE, Sources
 from dat_spark.errors import ConfigError
 from dat_spark.io.atomic import require_free
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
 from dat_spark.mixture.parser.mixer import Mixer, parsed
-from dat_spark.mixture.parser.source import SourceModel, common_shared
+from dat_spark.mixture.parser.source import common_shared
 from dat_spark.mixture.predictor.choice import Choices, choose
 from dat_spark.mixture.predictor.divergence_predictor import (
     FORMAT,
@@ -34,14 +31,8 @@ from dat_spark.mixture.predictor.ensemble_predictor import (
     load_predictor,
 )
 from dat_spark.mixture.predictor.regression import SETTINGS, TuningMetric
-from dat_spark.mixture.predictor.scores import Scores
-from dat_spark.mixture.predictor.trials import cross_validation_trials, with_documents
-from dat_spark.mixture.training.scoring import METRICS
-from dat_spark.mixture.training.self_training import (
-    SELF_TRAINING_SENTENCES,
-    self_trained,
-    training_sample,
-)
+from dat_spark.mixture.scoring import METRICS, Scores
+from dat_spark.mixture.training import SELF_TRAINING_SENTENCES, self_trained, training_sample
 from dat_spark.mixture.weights import place_of
 from dat_spark.workflows.mixture.models import (
     Models,
@@ -121,7 +112,10 @@ def fit_predictor(
         # Scores of `mixture score` come from a shared model that has seen the targets' domains. A
         # regression on them would overrate a new domain, so these targets must have trees.
         if common_shared(loaded.values()) and (table is None or table.is_ours):
-            fitted = _cross_validated(loaded, targets, score_column, style)
+            if (predicted := (score_column or "las").lower()) not in METRICS:
+                raise ConfigError(f"--score-column is one of: {', '.join(METRICS)}")
+            report("Scoring the targets' documents")
+            fitted = EnsemblePredictor.fit(loaded, targets, predicted, style)
         elif table is None:
             raise ConfigError("give --scores; only sources with one shared model need none")
         else:
@@ -139,20 +133,6 @@ def fit_predictor(
                 job.run.log_artifact(place.uri, "predictor")
         job.summary |= {"predictor": predictor, "margin": fitted.margin} | fitted.facts
     return fitted
-
-
-def _cross_validated(
-    models: Mapping[str, SourceModel],
-    targets: Mapping[str, Dataset],
-    column: str | None,
-    style: Style | None,
-) -> EnsemblePredictor:
-    if (metric := (column or "las").lower()) not in METRICS:
-        raise ConfigError(f"--score-column is one of: {', '.join(METRICS)}")
-    treebanks = {name: with_documents(name, text.collect()) for name, text in targets.items()}
-    report("Scoring the targets' documents")
-    trials = cross_validation_trials(next(iter(targets.values())), models, treebanks, metric)
-    return EnsemblePredictor.fit(models, treebanks, trials, style)
 
 
 def choose_mixture(

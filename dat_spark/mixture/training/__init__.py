@@ -1,1 +1,0 @@
-"""Train the sources' models, and score their mixtures."""
