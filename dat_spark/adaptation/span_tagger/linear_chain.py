@@ -5,7 +5,7 @@ open tokens are computed: any other token is outside all spans. `gains` are the 
 run's scores. State 0 is outside, and then come the types alone, first, inside and last in a span.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,7 +77,7 @@ def _posteriors(gains: Floats, size: int, types: int, forward: Floats, backward:
 
 
 @jit
-def _runs(text: Text, sentences: Ints) -> list[tuple[int, int, int, int]]:
+def _runs(text: Text, sentences: Ints) -> list[tuple[Any, ...]]:
     """The start and stop of each run of open tokens, and those of its sentence."""
     runs = []
     for sentence in sentences:

@@ -282,7 +282,8 @@ class EnsemblePredictor:
         return cls(
             Sources.from_stored(details["sources"], stored.tables),
             Ensemble.from_stored(details["ensemble"], stored.tables),
-            **{name: _Regressions(**as_arrays(details[name])) for name in _REGRESSIONS},
+            _Regressions(**as_arrays(details["with_models"])),
+            _Regressions(**as_arrays(details["from_words"])),
             **{name: details[name] for name in _PLAIN_FIELDS},
         )
 
