@@ -127,6 +127,10 @@ def measure_divergence(
         for path in stored.values() if group_by else []:
             store.require_grouping(path, group_by)
         tables = [] if history is None else [os.fspath(history)]
+        if history is not None:
+            from dat_spark.spark.delta import require_own_folder
+
+            require_own_folder(history)
         small_bytes = 0 if stored or cumulative or tagger else SMALL_BYTES
         job.expect([*sources.values(), *texts.values()], tables, small_bytes=small_bytes)
         translator = None if model is None else job.model(model)

@@ -8,6 +8,7 @@ from dat_spark.divergence import store as profiles
 from dat_spark.divergence.comparison import Comparer
 from dat_spark.divergence.profile import count, merge
 from dat_spark.errors import ConfigError, InputError, ModelError, OutputError
+from dat_spark.workflows.divergence import measure_divergence
 from dat_spark.workflows.upkeep import upkeep
 from tests.divergence.corpora import as_dict, corpus, values
 
@@ -121,3 +122,10 @@ def test_version_2_opens():
     assert merged.members == {batch.id for batch in profiles.batches(FIXTURE)}
     names = profiles.load_names([tagged], ENGINE).collect().sort_by("name")
     assert (names["spelling"].to_pylist(), names["mentions"].to_pylist()) == (["", "Acme"], [0, 2])
+
+
+def test_a_history_among_other_files_is_refused_before_any_work(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(OutputError, match="needs its own folder"):
+        measure_divergence([["a"]], [["b"]], history=tmp_path, profiles=tmp_path / "profiles")
+    assert [file.name for file in tmp_path.iterdir()] == ["notes.txt"]
