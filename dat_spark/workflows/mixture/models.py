@@ -12,7 +12,7 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.learning.styles import style_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import Style
-from dat_spark.errors import ConfigError
+from dat_spark.errors import ConfigError, OutputError
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.protection import protect
@@ -196,6 +196,8 @@ def score_mixtures(
         if mixtures < 0:
             raise ConfigError("--mixtures must be at least 0")
         if output is not None:
+            if Location.of(output).is_folder():
+                raise OutputError(f"{output} is a folder; name a file")
             require_free(output, overwrite)
         paths, loaded = named_targets(job, target), as_models(models)
         self_trained = np.array([bool(model.teachers) for model in loaded.values()])
