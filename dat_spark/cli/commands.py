@@ -114,10 +114,13 @@ GROUPS = {
 MIXTURE = [
     Command("mixture train", "mixture.models:train_mixture", required=("models",)),
     Command(
-        "mixture score", "mixture.models:score_mixtures", required=_OUTPUT, show=results.show_scores
+        "mixture score",
+        "mixture.models:score_mixtures",
+        required=_OUTPUT,
+        show=terminal.show_scores,
     ),
     Command("mixture fit", "mixture.prediction:fit_predictor", required=("predictor",)),
-    Command("mixture choose", "mixture.prediction:choose_mixture", show=results.show_choices),
+    Command("mixture choose", "mixture.prediction:choose_mixture", show=terminal.show_choices),
     Command("mixture parse", "mixture.prediction:parse", _INPUT, _OUTPUT),
     Command(
         "mixture resample",

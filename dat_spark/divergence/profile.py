@@ -18,8 +18,7 @@ from dat_spark.corpus.dataset import Dataset, Shared, summed
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.divergence.catalogue import TOP_SIZES
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.lm.kneser_ney import train_language_model
-from dat_spark.lm.model import LanguageModel
+from dat_spark.lm.model import LanguageModel, train_language_model
 
 WHOLE = ""
 """The group of every sentence in a corpus."""

@@ -11,7 +11,7 @@ import numpy as np
 import regex
 
 from dat_spark._util.arrays import Floats, Ints, offsets_of
-from dat_spark.corpus.text.scripts import UNSPACED
+from dat_spark.corpus.text.tokeniser import UNSPACED
 from dat_spark.errors import ConfigError, ModelError
 from dat_spark.frozen.adapter import Adapter, library
 from dat_spark.frozen.marginals import LabelSet, softmax

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
-from dat_spark.corpus.tabular.sheets import named_rows
+from dat_spark.corpus.reading.readers.sheets import named_rows
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.io.location import PathLike
 from dat_spark.mixture.parser.mixer import Analyses, Mixer, sums_by_sentence

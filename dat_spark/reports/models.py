@@ -51,7 +51,7 @@ def _figures(ranking: Ranking, count: int) -> list[Figure]:
     size = (3.7 * 3 / count, 0.25 + 0.45 * len(ranking.standings))
     figures = [Figure(size, layout="constrained") for _ in range(count)]
     panels = [axes for each in figures for axes in each.subplots(1, 3 // count, squeeze=False)[0]]
-    standings = [standing for standing in ranking.standings if standing.name != UNADAPTED]
+    standings = [standing for standing in ranking.standings if standing.name != BASELINE]
     # Long names are cut, and may then differ only by their ranks.
     labels = [f"{ranking.standings.index(s) + 1}. {figure_label(s.name, 44)}" for s in standings]
     gains, speeds, sizes = panels

@@ -37,7 +37,7 @@ from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
 from dat_spark.reports.names import NameSection
 from dat_spark.reports.spreadsheet import write_csv
 from dat_spark.workflows.mixture.prediction import as_predictor
-from dat_spark.workflows.runtime.corpora import paths_of
+from dat_spark.workflows.runtime.corpora import Named, folder_of, named_paths, paths_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES
 from dat_spark.workflows.runtime.job import Job, running
 
@@ -128,7 +128,7 @@ def measure_divergence(
             store.require_grouping(path, group_by)
         tables = [] if history is None else [os.fspath(history)]
         if history is not None:
-            from dat_spark.spark.delta import require_own_folder
+            from dat_spark.spark.writing import require_own_folder
 
             require_own_folder(history)
         small_bytes = 0 if stored or cumulative or tagger else SMALL_BYTES

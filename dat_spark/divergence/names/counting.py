@@ -8,8 +8,7 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.corpus.dataset import Dataset, summed
-from dat_spark.corpus.reserved import Rows
+from dat_spark.corpus.dataset import Dataset, Rows, summed
 from dat_spark.corpus.schema import with_columns
 from dat_spark.corpus.text.document_bounds import column_of
 from dat_spark.corpus.text.identifiers import may_identify

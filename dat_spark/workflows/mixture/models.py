@@ -9,13 +9,12 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from dat_spark._util.arrays import Floats
 from dat_spark._util.progress import report
-from dat_spark.adaptation.learning.styles import style_of
+from dat_spark.adaptation.styles import style_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError, OutputError
-from dat_spark.io.atomic import require_free, staged
+from dat_spark.io.atomic import protect, require_free, staged
 from dat_spark.io.location import Location, PathLike
-from dat_spark.io.protection import protect
 from dat_spark.mixture import scoring
 from dat_spark.mixture.parser.mixer import Mixer
 from dat_spark.mixture.parser.source import (
@@ -44,9 +43,8 @@ from dat_spark.mixture.weights import (
 from dat_spark.reports.spreadsheet import write_csv
 from dat_spark.workflows.output.destination import Output
 from dat_spark.workflows.output.rows import open_output
-from dat_spark.workflows.runtime.corpora import Corpus, returned
+from dat_spark.workflows.runtime.corpora import Corpus, Named, named_paths, returned
 from dat_spark.workflows.runtime.job import Job, running
-from dat_spark.workflows.runtime.named import Named, named_paths
 
 # The folder of `train_mixture`, or what it returned.
 Models = PathLike | Mapping[str, SourceModel]

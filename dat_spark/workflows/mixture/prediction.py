@@ -9,14 +9,13 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.learning.styles import style_of
+from dat_spark.adaptation.styles import style_of
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS
 from dat_spark.divergence.measuring import measure_corpora
 from dat_spark.divergence.profile import WHOLE, Sources
 from dat_spark.errors import ConfigError
-from dat_spark.io.atomic import require_free
+from dat_spark.io.atomic import protect, require_free
 from dat_spark.io.location import Location, PathLike
-from dat_spark.io.protection import protect
 from dat_spark.mixture.parser.mixer import Mixer, parsed
 from dat_spark.mixture.parser.source import common_shared
 from dat_spark.mixture.predictor.choice import Choices, choose
@@ -47,9 +46,8 @@ from dat_spark.workflows.mixture.models import (
 )
 from dat_spark.workflows.output.destination import OutputFormat
 from dat_spark.workflows.output.rows import open_output
-from dat_spark.workflows.runtime.corpora import Corpus, paths_of
+from dat_spark.workflows.runtime.corpora import Corpus, Named, paths_of
 from dat_spark.workflows.runtime.job import running
-from dat_spark.workflows.runtime.named import Named
 
 
 def fit_predictor(
