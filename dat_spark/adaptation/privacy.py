@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, Ints, contiguous, hash_strings, ranks_in_runs
+from dat_spark.adaptation.casing import case_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.text.document_bounds import column_of, has_offsets
@@ -25,6 +26,9 @@ _LOCAL_SENTENCES = 10_000
 _MOST_WORDS = 1_000_000
 # A word is stored as a hash, and readable too only if so many times `fewest` documents have it.
 _READABLE_FACTOR = 5
+# What stands for a word that may not be kept, for each case. Most capitals are on rare words, and
+# without them a capital would seem so unusual that it spreads to every word beside it.
+_MARKERS = ("qxq", "Qxq", "QXQ", "Qxq", MARKERS[UNKNOWN])
 
 _IDS = pa.schema({"values": pa.string(), "counts": pa.int64()})
 # A word's rank is its number of uses, negated, so that the most frequent come first.
@@ -131,5 +135,6 @@ def _reaching(fewest: int, words: pa.Table) -> pa.Table:
 
 def _masked(common: Shared[pa.Array], batch: pa.Table) -> pa.Table:
     text = Encoded.of(batch["tokens"])
-    words = pc.if_else(pc.is_in(text.lower, common()), text.words, MARKERS[UNKNOWN])
+    markers = pa.array([_MARKERS[case_of(word)] for word in text.strings], pa.string())
+    words = pc.if_else(pc.is_in(text.lower, common()), text.words, markers)
     return pa.table({"tokens": text.nested(words.take(text.ids))})

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -161,3 +163,11 @@ def test_spark_learns_and_tags_alike(spark, repair):
 
     on_spark = dat_spark.tag(model, frames[1], capitals, pandas=True)
     assert rows(on_spark) == rows(dat_spark.tag(repair, target, capitals, pandas=True))
+
+
+def test_on_a_small_target_a_capital_does_not_spread_over_its_sentence(english):
+    messages = Path(dat_spark.__file__).parent / "workflows/demo_messages.jsonl"
+    model = dat_spark.learn(target=messages, tagger=english)
+    words = "Is it true that Microsoft is buying you ?".split()
+    assert model.translate([words]) == [words]
+    assert dat_spark.evaluate(model, messages, english, label_map="PERSON=PER,GPE=LOC").gain.low > 0
