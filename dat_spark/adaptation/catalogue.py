@@ -17,7 +17,7 @@ PARTS: dict[str, tuple[str | None, str | None]] = {
     "repair": (f"{_IN}.repair.part:Repair", f"{_IN}.repair.learning:fit"),
     "stand-ins": (f"{_IN}.stand_ins.part:StandIns", f"{_IN}.stand_ins.learning:fit"),
     "paper": (f"{_IN}.paper.part:PaperTable", f"{_IN}.paper.learning:fit"),
-    "paper online": (f"{_IN}.paper.online:PaperOnline", None),
+    "paper online": (f"{_IN}.paper.part:PaperOnline", None),
     "units": (f"{_IN}.repair.units:Units", None),
     "span tagger": (f"{_IN}.stand_ins.stacking:Stacker", None),
     # Several frozen models each get a model of the parts so far, with a pool of its own.

@@ -39,14 +39,14 @@ def chosen_method(lessons: Lessons) -> tuple[str, str]:
         return "pooled", "the tagger seems to know only the source"
     if sum(len(entity_spans(tags)) for tags in labels) < _FEWEST_NAMES:
         return "repair" if is_pretrained else "pooled", "the source has few of the tagger's names"
-    if new_name_recall(lessons.tagger, tokens, labels) >= _NEW_NAME_RECALL:
+    if _new_name_recall(lessons.tagger, tokens, labels) >= _NEW_NAME_RECALL:
         return "repair", "the tagger can find names that it has never seen"
     if is_pretrained and not knows_source:
         return "repair+pooled", "the tagger misses names that it has never seen"
     return "pooled", "the tagger seems to know only the source"
 
 
-def new_name_recall(tagger: Adapter, tokens: list[list[str]], labels: list[list[str]]) -> float:
+def _new_name_recall(tagger: Adapter, tokens: list[list[str]], labels: list[list[str]]) -> float:
     """The share of its own names in which it still marks a word once their letters are changed."""
     choose, sentences, names = random.Random(0).choice, [], []
 
@@ -56,13 +56,10 @@ def new_name_recall(tagger: Adapter, tokens: list[list[str]], labels: list[list[
 
     for words, tags in zip(tokens, labels, strict=True):
         # Dates and amounts are not names, and are lost once respelled.
-        spans = [
-            span for span in sorted(entity_spans(tags)) if _is_name(words[span.start : span.end])
-        ]
+        spans = [s for s in sorted(entity_spans(tags)) if _is_name(words[s.start : s.end])]
         inside = {place for span in spans for place in range(span.start, span.end)}
-        sentences.append(
-            ["".join(map(respelled, w)) if i in inside else w for i, w in enumerate(words)]
-        )
+        changed = ("".join(map(respelled, w)) if i in inside else w for i, w in enumerate(words))
+        sentences.append(list(changed))
         names.append(spans)
     hits = [
         any(other.start < span.end and span.start < other.end for other in entity_spans(found))

@@ -20,10 +20,9 @@ from dat_spark.adaptation.linear import Linear
 from dat_spark.adaptation.mixing import mixed
 from dat_spark.adaptation.part import Part
 from dat_spark.adaptation.parts.control import CONTROL, with_control
-from dat_spark.adaptation.parts.labelled.design import Design as LabelDesign
 from dat_spark.adaptation.parts.labelled.part import Reranker
-from dat_spark.adaptation.parts.paper.online import PaperOnline
-from dat_spark.adaptation.parts.paper.part import PaperTable
+from dat_spark.adaptation.parts.labelled.type_map import TypeMap
+from dat_spark.adaptation.parts.paper.part import PaperOnline, PaperTable
 from dat_spark.adaptation.parts.patterns import PATTERNS, with_patterns
 from dat_spark.adaptation.parts.pool.learning import with_plausibility
 from dat_spark.adaptation.parts.pool.part import Pool
@@ -108,17 +107,14 @@ def _with_parts(model: AnyChain, kind: str, settings: Settings, tables: Tables) 
         thresholds = (Decoder(row["threshold"]) for row in _rows(tables, "stacking"))
         model = replace(model.with_parts(*parts), decoder=next(thresholds, None))
     elif kind == "paper":
-        table = tables["table"].append_column(
-            "key", pa.array(hash_strings(tables["table"]["target"]))
-        )
+        keys = pa.array(hash_strings(tables["table"]["target"]))
+        table = tables["table"].append_column("key", keys)
         frames = tables["source_frames"], tables["target_frames"]
         model = model.with_parts(PaperTable(table, *frames, language_model, settings.beam))
     elif kind == "paper online":
         sizes = settings.beam, settings.snippet_length, settings.context_words
-        online = PaperOnline(
-            tables["words"], tables["frames"], tables["snippets"], language_model, *sizes
-        )
-        model = model.with_parts(online)
+        snippets = tables["words"], tables["frames"], tables["snippets"]
+        model = model.with_parts(PaperOnline(*snippets, language_model, *sizes))
 
     model = model.with_parts(*_pool(tables, source))
     if "ensemble" in tables:
@@ -242,16 +238,10 @@ def _voting(table: pa.Table, members: int) -> Voting:
 
 def _reranker(tables: Tables) -> list[Part]:
     for row in _rows(tables, "label_design"):
-        names = dict(zip(row.pop("frozen_types"), row.pop("renamed"), strict=True))
+        names = dict(zip(row["frozen_types"], row["renamed"], strict=True))
         phrases = _hashed(tables["label_phrases"], "phrase")
-        return [
-            Reranker(
-                LabelDesign(names=names, **row),
-                tables["label_weights"],
-                phrases,
-                tables["label_folds"],
-            )
-        ]
+        own = tables["label_weights"], phrases, tables["label_folds"]
+        return [Reranker(TypeMap(row["types"], names), *own, row["slope"], row["intercept"])]
     return []
 
 

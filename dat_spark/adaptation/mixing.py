@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -40,15 +40,6 @@ class _Agreement:
     given: list[set[str]]
     spans: Spans
     votes: Floats
-
-    @classmethod
-    def of(
-        cls, names: list[dict[str, str]], scores: Sequence[Spans], entities: Sequence[Spans]
-    ) -> Self:
-        given = [
-            set(own.renamed(to).types.tolist()) for own, to in zip(entities, names, strict=True)
-        ]
-        return cls(names, given, *votes_of(list(map(Spans.renamed, scores, names))))
 
     def products(self, members: list[int], kind: str | None = None) -> Floats:
         """Of each two members' scores, summed over a type, or over all that they can all give."""
@@ -90,7 +81,9 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
         {*types_of(tagger.labels or ()), *spans.types.tolist()}
         for tagger, spans in zip(taggers.values(), entities, strict=True)
     ]
-    agreement = _Agreement.of(_names(own_types, lessons.label_map), scores, entities)
+    names = _names(own_types, lessons.label_map)
+    given = [set(each.types.tolist()) for each in map(Spans.renamed, entities, names)]
+    agreement = _Agreement(names, given, *votes_of(list(map(Spans.renamed, scores, names))))
 
     # A member that found nothing may yet know names that the sample lacks, so it stays. Where it
     # does find one, it weighs as much as all the others.
@@ -103,17 +96,14 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
         by_member = dict(zip(voters, shares.round(3).tolist(), strict=True))
         return [by_member.get(member, 1.0) for member in kept]
 
-    names = [agreement.names[member] for member in kept]
+    names = [names[member] for member in kept]
     kinds = sorted({kind for own in names for kind in own.values()} - {OUTSIDE})
     weights = {kind: with_silent(agreement.weights(kind, voters)) for kind in kinds}
     overall = dict(zip(voters, _shares(agreement.products(voters)).round(2).tolist(), strict=True))
+    shares = dict.fromkeys(silent) | overall
     facts = [
-        {
-            "name": name,
-            "weight": overall.get(n, None if n in silent else 0),
-            "seconds_a_million_tokens": cost,
-        }
-        for n, (name, cost) in enumerate(zip(taggers, costs, strict=True))
+        {"name": name, "weight": shares.get(number, 0), "seconds_a_million_tokens": costs[number]}
+        for number, name in enumerate(taggers)
     ]
     chain = replace(
         chain.with_facts(taggers=facts, frozen_models=contributions(facts)),
@@ -133,9 +123,8 @@ def contributions(taggers: list[dict[str, Any]]) -> str:
     """A model's `taggers` in plain words."""
 
     def in_words(name: str, weight: float | None, seconds_a_million_tokens: float | None) -> str:
-        share = (
-            f"weight {weight:.0%}" if weight else "left out" if weight == 0 else "found nothing yet"
-        )
+        share = "found nothing yet" if weight is None else "left out"
+        share = f"weight {weight:.0%}" if weight else share
         cost = seconds_a_million_tokens
         return f"{name} ({share}{'' if cost is None else f', {cost:,.0f} s a million tokens'})"
 

@@ -50,9 +50,8 @@ class Control(Rewriter):
         ]
         for candidate in earlier:
             is_banned = (words[candidate.position], candidate.source) in self._banned
-            found.append(
-                candidate._replace(evidence=["rule: ban"] * is_banned + candidate.evidence)
-            )
+            evidence = ["rule: ban"] * is_banned + candidate.evidence
+            found.append(candidate._replace(evidence=evidence))
         return found
 
     def _ruled(self, view: View) -> View:
@@ -72,9 +71,8 @@ class Control(Rewriter):
 
     @cached_property
     def _banned(self) -> set[tuple[str, str]]:
-        return {
-            (r["word"], r["replacement"]) for r in self.control.to_pylist() if r["rule"] == "ban"
-        }
+        rows = self.control.to_pylist()
+        return {(row["word"], row["replacement"]) for row in rows if row["rule"] == "ban"}
 
 
 def control_of(chain: Chain) -> pa.Table:
@@ -141,9 +139,8 @@ def warn_if_split(control: pa.Table, style: Style | None) -> None:
     if style is None:
         return
     words = control["word"].unique()
-    for word, tokens in zip(
-        words.to_pylist(), tokenise(words, style).nested().to_pylist(), strict=True
-    ):
+    split = tokenise(words, style).nested().to_pylist()
+    for word, tokens in zip(words.to_pylist(), split, strict=True):
         if len(tokens) > 1:
             message = (
                 f"the rule for {word!r} won't match raw text, "

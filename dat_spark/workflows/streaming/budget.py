@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.parts.student.trials import (
+from dat_spark.adaptation.parts.student.learning import (
     TRIALS,
     agreement_within,
     share_above,

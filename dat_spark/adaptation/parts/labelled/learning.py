@@ -17,11 +17,9 @@ from dat_spark._util.regression import fitted_with_offsets
 from dat_spark.adaptation.chain import Chain, predict
 from dat_spark.adaptation.decoding import Decoder, best_of
 from dat_spark.adaptation.lessons import Lessons, unlabelled
-from dat_spark.adaptation.parts.labelled.candidates import Candidates, columns_of
-from dat_spark.adaptation.parts.labelled.design import Design
-from dat_spark.adaptation.parts.labelled.features import Words, features_of
-from dat_spark.adaptation.parts.labelled.part import ALL_FOLDS, Reranker, as_spans
-from dat_spark.adaptation.parts.labelled.regression import Regression
+from dat_spark.adaptation.parts.labelled.features import Ranges, columns_of, range_features
+from dat_spark.adaptation.parts.labelled.part import ALL_FOLDS, Regression, Reranker
+from dat_spark.adaptation.parts.labelled.type_map import TypeMap
 from dat_spark.adaptation.parts.pool.learning import main_types
 from dat_spark.adaptation.phrases import Names, name_keys, sentence_keys
 from dat_spark.corpus.batch import Batch
@@ -52,7 +50,7 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
     if not len(gold):
         raise InputError("the labelled sentences mark no name, so there is nothing to learn from")
     evidence, spans, main = prediction.evidence, prediction.spans, main_types(chain)
-    design = Design.of(
+    type_map = TypeMap.of(
         gold,
         prediction.entities,
         lessons.label_map,
@@ -60,7 +58,7 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
         main_types=main,
         sentences=len(labelled),
     )
-    if passed := sorted(main - {*design.names, *design.types}):
+    if passed := sorted(main - {*type_map.names, *type_map.types}):
         message = (
             f"the labels are too few to show whether you want {', '.join(passed)}, so those "
             f"entities stay as they are; --label-map {passed[0]}=O drops them"
@@ -70,32 +68,31 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
     folds = _folds(batch)
     names = np.unique(np.column_stack([name_keys(batch, gold), folds[batch.rows_of(gold)]]), axis=0)
     known = _known_elsewhere(batch, names, folds)
-    features = features_of(evidence, spans, Words.of(evidence), design, known)
+    features = range_features(evidence, spans, type_map, known)
     ranges, gold = features.ranges, _as_candidates(gold, features.ranges, batch)
     # A name that is no candidate has the row -1, and so falls on the spare last entry.
     classes = np.full(len(ranges) + 1, -1)
-    classes[ranges.rows_of(gold)] = columns_of(gold, design.columns)
+    classes[ranges.rows_of(gold)] = columns_of(gold, type_map.columns)
     of_candidates, tables, by_fold = folds[batch.tokens.sentences_of(ranges.firsts)], [], []
     for fold in [ALL_FOLDS, *np.unique(folds).tolist()]:
         regression = Regression.fit(features, classes[:-1], of_candidates != fold)
         table = regression.to_table()
         tables.append(table.append_column("fold", pa.repeat(fold, len(table))))
-        by_fold.append(
-            as_spans(ranges, regression.probabilities(features), of_candidates == fold, design)
-        )
+        by_fold.append(regression.spans(features, of_candidates == fold, type_map.types))
     decoder = _decoder(held_out := Spans.joined(by_fold), gold, batch)
     keys, firsts = np.unique(sentence_keys(batch.rows), return_index=True)
     reranker = Reranker(
-        _calibrated(design, best_of(decoder.passing(held_out), batch), gold),
+        type_map,
         pa.concat_tables(tables).combine_chunks(),
         pa.table({"key": names[:, 0], "fold": names[:, 1]}),
         pa.table({"sentence": keys, "fold": folds[firsts]}),
+        *_calibration(best_of(decoder.passing(held_out), batch), gold),
     )
     unverified = "assess --model with --gold scores it on its labels by cross-validation"
     return replace(chain.with_parts(reranker), decoder=decoder).with_facts(unverified=unverified)
 
 
-def _as_candidates(gold: Spans, ranges: Candidates, batch: Batch) -> Spans:
+def _as_candidates(gold: Spans, ranges: Ranges, batch: Batch) -> Spans:
     """A name that is no candidate stands for its whole tokens, if they add only marks, as #."""
     (firsts, stops), result = batch.token_ranges(gold), []
     edges = batch.starts[firsts].tolist(), batch.ends[stops - 1].tolist()
@@ -118,9 +115,8 @@ def _known_elsewhere(batch: Batch, names: Ints, folds: Ints) -> tuple[Ints, Ints
     """The uses of names that another fold has labelled. A name's own label would give it away."""
     keys, rows, counts = np.unique(names[:, 0], return_index=True, return_counts=True)
     firsts, stops, found = Names(keys).uses(batch.tokens)
-    is_known = (counts[found] > 1) | (
-        names[rows[found], 1] != folds[batch.tokens.sentences_of(firsts)]
-    )
+    own_folds = folds[batch.tokens.sentences_of(firsts)]
+    is_known = (counts[found] > 1) | (names[rows[found], 1] != own_folds)
     return firsts[is_known], stops[is_known]
 
 
@@ -131,10 +127,10 @@ def _decoder(held_out: Spans, gold: Spans, batch: Batch) -> Decoder:
     return Decoder(round(float(np.clip(_THRESHOLD_PER_F1 * f1, *_THRESHOLDS)), 2))
 
 
-def _calibrated(design: Design, chosen: Spans, gold: Spans) -> Design:
-    """By Platt's scaling, on the entities that were chosen without their own fold's labels."""
+def _calibration(chosen: Spans, gold: Spans) -> tuple[float, float]:
+    """Platt's slope and intercept, from the entities chosen without their own fold's labels."""
     odds = logit(np.clip(chosen.scores, 1e-3, 1 - 1e-3))
     matrix = sparse.csr_matrix(np.column_stack([odds, np.ones(len(odds))]))
     weights = fitted_with_offsets(matrix, odds, gold.holds(chosen), _CALIBRATION_PENALTY)
     slope, intercept = weights.round(2).tolist()
-    return replace(design, slope=1 + slope, intercept=intercept)
+    return 1 + slope, intercept

@@ -1,15 +1,27 @@
-"""Find the target snippets that the source has a frame for, and shard them by that frame."""
+"""Find the target snippets that the source has a frame for, and shard them by that frame.
+
+The model keeps the frames in which each word was aligned, so that `inspect` can show them.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints, hash_rows, matrix_column, offsets_of
-from dat_spark.adaptation.parts.paper.snippets import HOLE, Cutter, SourceGroups
+from dat_spark._util.arrays import (
+    Ints,
+    column_matrix,
+    hash_rows,
+    matrix_column,
+    offsets_of,
+    ranks_in_runs,
+)
+from dat_spark.adaptation.parts.paper.snippets import EDGE, HOLE, Cutter, SourceGroups
 from dat_spark.adaptation.pivots import WORD_COUNTS
 from dat_spark.corpus.dataset import Dataset, Shared, summed
 from dat_spark.corpus.encoded import Encoded, Vocabulary
@@ -18,12 +30,20 @@ from dat_spark.errors import InputError
 
 # A distinct target snippet. `words` are ids of `Alignment.targets`, and `HOLE` for a pivot.
 SHARDS = pa.schema(
-    [("shard", pa.int32()), ("group", pa.int64()), ("words", NUMBERS), ("count", pa.int64())]
+    {"shard": pa.int32(), "group": pa.int64(), "words": NUMBERS, "count": pa.int64()}
 )
 _GROUP_TOTALS = pa.schema([("group", pa.int64()), ("distinct", pa.int64()), ("count", pa.int64())])
 # A few seconds of work, and a few hundred megabytes of counts.
 _PAIRS_A_SHARD = 20_000_000
-MOST_PAIRS_A_CONTEXT = 10_000_000
+_MOST_PAIRS_A_CONTEXT = 10_000_000
+
+# `frame` is a snippet with its context, with `BLANK` for the word and * for any other hole.
+# A | stands beyond the edge of the sentence.
+FRAMES = pa.schema([("word", pa.string()), ("frame", pa.string()), ("count", pa.int64())])
+BLANK = "___"
+
+_USES = pa.schema([(name, pa.int64()) for name in ("word", "group", "place", "count")])
+_FRAMES_A_TARGET_WORD = 20
 
 
 @dataclass(frozen=True)
@@ -58,25 +78,23 @@ def aligned(target: Dataset, cutter: Cutter, groups: SourceGroups) -> Iterator[A
 
         work_before = offsets_of(distinct * groups.sizes)
         pairs = int(work_before[-1])
-        shard_count = target.parallelism * max(
-            1, -(-pairs // (_PAIRS_A_SHARD * target.parallelism))
-        )
+        rounds = max(1, ceil(pairs / (_PAIRS_A_SHARD * target.parallelism)))
+        shard_count = rounds * target.parallelism
         step = partial(_sharded, target.share((targets, work_before)), places, shard_count)
         with snippets.map(step, SHARDS).cached("shard", shard_count) as shards:
-            yield Alignment(
-                shards, shard_count, groups, targets, found["count"].to_numpy(), counts, pairs
-            )
+            uses = found["count"].to_numpy()
+            yield Alignment(shards, shard_count, groups, targets, uses, counts, pairs)
 
 
 def _require_few_pairs(targets: Ints, sources: Ints) -> None:
     """The driver holds the word pairs, and one context's grow as the square of its words."""
     pairs = targets * sources
-    if pairs.max(initial=0) > MOST_PAIRS_A_CONTEXT:
+    if pairs.max(initial=0) > _MOST_PAIRS_A_CONTEXT:
         worst = pairs.argmax()
         raise InputError(
             f"one context has {sources[worst]:,} distinct snippets in the source and "
             f"{targets[worst]:,} in the target, which passes the paper method's limit of "
-            f"{MOST_PAIRS_A_CONTEXT:,} pairs; label the source and lower --top-k, raise "
+            f"{_MOST_PAIRS_A_CONTEXT:,} pairs; label the source and lower --top-k, raise "
             "--context-words, or use --method pooled"
         )
 
@@ -89,9 +107,7 @@ def _aligned_snippets(
     places, frames, _ = cutter().cut(encoded)
     found = groups().groups_of(frames)
     ids, is_pivot = encoded.ids[places[found >= 0]], frames[found >= 0][:, cutter().inside] != HOLE
-    words = [
-        encoded.words.take(pa.array(ids[:, i], mask=is_pivot[:, i])) for i in range(len(names))
-    ]
+    words = [encoded.words.take(pa.array(own)) for own in np.ma.array(ids, mask=is_pivot).T]
     columns = [found[found >= 0], *words, np.ones(len(ids), np.int64)]
     return pa.table(columns, ["group", *names, "count"])
 
@@ -120,3 +136,42 @@ def _sharded(
     work = work_before[groups] + hash_rows(words) % (work_before[groups + 1] - work_before[groups])
     columns = [work * shards // work_before[-1], groups, matrix_column(words), batch["count"]]
     return pa.table(columns, SHARDS.names)
+
+
+def frame_tables(alignment: Alignment, cutter: Cutter) -> tuple[pa.Table, pa.Table]:
+    """Of the source's words, and of the target's."""
+    groups = alignment.groups
+    owners = np.repeat(np.arange(len(groups.keys)), groups.sizes)
+    used = alignment.group_counts[owners] > 0
+    sources = _uses(owners[used], groups.words[used], groups.counts[used])
+    uses = alignment.shards.map(partial(_target_uses, cutter.length), _USES)
+    targets = _commonest(summed(uses.collect(), "word", "group", "place"))
+    of_source = _spelled(sources, cutter.vocabulary, groups.frames, cutter)
+    return of_source, _spelled(targets, alignment.targets, groups.frames, cutter)
+
+
+def _uses(groups: Ints, words: Ints, counts: Ints) -> pa.Table:
+    rows, places = np.nonzero(words != HOLE)
+    table = pa.table([words[rows, places], groups[rows], places, counts[rows]], _USES.names)
+    return summed(table.cast(_USES), "word", "group", "place")
+
+
+def _target_uses(length: int, shard: pa.Table) -> pa.Table:
+    words = column_matrix(shard["words"], length)
+    return _commonest(_uses(shard["group"].to_numpy(), words, shard["count"].to_numpy()))
+
+
+def _commonest(uses: pa.Table) -> pa.Table:
+    words, groups, places, counts = (column.to_numpy() for column in uses.columns)
+    order = np.lexsort((places, groups, -counts, words))
+    return uses.take(order[ranks_in_runs(words[order]) < _FRAMES_A_TARGET_WORD])
+
+
+def _spelled(uses: pa.Table, words: Vocabulary, frames: Ints, cutter: Cutter) -> pa.Table:
+    known = len(cutter.vocabulary)
+    spellings = pa.concat_arrays([cutter.vocabulary.words, pa.array(["|", "*", BLANK])])
+    ids = frames[uses["group"].to_numpy()]
+    ids = np.select([ids == EDGE, ids == HOLE], [known, known + 1], ids)
+    ids[np.arange(len(ids)), cutter.context + uses["place"].to_numpy()] = known + 2
+    frame = pc.binary_join_element_wise(*(spellings.take(column) for column in ids.T), " ")
+    return pa.table([words.words.take(uses["word"]), frame, uses["count"]], schema=FRAMES)

@@ -9,6 +9,8 @@ The driver holds the source's snippets, its trigram counts and the table, and ne
 """
 
 import hashlib
+import shutil
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,16 +21,22 @@ import pyarrow as pa
 from dat_spark._util.arrays import Floats, Ints, column_matrix, offsets_of
 from dat_spark._util.jit import jit, jit_leaf
 from dat_spark._util.progress import report
+from dat_spark.adaptation.part import WORD_PAIRS
 from dat_spark.adaptation.parts.paper.alignment import Alignment
-from dat_spark.adaptation.parts.paper.checkpoint import Checkpoint, Iteration
 from dat_spark.adaptation.parts.paper.snippets import HOLE, SourceGroups
-from dat_spark.corpus.dataset import Shared
+from dat_spark.corpus.dataset import Shared, Step
+from dat_spark.corpus.encoded import Vocabulary
+from dat_spark.errors import ModelError
+from dat_spark.io.stored import Format, Stored
 
 _PAIRS = pa.schema([("pair", pa.int64())])
 # The log-likelihood adds up like the counts, under a cell number of its own.
 _COUNTS = pa.schema([("cell", pa.int64()), ("count", pa.float64())])
 # Up to here the driver adds the shards' counts itself, which spares a shuffle.
 _FEW_SHARDS = 8
+
+# A checkpoint has the expected counts of the last finished iteration.
+FORMAT = Format("EM checkpoint", 1)
 
 
 class Cells(NamedTuple):
@@ -37,44 +45,56 @@ class Cells(NamedTuple):
     bounds: Ints
     sources: Ints
 
-    @property
-    def targets(self) -> Ints:
-        return np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
 
-
-class Estimate(NamedTuple):
-    cells: Cells
-    probabilities: Floats
-    # Of the aligned target snippets, under the table that each iteration started from.
-    log_likelihoods: list[float]
-
-
-def estimate(alignment: Alignment, iterations: int, folder: Path | None = None) -> Estimate:
-    shards = alignment.shards
+def estimate(
+    alignment: Alignment, source: Vocabulary, iterations: int, checkpoint: Path | None
+) -> tuple[pa.Table, list[float]]:
+    """The `WORD_PAIRS`, and the log-likelihood under the table that each iteration started from."""
+    shards, fingerprint = alignment.shards, _fingerprint(alignment)
     groups = shards.share(alignment.groups)
     cells = _cells(alignment, groups)
     shared_cells = shards.share(cells)
-    checkpoint = folder and Checkpoint(folder, _fingerprint(alignment))
-    done = checkpoint.latest(iterations) if checkpoint else None
-    if done is None:
-        probabilities = np.full(len(cells.sources), 1 / len(alignment.targets))
-        likelihoods = []
-    else:
-        probabilities, likelihoods = _normalised(cells, done.counts), done.log_likelihoods
+    probabilities = np.full(len(cells.sources), 1 / len(alignment.targets))
+    likelihoods: list[float] = []
+    if checkpoint and (done := _last_iteration(checkpoint, fingerprint, iterations)):
+        probabilities = _normalised(cells, done.tables["expected_counts"]["count"].to_numpy())
+        likelihoods = done.details["log_likelihoods"]
         report(f"Resuming after EM iteration {len(likelihoods)}")
 
     for number in range(len(likelihoods) + 1, iterations + 1):
-        step = partial(expected_counts, groups, shared_cells, shards.share(probabilities))
-        parts = shards.map(step, _COUNTS)
-        table = (parts if alignment.shard_count <= _FEW_SHARDS else parts.sum_by("cell")).collect()
+        step = partial(_expected_counts, groups, shared_cells, shards.share(probabilities))
+        table = _gathered(alignment, step, _COUNTS)
         sums = np.bincount(table["cell"].to_numpy(), table["count"], len(probabilities) + 1)
         counts, likelihoods = np.asarray(sums[:-1], float), [*likelihoods, float(sums[-1])]
         if checkpoint:
-            checkpoint.save(Iteration(counts, likelihoods))
+            details = {"fingerprint": fingerprint, "log_likelihoods": likelihoods}
+            tables = {"expected_counts": pa.table({"count": counts})}
+            FORMAT.save(checkpoint / f"iteration-{number}", details, tables, overwrite=True)
+            shutil.rmtree(checkpoint / f"iteration-{number - 1}", ignore_errors=True)
         probabilities = _normalised(cells, counts)
         message = f"EM iteration {number} of {iterations}: log-likelihood {likelihoods[-1]:,.1f}"
         report(message, number, log_likelihood=likelihoods[-1])
-    return Estimate(cells, probabilities, likelihoods)
+    owners = np.arange(len(alignment.targets)).repeat(np.diff(cells.bounds))
+    targets = alignment.targets.words.take(owners)
+    pairs = pa.table([source.words.take(cells.sources), targets, probabilities], schema=WORD_PAIRS)
+    return pairs.filter(probabilities > 0), likelihoods
+
+
+def _last_iteration(checkpoint: Path, fingerprint: str, at_most: int) -> Stored | None:
+    """What a killed run saved, if it had the same snippets."""
+    for number in range(at_most, 0, -1):
+        with suppress(ModelError):  # What is missing or damaged is computed again.
+            stored = FORMAT.load(checkpoint / f"iteration-{number}")
+            if stored.details["fingerprint"] == fingerprint:
+                return stored
+    return None
+
+
+def _gathered(alignment: Alignment, step: Step, schema: pa.Schema) -> pa.Table:
+    """The step's rows for all shards, keyed by their first column. A key may still repeat."""
+    rows = alignment.shards.map(step, schema)
+    is_few = alignment.shard_count <= _FEW_SHARDS
+    return (rows if is_few else rows.sum_by(schema.names[0])).collect()
 
 
 def _normalised(cells: Cells, counts: Floats) -> Floats:
@@ -91,9 +111,7 @@ def _fingerprint(alignment: Alignment) -> str:
 
 
 def _cells(alignment: Alignment, groups: Shared[SourceGroups]) -> Cells:
-    parts = alignment.shards.map(partial(_word_pairs, groups), _PAIRS)
-    table = (parts if alignment.shard_count <= _FEW_SHARDS else parts.sum_by("pair")).collect()
-    pairs = _distinct(table["pair"].to_numpy())
+    pairs = _distinct(_gathered(alignment, partial(_word_pairs, groups), _PAIRS)["pair"].to_numpy())
     bounds = offsets_of(np.bincount(pairs >> 32, minlength=len(alignment.targets)))
     return Cells(bounds, pairs.astype(np.int32))
 
@@ -124,7 +142,7 @@ def _list_pairs(bounds: Ints, sources: Ints, groups: Ints, targets: Ints) -> Int
     return pairs
 
 
-def expected_counts(
+def _expected_counts(
     shared: Shared[SourceGroups],
     cells: Shared[Cells],
     probabilities: Shared[Floats],

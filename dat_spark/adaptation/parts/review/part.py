@@ -1,9 +1,14 @@
-"""A reviewer's answers at work: on the scores of spans, and on the names that are rewritten."""
+"""A reviewer's answers at work: on the scores of spans, and on the names that are rewritten.
+
+The answers also speak of phrases that nobody was asked about. A logistic regression learns how far
+they differ from the suggestions, by a phrase's type, words and spelling. Its output is added to the
+log odds of every other span.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from math import log10
 from typing import Any
@@ -12,15 +17,16 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit, logit
 
+from dat_spark._util.regression import fitted_with_offsets
 from dat_spark.adaptation.chain import AnyChain, Chain
 from dat_spark.adaptation.part import CERTAIN, CONFIRMED, Evidence, Rewriter, Scorer
-from dat_spark.adaptation.parts.review.generalising import features_of, fitted_weights
 from dat_spark.adaptation.parts.review.sheet import ANSWERS
 from dat_spark.adaptation.phrases import Phrases
 from dat_spark.adaptation.view import Rewrites, Rewriting, View
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.spans import Spans
 from dat_spark.corpus.text.labels import OUTSIDE
+from dat_spark.corpus.text.words import shape_of
 
 Phrase = tuple[str, ...]
 
@@ -29,6 +35,15 @@ _FREQUENT_PROBABILITY = 5e-4
 _CONFIRMED_SHARE, _FEWEST_ANSWERS = 0.25, 8
 # The source's commonest words, which are mostly function words, modify no head.
 _COMMON_WORDS = 100
+
+# Stored models hold these features, so they never change.
+_WEIGHTS = pa.schema([("feature", pa.string()), ("weight", pa.float64())])
+
+# How often a suggested type, and a suggested O, are taken to turn out a name before any answer.
+_MARKED_SHARE, _UNMARKED_SHARE = 0.7, 0.25
+_PENALTY = 1.0
+# Questions are about the most doubtful phrases, so what all answers share says little of the rest.
+_SHARED_SCALE = 0.3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,9 +100,8 @@ class Review(Rewriter, Scorer):
             near = near[is_kept[near] & (firsts[near] <= first) & (stop <= stops[near])]
             is_same = stops[near] - firsts[near] == stop - first
             is_kept[near[is_same]] = False
-            is_inside = (
-                reaches[first] >= stop or (scores[near[~is_same]] >= self.longer_score).any()
-            )
+            in_longer = (scores[near[~is_same]] >= self.longer_score).any()
+            is_inside = in_longer or reaches[first] >= stop
             is_slip = row in self.doubted and scores[near[is_same]].sum() < self.supporting_score
             if kinds[row] != OUTSIDE and not (is_inside or is_slip):
                 kind = evidence.type_names.get(kinds[row], kinds[row])
@@ -109,9 +123,7 @@ class Review(Rewriter, Scorer):
         is_head = np.array([pair in self._heads for pair in pairs], bool)
         heads = np.flatnonzero(is_head & (stops - firsts == 1) & ~text.is_first[firsts])
         before = words[firsts[heads] - 1]
-        is_rare = (
-            evidence.frequencies([word.lower() for word in before]) < self.common_log_probability
-        )
+        is_rare = evidence.frequencies(list(map(str.lower, before))) < self.common_log_probability
         heads = heads[is_rare & np.array([word.isalnum() for word in before], bool)]
         scores = self.extended_share * spans.scores[heads]
         return batch.spans_on(firsts[heads] - 1, stops[heads], spans.types[heads], scores)
@@ -127,13 +139,12 @@ class Review(Rewriter, Scorer):
             else:
                 shift = max((self._shift(phrase, kind) for kind in self._suggested), default=0)
                 is_refused[start:end] = abstains or shift <= self.doubtful_shift
-        return view.overridden(
-            Rewrites(places[is_refused], written.tokens.take(places[is_refused]))
-        )
+        refused = places[is_refused]
+        return view.overridden(Rewrites(refused, written.tokens.take(refused)))
 
     def _shift(self, phrase: Phrase, kind: str) -> float:
         """What the answers add to the log odds that this phrase is of this type."""
-        features = features_of(phrase, kind).items()
+        features = _phrase_features(phrase, kind).items()
         return sum(self._weights.get(name, 0.0) * value for name, value in features)
 
     @cached_property
@@ -146,10 +157,8 @@ class Review(Rewriter, Scorer):
 
     @cached_property
     def _heads(self) -> set[tuple[str, str]]:
-        answers = self._by_phrase
-        return {
-            (p[-1], kind) for p, kind in answers.items() if kind != OUTSIDE == answers.get(p[-1:])
-        }
+        names = ((phrase, kind) for phrase, kind in self._by_phrase.items() if kind != OUTSIDE)
+        return {(p[-1], kind) for p, kind in names if self._by_phrase.get(p[-1:]) == OUTSIDE}
 
     @cached_property
     def _suggested(self) -> set[str]:
@@ -170,19 +179,16 @@ def with_answers(chain: AnyChain, rows: Sequence[dict[str, Any]]) -> AnyChain:
     if not rows:
         return chain
     doubted = [number for number, row in enumerate(rows) if is_doubted(row, chain)]
-    weights = fitted_weights([row for number, row in enumerate(rows) if number not in doubted])
+    weights = _fitted_weights([row for number, row in enumerate(rows) if number not in doubted])
 
     # A phrase has no context here, so the word pairs say what would be rewritten in one.
     asked = Batch.of_sentences([row["phrase"] for row in rows])
     pairs = (pair for part in chain.rewriters for pair in part.word_pairs.to_pylist())
     targets = {pair["target"] for pair in pairs if pair["source"] != pair["target"]}
-    is_rewritten = np.array([word in targets for word in asked.tokens.strings], bool)[
-        asked.tokens.ids
-    ]
+    is_rewritten = asked.tokens.by_token(targets.__contains__) > 0
     is_rewritten[chain.rewriting(asked).translation.places] = True
-    is_name = np.array([row["answer"] != OUTSIDE for row in rows])[
-        asked.tokens.sums(is_rewritten) > 0
-    ]
+    is_affected = asked.tokens.sums(is_rewritten) > 0
+    is_name = np.array([row["answer"] != OUTSIDE for row in rows])[is_affected]
     abstains = bool(len(is_name) >= _FEWEST_ANSWERS and is_name.mean() <= _CONFIRMED_SHARE)
     answers, common = pa.Table.from_pylist(rows, ANSWERS), chain.frequencies.of_rank(_COMMON_WORDS)
     return chain.with_parts(Review(answers, weights, doubted, abstains, common))
@@ -194,3 +200,34 @@ def is_doubted(answer: dict[str, Any], chain: Chain) -> bool:
     is_frequent = (chain.frequencies(words) > log10(_FREQUENT_PROBABILITY)).all()
     is_changed = answer["suggested"] == OUTSIDE != answer["answer"]
     return bool(is_changed and is_frequent and all(map(str.isalpha, words)))
+
+
+@lru_cache(maxsize=100_000)
+def _phrase_features(phrase: tuple[str, ...], kind: str) -> dict[str, float]:
+    shape, lower = shape_of(text := " ".join(phrase)), text.lower()
+    words = lower.split() or [""]
+    names = [f"shape={shape}", f"phrase={lower}", f"first={words[0]}", f"last={words[-1]}"]
+    names += [f"prefix={lower[:3]}", f"suffix={lower[-3:]}", f"suffix={lower[-5:]}"]
+    names += [f"word={word}" for word in words if word.isalpha()]
+    shared = {kind: _SHARED_SCALE, f"{kind}/length={min(len(phrase), 4)}": _SHARED_SCALE}
+    return shared | {f"{kind}/{name}": 1.0 for name in names}
+
+
+def _fitted_weights(answers: Sequence[dict[str, Any]]) -> pa.Table:
+    """From rows of `ANSWERS`. Each is a case for the type suggested and for the type answered."""
+    from sklearn.feature_extraction import DictVectorizer
+
+    given = {row[name] for row in answers for name in ("suggested", "answer") if row[name]}
+    types, cases = sorted(given - {OUTSIDE}), []
+    for row in answers:
+        named = [kind for kind in types if kind in (row["suggested"], row["answer"])]
+        for kind in named or types:
+            features = _phrase_features(tuple(row["phrase"]), kind)
+            share = _MARKED_SHARE if kind == row["suggested"] else _UNMARKED_SHARE / len(types)
+            cases.append((features, share, kind == row["answer"]))
+    if not cases:
+        return _WEIGHTS.empty_table()
+    shown, shares, is_right = zip(*cases, strict=True)
+    matrix = (columns := DictVectorizer()).fit_transform(shown)
+    weights = fitted_with_offsets(matrix, logit(shares), np.array(is_right), _PENALTY)
+    return pa.table([columns.feature_names_, weights.round(3)], schema=_WEIGHTS)

@@ -139,9 +139,8 @@ def _pattern_for(phrase: Phrase, suggested: str) -> str | None:
         return None
     if code := _CODE.fullmatch(phrase[0]):
         return rf"\b{code[1]}\d+" if code[1][0].isalpha() else rf"{code[1]}\d+"
-    return (
-        rf"\B{_HANDLE.pattern}" if suggested == OUTSIDE and _HANDLE.fullmatch(phrase[0]) else None
-    )
+    is_plain_handle = suggested == OUTSIDE and _HANDLE.fullmatch(phrase[0])
+    return rf"\B{_HANDLE.pattern}" if is_plain_handle else None
 
 
 def _uses(text: Batch, found: Result) -> dict[Phrase, _Uses]:
@@ -153,17 +152,11 @@ def _uses(text: Batch, found: Result) -> dict[Phrase, _Uses]:
         for span, score in own.items()
         if score >= _LEAST_SCORE and span.end - span.start <= LONGEST
     }
-    phrases = sorted(
-        p for p in likely if any(map(str.isalpha, "".join(p))) or _pattern_for(p, OUTSIDE)
-    )
+    phrases = [p for p in likely if any(map(str.isalpha, "".join(p))) or _pattern_for(p, OUTSIDE)]
     firsts, stops, numbers = Phrases.exactly(phrases).find(tokens)
-    shifts, uses = (
-        tokens.offsets[rows := tokens.sentences_of(firsts)],
-        defaultdict[Phrase, _Uses](_Uses),
-    )
-    for row, start, end, number in np.column_stack(
-        [rows, firsts - shifts, stops - shifts, numbers]
-    ).tolist():
+    rows, uses = tokens.sentences_of(firsts), defaultdict[Phrase, _Uses](_Uses)
+    starts, ends = firsts - tokens.offsets[rows], stops - tokens.offsets[rows]
+    for row, start, end, number in np.column_stack([rows, starts, ends, numbers]).tolist():
         if any(a <= start and end <= b and b - a > end - start for a, b, _ in chosen[row]):
             continue
         counts = uses[phrases[number]]

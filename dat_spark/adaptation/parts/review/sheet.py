@@ -14,15 +14,8 @@ from dat_spark.corpus.text.labels import OUTSIDE, is_outside, parse_label
 from dat_spark.errors import InputError
 from dat_spark.io.location import Location, PathLike
 
-SHEET = pa.schema(
-    {
-        "phrase": WORDS,
-        "count": pa.int64(),
-        "suggested": pa.string(),
-        "examples": WORDS,
-        "answer": pa.string(),
-    }
-)
+_QUESTION = {"phrase": WORDS, "count": pa.int64(), "suggested": pa.string(), "examples": WORDS}
+SHEET = pa.schema(_QUESTION | {"answer": pa.string()})
 # What a model stores. It is a sheet too, so another model can be given it.
 ANSWERS = pa.schema([SHEET.field(name) for name in ("phrase", "suggested", "answer")])
 
@@ -67,9 +60,8 @@ def read_answers(sheet: Any, types: Collection[str], encoding: str = "utf-8") ->
                 f"{first.place}"
             )
     suggestions = [row.suggested or None for row, _ in found.values()]
-    return pa.table(
-        [list(found), suggestions, [answer for _, answer in found.values()]], schema=ANSWERS
-    )
+    answers = [answer for _, answer in found.values()]
+    return pa.table([list(found), suggestions, answers], schema=ANSWERS)
 
 
 def answered_phrases(path: PathLike, encoding: str) -> set[str]:
@@ -112,9 +104,8 @@ def _phrase(row: _Row) -> tuple[str, ...]:
     text = " ".join(_text(row.phrase or None).split())
     if not text or isinstance(row.phrase, list):
         raise InputError(f"{row.place}: it has an answer and no phrase")
-    if f"[{text}]" not in row.examples and (
-        not isinstance(row.phrase, str) or _CONVERTED.fullmatch(text)
-    ):
+    looks_converted = not isinstance(row.phrase, str) or _CONVERTED.fullmatch(text)
+    if looks_converted and f"[{text}]" not in row.examples:
         example = re.search(r"\[([^][]+)]", row.examples)
         was = repr(example[1]) if example else "it"
         raise InputError(

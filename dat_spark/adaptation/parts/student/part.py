@@ -11,9 +11,15 @@ import pyarrow as pa
 from dat_spark._util.arrays import Floats, column_matrix, offsets_of
 from dat_spark._util.hash_table import Keys
 from dat_spark.adaptation.part import Draft, Evidence, Scorer
-from dat_spark.adaptation.parts.student.features import Text, WordVectors, text_of
-from dat_spark.adaptation.parts.student.network import Network, matrices_in
-from dat_spark.adaptation.parts.student.training import WIDTH, Weights
+from dat_spark.adaptation.parts.student.network import (
+    WIDTH,
+    Inputs,
+    Network,
+    Weights,
+    WordVectors,
+    inputs_of,
+    matrices_in,
+)
 from dat_spark.adaptation.phrases import sentence_keys
 from dat_spark.adaptation.view import Rewriting
 from dat_spark.corpus.encoded import Encoded
@@ -50,7 +56,7 @@ class Student(Scorer):
         # Encoded anew, so that each distinct word is looked up once.
         words = rewriting.translation.applied_to(written)
         translated = Encoded.of(words.nested(words.tokens))
-        probabilities = self._probabilities(text_of(written, translated, self._vectors))
+        probabilities = self._probabilities(inputs_of(written, translated, self._vectors))
         # A row's doubt is its likeliest error, discounted by what the row would cost to read.
         errors, lengths = np.zeros(len(batch)), written.lengths
         np.maximum.at(errors, np.arange(len(batch)).repeat(lengths), 1 - probabilities.max(axis=1))
@@ -59,14 +65,12 @@ class Student(Scorer):
         if self.is_held_out:
             is_doubted |= np.isin(sentence_keys(batch.rows), self.labelled)
         tokens = np.flatnonzero(np.repeat(~is_doubted, lengths))
-        found, scores = self._labels.span_marginals(
-            probabilities[tokens], offsets_of(lengths[~is_doubted])
-        )
+        offsets = offsets_of(lengths[~is_doubted])
+        found, scores = self._labels.span_marginals(probabilities[tokens], offsets)
         firsts, lasts, types = tokens[found[:, 0]], tokens[found[:, 1] - 1], found[:, 2]
         names, scores = np.array(self._labels.types, str)[types], np.minimum(scores, 1).round(6)
-        return Draft(
-            self.name, batch.spans_on(firsts, lasts + 1, names, scores), is_doubted, doubts
-        )
+        spans = batch.spans_on(firsts, lasts + 1, names, scores)
+        return Draft(self.name, spans, is_doubted, doubts)
 
     def rescore(self, evidence: Evidence, spans: Spans) -> Spans:
         draft = evidence.draft
@@ -82,7 +86,7 @@ class Student(Scorer):
     def for_redaction(self) -> None:
         """A student misses far more names than its teacher, so the frozen model reads all."""
 
-    def _probabilities(self, text: Text) -> Floats:
+    def _probabilities(self, text: Inputs) -> Floats:
         """Of each label, for each token."""
         weights, parts = self._weights, list[Floats]([np.empty((0, len(self._labels.names)))])
         words = weights.embedded(self._keys.rows_of(text.keys), self._vectors.matrix[text.vectors])
@@ -101,9 +105,8 @@ class Student(Scorer):
 
     @cached_property
     def _labels(self) -> LabelSet:
-        return LabelSet(
-            [OUTSIDE, *(f"{edge}-{kind}" for kind in self.taught_types for edge in "BI")]
-        )
+        labels = [f"{edge}-{kind}" for kind in self.taught_types for edge in "BI"]
+        return LabelSet([OUTSIDE, *labels])
 
     _keys = cached_property(lambda self: Keys(self.student_features["key"]))
     _vectors = cached_property(lambda self: WordVectors(self.student_words))

@@ -15,16 +15,13 @@ _REFUSALS, _ENOUGH_SENTENCES = 8, 100
 _MEETINGS = ((2, 0.5), (4, 0.25))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Design:
+@dataclass(frozen=True)
+class TypeMap:
     """A frozen type that `names` lacks is passed on as it is."""
 
     types: list[str]
     # The user's name for each of the frozen model's types, or O.
     names: dict[str, str]
-    # A probability's log odds are multiplied by `slope`, and `intercept` is added.
-    slope: float = 1.0
-    intercept: float = 0.0
 
     @classmethod
     def of(
@@ -36,7 +33,7 @@ class Design:
         frozen_types: Collection[str],
         main_types: Collection[str],
         sentences: int,
-    ) -> "Design":
+    ) -> "TypeMap":
         """`renames` has lower-case keys.
 
         `main_types` are common in the target, so a sample that lacks them may just be unlike it.
@@ -47,6 +44,7 @@ class Design:
         met = Counter(zip(chosen.types[pairs.mine], gold.types[pairs.theirs], strict=True))
         kinds, found = sorted({*frozen_types, *given}), {}
         named = {by_meaning.get(usual_type(kind)) for kind in kinds}
+        is_enough = sentences >= _ENOUGH_SENTENCES
         for kind in kinds:
             name = renames.get(kind.lower(), kind)
             meetings, partner = max((met[kind, other], other) for other in types.values())
@@ -57,12 +55,9 @@ class Design:
                 found[kind] = by_meaning[usual_type(kind)]
             elif is_met and not (kind in main_types and partner in named):
                 found[kind] = partner
-            elif given[kind] >= _REFUSALS or (
-                sentences >= _ENOUGH_SENTENCES and kind not in main_types
-            ):
+            elif given[kind] >= _REFUSALS or (is_enough and kind not in main_types):
                 found[kind] = OUTSIDE
-        wanted = sorted({*types.values(), *found.values()} - {OUTSIDE})
-        return cls(types=wanted, names=found)
+        return cls(sorted({*types.values(), *found.values()} - {OUTSIDE}), found)
 
     @cached_property
     def columns(self) -> dict[str, int]:
