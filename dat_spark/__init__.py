@@ -46,7 +46,7 @@ register_post_import_hook(
     "dat_spark.tracking.loader:open_old_models_too", "mlflow.pyfunc.loaders.code_model"
 )
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, so that the command line answers at once.
 _HOMES = {

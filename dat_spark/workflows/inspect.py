@@ -6,8 +6,8 @@ from pydantic import PositiveInt
 
 from dat_spark.adaptation.inspection import explained, likeliest_targets, targets_of
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.preparing import optional_tagger
 from dat_spark.errors import ConfigError
-from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.atomic import inputs_protected
 from dat_spark.io.location import PathLike
 from dat_spark.lm.arpa import write_arpa
@@ -32,7 +32,8 @@ def inspect(
             models:/NAME@ALIAS. In Python, it may be the model itself.
         word: Show what the model knows about this word of either domain.
         sentence: Show how the model rewrites this sentence. Put spaces between its tokens.
-        tagger: Also show this frozen model's answer for each rewriting, and why a label won.
+        tagger: The frozen model whose answers are shown, if it is not the one that the model
+            remembers.
         top: Show this many candidates for each word.
         rows: Show this many source words in the overview.
         arpa: Export the language model to this ARPA file.
@@ -55,7 +56,7 @@ def inspect(
     about = {"id": loaded.id, "tokenisation": loaded.tokenisation, "word_pairs": len(loaded.table)}
     found: dict[str, Any] = {"model": about | loaded.settings.model_dump() | loaded.facts}
     if words := (sentence or word or "").split():
-        frozen = None if tagger is None else as_tagger(tagger)
+        frozen = optional_tagger(loaded, tagger)
         found |= explained(loaded, words, frozen, top)
         if word is not None and (targets := targets_of(loaded, word, top)):
             found["stands_in_for"] = {word: targets}
