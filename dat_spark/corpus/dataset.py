@@ -203,8 +203,8 @@ _SIGNATURE = {"translation": WORDS, "rewritten": pa.int64(), "model_id": pa.stri
 def keep_input_columns(rows: Rows, added: Iterable[pa.Field]) -> Rows:
     """The rows, with each column that `added` would replace renamed, in whatever letter case.
 
-    A column of our own earlier output keeps its name, and so is replaced. Call this before a job's
-    first step, with all the fields that the job adds.
+    A user's column is kept as `input_…`. One of our own earlier output keeps its name, and so is
+    replaced. Call this before a job's first step, with all the fields that the job adds.
     """
     types = {field.name.lower(): field.type for field in added}
     earlier, names = _earlier_output(rows.schema), list(rows.schema.names)

@@ -60,22 +60,18 @@ class Totals:
 TOTALS = pa.schema([(field.name, pa.int64()) for field in fields(Totals)])
 
 
-def write_parquet(
-    batches: Iterable[pa.Table], schema: pa.Schema, folder: Path, part: int = 0
-) -> Totals:
+def write_parquet(batches: Iterable[pa.Table], schema: pa.Schema, folder: Path, part: int) -> None:
     """One file of a Parquet folder. A task that runs twice leaves one whole file."""
-    totals, draft = Totals(), folder / f".{uuid.uuid4().hex}.tmp"
+    draft = folder / f".{uuid.uuid4().hex}.tmp"
     # No query can use the least and greatest word of a list, and finding them is slow.
     flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
     try:
         with pq.ParquetWriter(draft, schema, write_statistics=flat) as writer:
             for batch in batches:
                 writer.write_table(batch.cast(schema))
-                totals += Totals.of(batch)
         draft.replace(folder / f"part-{part:06}.parquet")
     finally:
         draft.unlink(missing_ok=True)
-    return totals
 
 
 def rendered(batch: pa.Table, format: TextFormat, columns: Sequence[str]) -> bytes:

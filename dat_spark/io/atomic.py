@@ -4,8 +4,9 @@ On a local or mounted file system a result is made beside its place, and renamed
 can't rename a folder, so there the new files get names of their own, the manifest that lists them
 is written last, and only then are the old files removed.
 
-While a job runs, it names its inputs here, and `require_free` names each existing place that it
-is about to replace. Whichever of a clashing pair is named second raises, so the order is free.
+No job replaces what it reads. While one runs, it names its inputs here, and `require_free` names
+each existing place that it is about to replace. Whichever of a clashing pair is named second
+raises, so the order is free.
 """
 
 import glob
@@ -252,6 +253,6 @@ def _require_apart(inputs: Iterable[Location], replaced: Iterable[Location]) -> 
         for read in sorted(inputs):
             if place == read:
                 raise OutputError(f"{place} is an input of this job, so it is not replaced")
-            if place.holds(read) or read.holds(place):
+            if place.overlaps(read):
                 relation = "holds" if place.holds(read) else "is part of"
                 raise OutputError(f"{place} {relation} the input {read}, so it is not replaced")

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import stat
-import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
@@ -33,9 +32,7 @@ _BUCKET_SCHEMES = ("s3", "gs", "abfs", "abfss", "az")
 _RENAMING_SCHEMES = ("hdfs:", "webhdfs:", "sftp:", "dbfs:")
 _LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 1 << 18, 8 << 20
 _TIME_KEYS = ("LastModified", "mtime", "last_modified", "created")
-_LAST_OPENED = ContextVar[tuple["Location", Callable[[], BinaryIO | None]] | None](
-    "last_opened", default=None
-)
+_LAST_OPENED = ContextVar[tuple["Location", BinaryIO] | None]("last_opened", default=None)
 
 
 @dataclass(frozen=True, order=True)
@@ -144,10 +141,9 @@ class Location:
     def open(self) -> io.BufferedReader:
         """A seekable stream to read, with a buffer that is large enough to tell a format from."""
         raw: Any = io.FileIO(self.uri) if self.is_local else RetriedFile(self.uri)
-        stream = io.BufferedReader(
-            raw, _LOCAL_BUFFER_BYTES if self.is_local else _REMOTE_BUFFER_BYTES
-        )
-        _LAST_OPENED.set((self, weakref.ref(stream)))
+        buffer_size = _LOCAL_BUFFER_BYTES if self.is_local else _REMOTE_BUFFER_BYTES
+        stream = io.BufferedReader(raw, buffer_size)
+        _LAST_OPENED.set((self, stream))
         return stream
 
     def read_bytes(self) -> bytes:
@@ -229,8 +225,8 @@ def reading_position() -> tuple[Location, int | None] | None:
     """The file that this thread opened last, and the offset in it unless it has been closed."""
     if (last := _LAST_OPENED.get()) is None:
         return None
-    stream = last[1]()
-    return last[0], None if stream is None or stream.closed else stream.tell()
+    file, stream = last
+    return file, None if stream.closed else stream.tell()
 
 
 def local_path(path: PathLike) -> Path:

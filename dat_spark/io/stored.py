@@ -83,10 +83,7 @@ class Format:
 
     def some_tables(self, path: PathLike, names: Collection[str]) -> dict[str, pa.Table]:
         """Those of these that the folder has, even if the rest of it is damaged."""
-        try:
-            checksums = dict(json.loads((Location.of(path) / MANIFEST).read_bytes())["checksums"])
-        except (OSError, ValueError, KeyError, TypeError):
-            return {}
+        _, checksums = _unchecked_manifest(Location.of(path))
         return _tables(path, {file: c for file, c in checksums.items() if _stem(file) in names})
 
     def _write_manifest(
@@ -103,13 +100,10 @@ class Format:
         (folder / MANIFEST).write_bytes(f"{json.dumps(manifest, indent=2)}\n".encode())
 
     def _objection(self, folder: Location, held: list[Entry]) -> str | None:
-        try:
-            manifest = json.loads((folder / MANIFEST).read_bytes())
-            kind, listed = manifest["kind"], {MANIFEST, *manifest["checksums"]}
-        except (OSError, ValueError, KeyError, TypeError):
-            return f"is not a {self.kind}"
+        kind, checksums = _unchecked_manifest(folder)
         if kind != self.kind:
             return f"is not a {self.kind}"
+        listed = {MANIFEST, *checksums}
         others = [entry.location.name for entry in held if entry.location.name not in listed]
         return f"holds {others[0]}, which is no part of a {self.kind}" if others else None
 
@@ -121,6 +115,15 @@ def content_id(details: Mapping[str, Any], tables: Mapping[str, pa.Table]) -> st
         for batch in tables[name].combine_chunks().to_batches():
             digest.update(batch.serialize())
     return digest.hexdigest()[:16]
+
+
+def _unchecked_manifest(folder: Location) -> tuple[str | None, dict[str, str]]:
+    """The kind and the checksums that a folder states, as far as they can be read."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        return manifest["kind"], dict(manifest["checksums"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None, {}
 
 
 def _tables(path: PathLike, checksums: Mapping[str, str]) -> dict[str, pa.Table]:

@@ -1,4 +1,7 @@
-"""The fsspec file system behind a URI, with the faults of its drivers made good."""
+"""The fsspec file system behind a URI, with the faults of its drivers made good.
+
+A request whose fault may pass is tried again, with back-off.
+"""
 
 import errno
 import io

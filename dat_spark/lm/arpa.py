@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 from urllib.parse import quote
 
+import numpy as np
 import pyarrow as pa
 import regex
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.records import Rejected, UnreadableError
-from dat_spark.corpus.reading.streams import numbered_lines, open_bytes
-from dat_spark.errors import InputError
+from dat_spark.corpus.reading.records import ContentError, faults_named
+from dat_spark.corpus.reading.streams import sound_lines
 from dat_spark.io.atomic import staged
 from dat_spark.io.location import PathLike
 from dat_spark.lm.model import LOG_ZERO, MARKERS, PLACES, LanguageModel
@@ -47,24 +47,16 @@ def write_arpa(model: LanguageModel, path: PathLike, overwrite: bool = False) ->
 
 def read_arpa(path: PathLike) -> LanguageModel:
     """A model of order 3 or lower, plain or compressed."""
-    try:
-        with open_bytes(str(path), ReadOptions()) as stream:
-            unigrams, bigrams, trigrams = _entries(numbered_lines(stream, ReadOptions()))
-    except UnreadableError as error:
-        raise InputError.at(path, error.place, str(error)) from error
+    with faults_named(str(path)):
+        unigrams, bigrams, trigrams = _entries(sound_lines(str(path), ReadOptions()))
     unigrams = {(marker,): _MISSING_MARKER for marker in MARKERS} | unigrams
     ids = {word: index for index, (word,) in enumerate(unigrams)}
 
     def table(entries: Entries, order: int) -> pa.Table:
-        places = {
-            place: pa.array([ids[ngram[index]] for ngram in entries], pa.int32())
-            for index, place in enumerate(PLACES[:order])
-        }
-        scores = {
-            name: pa.array([values[index] for values in entries.values()], pa.float64())
-            for index, name in enumerate(["log_probability", "backoff"])
-        }
-        return pa.table(places | scores)
+        words = np.array([ids[word] for ngram in entries for word in ngram], np.int32)
+        scores = np.array(list(entries.values()), np.float64)
+        columns = [*words.reshape(-1, order).T, *scores.reshape(-1, 2).T]
+        return pa.table(columns, [*PLACES[:order], "log_probability", "backoff"])
 
     return LanguageModel(
         table(unigrams, 1).set_column(0, "word", [list(ids)]),
@@ -73,27 +65,25 @@ def read_arpa(path: PathLike) -> LanguageModel:
     )
 
 
-def _entries(lines: Iterator[tuple[int, str | Rejected]]) -> list[Entries]:
+def _entries(lines: Iterator[tuple[int, str]]) -> list[Entries]:
     entries: list[Entries] = [{} for _ in PLACES]
     stated, order = [0 for _ in PLACES], 0
     for number, line in lines:
-        if isinstance(line, Rejected):
-            raise UnreadableError(line.reason, number)
         line = line.strip(" \t\r\n")
         if line == "\\end\\":
             if (found := [len(section) for section in entries]) != stated or not found[0]:
-                raise UnreadableError(f"it states {stated} n-grams and holds {found}", number)
+                raise ContentError(f"it states {stated} n-grams and holds {found}", number)
             return entries
         if match := _SECTION.fullmatch(line) or (None if order else _COUNT.fullmatch(line)):
             if not 1 <= int(match[1]) <= len(PLACES):
-                raise UnreadableError("only models of order 1 to 3 are read", number)
+                raise ContentError("only models of order 1 to 3 are read", number)
             if match.re is _SECTION:
                 order = int(match[1])
             else:
                 stated[int(match[1]) - 1] = int(match[2])
         elif line and order:
             _add(entries, order, _SEPARATORS.split(line), number)
-    raise UnreadableError("not a whole ARPA file: \\end\\ is missing")
+    raise ContentError("not a whole ARPA file: \\end\\ is missing")
 
 
 def _add(entries: list[Entries], order: int, cells: list[str], number: int) -> None:
@@ -104,9 +94,9 @@ def _add(entries: list[Entries], order: int, cells: list[str], number: int) -> N
     except ValueError:
         ngram = ()
     if len(ngram) != order:
-        raise UnreadableError(f"not a score, {order} words and a back-off", number)
+        raise ContentError(f"not a score, {order} words and a back-off", number)
     if order > 1 and (ngram[:-1] not in entries[order - 2] or ngram[-1:] not in entries[0]):
-        raise UnreadableError("its history or its last word has no entry of its own", number)
+        raise ContentError("its history or its last word has no entry of its own", number)
 
 
 def _score(cell: str) -> float:

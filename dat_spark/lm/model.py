@@ -1,6 +1,7 @@
 """A back-off trigram model, with probabilities as logarithms to base 10, as in ARPA files.
 
-As in "An Empirical Study of Smoothing Techniques for Language Modeling" by Chen and Goodman.
+It is estimated by interpolated modified Kneser-Ney, as in "An Empirical Study of Smoothing
+Techniques for Language Modeling" by Chen and Goodman.
 """
 
 import hashlib
@@ -239,7 +240,10 @@ def _discounts(counts: Ints) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Frequencies:
-    """Of words as they are written, as logarithms to base 10."""
+    """How common each word is as it is written, as a logarithm to base 10.
+
+    Words are kept as hashes, since a lookup is all that is needed.
+    """
 
     frequencies: pa.Table = field(default_factory=_SCHEMA.empty_table)
 

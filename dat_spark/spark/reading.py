@@ -14,7 +14,7 @@ from dat_spark.corpus.reading.files import File
 from dat_spark.corpus.reading.formats import DetectedFormat, look_at
 from dat_spark.corpus.reading.plan import Plan, table_sentences
 from dat_spark.corpus.reading.readers.tables import TableColumns
-from dat_spark.corpus.reading.records import BadRecordError
+from dat_spark.corpus.reading.records import ContentError as BadRecordError
 from dat_spark.errors import InputError
 from dat_spark.spark.dataset import SparkDataset, on_executors, parallelism_of
 from dat_spark.spark.hadoop import spark_path

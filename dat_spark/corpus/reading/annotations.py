@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dat_spark._util.arrays import offsets_of
-from dat_spark.corpus.reading.records import BadRecordError
+from dat_spark.corpus.reading.records import ContentError
 from dat_spark.corpus.text.labels import Span, bio_labels
 
 _START_KEYS = ("start", "start_offset", "start_char", "begin")
@@ -56,9 +56,8 @@ def flattened(value: Any) -> Any:
 
 def _best_result(annotations: Any) -> list[Any] | None:
     """The spans of the annotation marked as ground truth, or else of the first not skipped."""
-    listed = (
-        [a for a in annotations if isinstance(a, dict)] if isinstance(annotations, list) else []
-    )
+    given = annotations if isinstance(annotations, list) else []
+    listed = [annotation for annotation in given if isinstance(annotation, dict)]
     for annotation in sorted(listed, key=lambda annotation: not annotation.get("ground_truth")):
         match annotation:
             case {"result": list(results)} if not annotation.get("was_cancelled"):
@@ -73,7 +72,7 @@ def _region(value: Any) -> dict[str, Any] | None:
         return value if _span(value) else None
     edges = {name: _WHOLE_NUMBER.fullmatch(str(value.get(name))) for name in ("start", "end")}
     if not all(edges.values()):
-        raise BadRecordError("a region has no whole start and end")
+        raise ContentError("a region has no whole start and end")
     region = value | {name: int(found[1]) for name, found in edges.items() if found}
     return region if _span(region) else None
 
@@ -88,7 +87,7 @@ def checked_spans(items: Sequence[Any], text: str) -> list[Span]:
     given: list[_Stated] = []
     for item in items:
         if (span := _span(item)) is None:
-            raise BadRecordError("one of its labels is not a span with a start, an end and a label")
+            raise ContentError("one of its labels is not a span with a start, an end and a label")
         if _BETWEEN_LABELS in span.type:
             raise _bad_span(span, f"has several labels, {span.type}, and may have only one")
         given.append((span, _stated_text(item)))
@@ -100,9 +99,8 @@ def checked_spans(items: Sequence[Any], text: str) -> list[Span]:
         if stated is not None and stated.split() != marked.split():
             raise _bad_span(span, "marks other characters than its own text")
         if counted_otherwise and counted_otherwise.start() < span.end and _cuts_a_word(span, text):
-            raise _bad_span(
-                span, "cuts a word, so its offsets may count an emoji or CRLF otherwise"
-            )
+            fault = "cuts a word, so its offsets may count an emoji or CRLF otherwise"
+            raise _bad_span(span, fault)
         start = span.end - len(marked.lstrip())
         spans.add(Span(start, start + len(marked.strip()), span.type))
     for before, span in pairwise(sorted(spans)):
@@ -138,12 +136,8 @@ def _fits(span: Span, stated: str | None, text: str) -> bool:
         return stated.replace("\r", "") == marked.replace("\r", "")
     around = (text[max(edge - 1, 0) : edge + 1] for edge in (span.start, span.end))
     is_cut = any(len(pair) == 2 and pair.isalnum() for pair in around)
-    return (
-        span.end <= len(text)
-        and marked[:1].strip() != ""
-        and marked == marked.strip()
-        and not is_cut
-    )
+    is_trimmed = marked != "" and marked == marked.strip()
+    return span.end <= len(text) and is_trimmed and not is_cut
 
 
 def _cuts_a_word(span: Span, text: str) -> bool:
@@ -156,7 +150,7 @@ def token_columns(items: Sequence[Any], text: object, spans: Any) -> dict[str, A
     if all(isinstance(item, list | tuple) and len(item) == 2 for item in items):
         return {"tokens": [item[0] for item in items], "labels": [item[1] for item in items]}
     if not all(isinstance(item, dict) for item in items):
-        raise BadRecordError("its words are not a list of strings")
+        raise ContentError("its words are not a list of strings")
     words = [_first(item, _WORD_KEYS) for item in items]
     starts, ends = ([_first(item, keys) for item in items] for keys in (_START_KEYS, _END_KEYS))
     if isinstance(text, str) and all(type(place) is int for place in starts + ends):
@@ -167,7 +161,7 @@ def token_columns(items: Sequence[Any], text: object, spans: Any) -> dict[str, A
             offsets = {"text_start": 0, "starts": starts, "ends": ends} if sliced == words else {}
             return {"tokens": words, "labels": labels, **offsets}
     elif spans:
-        raise BadRecordError(f"its spans need a text, and tokens with offsets; {_WITHOUT_LABELS}")
+        raise ContentError(f"its spans need a text, and tokens with offsets; {_WITHOUT_LABELS}")
     labels = [_first(item, _TOKEN_LABEL_KEYS) for item in items]
     return {"tokens": words} | ({} if None in labels else {"labels": labels})
 
@@ -197,5 +191,5 @@ def _first(item: Mapping[str, Any], keys: Sequence[str]) -> Any:
     return next((item[key] for key in keys if item.get(key) is not None), None)
 
 
-def _bad_span(span: Span, fault: str) -> BadRecordError:
-    return BadRecordError(f"the span from {span.start} to {span.end} {fault}; {_WITHOUT_LABELS}")
+def _bad_span(span: Span, fault: str) -> ContentError:
+    return ContentError(f"the span from {span.start} to {span.end} {fault}; {_WITHOUT_LABELS}")

@@ -25,13 +25,7 @@ from dat_spark.corpus.reading.records import (
     Tally,
 )
 from dat_spark.corpus.reading.values import fitted, table_of
-from dat_spark.corpus.schema import (
-    BATCH_SENTENCES,
-    OWN_FIELDS,
-    WORDS,
-    input_name,
-    with_columns,
-)
+from dat_spark.corpus.schema import BATCH_SENTENCES, OWN_FIELDS, WORDS, input_name, with_columns
 from dat_spark.corpus.text.document_bounds import column_of
 from dat_spark.corpus.text.labels import label_number
 from dat_spark.corpus.text.languages import is_wanted
@@ -183,9 +177,8 @@ def _is_over(strings: pa.ChunkedArray, size: int) -> Bools:
 def _ids(rows: pa.Table, name: str, places: Sequence[int]) -> pa.Array:
     """A record whose id is null or empty is named by its file and its place there."""
     given = column_of(rows, "document_id").fill_null("")
-    numbered = pc.binary_join_element_wise(
-        name, pa.array(places, pa.int64()).cast(pa.string()), "#"
-    )
+    numbers = pa.array(places, pa.int64()).cast(pa.string())
+    numbered = pc.binary_join_element_wise(name, numbers, "#")
     return pc.if_else(pc.equal(given, ""), numbered, given)
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.annotations import are_spans, checked_spans, token_columns
-from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Record, Rejected
+from dat_spark.corpus.reading.records import ContentError, FileLayout, Record, Rejected
 from dat_spark.corpus.schema import LABELS, OFFSETS, OWN_FIELDS, OWN_NAMES, SENTENCE, input_name
 
 _USUAL = {
@@ -65,15 +65,19 @@ class Contents(NamedTuple):
             if values and all(map(are_spans, values)):
                 spans.add(name)
             if usual in _USUAL["tokens"]:
-                values = [
-                    value[0] for value in values if isinstance(value, list) and value
-                ] or values
+                firsts = [value[0] for value in values if isinstance(value, list) and value]
+                values = firsts or values
                 token_objects |= any(isinstance(value, dict) for value in values)
             is_empty = bool(sample) and not values and usual in _USUAL["tokens"]
             # A column of counts may have an `n/a` among them.
             if is_empty or 2 * sum(isinstance(v, int | float) for v in values) > len(values):
                 misnamed.add(name)
         return cls(frozenset(misnamed), frozenset(spans), token_objects)
+
+    @classmethod
+    def of_record(cls, values: Mapping[str, Any]) -> Self | None:
+        usual = _ambiguous_names(tuple(values))
+        return cls.of({name: [values[name]] for name in usual}) if usual else None
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class Columns:
     def of(cls, header: Iterable[str], options: ReadOptions, found: Contents | None = None) -> Self:
         header, found = list(header), found or Contents()
         if len(set(header)) < len(header):
-            raise BadRecordError("two columns have the same name")
+            raise ContentError("two columns have the same name")
         fitting = [name for name in header if name not in found.misnamed]
         words = text = None
         # A job may name both, for a tokenised source and a raw target.
@@ -101,7 +105,7 @@ class Columns:
             words = words or (None if text else _usual(candidates, "tokens"))
             text = text or (None if words else _usual(candidates, "text"))
         if words is None and text is None:
-            raise BadRecordError(NO_COLUMN)
+            raise ContentError(NO_COLUMN)
 
         labels = spans = None
         if options.label_column is not None and options.wants_labels:
@@ -123,9 +127,7 @@ class Columns:
         if given_id and given_id != "document_id" and "sentence_index" not in header:
             roles.pop("document_id", None)
         names = {name: roles.get(name) or _passed_name(name, header) for name in header}
-        ids = (
-            name for wanted in ("document_id", "id") for name in header if _plain(name) == wanted
-        )
+        ids = (name for usual in ("document_id", "id") for name in header if _plain(name) == usual)
         return cls(names, given_id or next(ids, None), spans)
 
     @cached_property
@@ -154,7 +156,7 @@ class Columns:
         """One row or JSON object by the sentence table's names, and in its types."""
         try:
             return self._record(place, values, size)
-        except BadRecordError as error:
+        except ContentError as error:
             return Rejected(place, str(error))
 
     def _record(self, place: int, values: Mapping[str, Any], size: int) -> Record:
@@ -164,7 +166,8 @@ class Columns:
         spans = None if self.span_column is None else _span_items(values[self.span_column])
         if self.is_raw:
             text = _text(row["text"])
-            return Record(place, row, size, None if spans is None else checked_spans(spans, text))
+            spans = None if spans is None else checked_spans(spans, text)
+            return Record(place, row, size, spans, chosen=self.description)
         words = row["tokens"]
         words = _items_of(words, "words") if isinstance(words, str) else words
         if isinstance(words, list) and words and isinstance(words[0], dict | list | tuple):
@@ -178,11 +181,11 @@ class Columns:
             row["labels"] = _strings(labels, "labels")
         for name in _KEPT.keys() & row.keys():
             _type_or_rename(row, _KEPT[name])
-        return Record(place, row, size)
+        return Record(place, row, size, chosen=self.description)
 
 
 @lru_cache(maxsize=256)
-def ambiguous_names(header: tuple[str, ...]) -> list[str]:
+def _ambiguous_names(header: tuple[str, ...]) -> list[str]:
     """The columns whose values `Contents` must see. A text by itself leaves nothing to tell."""
     usual = [name for name in header if _plain(name) in _ANY_USUAL]
     return [] if usual == ["text"] else usual
@@ -190,9 +193,8 @@ def ambiguous_names(header: tuple[str, ...]) -> list[str]:
 
 def lacks_text(header: Iterable[str], options: ReadOptions) -> bool:
     named = [str(name) for name in (options.text_column, options.word_column) if name]
-    return set(map(_plain, named or _USUAL["tokens"] + _USUAL["text"])).isdisjoint(
-        map(_plain, header)
-    )
+    wanted = set(map(_plain, named or _USUAL["tokens"] + _USUAL["text"]))
+    return wanted.isdisjoint(map(_plain, header))
 
 
 @lru_cache(maxsize=1024)
@@ -208,7 +210,7 @@ def _passed_name(name: str, header: list[str]) -> str:
 def _find(header: list[str], wanted: str) -> str | None:
     found = [name for name in header if _plain(name) == _plain(wanted)]
     if len(found) > 1:
-        raise BadRecordError(f"{len(found)} columns are named {wanted!r}")
+        raise ContentError(f"{len(found)} columns are named {wanted!r}")
     return found[0] if found else None
 
 
@@ -219,7 +221,7 @@ def _usual(header: list[str], role: str) -> str | None:
 def _named(header: list[str], given: str | int) -> str:
     if found := str(given) if given in header else _find(header, str(given)):
         return found
-    raise BadRecordError(f"no column {given!r}")
+    raise ContentError(f"no column {given!r}")
 
 
 def _spelled(value: Any, is_cell: bool) -> Any:
@@ -232,7 +234,7 @@ def _spelled(value: Any, is_cell: bool) -> Any:
         return 0
     try:
         return _items_of(value, "values") if _is_written_list(value) else value
-    except BadRecordError:
+    except ContentError:
         return value
 
 
@@ -241,7 +243,7 @@ def _span_items(value: Any) -> Any:
         return None
     items = _spelled(value, is_cell=False)
     if not isinstance(items, list):
-        raise BadRecordError(
+        raise ContentError(
             "labels beside raw text must be spans of characters; "
             "for a label a token, name the words with --word-column"
         )
@@ -250,19 +252,19 @@ def _span_items(value: Any) -> Any:
 
 def _text(value: object) -> str:
     if isinstance(value, dict | list):
-        raise BadRecordError(
+        raise ContentError(
             "its text is not a string; write an object for each record, as pandas does with "
             "orient='records', or name a list of words with --word-column"
         )
     if not isinstance(value, str | None):
-        raise BadRecordError("its text is not a string")
+        raise ContentError("its text is not a string")
     return value or ""
 
 
 def _strings(items: Any, what: str) -> list[str]:
     kinds = set(map(type, items)) if isinstance(items, list) else {object}
     if not kinds <= {str, int}:
-        raise BadRecordError(f"its {what} are not a list of strings")
+        raise ContentError(f"its {what} are not a list of strings")
     return list(map(str, items) if int in kinds else items)
 
 
@@ -276,7 +278,7 @@ def _type_or_rename(row: dict[str, Any], field: pa.Field) -> None:
         pa.scalar(value, field.type)
         is_listed = field.name in FOR_EACH_TOKEN and value is not None
         fits = not is_listed or (len(value) == len(row["tokens"]) and None not in value)
-    except (ValueError, TypeError, OverflowError, BadRecordError):
+    except (ValueError, TypeError, OverflowError, ContentError):
         fits = False
     if fits:
         row[field.name] = value
@@ -298,13 +300,13 @@ def _items_of(cell: str, what: str, may_be_numbers: bool = False) -> list[Any]:
     with suppress(ValueError, RecursionError):
         return list(json.loads(cell))
     if not (inside := _BRACKETS.fullmatch(cell)):
-        raise BadRecordError(f"its {what} are a list that is cut off")
+        raise ContentError(f"its {what} are a list that is cut off")
     try:
         if inside[1].startswith(("{", "[", "(")):
             return list(ast.literal_eval(f"[{inside[1]}]"))
         return _flat_items(inside[1].rstrip(), what)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
-        raise BadRecordError(f"its {what} are not a valid JSON, Python or NumPy list") from error
+        raise ContentError(f"its {what} are not a valid JSON, Python or NumPy list") from error
 
 
 def _flat_items(text: str, what: str) -> list[Any]:
@@ -312,7 +314,7 @@ def _flat_items(text: str, what: str) -> list[Any]:
     items, place = [], 0
     while place < len(text):
         if _SHORTENED.match(text, place):
-            raise BadRecordError(f"its {what} were shortened with ... when written; use JSON lists")
+            raise ContentError(f"its {what} were shortened with ... when written; use JSON lists")
         if not (found := _ITEM.match(text, place)):
             raise ValueError(text)
         item, place = found[1], found.end()

@@ -173,6 +173,7 @@ def _fits(names: Sequence[str], wanted: Sequence[str]) -> bool:
 
 @contextmanager
 def _listing(path: str) -> Iterator[None]:
+    """A folder that can't be listed is the user's error, and never a reject."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,7 @@
-"""Tell a file's format and columns, and read a piece of it with that format's reader."""
+"""Tell a file's format and columns, and read a piece of it with that format's reader.
+
+A format is told from the file's name and, where that is not enough, from its first lines.
+"""
 
 import io
 import math
@@ -8,7 +11,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from io import BufferedReader
 from itertools import islice
 from typing import Self
 
@@ -17,42 +19,18 @@ import pyarrow.compute as pc
 import regex
 
 from dat_spark.corpus.options import FormatName, ReadOptions
+from dat_spark.corpus.reading import records, streams
 from dat_spark.corpus.reading.checking import Checker, with_partitions
 from dat_spark.corpus.reading.columns import Columns
 from dat_spark.corpus.reading.files import File
 from dat_spark.corpus.reading.readers import conll, conllu, jsonl, plain, sheets, tables, warc
-from dat_spark.corpus.reading.readers.sheets import text_header
-from dat_spark.corpus.reading.readers.tables import UNNAMED_LABELS
-from dat_spark.corpus.reading.records import (
-    CONTENT_FAULTS,
-    BadRecordError,
-    FileLayout,
-    Outcome,
-    Record,
-    Rejected,
-    Tally,
-    UnreadableError,
-)
-from dat_spark.corpus.reading.streams import (
-    HEAD_BYTES,
-    STANDARD_INPUT,
-    ZIP_MAGIC,
-    Line,
-    archive_members,
-    can_be_split,
-    decompressor,
-    lines_between,
-    numbered_lines,
-    open_bytes,
-    open_stored,
-    require_known_content,
-    standard_input,
-)
+from dat_spark.corpus.reading.records import ContentError, FileLayout, Outcome, Record, Rejected
+from dat_spark.corpus.reading.streams import STANDARD_INPUT, Line, numbered_lines, standard_input
 from dat_spark.corpus.schema import CRAWL, OFFSETS, SENTENCE
 from dat_spark.corpus.text.labels import unnamed
 from dat_spark.errors import DatSparkWarning, InputError
 
-_READERS: dict[FormatName, Callable[[BufferedReader, ReadOptions], Iterator[Outcome]]] = {
+_READERS: dict[FormatName, Callable[[io.BufferedReader, ReadOptions], Iterator[Outcome]]] = {
     "conll": conll.records,
     "conllu": conllu.records,
     "pairs": plain.pairs,
@@ -80,7 +58,7 @@ class Piece:
     members: tuple["Piece", ...] = ()
 
     def batches(
-        self, schema: pa.Schema, options: ReadOptions, tally: Tally | None = None
+        self, schema: pa.Schema, options: ReadOptions, tally: records.Tally | None = None
     ) -> Iterator[pa.Table]:
         """A bad record goes into the tally. With no tally, it is an error."""
         for piece in self.members or (self,):
@@ -107,17 +85,16 @@ class Piece:
     def outcomes(self, options: ReadOptions) -> Iterator[Outcome]:
         start, stop = (self.file.size * n // self.parts for n in (self.part, self.part + 1))
         try:
-            with open_bytes(self.file.path, options, self.file.member) as stream:
-                require_known_content(stream)
-                is_split = self.parts > 1 and can_be_split(stream, options)
+            with streams.open_bytes(self.file.path, options, self.file.member) as stream:
+                is_split = self.parts > 1 and streams.can_be_split(stream, options)
                 if self.format == "parquet":
                     yield from tables.parquet_records(stream, options, self.part, self.parts)
                 elif is_split and (self.format == "tokens" or jsonl.has_lines(stream, options)):
                     read = plain.token_lines if self.format == "tokens" else jsonl.line_records
-                    yield from read(lines_between(stream, start, stop, options), options)
+                    yield from read(streams.lines_between(stream, start, stop, options), options)
                 elif not self.part:  # The first part reads a file that can't be split after all.
                     yield from _READERS[self.format](stream, options)
-        except CONTENT_FAULTS as error:
+        except records.CONTENT_FAULTS as error:
             rejected = Rejected.because_of(error)
             # Each part meets a fault of the whole file, and one reports it.
             if rejected.place or not self.part:
@@ -141,7 +118,7 @@ _BY_SUFFIX: dict[str, FormatName] = {
 _BY_MAGIC: dict[bytes, FormatName] = {
     b"WARC/": "warc",
     tables.PARQUET_MAGIC: "parquet",
-    ZIP_MAGIC: "xlsx",
+    streams.ZIP_MAGIC: "xlsx",
 }
 # All files of these formats have the same columns, so they need not be opened.
 _FIXED_COLUMNS = {
@@ -172,18 +149,18 @@ def look_at(file: File, options: ReadOptions) -> DetectedFormat:
     name = _named_format(file, options) or "text"
     try:
         if file.member is None and file.suffixes[-1:] == ["zip"]:
-            with open_stored(file.path) as stored:
-                members = archive_members(stored)
+            with streams.open_stored(file.path) as stored:
+                members = streams.archive_members(stored)
             if looks := [look_at(replace(file, member=member), options) for member in members]:
                 pieces = tuple(piece for piece, _ in looks)
                 layouts = [layout for _, found in looks for layout in found]
                 return Piece(file, pieces[0].format, members=pieces), layouts
         layout = FileLayout(_FIXED_COLUMNS.get(name, []))
         if needs_a_look(file, options):
-            with open_bytes(file.path, options, file.member) as stream:
+            with streams.open_bytes(file.path, options, file.member) as stream:
                 name = _detect_format(file, stream.peek(), options)
                 layout = _layout_of(name, stream, options)
-    except CONTENT_FAULTS:
+    except records.CONTENT_FAULTS:
         return Piece(file, name), []
     types = {field.name: field.type for field in layout.fields}
     types = with_partitions(types, dict.fromkeys(file.partitions, pa.string()))
@@ -205,7 +182,7 @@ def _layout_of(name: FormatName, stream: io.BufferedReader, options: ReadOptions
         return layout
     first = (found for found in islice(outcomes, _RECORDS_WITH_LABELS) if isinstance(found, Record))
     if unnamed(label for record in first for label in record.columns.get("labels") or ()):
-        return replace(layout, ambiguities=(*layout.ambiguities, UNNAMED_LABELS))
+        return replace(layout, ambiguities=(*layout.ambiguities, tables.UNNAMED_LABELS))
     return layout
 
 
@@ -217,7 +194,7 @@ def _detect_format(file: File, start: bytes, options: ReadOptions) -> FormatName
             return options.format or name
     if named and (options.format or named != "conll"):
         return named
-    head = start[:HEAD_BYTES].decode(options.encoding, "replace").removeprefix("\ufeff")
+    head = start[: streams.HEAD_BYTES].decode(options.encoding, "replace").removeprefix("\ufeff")
     first = list(islice(io.StringIO(head, newline=""), _HEAD_LINES))
     text, lines = "".join(first), list[Line](enumerate(first, 1))
     if not named and _JSON.match(text[: 1 << 12]):
@@ -244,8 +221,8 @@ def _detect_format(file: File, start: bytes, options: ReadOptions) -> FormatName
 
 def _header_width(lines: list[Line], options: ReadOptions) -> int:
     try:
-        return len(text_header(lines, options, partial(Columns.of, options=options))[1])
-    except UnreadableError:
+        return len(sheets.text_header(lines, options, partial(Columns.of, options=options))[1])
+    except ContentError:
         return 0
 
 
@@ -280,6 +257,8 @@ def _is_conll(rows: list[list[str]], has_tabs: bool, has_gaps: bool) -> bool:
 
 @dataclass(frozen=True)
 class StandardInput:
+    """Standard input as a corpus. It is read only once, and its writer may wait for an answer."""
+
     format: FormatName
     schema: pa.Schema
     options: ReadOptions
@@ -287,14 +266,12 @@ class StandardInput:
     @classmethod
     def open(cls, options: ReadOptions) -> Self:
         head = standard_input().peek()
-        if decompressor(head) or head.startswith((ZIP_MAGIC, tables.PARQUET_MAGIC)):
+        if streams.decompressor(head) or head.startswith((streams.ZIP_MAGIC, tables.PARQUET_MAGIC)):
             raise InputError.at(STANDARD_INPUT, None, "not plain text; name the file with --input")
         head = head[: head.rfind(b"\n") + 1] or head
-        try:
+        with records.faults_named(STANDARD_INPUT):
             format = _detect_format(File(STANDARD_INPUT), head, options)
             layout = _layout_of(format, io.BufferedReader(io.BytesIO(head)), options)
-        except BadRecordError as error:
-            raise InputError.at(STANDARD_INPUT, error.place, str(error)) from error
         for ambiguity in layout.ambiguities:
             warnings.warn(f"{STANDARD_INPUT}: {ambiguity}", DatSparkWarning, stacklevel=2)
         return cls(format, pa.schema(layout.fields), options)
@@ -311,11 +288,11 @@ class StandardInput:
             if not chunk.endswith(b"\n"):
                 chunk += standard_input().readline(self.options.max_document_bytes)
             lines = numbered_lines(io.BytesIO(chunk), self.options, checker.tally.accepted + 1)
-            records = (
+            outcomes = (
                 Record(number, {"tokens": line.split()}) if isinstance(line, str) else line
                 for number, line in lines
             )
-            tables = list(checker.sentences(records))
+            tables = list(checker.sentences(outcomes))
             for rejected in checker.tally.rejected:
                 raise InputError.at(STANDARD_INPUT, rejected.place, rejected.reason)
             yield from tables

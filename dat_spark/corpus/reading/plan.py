@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -17,20 +17,11 @@ from dat_spark.corpus.reading.checking import NO_TEXT, Checker
 from dat_spark.corpus.reading.files import DELTA_AMONG_FILES, File, absolute, exists, find, is_data
 from dat_spark.corpus.reading.formats import DetectedFormat, Piece, look_at, needs_a_look
 from dat_spark.corpus.reading.readers.tables import TableColumns
-from dat_spark.corpus.reading.records import (
-    BadRecordError,
-    Rejected,
-    Tally,
-    UnreadableError,
-    audit_row,
-)
-from dat_spark.corpus.reading.streams import numbered_lines, open_bytes
+from dat_spark.corpus.reading.records import ContentError, Tally, audit_row, faults_named
+from dat_spark.corpus.reading.streams import sound_lines
 from dat_spark.corpus.schema import SENTENCE
 from dat_spark.errors import DatSparkWarning, InputError, SetupError
 from dat_spark.io.location import Location
-
-if TYPE_CHECKING:
-    from deltalake import DeltaTable
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -40,6 +31,12 @@ _PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz", "zip"}
 # Each part of a text file reads all before it to number its lines, so the parts must be few.
 _MOST_PARTS = 64
 _FEWEST_TASK_BYTES, _MOST_TASK_BYTES = 1 << 18, 64 << 20
+
+
+def look_in_process(files: list[File], options: ReadOptions) -> list[DetectedFormat]:
+    threads = 1 if all(Location.of(file.path).is_local for file in files) else 16
+    with ThreadPoolExecutor(threads) as pool:  # On a store, each look is mostly waiting.
+        return list(pool.map(lambda file: look_at(file, options), files))
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class Plan:
         paths: Paths,
         options: ReadOptions,
         skips_bad_records: bool = False,
-        look_all: LookAll | None = None,
+        look_all: LookAll = look_in_process,
     ) -> Self:
         """`look_all` may open the files elsewhere, such as on executors."""
         if options.format == "delta":
@@ -74,7 +71,7 @@ class Plan:
             for entry in (listed_files(file, options) if is_manifest(file) else [file])
         ]
         opened = [file for file in files if needs_a_look(file, options)]
-        seen = dict(zip(opened, (look_all or look_in_process)(opened, options), strict=True))
+        seen = dict(zip(opened, look_all(opened, options), strict=True))
         looks = [seen.get(file) or look_at(file, options) for file in files]
         fields = {field.name: field for field in SENTENCE}
         chosen, ambiguities = Counter[str](), dict[str, File]()
@@ -119,15 +116,8 @@ class Plan:
 
 
 def listed(paths: Paths) -> list[str]:
-    return [
-        os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)
-    ]
-
-
-def look_in_process(files: list[File], options: ReadOptions) -> list[DetectedFormat]:
-    threads = 1 if all(Location.of(file.path).is_local for file in files) else 16
-    with ThreadPoolExecutor(threads) as pool:  # On a store, each look is mostly waiting.
-        return list(pool.map(lambda file: look_at(file, options), files))
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [os.fspath(path) for path in several]
 
 
 def _wider(known: pa.Field, field: pa.Field, piece: Piece) -> pa.Field:
@@ -157,10 +147,8 @@ def is_delta(path: str, options: ReadOptions) -> bool:
 
 def table_sentences(table: pa.Table, name: str, options: ReadOptions, first: int = 1) -> pa.Table:
     """The sentences of a table in memory. A row with no text is left out, and a bad one raises."""
-    try:
+    with faults_named(name):
         columns = TableColumns.of(table.schema, options)
-    except BadRecordError as error:
-        raise InputError.at(name, None, str(error)) from error
     checker = Checker(name, pa.schema(columns.layout.fields), options)
     sentences = list(checker.sentences(columns.outcomes(table, first)))
     rejects = checker.tally.rejected
@@ -194,50 +182,43 @@ def delta_table(path: str, options: ReadOptions) -> pa.Table:
     except ImportError:
         raise SetupError("reading Delta without Spark needs: pip install deltalake") from None
     try:
-        rows = _delta_rows(DeltaTable(absolute(path)))
+        table = DeltaTable(absolute(path))
+        rows, protocol = None, table.protocol()
+        if protocol.min_reader_version == 1 or protocol.reader_features == ["timestampNtz"]:
+            with suppress(pa.ArrowTypeError):  # An old pyarrow can't widen a struct that has grown.
+                rows = table.to_pyarrow_table()
+        # Only `scan` knows column mapping and deletion vectors, but it keeps no order of rows.
+        rows = pa.table(table.scan()) if rows is None else rows
     except (DeltaError, FileNotFoundError) as error:
         raise InputError.at(path, None, f"this Delta table can't be read ({error})") from error
     return table_sentences(rows, path, options)
 
 
-def _delta_rows(table: "DeltaTable") -> pa.Table:
-    """Only `scan` knows column mapping and deletion vectors, but it keeps no order of rows."""
-    protocol = table.protocol()
-    if protocol.min_reader_version == 1 or protocol.reader_features == ["timestampNtz"]:
-        with suppress(pa.ArrowTypeError):  # An old pyarrow can't widen a struct that has grown.
-            return table.to_pyarrow_table()
-    return pa.table(table.scan())
-
-
 def fingerprint(corpus: Plan | str) -> str:
     """A hash of the paths, sizes and times of a plan's files, or of a Delta table's log."""
     if isinstance(corpus, Plan):
-        files = [piece.file for piece in corpus.pieces]
+        listing = [(p.file.path, p.file.size, p.file.modified_ns) for p in corpus.pieces]
     else:
         log = (Location.of(corpus) / "_delta_log").children()
         commits = [entry for entry in log if not entry.is_folder and is_data(entry.location.name)]
-        files = [File(entry.location.uri, entry.size, entry.modified_ns) for entry in commits]
-    listing = [(file.path, file.size, file.modified_ns) for file in files]
+        listing = [(entry.location.uri, entry.size, entry.modified_ns) for entry in commits]
     return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
 
 
 def is_manifest(file: File) -> bool:
+    """Whether it is named as Common Crawl names its lists of archives."""
     return file.suffixes[-2:] == ["paths", "gz"] or file.suffixes[-1:] == ["paths"]
 
 
 def listed_files(manifest: File, options: ReadOptions) -> list[File]:
+    """The archives that a manifest lists, one on each line."""
     entries = []
-    try:
-        with open_bytes(manifest.path, options) as stream:
-            for number, line in numbered_lines(stream, options):
-                if isinstance(line, Rejected):
-                    raise UnreadableError(line.reason, number)
-                if line.startswith("WARC/1."):
-                    cause = "this is a WARC or WET archive, not a manifest; name it *.warc.gz"
-                    raise UnreadableError(cause, number)
-                entries += [line.strip()] if line.strip() else []
-    except UnreadableError as error:
-        raise InputError.at(manifest.path, error.place, str(error)) from error
+    with faults_named(manifest.path):
+        for number, line in sound_lines(manifest.path, options):
+            if line.startswith("WARC/1."):
+                cause = "this is a WARC or WET archive, not a manifest; name it *.warc.gz"
+                raise ContentError(cause, number)
+            entries += [line.strip()] if line.strip() else []
     relative = [entry for entry in entries if not _is_absolute(entry)]
     root = options.crawl_root or (_root(manifest, relative[0]) if relative else "")
     return [File(path if _is_absolute(path) else f"{root.rstrip('/')}/{path}") for path in entries]
@@ -253,7 +234,5 @@ def _root(manifest: File, entry: str) -> str:
     while (folder := folder.rpartition("/")[0]) and not folder.endswith(":/"):
         if exists(f"{folder}/{entry}"):
             return folder
-    cause = (
-        f"{entry} is not below its folder; say where the crawl is, as --crawl-root s3://commoncrawl"
-    )
-    raise InputError.at(manifest.path, 1, cause)
+    remedy = "say where the crawl is, as --crawl-root s3://commoncrawl"
+    raise InputError.at(manifest.path, 1, f"{entry} is not below its folder; {remedy}")

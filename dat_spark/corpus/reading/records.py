@@ -1,7 +1,8 @@
 """What a reader makes of a file and of each of its records, and the account of them all."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, get_args
 
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from dat_spark._util.arrays import contiguous
 from dat_spark.corpus.text.labels import Span
-from dat_spark.errors import TooManyRejectsError
+from dat_spark.errors import InputError, TooManyRejectsError
 
 FilterReason = Literal["empty", "other_language", "no_page", "header"]
 
@@ -55,6 +56,8 @@ class Record:
     # A passage of raw text counts as its lines.
     count: int = 1
     document_place: int | None = None
+    # Which of its fields were read, where each record of a file has its own.
+    chosen: str = ""
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,7 @@ class Rejected:
     @classmethod
     def because_of(cls, error: Exception, place: int | None = None) -> Self:
         """A library's message is left out, since it may quote the value that it failed on."""
-        if isinstance(error, BadRecordError):
+        if isinstance(error, ContentError):
             return cls(error.place or place, str(error).encode(errors="replace").decode())
         return cls(place, f"it can't be read ({type(error).__name__})")
 
@@ -107,22 +110,30 @@ class Rejected:
 Outcome = FileLayout | Record | Records | Filtered | Rejected
 
 
-class BadRecordError(Exception):
-    """This record can't be used, but the next one may be."""
+class ContentError(Exception):
+    """A fault in what a file holds.
+
+    A reader that catches it loses one record. Where none does, the rest of the file is lost.
+    """
 
     def __init__(self, reason: str, place: int | None = None) -> None:
         super().__init__(reason)
         self.place = place
 
 
-class UnreadableError(BadRecordError):
-    """Nothing more can be read from this file."""
+@contextmanager
+def faults_named(name: str) -> Iterator[None]:
+    """Inside this, nothing is passed over: a fault is the user's error in this file or table."""
+    try:
+        yield
+    except ContentError as error:
+        raise InputError.at(name, error.place, str(error)) from error
 
 
 # What a file's content can make a library raise. Trying again would not help, so one such file
 # must not stop a stream for good. A failing store, disk or memory is none of these.
 CONTENT_FAULTS = (
-    *(BadRecordError, ValueError, TypeError, LookupError, ArithmeticError),
+    *(ContentError, ValueError, TypeError, LookupError, ArithmeticError),
     *(RecursionError, NotImplementedError, pa.ArrowCapacityError),
 )
 
@@ -141,6 +152,7 @@ class Tally:
 
 
 def audit_row(file: str, tally: Tally) -> pa.Table:
+    """The account of every record of a file: read = accepted + filtered + rejected."""
     counts = [tally.accepted, tally.filtered, len(tally.rejected)]
     rejects = [(rejected.place, rejected.reason) for rejected in tally.rejected]
     reasons = [tally.filtered_as[reason] for reason in _FILTERED.values()]

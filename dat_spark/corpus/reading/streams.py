@@ -19,7 +19,7 @@ from typing import IO, Any, BinaryIO
 
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.files import DELTA_AMONG_FILES, DELTA_LOG, is_data, is_documentation
-from dat_spark.corpus.reading.records import Rejected, UnreadableError
+from dat_spark.corpus.reading.records import ContentError, Rejected
 from dat_spark.errors import DatSparkError
 from dat_spark.io.location import Location
 
@@ -39,6 +39,7 @@ _DECOMPRESSORS: dict[bytes, Any] = {
     rb"BZh[1-9](1AY|\x17rE)": bz2.open,
     rb"\xfd7zXZ": lzma.open,
 }
+# These are refused by name, since they would pass for prose, or for text in another encoding.
 _NOT_READ = {
     rb"filedesc://": "an ARC file; convert it to WARC, as `warcio recompress` does",
     rb"\xd0\xcf\x11\xe0": "an xls or protected workbook; save it as xlsx or CSV",
@@ -60,13 +61,13 @@ def damage_named(cause: str, *errors: type[Exception]) -> Iterator[None]:
     """Inside this, a library's errors mean that the file is damaged. A failing disk does not."""
     try:
         yield
-    except (DatSparkError, UnreadableError, MemoryError):
+    except (DatSparkError, ContentError, MemoryError):
         raise
     except Exception as error:
         is_disk = getattr(error, "errno", None) not in (None, errno.EINVAL)
         if is_disk or not isinstance(error, (OSError, *errors)):
             raise
-        raise UnreadableError(cause) from error
+        raise ContentError(cause) from error
 
 
 class _Decompressed(io.RawIOBase):
@@ -75,7 +76,7 @@ class _Decompressed(io.RawIOBase):
     def __init__(self, stream: Any, packed: IO[bytes], options: ReadOptions) -> None:
         self._stream, self._packed, self._options = stream, packed, options
         self._produced = 0
-        self._fault: UnreadableError | None = None
+        self._fault: ContentError | None = None
 
     def readable(self) -> bool:
         return True
@@ -88,7 +89,7 @@ class _Decompressed(io.RawIOBase):
                 while not self._fault and (more := self._stream.readinto1(view[size:])):
                     if (size := size + more) == len(view):
                         break
-        except UnreadableError as error:
+        except ContentError as error:
             self._fault = error
         if self._fault and not size:
             raise self._fault
@@ -102,7 +103,7 @@ def require_plausible_size(unpacked: int, packed: int, options: ReadOptions) -> 
     ratio = options.max_decompression_ratio
     if unpacked > max(_RATIO_FREE_BYTES, ratio * packed):
         cause = f"it unpacks to over {ratio} times its size (--max-decompression-ratio)"
-        raise UnreadableError(cause)
+        raise ContentError(cause)
 
 
 @cache
@@ -117,11 +118,11 @@ def open_stored(path: str) -> Iterator[io.BufferedReader]:
         yield standard_input()
         return
     if DELTA_LOG in path:
-        raise UnreadableError(DELTA_AMONG_FILES)
+        raise ContentError(DELTA_AMONG_FILES)
     try:
         stream = Location.of(path).open()
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        raise UnreadableError(f"it can't be opened ({error})") from error
+        raise ContentError(f"it can't be opened ({error})") from error
     with stream:
         yield stream
 
@@ -135,23 +136,18 @@ def open_bytes(
         stream = stored = stack.enter_context(open_stored(path))
         if members := archive_members(stored):
             if member is None and len(members) > 1:
-                raise UnreadableError(f"it holds {len(members)} files; unpack the one to read")
+                raise ContentError(f"it holds {len(members)} files; unpack the one to read")
             with damage_named("it is damaged or needs a password", RuntimeError, *_DAMAGE):
                 packed = stack.enter_context(zipfile.ZipFile(stored).open(member or members[0]))
             stream = io.BufferedReader(_Decompressed(packed, stored, options), HEAD_BYTES)
         if decompress := decompressor(stream.peek()):
-            stream = io.BufferedReader(
-                _Decompressed(decompress(stream), stored, options), HEAD_BYTES
-            )
+            unpacked = _Decompressed(decompress(stream), stored, options)
+            stream = io.BufferedReader(unpacked, HEAD_BYTES)
+        start = stream.peek(512)[:512]
+        for magic, cause in _NOT_READ.items():
+            if re.match(magic, start, re.DOTALL):
+                raise ContentError(f"this is {cause}")
         yield stream
-
-
-def require_known_content(stream: io.BufferedReader) -> None:
-    """Refuse by name what would otherwise pass for prose, or for text in another encoding."""
-    start = stream.peek(512)[:512]
-    for magic, cause in _NOT_READ.items():
-        if re.match(magic, start, re.DOTALL):
-            raise UnreadableError(f"this is {cause}")
 
 
 def seekable(stream: BinaryIO) -> BinaryIO:
@@ -171,7 +167,7 @@ def archive_members(stored: io.BufferedReader) -> list[str]:
     files = [name for name in names if not name.endswith("/") and is_data(name)]
     if members := [name for name in files if not is_documentation(name.rpartition("/")[2])]:
         return sorted(members)
-    raise UnreadableError("the zip archive has no files to read")
+    raise ContentError("the zip archive has no files to read")
 
 
 def decompressor(start: bytes) -> Any:
@@ -210,8 +206,17 @@ def numbered_lines(
                     yield number, replace(not_text(number, options), size=size)
         except UnicodeError:
             yield number + 1, not_text(number + 1, options)
-        except UnreadableError as error:
+        except ContentError as error:
             yield number + 1, Rejected(number + 1, str(error))
+
+
+def sound_lines(path: str, options: ReadOptions) -> Iterator[tuple[int, str]]:
+    """The numbered lines of a file that is of no use with a bad line."""
+    with open_bytes(path, options) as stream:
+        for number, line in numbered_lines(stream, options):
+            if isinstance(line, Rejected):
+                raise ContentError(line.reason, number)
+            yield number, line
 
 
 def is_sound(text: str) -> bool:

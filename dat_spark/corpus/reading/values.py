@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dat_spark.corpus.reading.records import BadRecordError
+from dat_spark.corpus.reading.records import ContentError
 from dat_spark.corpus.schema import OTHER_FIELDS, OWN_NAMES, WORDS, conformed, with_columns
 
 _OTHER = OTHER_FIELDS[0].name
@@ -83,7 +83,7 @@ def fitted(table: pa.Table, schema: pa.Schema) -> pa.Table:
     kept = table.drop_columns(unknown)
     if filled:
         if _OTHER not in schema.names:
-            raise BadRecordError("it has values that fit no column that the corpus started with")
+            raise ContentError("it has values that fit no column that the corpus started with")
         earlier = kept[_OTHER].to_pylist() if _OTHER in kept.column_names else [None] * len(table)
         others = map(_merged, earlier, table.select(filled).to_pylist())
         kept = with_columns(kept, **{_OTHER: pa.array(others, _STRING)})

@@ -121,14 +121,9 @@ def entity_spans(labels: Sequence[str]) -> set[Span]:
 def f1_between(gold: Sequence[Sequence[str]], found: Sequence[Sequence[str]]) -> float:
     """From 0 to 1: of exact spans, or where the gold has plain tags, the accuracy."""
     has_spans = marks_spans(count_labels(gold))
-    first, second = (
-        {
-            (row, unit)
-            for row, own in enumerate(side)
-            for unit in (entity_spans(own) if has_spans else enumerate(own))
-        }
-        for side in (gold, found)
-    )
+    units = entity_spans if has_spans else enumerate
+    first = {(row, unit) for row, own in enumerate(gold) for unit in units(own)}
+    second = {(row, unit) for row, own in enumerate(found) for unit in units(own)}
     return 2 * len(first & second) / max(len(first) + len(second), 1)
 
 

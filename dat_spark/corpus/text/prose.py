@@ -41,9 +41,8 @@ def non_prose(rows: pa.Table, repeated: Ints) -> pa.Array:
     if len(repeated):
         is_repeated = places_in(repeated, _keys(rows)) >= 0
     signs, lengths = _counts(text, _CODE_SIGN), pc.utf8_length(text).to_numpy()
-    is_code = (signs >= np.maximum(_CODE_SIGNS, _CODE_SHARE * lengths)) | (
-        _counts(text, _PROMPT) > 0
-    )
+    has_signs = signs >= np.maximum(_CODE_SIGNS, _CODE_SHARE * lengths)
+    is_code = has_signs | (_counts(text, _PROMPT) > 0)
     reasons = np.select([~is_raw, is_repeated, is_code, _in_menu(rows, text)], range(4), 0)
     return pa.array([None, "repeated", "code", "menu"]).take(reasons)
 

@@ -1,4 +1,7 @@
-"""Split raw documents into sentences and tokens, keeping each token's place in the text."""
+"""Split raw documents into sentences and tokens, keeping each token's place in the text.
+
+The language need not be known.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -13,18 +16,9 @@ from dat_spark._util.arrays import Bools, Ints, contiguous, offsets_of, ranks_in
 from dat_spark._util.jit import jit
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import with_columns
+from dat_spark.corpus.text import tokeniser
 from dat_spark.corpus.text.labels import OUTSIDE, Span, bio_labels
-from dat_spark.corpus.text.tokeniser import (
-    ABBREVIATION,
-    CRLF,
-    HYPHENS,
-    LINE_END,
-    PARAGRAPH_END,
-    Bytes,
-    Tokens,
-    spaced_tokens,
-    tokenise,
-)
+from dat_spark.corpus.text.tokeniser import CRLF, LINE_END, PARAGRAPH_END, Bytes, Tokens, tokenise
 from dat_spark.errors import DatSparkWarning
 
 # The labelled spans of each document's characters, or None for a document that has no labels.
@@ -51,10 +45,10 @@ _RUNNING_SHARE, _FEWEST_RUNNING = 0.4, 3
 
 # Short forms that stand before what they belong to, so that their stop ends no sentence.
 _NEVER_LAST = (
-    rf"\p{{Lu}}|{ABBREVIATION}|Sens?|Gov|Reps?|Pres|Hon|Amb|Atty|Asst|Assoc|Supt|Insp|Det|Msgr"
+    rf"\p{{Lu}}|{tokeniser.ABBREVIATION}|Sens?|Gov|Reps?|Pres|Hon|Amb|Atty|Asst|Assoc|Supt|Insp"
     r"|Lt|Lieut|Sgt|Cpl|Pvt|Maj|Adm|Brig|Cmdr|Mt|Ft|Ste|Fr|Drs|Mlles?|Mmes|MM|Sra|Srta|Dra|Sig|Dott"
     r"|Hrn?|Hl|Dipl|Ing|Nr|Mio|Mrd|Tsd|approx|viz|[Bb]zw|[Cc]a|[Vv]gl|evtl|ggf|inkl|zzgl|bspw|sog"
-    r"|geb|gest|ehem|engl|frz|dt|lat"
+    r"|geb|gest|ehem|engl|frz|dt|lat|Det|Msgr"
 )
 _BEFORE_A_NUMBER = (
     r"(?i)Jan|Feb|Febr|Mar|Apr|Jun|Jul|Aug|Sept?|O[ck]t|Nov|De[cz]|janv|févr|déc"
@@ -102,9 +96,8 @@ def split_documents(
         earlier += others["text_start"].fill_null(0).to_numpy()
     bounds, rows, indices = _sentences(is_first, tokens.bounds, earlier, keeps_blank)
     in_bytes = tokens.byte_starts, tokens.byte_ends, tokens.byte_origins
-    firsts, before, start, end, after = _edges(
-        bounds, rows, tokens.starts, tokens.origins, *in_bytes
-    )
+    in_characters = tokens.starts, tokens.origins
+    firsts, before, start, end, after = _edges(bounds, rows, *in_characters, *in_bytes)
     has_text = np.array(given.is_valid(), bool)[rows] if given.null_count else None
     columns = {
         "sentence_index": indices,
@@ -273,9 +266,8 @@ def _character_kinds() -> Bytes:
 
 def _are(tokens: Tokens, places: Ints, pattern: str) -> Bools:
     """Whether the token at each place is the pattern. Past either end, none is."""
-    most_bytes = 4 * _MATCHED_CHARACTERS
-    spaced = spaced_tokens(tokens.data, tokens.byte_starts, tokens.byte_ends, places, most_bytes)
-    return np.fromiter(map(_matcher(pattern), spaced.tobytes().split(b" ")), bool, len(places))
+    spaced = tokens.spaced(places, 4 * _MATCHED_CHARACTERS)
+    return np.fromiter(map(_matcher(pattern), spaced.split(b" ")), bool, len(places))
 
 
 def _narrowed(chosen: Bools, tokens: Tokens, places: Ints, pattern: str) -> Bools:
@@ -358,7 +350,7 @@ def _line_starts(tokens: Tokens, is_cased: Bools, wrapped: bool) -> Ints:
     running, lines = (np.bincount(texts, flags, len(is_cased)) for flags in (goes_on, is_inner))
     is_joined = (is_cased & (running >= np.maximum(_RUNNING_SHARE * lines, _FEWEST_RUNNING)))[texts]
     is_broken = is_inner & (tokens.gaps[places - 1] == 0)
-    for shift, pattern in ((-1, f"[{HYPHENS}]"), (-2, r".*\pL"), (0, r"\pL.*")):
+    for shift, pattern in ((-1, f"[{tokeniser.HYPHENS}]"), (-2, r".*\pL"), (0, r"\pL.*")):
         is_broken = _narrowed(is_broken, tokens, places + shift, pattern)
     is_joined |= is_broken
     if wrapped:

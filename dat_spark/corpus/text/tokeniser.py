@@ -117,6 +117,11 @@ class Tokens:
         """The words of each text."""
         return pa.ListArray.from_arrays(self.bounds, self.words)
 
+    def spaced(self, chosen: Ints, most_bytes: int) -> bytes:
+        """The first bytes of each chosen token, and a space. One out of range gives the space."""
+        starts, ends = self.byte_starts, self.byte_ends
+        return _spaced_tokens(self.data, starts, ends, chosen, most_bytes).tobytes()
+
     def slices(self, starts: Ints, ends: Ints, is_valid: Bools | None = None) -> pa.StringArray:
         """The text between each pair of bytes, or null where it is not valid."""
         offsets, joined = map(pa.py_buffer, _joined_slices(self.data, starts, ends))
@@ -312,8 +317,7 @@ def _joined_slices(data: Bytes, starts: Ints, ends: Ints) -> tuple[Ints, Bytes]:
 
 
 @jit
-def spaced_tokens(data: Bytes, starts: Ints, ends: Ints, chosen: Ints, most_bytes: int) -> Bytes:
-    """The first bytes of each chosen token, and a space. A number out of range gives the space."""
+def _spaced_tokens(data: Bytes, starts: Ints, ends: Ints, chosen: Ints, most_bytes: int) -> Bytes:
     spaced, size = np.empty(len(chosen) * (most_bytes + 1), np.uint8), 0
     for token in chosen:
         if 0 <= token < len(starts):

@@ -11,19 +11,14 @@ from typing import Any, BinaryIO, NamedTuple, Self
 import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.records import FileLayout, Outcome, Record, Rejected, UnreadableError
+from dat_spark.corpus.reading.records import ContentError, FileLayout, Outcome, Record, Rejected
 from dat_spark.corpus.reading.streams import Line, numbered_lines
 from dat_spark.corpus.schema import LABELS, SENTENCE, WORDS
-from dat_spark.corpus.text.labels import (
-    OUTSIDE,
-    has_positions,
-    is_outside,
-    marks_spans,
-    parse_label,
-)
+from dat_spark.corpus.text import labels
+from dat_spark.corpus.text.labels import OUTSIDE, is_outside, marks_spans, parse_label
 
-# The first line's number, and the lines up to a blank one.
-Block = tuple[int, list[str]]
+# The first line's number, and the lines up to a blank one; or why one of them can't be read.
+Block = tuple[int, list[str]] | Rejected
 
 DOCUMENT_START = "-DOCSTART-"
 SAMPLE_SENTENCES = 100
@@ -38,7 +33,7 @@ _OTHER_SEPARATOR = re.compile(r".*[,;|](O|[BIESLU]-.+|[A-Z$]{2,5})")
 _PHRASES = {"NP", "VP", "PP", "ADJP", "ADVP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP"}
 
 
-def blocks(lines: Iterable[Line], options: ReadOptions) -> Iterator[Block | Rejected]:
+def blocks(lines: Iterable[Line], options: ReadOptions) -> Iterator[Block]:
     # With room for comments and ranges. A longer block is cut, and what is left is still too long.
     most_lines = 2 * options.max_sentence_tokens + _MOST_COMMENTS
     first, block, fault = 0, list[str](), None
@@ -62,7 +57,7 @@ def cells(line: str) -> list[str]:
     return [cell for cell in line.split(" ") if cell]
 
 
-def sample_rows(head: Iterable[Block | Rejected]) -> list[list[list[str]]]:
+def sample_rows(head: Iterable[Block]) -> list[list[list[str]]]:
     """The cells of each sentence's lines, without those that are surely comments."""
     sentences = [
         [cells(line) for line in block[1] if not line.startswith("# ")]
@@ -107,7 +102,7 @@ class _Columns:
     is_numbered: bool
 
     @classmethod
-    def of(cls, header: list[str], head: list[Block | Rejected], options: ReadOptions) -> Self:
+    def of(cls, header: list[str], head: list[Block], options: ReadOptions) -> Self:
         sentences = [[r for r in rows if r[0] != DOCUMENT_START] for rows in sample_rows(head)]
         rows = list(chain.from_iterable(sentences))
         # A label with a space in it makes its row wider, and an O never does.
@@ -116,7 +111,7 @@ class _Columns:
         width = widths.most_common(1)[0][0] if widths else 1
         rows = [row for row in (_joined(row, width) for row in rows) if len(row) == width]
         if width == 1 and sum(bool(_OTHER_SEPARATOR.fullmatch(r[0])) for r in rows) > len(rows) / 2:
-            raise UnreadableError("CoNLL has tabs or spaces between its columns, not , ; or |")
+            raise ContentError("CoNLL has tabs or spaces between its columns, not , ; or |")
         has_numbers = width > 1 and is_numbered(sentences)
         header = header if len(header) == width else [""] * width
         word = next((i for i, n in enumerate(header) if _WORD_NAME.fullmatch(n)), int(has_numbers))
@@ -125,7 +120,7 @@ class _Columns:
         if options.label_column is not None:
             others = [column_place(options.label_column, header)] if options.wants_labels else []
         if word in others:
-            raise UnreadableError(f"--label-column names column {word + 1}, which has the words")
+            raise ContentError(f"--label-column names column {word + 1}, which has the words")
         label = choose_label_column({index: [row[index] for row in rows] for index in others})
         roles = {label.place: "labels", word: "tokens"}
         names = [roles.get(index, f"column_{index + 1}") for index in range(width)]
@@ -163,7 +158,7 @@ def column_place(given: str | int, header: list[str]) -> int:
         return names.index(str(given).lower())
     if not str(given).isdecimal() or not 1 <= int(given) <= len(header):
         known = "".join(f"{name}, " for name in header if name)
-        raise UnreadableError(f"no column {given!r}: it has {known}numbered 1 to {len(header)}")
+        raise ContentError(f"no column {given!r}: it has {known}numbered 1 to {len(header)}")
     return int(given) - 1
 
 
@@ -186,16 +181,12 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
     head = list(islice(rest, SAMPLE_SENTENCES))
     columns, documents = _Columns.of(header if is_header else [], head, options), Documents()
     yield numbered_layout(columns.names, columns.label.ambiguities)
-    for block in chain(head, rest):
-        if (
-            outcome := block
-            if isinstance(block, Rejected)
-            else _sentence(block, columns, documents)
-        ):
-            yield outcome
+    yield from filter(None, (_sentence(block, columns, documents) for block in chain(head, rest)))
 
 
 def _sentence(block: Block, columns: _Columns, documents: Documents) -> Outcome | None:
+    if isinstance(block, Rejected):
+        return block
     rows, width = list[list[str]](), len(columns.names)
     for number, line in enumerate(block[1], block[0]):
         if line[0] in "#-" and columns.is_comment(line, bool(rows)):
@@ -226,7 +217,7 @@ def is_positioned(label: str) -> bool:
 
 def choose_label_column(columns: Mapping[int, Sequence[str]]) -> LabelColumn:
     """The last column of entities that is no inner layer; or else of chunks; or else the last."""
-    counts = {index: Counter(labels) for index, labels in columns.items()}
+    counts = {index: Counter(column) for index, column in columns.items()}
     positioned = [index for index in columns if _has_positions(counts[index])]
     chunks = [index for index in positioned if _are_chunks(counts[index])]
     entities = [index for index in positioned if index not in chunks] or [
@@ -246,7 +237,7 @@ def choose_label_column(columns: Mapping[int, Sequence[str]]) -> LabelColumn:
 def _has_positions(counts: Counter[str]) -> bool:
     inside = Counter({k: n for k, n in counts.items() if not is_outside(k)})
     positioned = sum(count for label, count in inside.items() if is_positioned(label))
-    return has_positions(inside) and positioned > inside.total() / 2
+    return labels.has_positions(inside) and positioned > inside.total() / 2
 
 
 def _are_chunks(counts: Counter[str]) -> bool:

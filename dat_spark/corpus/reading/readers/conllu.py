@@ -35,7 +35,7 @@ class _Columns:
     ambiguities: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, head: list[conll.Block | Rejected], options: ReadOptions) -> Self:
+    def of(cls, head: list[conll.Block], options: ReadOptions) -> Self:
         lines = [line for block in head if not isinstance(block, Rejected) for line in block[1]]
         rows = [_cells(line) for line in lines if not line.startswith("#")]
         if stated := next(filter(None, map(GLOBAL_COLUMNS.match, lines[:10])), None):
@@ -114,16 +114,12 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
     columns, documents = _Columns.of(head, options), conll.Documents()
     fields = SENTENCE + LABELS + TREES + MULTIWORDS + [pa.field(n, WORDS) for n in columns.others]
     yield FileLayout(fields, f"words: {columns.word}, labels: {columns.label}", columns.ambiguities)
-    for block in chain(head, rest):
-        if (
-            outcome := block
-            if isinstance(block, Rejected)
-            else _sentence(block, columns, documents)
-        ):
-            yield outcome
+    yield from filter(None, (_sentence(block, columns, documents) for block in chain(head, rest)))
 
 
 def _sentence(block: conll.Block, columns: _Columns, documents: conll.Documents) -> Outcome | None:
+    if isinstance(block, Rejected):
+        return block
     names, word = columns.names, columns.names.index(columns.word)
     ids = names.index("id") if "id" in names else None
     rows, numbers, ranges = list[list[str]](), [], []

@@ -12,24 +12,11 @@ from typing import Any
 import pyarrow as pa
 
 from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.reading import streams
 from dat_spark.corpus.reading.annotations import flattened
-from dat_spark.corpus.reading.columns import (
-    NO_COLUMN,
-    Columns,
-    Contents,
-    ambiguous_names,
-    lacks_text,
-)
-from dat_spark.corpus.reading.records import BadRecordError, FileLayout, Outcome, Record, Rejected
-from dat_spark.corpus.reading.streams import (
-    HEAD_BYTES,
-    Line,
-    codec_of,
-    is_encodable,
-    is_sound,
-    not_text,
-    numbered_lines,
-)
+from dat_spark.corpus.reading.columns import NO_COLUMN, Columns, Contents, lacks_text
+from dat_spark.corpus.reading.records import ContentError, FileLayout, Outcome, Record, Rejected
+from dat_spark.corpus.reading.streams import Line, codec_of, is_encodable, is_sound, not_text
 from dat_spark.corpus.reading.values import type_of
 from dat_spark.corpus.schema import LABELS, OFFSETS, OTHER_FIELDS, OWN_FIELDS, SENTENCE
 
@@ -56,7 +43,7 @@ def has_lines(stream: io.BufferedReader, options: ReadOptions) -> bool:
 
 def records(stream: io.BufferedReader, options: ReadOptions) -> Iterator[Outcome]:
     if has_lines(stream, options):
-        return line_records(numbered_lines(stream, options), options)
+        return line_records(streams.numbered_lines(stream, options), options)
     chunks = codecs.iterdecode(iter(stream.read1, b""), *codec_of(options))
     return line_records(top_level(chunks, options), options)
 
@@ -64,20 +51,20 @@ def records(stream: io.BufferedReader, options: ReadOptions) -> Iterator[Outcome
 def line_records(texts: Iterator[Line], options: ReadOptions) -> Iterator[Outcome]:
     """The first records give the columns. Later fields that these lack go into `other_fields`."""
     rest = (
-        ("", text) if isinstance(text, Rejected) else _described(number, text, options)
+        text if isinstance(text, Rejected) else outcome(number, text, options)
         for number, text in texts
         if isinstance(text, Rejected) or not text.isspace()
     )
     head, size = [], 0
-    while size < HEAD_BYTES and (found := next(rest, None)):
+    while size < streams.HEAD_BYTES and (found := next(rest, None)):
         head.append(found)
-        size += found[1].size or 1
-    sound = [record for _, record in head if isinstance(record, Record)]
+        size += found.size or 1
+    sound = [record for record in head if isinstance(record, Record)]
     values = [r.columns.get("tokens", r.columns.get("text")) for r in sound]
     if options.keeps_blank and sound and values.count(None) == len(values):
-        raise BadRecordError(NO_COLUMN, sound[0].place)
-    yield FileLayout(_fields(sound), max((chosen for chosen, _ in head), key=len, default=""))
-    yield from (found for _, found in chain(head, rest))
+        raise ContentError(NO_COLUMN, sound[0].place)
+    yield FileLayout(_fields(sound), max((record.chosen for record in sound), key=len, default=""))
+    yield from chain(head, rest)
 
 
 def _fields(head: list[Record]) -> list[pa.Field]:
@@ -100,37 +87,28 @@ def _fields(head: list[Record]) -> list[pa.Field]:
 
 def outcome(place: int, text: str, options: ReadOptions) -> Record | Rejected:
     """Of one record's JSON."""
-    return _described(place, text, options)[1]
-
-
-def _described(place: int, text: str, options: ReadOptions) -> tuple[str, Record | Rejected]:
-    """The outcome, after a description of the columns that were chosen."""
     try:
         values = _parsed(text, options)
-        header = tuple(values)
-        usual = ambiguous_names(header)
         # Spark leaves out a field that is null.
-        if options.keeps_blank and lacks_text(header, options):
+        if options.keeps_blank and lacks_text(values, options):
             values[str(options.text_column or options.word_column or "text")] = None
-            header = tuple(values)
-        found = Contents.of({name: [values[name]] for name in usual}) if usual else None
-        columns = _columns_of(header, options, found)
-    except BadRecordError as error:
-        return "", Rejected(place, str(error), len(text))
-    return columns.description, columns.outcome(place, values, len(text))
+        columns = _columns_of(tuple(values), options, Contents.of_record(values))
+    except ContentError as error:
+        return Rejected(place, str(error), len(text))
+    return columns.outcome(place, values, len(text))
 
 
 def _parsed(text: str, options: ReadOptions) -> dict[str, Any]:
     if _is_too_deep(text, options.max_json_depth):
-        raise BadRecordError(f"JSON nested over {options.max_json_depth} deep (--max-json-depth)")
+        raise ContentError(f"JSON nested over {options.max_json_depth} deep (--max-json-depth)")
     try:
         values = flattened(json.loads(text))
     except (ValueError, RecursionError) as error:
-        raise BadRecordError(f"not a whole JSON object ({getattr(error, 'msg', error)})") from error
+        raise ContentError(f"not a whole JSON object ({getattr(error, 'msg', error)})") from error
     if not isinstance(values, dict):
-        raise BadRecordError("not a JSON object; each record is an object with its text or words")
+        raise ContentError("not a JSON object; each record is an object with its text or words")
     if _SURROGATE_ESCAPE.search(text) and not is_encodable(json.dumps(values, ensure_ascii=False)):
-        raise BadRecordError("it has half of a UTF-16 surrogate pair")
+        raise ContentError("it has half of a UTF-16 surrogate pair")
     metadata = values.get("metadata")
     known = metadata | values if isinstance(metadata, dict) else values
     for name, column in _CRAWL_COLUMNS.items():
@@ -167,7 +145,7 @@ def top_level(chunks: Iterable[str], options: ReadOptions) -> Iterator[Line]:
                 yield opening, text if is_sound(text) else not_text(opening, options)
             if ends_record:
                 parts, size = [], 0
-    except (BadRecordError, UnicodeError) as error:
+    except (ContentError, UnicodeError) as error:
         yield opening, Rejected.because_of(error, opening)
 
 
@@ -189,5 +167,5 @@ def _cut(chunks: Iterable[str]) -> Iterator[tuple[str, bool]]:
                 passed = found.end()
         yield text[passed:], False
     if in_array or depth:
-        raise BadRecordError("the JSON is cut off, or has a quote or bracket too many")
+        raise ContentError("the JSON is cut off, or has a quote or bracket too many")
     yield "", True

@@ -20,17 +20,11 @@ from dat_spark.corpus.reading import streams
 from dat_spark.corpus.reading.columns import Columns, Contents
 from dat_spark.corpus.reading.readers import delimited
 from dat_spark.corpus.reading.readers.delimited import Row
-from dat_spark.corpus.reading.records import (
-    BadRecordError,
-    Filtered,
-    Outcome,
-    Rejected,
-    UnreadableError,
-)
+from dat_spark.corpus.reading.records import ContentError, Filtered, Outcome, Rejected, faults_named
 from dat_spark.corpus.reading.streams import Line, numbered_lines
-from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.errors import DatSparkWarning
 
-# Given a row's cells, it raises `BadRecordError` with the reason why they are not the header.
+# Given a row's cells, it raises `ContentError` with the reason why they are not the header.
 HeaderCheck = Callable[[list[str]], object]
 # A row that may be the header: its line, its cells as names, and the separator that gave them.
 _Header = tuple[int, list[str], str]
@@ -79,22 +73,17 @@ def named_rows(
     >>> [row.cells["word"] for row in named_rows("never.csv", ["word"])]  # doctest: +SKIP
     """
     path, options = os.fspath(path), ReadOptions(encoding=encoding)
-    try:
-        with streams.open_bytes(path, options) as stream:
-            streams.require_known_content(stream)
-            found = _sheets_of(stream, options, partial(_require_names, required, min_columns))
-            sheets = {title: list(_named(sheet)) for title, sheet in found.items()}
-    except UnreadableError as error:
-        raise InputError.at(path, error.place, str(error)) from error
+    with faults_named(path), streams.open_bytes(path, options) as stream:
+        found = _sheets_of(stream, options, partial(_require_names, required, min_columns))
+        sheets = {title: list(_named(sheet)) for title, sheet in found.items()}
     filled = [
         title
         for title, rows in sheets.items()
         if any(all(row.cells[name.lower()] != "" for name in required) for row in rows)
     ]
     if len(filled) > 1:
-        message = (
-            f"{path}: the sheets {', '.join(map(repr, filled))} are all filled; the first is read"
-        )
+        titles = ", ".join(map(repr, filled))
+        message = f"{path}: the sheets {titles} are all filled; the first is read"
         warnings.warn(message, DatSparkWarning, stacklevel=2)
     return iter(sheets[next(iter(filled or sheets))])
 
@@ -102,7 +91,7 @@ def named_rows(
 def _named(sheet: Sheet) -> Iterator[NamedRow]:
     for row in sheet.rows:
         if isinstance(row, Rejected):
-            raise UnreadableError(row.reason, row.place)
+            raise ContentError(row.reason, row.place)
         if isinstance(row, Row):
             cells = (cell.strip() if isinstance(cell, str) else cell for cell in row.cells)
             yield NamedRow(row.line, dict(zip(map(str.lower, sheet.names), cells, strict=True)))
@@ -112,9 +101,9 @@ def _require_names(required: Sequence[str], min_columns: int, names: list[str]) 
     missing = [name for name in required if name.lower() not in map(str.lower, names)]
     needed = f"it needs the header: {','.join(required)}"
     if missing:
-        raise BadRecordError(f"no column {missing[0]!r}; {needed}")
+        raise ContentError(f"no column {missing[0]!r}; {needed}")
     if len(names) < min_columns:
-        raise BadRecordError(f"fewer than {min_columns} columns; {needed}, and more")
+        raise ContentError(f"fewer than {min_columns} columns; {needed}, and more")
 
 
 def _sheets_of(
@@ -137,10 +126,10 @@ def _sheets_of(
         try:
             line, names, _ = _find_header(((row.line, _names(row.cells), "") for row in top), check)
             sheets[title] = Sheet(line, names, _fitted(chain(top[line:], cells), names, options))
-        except UnreadableError as error:
+        except ContentError as error:
             faults += [error] if top else []
     if not sheets:
-        raise faults[0] if faults else UnreadableError("its visible sheets are empty")
+        raise faults[0] if faults else ContentError("its visible sheets are empty")
     return sheets
 
 
@@ -152,14 +141,11 @@ def _split_each_way(lines: list[Line], options: ReadOptions) -> Iterator[_Header
     style = delimited.DIALECTS[options.quoting or "double"]
     for number, line in lines:
         if isinstance(line, Rejected):
-            raise UnreadableError(line.reason, number)
+            raise ContentError(line.reason, number)
         for separator in sorted(",\t;|", key=line.count, reverse=True):
             with suppress(csv.Error):
-                yield (
-                    number,
-                    _names(next(csv.reader([line], delimiter=separator, **style))),
-                    separator,
-                )
+                cells = next(csv.reader([line], delimiter=separator, **style))
+                yield number, _names(cells), separator
 
 
 def _names(cells: list[Any]) -> list[str]:
@@ -171,15 +157,15 @@ def _find_header(candidates: Iterable[_Header], check: HeaderCheck) -> _Header:
     for line, names, separator in candidates:
         try:
             check(names)
-        except BadRecordError as error:
+        except ContentError as error:
             # A row of one cell is more likely a title than the header, so its fault comes last.
             faults += [(len(names) == 1, line, str(error))] if names else []
             continue
         if len({name.lower() for name in names}) < len(names):
-            raise UnreadableError("two columns have the same name", line)
+            raise ContentError("two columns have the same name", line)
         return line, names, separator
     _, line, cause = min(faults, key=lambda fault: fault[0], default=(True, 1, "it is empty"))
-    raise UnreadableError(cause, line)
+    raise ContentError(cause, line)
 
 
 def _fitted(
@@ -221,7 +207,7 @@ def _worksheets(stream: io.BufferedReader, options: ReadOptions) -> dict[str, It
         sheets = sorted(book.worksheets, key=lambda sheet: sheet is not book.active)
         return {s.title: _worksheet_rows(s) for s in sheets if s.sheet_state == "visible"}
     if options.sheet not in book.sheetnames:
-        raise UnreadableError(f"no sheet {options.sheet!r} among {', '.join(book.sheetnames)}")
+        raise ContentError(f"no sheet {options.sheet!r} among {', '.join(book.sheetnames)}")
     return {options.sheet: _worksheet_rows(book[options.sheet])}
 
 
@@ -239,11 +225,12 @@ def _value(cell: Any) -> Any:
 
 
 def sheet_records(stream: io.BufferedReader, options: ReadOptions) -> Iterator[Outcome]:
+    """A sheet as a corpus. A workbook gives the rows that its sheet would give as CSV."""
     # Under a header of one column a comma is part of the text, so only a tab separates.
     sheets = _sheets_of(stream, options, partial(Columns.of, options=options), lone_separator="\t")
     if len(sheets) > 1:
         listed = ", ".join(map(repr, sheets))
-        raise UnreadableError(f"the sheets {listed} all have text; name one with --sheet")
+        raise ContentError(f"the sheets {listed} all have text; name one with --sheet")
     ((line, names, rest),) = sheets.values()
     head = list(islice(rest, _SAMPLE_ROWS))
     sound = [list(map(_as_string, row.cells)) for row in head if isinstance(row, Row)]
@@ -267,10 +254,10 @@ def _columns(samples: dict[str, list[str]], line: int, options: ReadOptions) -> 
     for name in (name for name, role in columns.names.items() if role == "tokens"):
         if name in found.misnamed and any(samples[name]) and options.word_column is None:
             cause = f"the column {name!r} holds numbers; name the text with --text-column"
-            raise UnreadableError(cause, line)
+            raise ContentError(cause, line)
         are_single = not any(" " in cell or cell.startswith("[") for cell in samples[name])
         if are_single and len(samples[name]) >= _ROWS_TO_TELL:
-            raise UnreadableError(_A_TOKEN_A_ROW, line + 1)
+            raise ContentError(_A_TOKEN_A_ROW, line + 1)
     return columns
 
 

@@ -14,13 +14,12 @@ import pyarrow.parquet as pq
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.columns import Columns, Contents
 from dat_spark.corpus.reading.records import (
-    BadRecordError,
+    ContentError,
     FileLayout,
     Outcome,
     Record,
     Records,
     Rejected,
-    UnreadableError,
 )
 from dat_spark.corpus.reading.streams import damage_named, seekable
 from dat_spark.corpus.reading.values import json_text
@@ -29,6 +28,8 @@ from dat_spark.errors import DatSparkWarning
 
 UNNAMED_LABELS = "its labels are numbers with no names; give the names in order with --label-names"
 
+# The columns that are read, and not only passed through.
+_READ = ("tokens", "labels", "text")
 # The columns that token objects fill.
 _OF_TOKENS = {"tokens", "labels", "text_start", "starts", "ends"}
 _WIDER = {
@@ -66,14 +67,14 @@ class TableColumns:
         found = found._replace(misnamed=found.misnamed | mistyped)
         try:
             columns, names = Columns.of(schema.names, options, found), options.label_names
-        except BadRecordError as error:
-            raise BadRecordError(f"{error} (its columns: {', '.join(types)})") from error
+        except ContentError as error:
+            raise ContentError(f"{error} (its columns: {', '.join(types)})") from error
         has_labels = is_unnamed = False
         for name, role in columns.names.items():
             kind = types[name]
             is_listed = role != "text" and pa.types.is_list(kind)
-            if role in ("tokens", "labels", "text") and kind != pa.string() and not is_listed:
-                raise BadRecordError(f"the column {name!r} holds {kind}, not words or text")
+            if role in _READ and kind != pa.string() and not is_listed:
+                raise ContentError(f"the column {name!r} holds {kind}, not words or text")
             if role == "tokens" and is_listed:
                 has_labels = _has_labels(kind.value_type) and options.wants_labels
             if role == "labels":
@@ -100,9 +101,7 @@ class TableColumns:
             table = with_columns(table, document_id=_as_ids(ids))
         places = list(range(first, first + len(rows)))
         spans: list[Any] = [None] * len(rows)
-        lists = (
-            [] if columns.is_raw else [n for n in ("tokens", "labels") if n in table.schema.names]
-        )
+        lists = [name for name in ("tokens", "labels") if name in table.column_names]
         if columns.span_column is None and all(_is_plain(table[name]) for name in lists):
             table = with_columns(table, **{name: _listed(table[name]) for name in lists})
         else:
@@ -119,11 +118,8 @@ class TableColumns:
 
     def _one_by_one(self, rows: pa.Table, places: list[int]) -> list[Record | Rejected]:
         """Spans, token objects and lists in cells are read as they are in other formats."""
-        needed = [
-            name
-            for name, role in self.columns.names.items()
-            if role in ("tokens", "labels", "text") or name == self.columns.span_column
-        ]
+        read = {name for name, role in self.columns.names.items() if role in _READ}
+        needed = [name for name in rows.column_names if name in {*read, self.columns.span_column}]
         return list(map(self.columns.outcome, places, rows.select(needed).to_pylist()))
 
 
@@ -246,6 +242,6 @@ def parquet_records(
                 for batch in file.iter_batches(rows, [index], use_threads=False):
                     yield from columns.outcomes(pa.table(batch), place)
                     place += batch.num_rows
-        except UnreadableError as error:
+        except ContentError as error:
             yield from (Rejected(row, str(error)) for row in range(place, end))
         place = end

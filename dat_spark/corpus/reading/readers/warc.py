@@ -14,14 +14,7 @@ from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.encoding import detect_encoding, map_encoding_to_html5
 
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.records import (
-    BadRecordError,
-    Filtered,
-    Outcome,
-    Record,
-    Rejected,
-    UnreadableError,
-)
+from dat_spark.corpus.reading.records import ContentError, Filtered, Outcome, Record, Rejected
 from dat_spark.corpus.text.languages import is_wanted
 
 _MAGIC, _VERSIONS = b"WARC/", (b"WARC/1.0", b"WARC/1.1")
@@ -58,7 +51,7 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
         for headers, body, is_sound in _frames(stream, limit):
             kind = headers.get("warc-type", "").lower()
             if kind == "metadata" and body is not None and b'"Envelope"' in body:
-                raise UnreadableError("this is a WAT file, with no text; use the WET or WARC file")
+                raise ContentError("this is a WAT file, with no text; use the WET or WARC file")
             # Crawlers store their logs and screenshots as resources too, under such addresses.
             is_log = kind == "resource" and _url(headers).startswith(("metadata:", "urn:"))
             if not is_sound:
@@ -70,7 +63,7 @@ def records(stream: BinaryIO, options: ReadOptions) -> Iterator[Outcome]:
             else:
                 yield _page(place, headers, body, options)
             place += 1
-    except UnreadableError as error:
+    except ContentError as error:
         yield Rejected(place, str(error))
 
 
@@ -78,7 +71,7 @@ def _frames(stream: BinaryIO, limit: int) -> Iterator[tuple[dict[str, str], byte
     """Each record's headers, its body unless it is over the limit, and if its length was right."""
     version = _next_line(stream)
     if not _MAGIC.startswith(version[: len(_MAGIC)]):
-        raise UnreadableError("this is not a WARC or WET archive")
+        raise ContentError("this is not a WARC or WET archive")
     while version:
         headers = _headers(stream)
         stated = headers.get("content-length", "")
@@ -88,13 +81,13 @@ def _frames(stream: BinaryIO, limit: int) -> Iterator[tuple[dict[str, str], byte
             body, size, version = _until_next_record(stream, limit)
             is_closed = body is None or body.endswith(b"\n\n")
             if not version and (not is_closed or size + (body or b"").count(b"\n") < length):
-                raise UnreadableError(_CUT_OFF)
+                raise ContentError(_CUT_OFF)
             yield headers, body, True
             continue
         body = _exactly(stream, max(length, 0), limit)
         try:
             version = _next_line(stream)
-        except UnreadableError:  # It belongs to the next record: this one is whole.
+        except ContentError:  # It belongs to the next record: this one is whole.
             yield headers, body, length >= 0
             raise
         is_at_a_record = _MAGIC.startswith(version[: len(_MAGIC)])
@@ -114,11 +107,11 @@ def _headers(stream: BinaryIO) -> dict[str, str]:
     while (line := stream.readline(_LONGEST_HEADER)).strip():
         size += len(line)
         if size >= _LONGEST_HEADER:
-            raise UnreadableError(f"a record's header is over {_LONGEST_HEADER:,} bytes")
+            raise ContentError(f"a record's header is over {_LONGEST_HEADER:,} bytes")
         name, _, value = line.decode(errors="replace").partition(":")
         headers[name.strip().lower()] = value.strip()
     if not line.endswith(b"\n"):
-        raise UnreadableError(_CUT_OFF)
+        raise ContentError(_CUT_OFF)
     return headers
 
 
@@ -126,7 +119,7 @@ def _exactly(stream: BinaryIO, length: int, limit: int) -> bytes | None:
     body, remaining = b"", length
     while remaining:
         if not (body := stream.read(min(remaining, limit))):
-            raise UnreadableError(_CUT_OFF)
+            raise ContentError(_CUT_OFF)
         remaining -= len(body)
     return body if length <= limit else None
 
@@ -161,7 +154,7 @@ def _page(place: int, headers: dict[str, str], body: bytes, options: ReadOptions
         if is_response and len(body := _body_of(body, limit + 1)) > limit:
             return Rejected.too_large(place, limit)
         text = body.decode() if is_extracted else _text_of(body, kind)
-    except BadRecordError as error:
+    except ContentError as error:
         return Rejected(place, str(error))
     except (OSError, ValueError):
         cause = "its text is not UTF-8" if is_extracted else "the HTTP response can't be decoded"
@@ -232,9 +225,9 @@ def _require_few_open(tags: list[tuple[str, str, str]]) -> None:
         stack.append(name)
         counts[name] += 1
         if len(stack) > _DEEPEST:
-            raise BadRecordError(f"its HTML is nested over {_DEEPEST:,} deep")
+            raise ContentError(f"its HTML is nested over {_DEEPEST:,} deep")
         if name in ("ul", "ol") and counts["ul"] + counts["ol"] > _DEEPEST_LIST:
-            raise BadRecordError(f"its HTML has lists nested over {_DEEPEST_LIST} deep")
+            raise ContentError(f"its HTML has lists nested over {_DEEPEST_LIST} deep")
 
 
 def _require_few_copies(tags: list[tuple[str, str, str]]) -> None:
@@ -248,4 +241,4 @@ def _require_few_copies(tags: list[tuple[str, str, str]]) -> None:
             left_open[name].popitem()
             distinct -= 1
     if copies > _MOST_COPIES:
-        raise BadRecordError("its HTML has unclosed formatting nested over too many blocks")
+        raise ContentError("its HTML has unclosed formatting nested over too many blocks")
