@@ -1,4 +1,7 @@
-"""A model's predictions as columns of the sentences. `translate` is `tag` with no frozen model."""
+"""A model's predictions as columns of the sentences. `translate` is `tag` with no frozen model.
+
+`entity_rows` and `document_rows` lay those out again, with a row for each entity or document.
+"""
 
 from functools import partial
 from itertools import chain
@@ -6,8 +9,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Ints
+from dat_spark._util.arrays import Ints, contiguous, offsets_of
 from dat_spark._util.garbage import collection_paused
 from dat_spark.adaptation.alignment import ViewText
 from dat_spark.adaptation.chain import Prediction
@@ -17,7 +21,7 @@ from dat_spark.adaptation.routing import Routed, in_order, predictions
 from dat_spark.adaptation.sampling import sample_of
 from dat_spark.corpus.batch import Batch, needed_columns
 from dat_spark.corpus.dataset import Dataset, Rows, Shared, keep_input_columns
-from dat_spark.corpus.schema import NUMBERS, WORDS, conformed, extended, with_columns
+from dat_spark.corpus.schema import NUMBERS, OWN_NAMES, WORDS, conformed, extended, with_columns
 from dat_spark.corpus.text.prose import repeated_lines
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import trees_from
@@ -35,6 +39,11 @@ _ENTITY = {
 }
 _TREES = {"predicted_heads": NUMBERS, "predicted_relations": WORDS}
 _CHECKED_SENTENCES, _COMPARED_SENTENCES = 100, 200_000
+
+_OF_A_SENTENCE = OWN_NAMES | {"rewritten", "repaired_text", "untagged"}
+_PLACE = ("document_id", "sentence_index")
+# Of no use beside an entity, or given under another name.
+_LEFT_OUT = ("text", "text_start", "space_before", "space_after", "rewritten", "repaired_text")
 
 
 def entity_type(model: Model) -> pa.StructType:
@@ -161,3 +170,41 @@ def _repeated_lines(rows: Dataset) -> Ints:
         return np.empty(0, np.int64)
     columns = [*needed_columns(rows.schema), "url"]
     return repeated_lines(sample_of(rows.select(*columns), _COMPARED_SENTENCES)[0])
+
+
+def entity_rows(tagged: pa.Table) -> pa.Table:
+    """An entity's fields, its `sentence`, and the sentence's columns that hold a single value."""
+    entities = contiguous(tagged["entities"])
+    rows, found = pc.list_parent_indices(entities), entities.flatten()
+    sentences = pc.binary_join(tagged["tokens"], " ")
+    if "text" in tagged.column_names and "starts" in tagged.column_names:
+        sentences = pc.coalesce(tagged["text"], sentences)
+    columns = {name: tagged[name].take(rows) for name in _PLACE}
+    columns |= dict(zip((field.name for field in found.type), found.flatten(), strict=True))
+    columns["sentence"] = sentences.take(rows)
+    for field in tagged.schema:
+        if not (pa.types.is_nested(field.type) or field.name in (*_PLACE, *_LEFT_OUT)):
+            name = field.name
+            while name in columns:
+                name = f"input_{name}"
+            columns[name] = tagged[field.name].take(rows)
+    return pa.table(columns)
+
+
+def document_rows(tagged: pa.Table) -> pa.Table:
+    """A document's `text`, its `entities`, and the columns with one plain value for all of it."""
+    batch, entities = Batch(tagged), contiguous(tagged["entities"])
+    names = [
+        f.name
+        for f in tagged.schema
+        if f.name not in _OF_A_SENTENCE and not pa.types.is_nested(f.type)
+    ]
+    rows, found = (
+        tagged.select(["document_id", *names]).take(batch.openings[:-1]),
+        entities.flatten(),
+    )
+    kept = [f for f in found.type if f.name not in ("first_token", "last_token")]
+    bounds = offsets_of(entities.value_lengths().fill_null(0).to_numpy())[batch.openings]
+    values = pa.StructArray.from_arrays([found.field(f.name) for f in kept], fields=kept)
+    rows = rows.add_column(1, "text", pa.array(batch.texts, pa.string()))
+    return rows.add_column(2, "entities", pa.ListArray.from_arrays(bounds.astype(np.int32), values))

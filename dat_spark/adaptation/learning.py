@@ -12,7 +12,7 @@ from dat_spark._util.progress import quietly, report
 from dat_spark.adaptation.casing import has_lost_case
 from dat_spark.adaptation.catalogue import PARTS
 from dat_spark.adaptation.choice import chosen_method
-from dat_spark.adaptation.lessons import Lessons
+from dat_spark.adaptation.lessons import Lessons, warn_if_unlike
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.part import Scorer
 from dat_spark.adaptation.preparing import prepared
@@ -20,7 +20,6 @@ from dat_spark.adaptation.privacy import without_rare_words
 from dat_spark.adaptation.routing import in_language
 from dat_spark.adaptation.sampling import changed_share, results
 from dat_spark.adaptation.settings import METHODS, Settings, methods_with
-from dat_spark.adaptation.styles import warn_if_unlike
 from dat_spark.corpus.batch import needed_columns
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.encoded import Encoded

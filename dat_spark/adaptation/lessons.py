@@ -1,7 +1,9 @@
-"""What parts are fitted on."""
+"""What parts are fitted on: corpora in the source's tokenisation, and the user's labels."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +14,17 @@ from dat_spark.adaptation.part import Part
 from dat_spark.adaptation.phrases import sentence_keys
 from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.batch import Batch, needed_columns
-from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.dataset import Dataset, Rows
+from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.schema import with_columns
 from dat_spark.corpus.text.sentences import retokenised
+from dat_spark.corpus.text.tokeniser import detect_style
+from dat_spark.errors import DatSparkWarning
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.lm.model import LanguageModel
+
+_SENTENCES_SEEN = 3_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,3 +88,25 @@ def renames_in(label_map: pa.Table | None) -> dict[str, str]:
 def unlabelled(labelled: pa.Table, style: Style | None) -> Batch:
     """The same text, tokenised anew. A reader cuts tokens at labels, which gives the names away."""
     return Batch(retokenised(style or ReadOptions.tokenisation, labelled.drop_columns("labels")))
+
+
+def style_of(corpus: Dataset) -> Style | None:
+    head = Encoded.of(corpus.head(_SENTENCES_SEEN)["tokens"])
+    return detect_style(head.words, head.counts)
+
+
+def in_style(corpus: Rows, style: Style | None) -> Rows:
+    """Raw text tokenised anew in the source's style. Tokenised text stays as it is."""
+    if style is None or "starts" not in corpus.schema.names:
+        return corpus
+    return corpus.map(partial(retokenised, style), corpus.schema)
+
+
+def warn_if_unlike(corpus: Dataset, style: Style | None) -> None:
+    is_tokenised = "starts" not in corpus.schema.names
+    if style is not None and is_tokenised and (found := style_of(corpus)) not in (None, style):
+        message = (
+            f"this text is tokenised in the {found!r} style and the source in the {style!r} style; "
+            "give raw text to have it tokenised like the source"
+        )
+        warnings.warn(message, DatSparkWarning, stacklevel=2)

@@ -25,13 +25,11 @@ from dat_spark.adaptation.parts.labelled.type_map import TypeMap
 from dat_spark.adaptation.parts.paper.part import PaperOnline, PaperTable
 from dat_spark.adaptation.parts.patterns import PATTERNS, with_patterns
 from dat_spark.adaptation.parts.pool.learning import with_plausibility
-from dat_spark.adaptation.parts.pool.part import Pool
-from dat_spark.adaptation.parts.pool.plausibility import Plausibility
+from dat_spark.adaptation.parts.pool.part import Plausibility, Pool
 from dat_spark.adaptation.parts.repair.case_channel import CaseChannel
-from dat_spark.adaptation.parts.repair.case_model import CaseModel, capitals_of
+from dat_spark.adaptation.parts.repair.case_model import CaseModel, capitals_of, counted
 from dat_spark.adaptation.parts.repair.learning import DECODER, fitted_to
 from dat_spark.adaptation.parts.repair.part import Repair
-from dat_spark.adaptation.parts.repair.source_counts import counted
 from dat_spark.adaptation.parts.repair.units import Units
 from dat_spark.adaptation.parts.review.part import with_answers
 from dat_spark.adaptation.parts.stand_ins.design import Design, SourceSimilarity

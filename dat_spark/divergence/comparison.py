@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from scipy.special import stdtrit
 
 from dat_spark._util.arrays import Floats, Ints
+from dat_spark.adaptation.lessons import in_style, style_of
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.styles import in_style, style_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.encoded import Vocabulary
 from dat_spark.corpus.schema import OFFSETS

@@ -10,12 +10,11 @@ from pydantic import Field, NonNegativeInt
 from dat_spark._util.progress import report
 from dat_spark.adaptation.chain import UNADAPTED
 from dat_spark.adaptation.learning import combinations, learn_each
-from dat_spark.adaptation.lessons import Lessons
+from dat_spark.adaptation.lessons import Lessons, style_of
 from dat_spark.adaptation.model import FORMAT, Model
 from dat_spark.adaptation.parts.control import Pairs, Words, read_control, with_control
 from dat_spark.adaptation.preparing import tagger_of
 from dat_spark.adaptation.settings import Settings
-from dat_spark.adaptation.styles import style_of
 from dat_spark.errors import ConfigError
 from dat_spark.evaluation.ranking import Ranking
 from dat_spark.evaluation.scores import LabelMap, Renames, Types

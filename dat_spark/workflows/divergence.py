@@ -17,8 +17,8 @@ from pydantic import PositiveInt
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.annotating import annotated
+from dat_spark.adaptation.lessons import style_of, warn_if_unlike
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.styles import style_of, warn_if_unlike
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.divergence import store
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer, Comparison

@@ -10,7 +10,13 @@ import pyarrow as pa
 from dat_spark._util.progress import report
 from dat_spark.adaptation.chain import UNADAPTED
 from dat_spark.adaptation.learning import learn_languages, learn_model
-from dat_spark.adaptation.lessons import Lessons, label_map_table, merged_labels, renames_in
+from dat_spark.adaptation.lessons import (
+    Lessons,
+    label_map_table,
+    merged_labels,
+    renames_in,
+    style_of,
+)
 from dat_spark.adaptation.model import FORMAT, Model
 from dat_spark.adaptation.parts.control import (
     Pairs,
@@ -28,7 +34,6 @@ from dat_spark.adaptation.parts.patterns import (
 from dat_spark.adaptation.parts.student.learning import fit as with_student
 from dat_spark.adaptation.preparing import warn_of_other_languages
 from dat_spark.adaptation.settings import Settings
-from dat_spark.adaptation.styles import style_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError

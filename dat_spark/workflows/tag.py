@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from dat_spark.adaptation.annotating import annotated
+from dat_spark.adaptation.annotating import annotated, document_rows, entity_rows
 from dat_spark.adaptation.decoding import Threshold
-from dat_spark.adaptation.layouts import document_rows, entity_rows
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import tagger_of, warn_of_other_languages
 from dat_spark.errors import ConfigError

@@ -30,7 +30,7 @@ from pyspark.sql import functions as sql
 
 from dat_spark import __version__
 from dat_spark._util.arrays import contiguous
-from dat_spark.adaptation.layouts import entity_rows
+from dat_spark.adaptation.annotating import entity_rows
 from dat_spark.corpus.reading.records import rejected_rows
 from dat_spark.corpus.schema import input_name, with_columns
 from dat_spark.divergence.names.counting import count_names

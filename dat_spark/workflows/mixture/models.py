@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from dat_spark._util.arrays import Floats
 from dat_spark._util.progress import report
-from dat_spark.adaptation.styles import style_of
+from dat_spark.adaptation.lessons import style_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ConfigError, OutputError

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import Field, PositiveInt
 
 from dat_spark._util.progress import report
-from dat_spark.adaptation.styles import style_of
+from dat_spark.adaptation.lessons import style_of
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS
 from dat_spark.divergence.measuring import measure_corpora
 from dat_spark.divergence.profile import WHOLE, Sources

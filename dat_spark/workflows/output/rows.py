@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from dat_spark.adaptation.styles import warn_if_unlike
+from dat_spark.adaptation.lessons import warn_if_unlike
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Step
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.reading.formats import StandardInput

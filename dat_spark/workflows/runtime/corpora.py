@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pyarrow as pa
 
-from dat_spark.adaptation.styles import in_style
+from dat_spark.adaptation.lessons import in_style
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading.plan import read, table_sentences

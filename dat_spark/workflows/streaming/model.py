@@ -7,11 +7,11 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.annotating import annotated
 from dat_spark.adaptation.decoding import Threshold
 from dat_spark.adaptation.learning import pooled_over
+from dat_spark.adaptation.lessons import in_style
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import optional_tagger, prepared, warn_of_other_languages
 from dat_spark.adaptation.redaction.redacting import Redaction
 from dat_spark.adaptation.redaction.rows import redacted
-from dat_spark.adaptation.styles import in_style
 from dat_spark.corpus.options import Style
 from dat_spark.errors import ModelError, SetupError, warn
 from dat_spark.frozen.adapter import Adapter

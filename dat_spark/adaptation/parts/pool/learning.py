@@ -11,8 +11,7 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.chain import Chain
 from dat_spark.adaptation.lessons import Lessons
 from dat_spark.adaptation.linear import Linear
-from dat_spark.adaptation.parts.pool.part import POOL, STEP, Pool, Uses
-from dat_spark.adaptation.parts.pool.plausibility import Plausibility
+from dat_spark.adaptation.parts.pool.part import POOL, STEP, Plausibility, Pool, Uses
 from dat_spark.adaptation.parts.repair.case_model import CaseModel
 from dat_spark.adaptation.parts.repair.part import Repair
 from dat_spark.adaptation.phrases import LONGEST, Names, name_keys

@@ -13,11 +13,10 @@ from dat_spark.adaptation.decoding import Decoder
 from dat_spark.adaptation.lessons import Lessons
 from dat_spark.adaptation.parts.repair import findings
 from dat_spark.adaptation.parts.repair.case_channel import CaseChannel
-from dat_spark.adaptation.parts.repair.case_model import CaseModel
+from dat_spark.adaptation.parts.repair.case_model import CaseModel, counted
 from dat_spark.adaptation.parts.repair.cleaning import Cleaner, boilerplate_of
-from dat_spark.adaptation.parts.repair.joining import joined
+from dat_spark.adaptation.parts.repair.mending import joined
 from dat_spark.adaptation.parts.repair.part import Repair
-from dat_spark.adaptation.parts.repair.source_counts import counted
 from dat_spark.adaptation.parts.repair.units import Units
 from dat_spark.adaptation.privacy import without_rare_words
 from dat_spark.adaptation.sampling import results, sample_of

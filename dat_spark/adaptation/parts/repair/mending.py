@@ -1,6 +1,6 @@
-"""Undo what happened to a text's characters: HTML escapes, wrong encodings and hard wrapping.
+"""Undo what happened to a text's characters: HTML escapes, wrong encodings and broken words.
 
-It is done on the text, since the tokeniser cuts `&amp;` and `BogotÃ¡` apart.
+Characters are mended in the text, since the tokeniser cuts `&amp;` and `BogotÃ¡` apart.
 """
 
 import html
@@ -14,8 +14,10 @@ import pyarrow as pa
 import regex
 
 from dat_spark._util.arrays import Bools, Ints, covered
-from dat_spark.adaptation.view import Edits, View
-from dat_spark.corpus.text.tokeniser import tokenise
+from dat_spark.adaptation.parts.repair.case_model import CaseModel
+from dat_spark.adaptation.view import NO_EDITS, Edits, View
+from dat_spark.corpus.text.tokeniser import HYPHENS, tokenise
+from dat_spark.corpus.text.words import WordPattern
 
 # An ampersand, or a character with which UTF-8 starts when it is read in a code page.
 _SUSPECT = regex.compile("[&\xc2-\xf4\u0402-\u0421\u221a\u201a]")
@@ -24,6 +26,12 @@ _ESCAPE = regex.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|[a-zA-Z][a-zA-Z\d]{1
 _ESCAPE_DEPTH = 3
 # In tokens on each side of a suspect one, and in characters.
 _REACH, _LONGEST = 6, 400
+
+# A shorter line is likelier a heading or a signature than a part of a sentence.
+_FEWEST_TOKENS = 5
+# A clitic such as "'s", or an abbreviation, must be this common in the source.
+_COMMON_COUNT = 10
+_ONE_LINE_END = regex.compile(r" *\r?\n *")
 
 
 def mended(written: View) -> View:
@@ -76,3 +84,106 @@ def _mended_text(text: str) -> str:
     for _ in range(_ESCAPE_DEPTH):
         text = _ESCAPE.sub(lambda escape: html.unescape(escape[0]), text)
     return text if text.isascii() else ftfy.fix_encoding(text)
+
+
+class _Piece(WordPattern):
+    HYPHEN = f"^[{HYPHENS}]$"
+    ENDS_IN_HYPHEN = rf"\pL[{HYPHENS}]$"
+    # Scanners and typesetters put these only where a line's end broke a word.
+    ENDS_IN_BREAK = r"[\x{ac}\x{ad}\x{2e17}]$"
+    OPENS_WITH_LETTER = r"^\pL"
+    OPENS_SMALL = r"^\p{Ll}"
+    LETTERS = r"^\pL+$"
+    CAPITALS = r"^\p{Lu}+$"
+    NAME = r"^\p{Lu}\pL+$"
+    ONE_CAPITAL = r"^\p{Lu}$"
+    INITIAL = r"^\pL\.$"
+    STOP = r"^\.$"
+    APOSTROPHE = "^'$"
+
+
+def joined(view: View, source: CaseModel) -> tuple[View, Bools]:
+    """The view, and the sentences in which a word or a name was broken."""
+    view, is_changed = _unwrapped(view)
+    edits = _broken_words(view, source)
+    is_changed[view.tokens.sentences_of(edits.starts)] = True
+    view = view.edited(edits)
+    for join in (_clitics, _abbreviations):
+        view = view.edited(join(view, source))
+    return view, is_changed
+
+
+def _unwrapped(view: View) -> tuple[View, Bools]:
+    """Without the line ends that may lie inside a name, and the sentences on both sides of them."""
+    text, is_changed = view.tokens, np.zeros(len(view.tokens), bool)
+    rows = ((text.lengths[:-1] >= _FEWEST_TOKENS) & (text.lengths[1:] > 0)).nonzero()[0] + 1
+    if not len(rows):
+        return view, is_changed
+    is_name, spaces = text.has(_Piece.NAME), view.spaces.copy()
+    for row in rows[is_name[text.offsets[rows] - 1] & is_name[text.offsets[rows]]].tolist():
+        if _ONE_LINE_END.fullmatch(spaces[text.offsets[row]]):
+            spaces[text.offsets[row]], is_changed[row - 1 : row + 1] = " ", True
+    return replace(view, own_spaces=spaces), is_changed
+
+
+def _broken_words(view: View, source: CaseModel) -> Edits:
+    """Away from a line's end, a plain hyphen goes only if the whole is commoner than a part."""
+    text = view.tokens
+    if not (has_hyphen := text.has(_Piece.HYPHEN, _Piece.ENDS_IN_HYPHEN)).any():
+        return NO_EDITS
+    is_alone, is_word = text.has(_Piece.HYPHEN), text.has(_Piece.OPENS_WITH_LETTER)
+    is_between = text.neighbours(is_word, 1) & (text.neighbours(is_word, -1) | ~is_alone)
+    if not len(marks := (has_hyphen & is_between).nonzero()[0]):
+        return NO_EDITS
+    starts, words, is_upper = marks - is_alone[marks], view.words, text.has(_Piece.CAPITALS)
+    pairs = zip(words[starts], text.has(_Piece.ENDS_IN_HYPHEN)[starts], strict=True)
+    left = np.array([word[:-1] if is_cut else word for word, is_cut in pairs], object)
+    right = words[marks + 1]
+    whole, *parts = (source.counts(form.tolist()) for form in (left + right, left, right))
+
+    after = view.batch.spaces[view.starts[marks + 1]]
+    ends_line = np.array(["\n" in space or "\r" in space for space in after])
+    ends_line &= ~is_alone[marks] | (view.spaces[marks] == "")
+    may_go_on = text.has(_Piece.OPENS_SMALL)[marks + 1]
+    may_go_on |= ends_line & is_upper[marks + 1] & is_upper[starts]
+    is_likely = (whole > np.minimum(*parts)) | ends_line & (np.minimum(*parts) == 0)
+    is_broken = text.has(_Piece.ENDS_IN_BREAK)[marks] | may_go_on & is_likely
+    # A hyphen that belongs to the word stays, and the line's end goes.
+    new, is_edit = np.where(is_broken, left + right, left + "-" + right), is_broken | ends_line
+    return Edits.joining(starts[is_edit], marks[is_edit] + 2, new[is_edit])
+
+
+def _clitics(view: View, source: CaseModel) -> Edits:
+    """What was split at an apostrophe, where the source has it whole."""
+    text = view.tokens
+    if not (is_mark := text.has(_Piece.APOSTROPHE)).any():
+        return NO_EDITS
+    is_word, words = text.has(_Piece.LETTERS), view.words
+    marks = np.flatnonzero(is_mark & text.neighbours(is_word, -1) & text.neighbours(is_word, 1))
+    short = "'" + words[marks + 1]
+    long = words[marks - 1] + short
+    shorts, longs = source.counts(short.tolist()), source.counts(long.tolist())
+    is_known, is_long = np.maximum(shorts, longs) >= _COMMON_COUNT, longs > shorts
+    new = np.where(is_long, long, short)
+    return Edits.joining((marks - is_long)[is_known], marks[is_known] + 2, new[is_known])
+
+
+def _abbreviations(view: View, source: CaseModel) -> Edits:
+    """Runs of initials, and what the source mostly writes with its stop, as one token each."""
+    text, ahead = view.tokens, view.tokens.neighbours
+    is_stop, is_initial = text.has(_Piece.STOP), text.has(_Piece.INITIAL)
+    # The last stop of a sentence may be only that.
+    takes_stop = ahead(is_stop & ahead(np.ones(len(is_stop), bool), 1), 1)
+    if not (takes_stop | is_initial).any():
+        return NO_EDITS
+    words, is_short = view.words, takes_stop.copy()
+    with_stop, bare = (source.counts((words[takes_stop] + end).tolist()) for end in (".", ""))
+    is_short[takes_stop] = with_stop >= np.maximum(bare / 2, _COMMON_COUNT)
+    is_initial |= text.has(_Piece.ONE_CAPITAL) & takes_stop
+    is_inside = ahead(takes_stop & (is_initial | is_short), -1)
+    is_inside |= is_initial & (ahead(is_initial, -1) | ahead(is_initial, -2) & ahead(is_inside, -1))
+    starts = np.flatnonzero(~is_inside & ahead(is_inside, 1))
+    stops = np.flatnonzero(is_inside & ~ahead(is_inside, 1)) + 1
+    return Edits.joining(
+        starts, stops, ["".join(words[a:b]) for a, b in zip(starts, stops, strict=True)]
+    )

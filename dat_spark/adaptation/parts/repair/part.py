@@ -19,8 +19,7 @@ from dat_spark.adaptation.parts.repair.case_channel import (
 )
 from dat_spark.adaptation.parts.repair.case_model import CaseModel
 from dat_spark.adaptation.parts.repair.cleaning import Cleaner
-from dat_spark.adaptation.parts.repair.joining import joined
-from dat_spark.adaptation.parts.repair.mending import mended
+from dat_spark.adaptation.parts.repair.mending import joined, mended
 from dat_spark.adaptation.view import Rewrites, Rewriting, View
 
 
