@@ -32,12 +32,11 @@ from dat_spark.adaptation.parts.repair.learning import DECODER, fitted_to
 from dat_spark.adaptation.parts.repair.part import Repair
 from dat_spark.adaptation.parts.repair.units import Units
 from dat_spark.adaptation.parts.review.part import with_answers
-from dat_spark.adaptation.parts.stand_ins.design import Design, SourceSimilarity
+from dat_spark.adaptation.parts.stand_ins.design import Constants, Design
 from dat_spark.adaptation.parts.stand_ins.part import StandIns
 from dat_spark.adaptation.parts.stand_ins.stacking import Stacker
 from dat_spark.adaptation.parts.student.part import Student
 from dat_spark.adaptation.settings import Settings
-from dat_spark.adaptation.span_tagger.constants import Constants
 from dat_spark.adaptation.voting import Voting
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import LocalDataset
@@ -183,27 +182,21 @@ def _repair_of_case(source: LanguageModel) -> Repair:
 
 def _stand_ins(tables: Tables, settings: Settings, language_model: LanguageModel) -> list[Part]:
     """With their stacker, if they have one. There are none in a model that restored capitals."""
-    design = {
-        _DESIGN_OF_FORMAT_1.get(k, k): value for k, value in _rows(tables, "design")[0].items()
-    }
+    (stored,) = _rows(tables, "design")
+    design = {_DESIGN_OF_FORMAT_1.get(name, name): value for name, value in stored.items()}
     if design["finds"] == "capitals":
         return []
     (constants,) = _rows(tables, "constants") or [_CONSTANTS_OF_FORMAT_1]
-    design["similarity"] = SourceSimilarity(**design["similarity"])
+    in_use = {f.name: constants[f.name] for f in fields(Constants) if f.name in constants}
+    design |= design.pop("similarity") | {"min_confidence": settings.min_confidence}
+    unchanged = ("label_statistics", "pivots", "span_tagger", "stand_ins")
     part = StandIns(
-        design=Design(**design),
-        constants=Constants(
-            **{f.name: constants[f.name] for f in fields(Constants) if f.name in constants}
-        ),
+        design=Design(**design, constants=Constants(**in_use)),
         lexicon=_hashed(tables["lexicon"], "word"),
         language_model=language_model,
-        min_confidence=settings.min_confidence,
         beam=settings.beam,
         pairs=tables["table"],
-        **{
-            name: tables[name]
-            for name in ("label_statistics", "pivots", "span_tagger", "stand_ins")
-        },
+        **{name: tables[name] for name in unchanged},
     )
     if "stacking" not in tables or settings.method != "pooled":
         return [part]

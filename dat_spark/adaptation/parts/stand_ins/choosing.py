@@ -1,16 +1,15 @@
 """Stand-ins: names of the source that a frozen model labels rightly wherever they are put."""
 
-from collections import defaultdict
 from itertools import groupby, islice
 
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Floats, Ints, contiguous, offsets_of, ranks_in_runs
+from dat_spark._util.arrays import Floats, contiguous, offsets_of, ranks_in_runs
 from dat_spark.adaptation.beam_search import KEEP, BeamSearch
-from dat_spark.adaptation.span_tagger.constants import CURRENT, Constants
-from dat_spark.adaptation.span_tagger.examples import Examples, tally
-from dat_spark.adaptation.span_tagger.tagger import Spans
+from dat_spark.adaptation.parts.stand_ins.design import CURRENT, Design
+from dat_spark.adaptation.parts.stand_ins.examples import Examples, tally
+from dat_spark.adaptation.parts.stand_ins.span_tagger import TokenSpans
 from dat_spark.adaptation.view import Rewrites
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
@@ -61,51 +60,36 @@ def ranked(rows: list[tuple[str, list[str], float]]) -> pa.Table:
 
 
 class Chooser:
-    def __init__(
-        self, table: pa.Table, labels: list[str], search: BeamSearch, constants: Constants
-    ) -> None:
-        self._longest = constants.longest_stand_in
-        self._table, self._search, language_model = table, search, search.language_model
-        phrases = contiguous(table["tokens"])
+    """Puts the rows of a table of `STAND_INS` in the place of spans."""
+
+    def __init__(self, table: pa.Table, design: Design, search: BeamSearch) -> None:
+        phrases, self._search = contiguous(table["tokens"]), search
         self._words, lengths = phrases.flatten(), np.array(phrases.value_lengths())
-        self._starts, self._word_ids = offsets_of(lengths), language_model.ids_of(self._words)
-        self._rows: dict[tuple[int, int], list[int]] = defaultdict(list)
-        for row, label in enumerate(table["label"].to_pylist()):
-            self._rows[labels.index(label), int(lengths[row])].append(row)
-        self._best = np.full((len(labels), self._longest + 2), KEEP)
-        for group, rows in self._rows.items():
-            self._best[group] = rows[0]
+        self._starts, self._ids = offsets_of(lengths), search.language_model.ids_of(self._words)
+        types = np.array(list(map(design.labels.index, table["label"].to_pylist())), np.int64)
+        # The most reliable row of each type and length. The last column is for longer spans.
+        self._best = np.full((len(design.labels), design.constants.longest_stand_in + 2), KEEP)
+        for row in reversed(range(len(table))):
+            self._best[types[row], lengths[row]] = row
 
-        types = np.array([labels.index(label) for label in table["label"].to_pylist()], np.int64)
+        # The language model chooses among the single words that are nearly as reliable as that.
         reliability: Floats = table["reliability"].to_numpy()
-        is_near = (
-            reliability >= constants.reliability_share * reliability[self._best[types, lengths]]
-        )
-        self._singles = np.flatnonzero((lengths == 1) & is_near)
-        self._choices = self._search.choices(
-            types[self._singles],
-            self._word_ids[self._starts[self._singles]],
-            np.log10(reliability[self._singles]),
-            len(labels),
-        )
+        least = design.constants.reliability_share * reliability[self._best[types, lengths]]
+        self._singles = rows = np.flatnonzero((lengths == 1) & (reliability >= least))
+        words, scores = self._ids[self._starts[rows]], np.log10(reliability[rows])
+        self._choices = search.choices(types[rows], words, scores, len(design.labels))
 
-    def best(self, types: Ints, lengths: Ints) -> Ints:
-        """The row of the most reliable stand-in, or `KEEP` if there is none so long."""
-        return np.asarray(self._best[types, np.minimum(lengths, self._longest + 1)])
-
-    def listed(self, kind: int, length: int) -> list[list[str]]:
-        return [self._table["tokens"][row].as_py() for row in self._rows.get((kind, length), [])]
-
-    def rewrites(self, batch: Encoded, spans: Spans) -> Rewrites:
+    def rewrites(self, batch: Encoded, spans: TokenSpans) -> Rewrites:
         """A name of several tokens gets the best stand-in, and a word the one that fits best."""
-        rows = self.best(spans.types, spans.ends - spans.starts)
+        lengths = np.minimum(spans.ends - spans.starts, self._best.shape[1] - 1)
+        rows = self._best[spans.types, lengths]
         spans, rows = spans.where(rows != KEEP), rows[rows != KEEP]
         places, owners = spans.tokens
         sources = self._starts[rows[owners]] + places - spans.starts[owners]
         is_single = spans.ends - spans.starts == 1
         if is_single.any():
             words = self._search.language_model.ids_of(batch.words)[batch.ids]
-            words[places] = self._word_ids[sources]
+            words[places] = self._ids[sources]
             lists = np.full(len(words), KEEP, np.int32)
             lists[spans.starts[is_single]] = spans.types[is_single]
             chosen = self._search.decode(self._choices, lists, words, batch.offsets)

@@ -12,10 +12,7 @@ from dat_spark._util.arrays import Floats, Ints
 from dat_spark._util.hash_table import Keys, mix, padded
 from dat_spark._util.jit import jit
 from dat_spark._util.regression import fitted_to_shares
-from dat_spark.adaptation.span_tagger.constants import CURRENT
-from dat_spark.adaptation.span_tagger.examples import FOLDS, Examples, tally
-from dat_spark.adaptation.span_tagger.features import features
-from dat_spark.adaptation.span_tagger.forms import (
+from dat_spark.adaptation.forms import (
     AFFIXES,
     FLAGS,
     HAS_DIGIT,
@@ -24,8 +21,10 @@ from dat_spark.adaptation.span_tagger.forms import (
     LOWER,
     OUTLINE,
     SHAPE,
+    features,
 )
-from dat_spark.adaptation.span_tagger.label_statistics import LabelStatistics
+from dat_spark.adaptation.parts.stand_ins.design import CURRENT
+from dat_spark.adaptation.parts.stand_ins.examples import FOLDS, Examples, LabelStatistics, tally
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 
 _CROSS_FITS = 3
@@ -77,12 +76,8 @@ class ContextClassifier:
         # Each word is shown again without its form, and with a bias of its own for that. Else,
         # where form settles everything in the source, nothing would be learned of contexts.
         bias = sparse.csr_matrix(np.full((size, 1), _BIAS))
-        matrix, formless = (
-            sparse.hstack(
-                [shown * form_matrix, context_matrix, (1 - shown) * bias], "csr", np.float32
-            )
-            for shown in (1, 0)
-        )
+        matrix = sparse.hstack([form_matrix, context_matrix, 0 * bias], "csr", np.float32)
+        formless = sparse.hstack([0 * form_matrix, context_matrix, bias], "csr", np.float32)
         matrix.eliminate_zeros()
         formless.eliminate_zeros()
 

@@ -1,4 +1,7 @@
-"""Learn stand-ins: fit on a bounded sample of the source, then pass over the target once."""
+"""Learn stand-ins: fit on a bounded sample of the source, then pass over the target once.
+
+Given the frozen model, it is asked about bounded samples: of the source, and of the stand-ins.
+"""
 
 import warnings
 from dataclasses import replace
@@ -14,23 +17,29 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.casing import case_shares, is_lower_case
 from dat_spark.adaptation.chain import Chain
 from dat_spark.adaptation.decoding import Decoder
+from dat_spark.adaptation.forms import OUTLINE, forms_of
 from dat_spark.adaptation.lessons import Lessons
 from dat_spark.adaptation.linear import Linear
 from dat_spark.adaptation.part import WORD_PAIRS
-from dat_spark.adaptation.parts.stand_ins import choosing
-from dat_spark.adaptation.parts.stand_ins.choosing import STAND_INS, ranked
+from dat_spark.adaptation.parts.stand_ins.choosing import STAND_INS, candidates, ranked
 from dat_spark.adaptation.parts.stand_ins.context_classifier import (
     ContextClassifier,
     probabilities_of,
 )
 from dat_spark.adaptation.parts.stand_ins.design import (
+    CURRENT,
     NEVER,
     Design,
-    SourceSimilarity,
-    form_variety_of,
 )
-from dat_spark.adaptation.parts.stand_ins.lexicon import SourceCounts, empty_lexicon, lexicon_of
+from dat_spark.adaptation.parts.stand_ins.examples import Examples, LabelStatistics
+from dat_spark.adaptation.parts.stand_ins.lexicon import (
+    Pooler,
+    SourceCounts,
+    lexicon_of,
+    lexicon_schema,
+)
 from dat_spark.adaptation.parts.stand_ins.part import StandIns
+from dat_spark.adaptation.parts.stand_ins.span_tagger import TokenSpans, fitted_span_tagger
 from dat_spark.adaptation.parts.stand_ins.stacking import (
     Stacker,
     lacks_the_known_kind,
@@ -39,11 +48,6 @@ from dat_spark.adaptation.parts.stand_ins.stacking import (
 )
 from dat_spark.adaptation.pivots import count_words
 from dat_spark.adaptation.privacy import are_readable, common_words
-from dat_spark.adaptation.span_tagger.constants import CURRENT
-from dat_spark.adaptation.span_tagger.examples import Examples
-from dat_spark.adaptation.span_tagger.forms import forms_of
-from dat_spark.adaptation.span_tagger.label_statistics import LabelStatistics
-from dat_spark.adaptation.span_tagger.tagger import Spans, SpanTagger
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
@@ -56,6 +60,9 @@ from dat_spark.frozen.calling import labels_from
 _SOURCE_SENTENCES = 30_000
 # Phrases are counted in the target's first sentences. Any other is judged by its own sentence.
 _PHRASE_SENTENCES = 10_000
+# The probabilities that two names' words differ in outline, at which form variety is 0 and 1.
+_VARIETY = 0.5, 0.75
+_COMMON_WORDS = 100
 
 _HASHED = pa.schema([("hash", pa.int64())])
 # Enough sentences to see which labels a tagger gives.
@@ -76,7 +83,7 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
     """The target is read as the parts before this one rewrite it."""
     source, settings, target = lessons.source, lessons.settings, lessons.target
     if len(sample := source.head(_SOURCE_SENTENCES + 1)) > _SOURCE_SENTENCES:
-        sample = sampled_in_order(source, _SOURCE_SENTENCES)
+        sample = _sampled_in_order(source, _SOURCE_SENTENCES)
     vocabulary, counts = count_words(source)
     if not len(vocabulary):
         raise InputError("the source corpus has no words")
@@ -84,49 +91,48 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
         target = target.select("tokens")
         target = target.map(partial(_rewritten, target.share(chain)), target.schema)
 
-    examples = labelled(sample, lessons.tagger, settings.tagger_sentences)
+    examples = _examples(sample, lessons.tagger, settings.tagger_sentences)
     statistics = LabelStatistics.of(examples)
+    source_counts = statistics.look_up(examples.forms).counts
+    common_count = int(np.sort(source_counts)[-_COMMON_WORDS:][0])
     design = Design(
-        "names" if examples.has_spans else "tags",
-        examples.labels,
+        finds="names" if examples.has_spans else "tags",
+        labels=examples.labels,
         is_online=target is None,
         folds_case=is_lower_case(case_shares(Encoded.of(sample["tokens"]))),
-        similarity=SourceSimilarity.of(examples.text, statistics.look_up(examples.forms).counts),
+        common_count=common_count,
+        common_share=float((source_counts >= common_count)[examples.text.ids].mean()),
         form_variety=form_variety_of(examples),
+        min_confidence=settings.min_confidence,
+        constants=CURRENT,
     )
-    known = SourceCounts(vocabulary, counts, settings)
-    lexicon, odds = empty_lexicon(len(examples.labels)), None
-    if target is not None:
+    known, types = SourceCounts(vocabulary, counts, settings), len(design.labels)
+    if target is None:
+        lexicon, odds = lexicon_schema(types).empty_table(), np.zeros((len(source_counts), types))
+    else:
         classifier, odds = ContextClassifier.fit(examples, statistics)
-        lexicon = lexicon_of(target, design, statistics, classifier, known, settings)
-    # Where the source's names all look alike, the span tagger would rely on their form alone.
-    form_noise = 1 - design.form_variety if design.finds == "names" else 0.0
+        lexicon = lexicon_of(target, Pooler(design, statistics, classifier), known, settings)
     assert chain.language_model is not None
     part = StandIns(
         design=design,
-        constants=CURRENT,
         label_statistics=statistics.table,
         pivots=known.pivots,
-        span_tagger=SpanTagger.fit(examples, odds, form_noise).to_table(),
+        span_tagger=fitted_span_tagger(examples, odds, design),
         lexicon=lexicon,
-        stand_ins=choosing.candidates(examples),
+        stand_ins=candidates(examples),
         language_model=chain.language_model,
-        min_confidence=settings.min_confidence,
         beam=settings.beam,
     )
     if lessons.tagger is not None:
-        rows = LocalDataset.of(sample) if target is None else target
-        part = checked_with_tagger(
-            part, rows.select("tokens").sample(settings.tagger_sentences), lessons.tagger
-        )
+        rows = (LocalDataset.of(sample) if target is None else target).select("tokens")
+        part = _checked_with_tagger(part, rows.sample(settings.tagger_sentences), lessons.tagger)
     stacker = None if target is None or chain.changes_tokens else _stacker(part, examples, target)
 
     # From here on, the target's words are kept only as far as its privacy allows.
     lexicon, pairs, allowed = part.lexicon, _word_pairs(part), None
     if lessons.target is not None and (fewest := settings.min_documents) > 1:
-        allowed = pa.concat_arrays(
-            [common_words(lessons.target, fewest), pc.utf8_lower(vocabulary.words)]
-        )
+        common = common_words(lessons.target, fewest)
+        allowed = pa.concat_arrays([common, pc.utf8_lower(vocabulary.words)])
         pairs = pairs.filter(are_readable(contiguous(pairs["target"]), lessons.target, fewest))
     lexicon = _hashed(lexicon, "word", allowed)
     part = replace(part, lexicon=lexicon, pairs=pairs, shows_original=stacker is not None)
@@ -136,6 +142,15 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
         return chain.with_parts(part)
     stacker = replace(stacker, of=part, phrases=_hashed(stacker.phrases, "phrase", allowed))
     return replace(chain.with_parts(part, stacker), decoder=Decoder(stacker.linear.threshold))
+
+
+def form_variety_of(examples: Examples) -> float:
+    """From 0 to 1, by how likely two words of the source's names are to differ in outline."""
+    if not examples.has_spans or not len(examples.starts):
+        return 0.0
+    words = np.unique(examples.text.ids[examples.members[0]])
+    shares = np.unique(examples.forms[words, OUTLINE], return_counts=True)[1] / len(words)
+    return float(np.interp(1 - shares @ shares, _VARIETY, (0, 1)))
 
 
 def _rewritten(chain: Shared[Chain], batch: pa.Table) -> pa.Table:
@@ -152,18 +167,16 @@ def _stacker(part: StandIns, examples: Examples, target: Dataset) -> Stacker | N
     shapes = shape_table(examples, part.lexicon, is_new, sample, part.design.form_variety)
     if lacks_the_known_kind(shapes, sample, spans, statistics):
         return None
-    return Stacker(
-        part, phrase_table(examples, sample, spans), shapes, Linear.shipped("stacking", "all")
-    )
+    phrases = phrase_table(examples, sample, spans)
+    return Stacker(part, phrases, shapes, Linear.shipped("stacking", "all"))
 
 
 def _hashed(table: pa.Table, column: str, allowed: pa.Array | None) -> pa.Table:
     """Without this column of text, and with only the rows whose words are all allowed."""
     if allowed is not None:
         text = Encoded.of(pc.split_pattern(pc.utf8_lower(table[column]), " "))
-        table = table.filter(
-            text.sums(~np.array(pc.is_in(text.words, allowed), bool)[text.ids]) == 0
-        )
+        is_private = ~np.array(pc.is_in(text.words, allowed), bool)[text.ids]
+        table = table.filter(text.sums(is_private) == 0)
     return table.drop_columns(column).combine_chunks()
 
 
@@ -181,19 +194,19 @@ def _word_pairs(part: StandIns) -> pa.Table:
     return pa.table([sources, lexicon["word"].filter(is_pair), probabilities], schema=WORD_PAIRS)
 
 
-def sampled_in_order(corpus: Dataset, sentences: int) -> pa.Table:
+def _sampled_in_order(corpus: Dataset, sentences: int) -> pa.Table:
     """The sentences that hash lowest, in corpus order, so that a document's stay together."""
     lowest = corpus.select("tokens").map(_hashes, _HASHED).smallest(sentences, "hash")
     step = partial(_up_to, lowest["hash"][-1].as_py())
     return corpus.map(step, corpus.schema).head(sentences)
 
 
-def tagged(tokens: pa.ChunkedArray, tagger: Adapter) -> Examples:
+def _tagged(tokens: pa.ChunkedArray, tagger: Adapter) -> Examples:
     labels = labels_from(tagger, [words or [] for words in tokens.to_pylist()])
     return Examples.of(tokens, pa.chunked_array([labels], WORDS))
 
 
-def labelled(sample: pa.Table, tagger: Adapter | None, tagger_sentences: int) -> Examples:
+def _examples(sample: pa.Table, tagger: Adapter | None, tagger_sentences: int) -> Examples:
     """By the source's labels, unless it has none or the tagger gives quite other ones."""
     examples = None
     if "labels" in sample.column_names and len(rows := sample.drop_null()):
@@ -201,24 +214,23 @@ def labelled(sample: pa.Table, tagger: Adapter | None, tagger_sentences: int) ->
     if tagger is not None:
         rows = LocalDataset.of(sample)
         if not (examples and examples.labels) or _gives_other_labels(tagger, rows, examples):
-            examples = tagged(sampled_in_order(rows, tagger_sentences)["tokens"], tagger)
+            examples = _tagged(_sampled_in_order(rows, tagger_sentences)["tokens"], tagger)
     if examples and examples.labels:
         return examples
     cause = "nothing in the source is labelled" if examples else "the source has no labels"
     remedy = "" if tagger else "; give a tagger to label it"
     message = f"{cause}, so the model has no stand-ins{remedy}"
     warnings.warn(message, DatSparkWarning, stacklevel=2)
-    none = np.empty(0, np.int64)
-    return Examples(Encoded.of(sample["tokens"]), ["none"], True, none, none, none)
+    return replace(Examples.of_spans(Encoded.of(sample["tokens"]), [], True), labels=["none"])
 
 
-def checked_with_tagger(part: StandIns, sample: pa.Table, tagger: Adapter) -> StandIns:
+def _checked_with_tagger(part: StandIns, sample: pa.Table, tagger: Adapter) -> StandIns:
     """With only the stand-ins that work, or with none if the tagger needs no help."""
     design, text = part.design, part.design.shown(Encoded.of(sample["tokens"]))
     if not len((spans := part.candidates(text).passed).starts):
         return part
     if not design.is_online:
-        theirs = tagged(pa.chunked_array([text.nested(text.tokens)]), tagger)
+        theirs = _tagged(pa.chunked_array([text.nested(text.tokens)]), tagger)
         if design.finds == "tags":
             part = replace(part, lexicon=_with_stable_words_kept(part.lexicon, theirs))
         elif _needs_no_help(theirs, spans, ~part.is_pivot(text)[text.ids]):
@@ -229,7 +241,7 @@ def checked_with_tagger(part: StandIns, sample: pa.Table, tagger: Adapter) -> St
 
 
 def _gives_other_labels(tagger: Adapter, source: Dataset, examples: Examples) -> bool:
-    given = tagged(sampled_in_order(source, _SAMPLE_SENTENCES)["tokens"], tagger).labels
+    given = _tagged(_sampled_in_order(source, _SAMPLE_SENTENCES)["tokens"], tagger).labels
     return bool(given) and set(given).isdisjoint(examples.labels)
 
 
@@ -241,7 +253,7 @@ def _up_to(highest: int, batch: pa.Table) -> pa.Table:
     return batch.filter(Encoded.of(batch["tokens"]).sentence_hashes() <= highest)
 
 
-def _needs_no_help(theirs: Examples, ours: Spans, is_own: Bools) -> bool:
+def _needs_no_help(theirs: Examples, ours: TokenSpans, is_own: Bools) -> bool:
     """Compare the two on the target's own words."""
     places = ours.tokens[0]
     places, is_marked = places[is_own[places]], (theirs.classes > 0) & is_own
@@ -260,7 +272,7 @@ def _with_stable_words_kept(lexicon: pa.Table, theirs: Examples) -> pa.Table:
 
 
 def _tried(
-    stand_ins: pa.Table, labels: list[str], text: Encoded, spans: Spans, tagger: Adapter
+    stand_ins: pa.Table, labels: list[str], text: Encoded, spans: TokenSpans, tagger: Adapter
 ) -> pa.Table:
     """Put each stand-in where it would be used, and rank it by how often it is labelled right."""
     words, rows = text.words.take(text.ids).to_pylist(), stand_ins.to_pylist()
@@ -279,7 +291,7 @@ def _tried(
             offset += len(sentences[-1])
     if not trials:
         return stand_ins
-    found = tagged(pa.chunked_array([sentences]), tagger)
+    found = _tagged(pa.chunked_array([sentences]), tagger)
     names = [found.labels[kind] for kind in found.types]
     marked = set(zip(found.starts, found.ends, names, strict=True))
     numbers = [number for number, _ in trials]
@@ -287,10 +299,5 @@ def _tried(
     hits = np.bincount(numbers, [span in marked for _, span in trials], len(rows))
     # The estimate from the source counts as one more trial.
     reliability = (hits + stand_ins["reliability"].to_numpy()) / (tries + 1)
-    return ranked(
-        [
-            (row["label"], row["tokens"], float(reliability[number]))
-            for number, row in enumerate(rows)
-            if hits[number] >= _LEAST_SUCCESS * tries[number]
-        ]
-    )
+    works = np.flatnonzero(hits >= _LEAST_SUCCESS * tries)
+    return ranked([(rows[n]["label"], rows[n]["tokens"], float(reliability[n])) for n in works])

@@ -7,17 +7,17 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dat_spark._util.arrays import Bools, Floats, Ints, column_matrix, hash_strings
 from dat_spark._util.hash_table import Keys, padded
 from dat_spark.adaptation.beam_search import BeamSearch
+from dat_spark.adaptation.forms import LOWER, forms_of
 from dat_spark.adaptation.part import WORD_PAIRS, Candidate, Rewriter
 from dat_spark.adaptation.parts.stand_ins.choosing import Chooser
-from dat_spark.adaptation.parts.stand_ins.design import NEVER, Design, ThresholdRule
-from dat_spark.adaptation.span_tagger.constants import Constants
-from dat_spark.adaptation.span_tagger.forms import LOWER, forms_of
-from dat_spark.adaptation.span_tagger.label_statistics import LabelStatistics
-from dat_spark.adaptation.span_tagger.tagger import Spans, SpanTagger, Words
+from dat_spark.adaptation.parts.stand_ins.design import NEVER, Design
+from dat_spark.adaptation.parts.stand_ins.examples import LabelStatistics
+from dat_spark.adaptation.parts.stand_ins.span_tagger import SpanTagger, TokenSpans, WordEvidence
 from dat_spark.adaptation.view import Rewrites, Rewriting, View
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.lm.model import LanguageModel
@@ -26,11 +26,11 @@ from dat_spark.lm.model import LanguageModel
 class Candidates(NamedTuple):
     """Each span that the span tagger found, and the probability that rewriting it needs."""
 
-    spans: Spans
+    spans: TokenSpans
     thresholds: Floats
 
     @property
-    def passed(self) -> Spans:
+    def passed(self) -> TokenSpans:
         return self.spans.where(self.spans.probabilities > self.thresholds)
 
 
@@ -39,7 +39,6 @@ class StandIns(Rewriter):
     name = "stand-ins"
 
     design: Design
-    constants: Constants
     label_statistics: pa.Table
     pivots: pa.Table
     span_tagger: pa.Table
@@ -47,7 +46,6 @@ class StandIns(Rewriter):
     lexicon: pa.Table
     stand_ins: pa.Table
     language_model: LanguageModel
-    min_confidence: float
     beam: int
     pairs: pa.Table = field(default_factory=WORD_PAIRS.empty_table)
     # Whether the frozen model reads every sentence as it is written too, for a scorer to weigh.
@@ -68,9 +66,10 @@ class StandIns(Rewriter):
         words, (spans, thresholds) = text.strings[text.ids], self.candidates(text)
         chosen, counts, found = self._translated(view)[0].words, self.counts(text)[1][text.ids], []
         for start, end, kind, probability, threshold in zip(*spans, thresholds, strict=True):
-            if probability <= min(threshold, self.constants.min_probability):
+            if probability <= min(threshold, self.design.constants.min_probability):
                 continue
             name, label = " ".join(words[start:end]), self.design.labels[kind]
+            names = self.stand_ins.filter(pc.field("label") == label)["tokens"].to_pylist()
             for place in range(start, end):
                 evidence = [
                     f"{name} reads as {label} with probability {probability:.2f}",
@@ -82,7 +81,7 @@ class StandIns(Rewriter):
                     else "judged by its form and this sentence",
                 ]
                 sources = [chosen[place]] if chosen[place] != view.words[place] else []
-                sources += [each[place - start] for each in self._chooser.listed(kind, end - start)]
+                sources += [each[place - start] for each in names if len(each) == end - start]
                 position, shown = int(view.starts[place]), list(dict.fromkeys(sources))[:top]
                 found += [Candidate(position, word, float(probability), evidence) for word in shown]
         return earlier + found
@@ -120,68 +119,44 @@ class StandIns(Rewriter):
 
     def _candidates(self, text: Encoded) -> Candidates:
         forms, rows = forms_of(text.words), self._lexicon.rows_of(hash_strings(text.words))
-        words = Words(
-            forms,
-            self._label_statistics.look_up(forms),
-            self._odds[rows],
-            rows < len(self._lexicon),
-        )
-
+        design, statistics = self.design, self._label_statistics.look_up(forms)
+        words = WordEvidence(forms, statistics, self._odds[rows], rows < len(self._lexicon))
         spans = self._span_tagger.spans(text, words)
         places, owners = spans.tokens
-        ids, similarity = text.ids[places], self.design.similarity
-        # A word with no pooled evidence has only its own sentence to go by.
-        is_familiar = similarity.is_familiar(
-            *similarity.measure(text, words.statistics.counts), self.constants.familiar_share
-        )
-        sentences = text.sentences_of(places)
-        by_token = self._rule.thresholds(is_familiar[sentences], words.statistics.counts[ids] == 0)
+        ids = text.ids[places]
+        # A word with no pooled evidence has only its own sentence to go by. If a target was pooled,
+        # it is rare there and so none of its terms, and gets no lower threshold for being new.
+        is_familiar = design.is_familiar(*design.surroundings(text, statistics.counts))
+        is_new = (statistics.counts[ids] == 0) & design.is_online
+        by_token = design.thresholds(is_familiar[text.sentences_of(places)], is_new)
         by_token[self._pivots.rows_of(forms[ids, LOWER]) < len(self.pivots)] = NEVER
         by_token = np.where(words.is_pooled[ids], self._thresholds[rows[ids]], by_token)
         thresholds = np.full(len(spans.starts), NEVER)
         np.minimum.at(thresholds, owners, by_token)
-        if self.design.finds == "tags":
-            thresholds = np.maximum(
-                thresholds,
-                self._unpooled_probabilities(text, words, spans) + self.constants.tag_margin,
-            )
+        if design.finds == "tags":
+            least = self._unpooled(text, words, spans) + design.constants.tag_margin
+            thresholds = np.maximum(thresholds, least)
         return Candidates(spans, thresholds)
 
-    def _unpooled_probabilities(self, text: Encoded, words: Words, spans: Spans) -> Floats:
+    def _unpooled(self, text: Encoded, words: WordEvidence, spans: TokenSpans) -> Floats:
         """At most each tag's probability from its sentence alone, as the frozen model sees it."""
-        alone = self._span_tagger.spans(
-            text, words._replace(is_pooled=np.zeros_like(words.is_pooled))
-        )
+        unpooled = words._replace(is_pooled=np.zeros_like(words.is_pooled))
+        alone = self._span_tagger.spans(text, unpooled)
         types, probabilities = np.full(len(text.ids), -1), np.zeros(len(text.ids))
         types[alone.starts], probabilities[alone.starts] = alone.types, alone.probabilities
         best = probabilities[spans.starts]
         return np.where(types[spans.starts] == spans.types, NEVER, np.minimum(best, 1 - best))
 
     @cached_property
-    def _rule(self) -> ThresholdRule:
-        """For words outside the lexicon.
-
-        If a target was pooled, they are rare in it and so not its terms, and their threshold is not
-        lowered for the variety of forms.
-        """
-        form_variety = self.design.form_variety if self.design.is_online else 0.0
-        return ThresholdRule(self.constants, self.min_confidence, form_variety)
-
-    @cached_property
-    def _span_tagger(self) -> SpanTagger:
-        types, is_online = len(self.design.labels), self.design.is_online
-        return SpanTagger.from_table(self.span_tagger, types, is_online, self.constants)
-
-    @cached_property
     def _chooser(self) -> Chooser:
-        search = BeamSearch(self.language_model, self.beam)
-        return Chooser(self.stand_ins, self.design.labels, search, self.constants)
+        return Chooser(self.stand_ins, self.design, BeamSearch(self.language_model, self.beam))
 
     @cached_property
     def _remembered(self) -> WeakKeyDictionary[Encoded, Candidates]:
         """The translation and the stacker both ask for a batch's candidates."""
         return WeakKeyDictionary()
 
+    _span_tagger = cached_property(lambda self: SpanTagger(self.span_tagger, self.design))
     _label_statistics = cached_property(lambda self: LabelStatistics(self.label_statistics))
     _pivots = cached_property(lambda self: Keys(self.pivots["key"]))
     _lexicon = cached_property(lambda self: Keys(self.lexicon["key"]))

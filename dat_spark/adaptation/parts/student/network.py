@@ -23,8 +23,7 @@ from dat_spark._util.arrays import (
     places_of,
 )
 from dat_spark._util.hash_table import Keys, padded
-from dat_spark.adaptation.span_tagger.features import features
-from dat_spark.adaptation.span_tagger.forms import AFFIXES, LOWER, OUTLINE, SKELETON, forms_of
+from dat_spark.adaptation.forms import AFFIXES, LOWER, OUTLINE, SKELETON, features, forms_of
 from dat_spark.corpus.encoded import Encoded
 
 _DIMENSIONS = 192

@@ -5,9 +5,9 @@ import pyarrow as pa
 
 import dat_spark
 from dat_spark.adaptation.linear import Linear
+from dat_spark.adaptation.parts.stand_ins.design import CURRENT
 from dat_spark.adaptation.parts.stand_ins.part import StandIns
 from dat_spark.adaptation.parts.stand_ins.stacking import Stacker
-from dat_spark.adaptation.span_tagger import constants
 from dat_spark.frozen.crf import Crf
 from dat_spark.synthetic import synthetic_corpus
 
@@ -47,7 +47,7 @@ def test_tuning_a_constant_changes_no_saved_model(source, target, tmp_path, monk
     crf = Crf.train(source, quick=True)
     before = dat_spark.tag(tmp_path / "model", text, crf)
     monkeypatch.setattr(Linear, "shipped", lambda *names: Linear({"bias": -9.0}, 0.999))
-    tuned = replace(constants.CURRENT, min_probability=0.9)
+    tuned = replace(CURRENT, min_probability=0.9)
     monkeypatch.setattr("dat_spark.adaptation.parts.stand_ins.learning.CURRENT", tuned)
     assert dat_spark.tag(tmp_path / "model", text, crf) == before
     relearned = dat_spark.tag(dat_spark.learn(source, text), text, crf)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dat_spark.adaptation.span_tagger.forms import LENGTH, LOWER, OUTLINE, SKELETON, forms_of
+from dat_spark.adaptation.forms import LENGTH, LOWER, OUTLINE, SKELETON, forms_of
 
 
 @pytest.mark.parametrize(

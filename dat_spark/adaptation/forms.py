@@ -94,3 +94,24 @@ def _forms(text: NDArray[np.uint8], offsets: Ints, characters: Ints) -> Ints:
                 prefix = mix(prefix, codes[length - 1])
                 forms[word, LENGTH + 1 + len(_SUFFIX_SIZES) + column] = prefix
     return forms
+
+
+def features(columns: list[Ints], edge: int | None = None) -> Ints:
+    """A matrix of keys, in which equal values differ if their columns do.
+
+    With `edge`, a last row has that value in every column.
+    """
+    size = len(columns[0])
+    values = np.full((len(columns), size + (edge is not None)), edge or 0, np.int64)
+    for row, column in zip(values, columns, strict=True):
+        row[:size] = column
+    return _salted(values)
+
+
+@jit
+def _salted(columns: Ints) -> Ints:
+    keys = np.empty((columns.shape[1], len(columns)), np.int64)
+    for row in range(len(keys)):
+        for column in range(len(columns)):
+            keys[row, column] = mix(columns[column, row], column)
+    return keys

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dat_spark.adaptation.span_tagger import linear_chain
+from dat_spark.adaptation.parts.stand_ins import linear_chain
 
 TYPES = 2
 MIN_PROBABILITY = 0.05
@@ -31,12 +31,11 @@ def test_probabilities_equal_those_of_exhaustive_search(length, seed):
     random = np.random.default_rng(seed)
     factors = np.exp(2 * random.normal(size=(length + 1, 1, 1 + 4 * TYPES))).astype(np.float32)
     is_open = random.random(length) < 0.85
-    exact, inside, total = {}, np.zeros(length), 0.0
+    exact, total = {}, 0.0
     for states in product(*(range(1 + 4 * TYPES if free else 1) for free in is_open)):
         if (spans := spans_of(states)) is not None:
             weight = np.prod(factors[np.arange(length), 0, states], dtype=np.float64)
             total += weight
-            inside += weight * (np.array(states) > 0)
             for span in spans:
                 exact[span] = exact.get(span, 0) + weight
     expected = {}
@@ -46,9 +45,6 @@ def test_probabilities_equal_those_of_exhaustive_search(length, seed):
             expected[span] = exact[span] / total
 
     text = linear_chain.Text(np.arange(length, dtype=np.int32), np.array([0, length]), is_open)
-    found, spans, probabilities = linear_chain.marginals(
-        text, factors, STEPS, TYPES, MIN_PROBABILITY
-    )
+    spans, probabilities = linear_chain.likely_spans(text, factors, STEPS, TYPES, MIN_PROBABILITY)
     assert set(map(tuple, spans.tolist())) == set(expected)
     np.testing.assert_allclose(probabilities, [expected[tuple(span)] for span in spans], rtol=1e-4)
-    np.testing.assert_allclose(found, inside / total, atol=1e-5)

@@ -1,16 +1,16 @@
-"""Labelled sentences of the source, as the integers that the span tagger is trained on."""
+"""Labelled sentences of the source as integers, and how they label each word."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Bools, Ints, hash_runs, offsets_of, ranks_in_runs
-from dat_spark.adaptation.span_tagger.constants import CURRENT
-from dat_spark.adaptation.span_tagger.forms import forms_of
+from dat_spark._util.arrays import Bools, Ints, hash_runs, offsets_of, places_of
+from dat_spark._util.hash_table import Keys, padded
+from dat_spark.adaptation.forms import LOWER, SKELETON, forms_of
+from dat_spark.adaptation.parts.stand_ins.design import CURRENT
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.text.labels import entity_spans, has_positions, is_outside
 
@@ -22,6 +22,13 @@ ALONE, FIRST, INSIDE, LAST = range(4)
 # A plain tag that fewer of the rare words have is a closed class, such as pronouns. Its words
 # differ in function, so none can stand in for another.
 _OPEN_SHARE = 0.02
+
+_COUNT_STEPS = (1, 2, 4, 10, 40)
+_SHARE_STEPS = (0.001, 0.1, 0.4, 0.8)
+# A summary has a digit for each of those two steps in this base, and then the type.
+_BASE = 8
+# A word this common, and hardly ever in a name, is taken to be outside all names.
+_PLAIN_COUNT, _PLAIN_SHARE = 20, 0.01
 
 
 @dataclass(frozen=True)
@@ -45,22 +52,19 @@ class Examples:
                 for first, sentence in zip(text.offsets.tolist(), labels.to_pylist(), strict=False)
                 for start, end, label in sorted(entity_spans(sentence or []))
             ]
-            return cls._of_spans(text, spans, has_spans=True)
-        rare = np.bincount(
-            tags.ids[text.counts[text.ids] < CURRENT.frequent_count], minlength=len(names)
-        )
+            return cls.of_spans(text, spans, has_spans=True)
+        is_rare = text.counts[text.ids] < CURRENT.frequent_count
+        rare = np.bincount(tags.ids[is_rare], minlength=len(names))
         is_name = ~np.array(list(map(is_outside, names)), bool)
         is_open = rare > _OPEN_SHARE * rare.sum() if is_name.all() else is_name
         places = np.flatnonzero(is_open[tags.ids]).tolist()
         spans = [(at, at + 1, names[tag]) for at, tag in zip(places, tags.ids[places], strict=True)]
         # Labels such as PER and O mark names token by token.
         has_spans = not is_name.all() and 2 * len(spans) < len(text.ids)
-        return cls._of_spans(text, spans, has_spans)
+        return cls.of_spans(text, spans, has_spans)
 
     @classmethod
-    def _of_spans(
-        cls, text: Encoded, spans: Sequence[tuple[int, int, str]], has_spans: bool
-    ) -> Self:
+    def of_spans(cls, text: Encoded, spans: list[tuple[int, int, str]], has_spans: bool) -> Self:
         labels = sorted({label for _, _, label in spans})
         numbers = {label: number for number, label in enumerate(labels)}
         rows = np.array([(start, end, numbers[label]) for start, end, label in spans], np.int64)
@@ -74,12 +78,11 @@ class Examples:
     @cached_property
     def folds(self) -> Ints:
         """The fold of each token."""
-        sentences = np.repeat(np.arange(len(self.text)), np.diff(self.text.offsets))
-        return sentences * FOLDS // len(self.text)
+        return np.arange(len(self.text)).repeat(self.text.lengths) * FOLDS // len(self.text)
 
     @cached_property
     def members(self) -> tuple[Ints, Ints]:
-        return span_tokens(self.starts, self.ends)
+        return places_of(self.starts, self.ends)
 
     @cached_property
     def classes(self) -> Ints:
@@ -114,13 +117,66 @@ class Examples:
         return firsts[groups], counts[groups]
 
 
-def span_tokens(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-    """The place of each token that is in a span, and that span."""
-    spans = np.repeat(np.arange(len(starts)), ends - starts)
-    return starts[spans] + ranks_in_runs(spans), spans
-
-
 def tally(rows: Ints | Bools, columns: Ints, shape: tuple[int, int]) -> Ints:
     """How often each pair occurs."""
     cells = rows.astype(np.int64) * shape[1] + columns
     return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+class WordStatistics(NamedTuple):
+    """A value for each word.
+
+    A summary is one number that holds the step of the word's count, the step of its commonest
+    type's share, and that type.
+    """
+
+    counts: Ints
+    is_plain: Bools
+    summaries: Ints
+    variant_summaries: Ints
+
+    @property
+    def is_name(self) -> Bools:
+        """Whether one type has most of the word's uses, or nearly."""
+        share_steps = self.summaries // _BASE % _BASE
+        return np.asarray(share_steps >= len(_SHARE_STEPS) - 1)
+
+    def without(self, is_hidden: Bools) -> "WordStatistics":
+        """As if the source had never had these words."""
+        return WordStatistics._make(values * ~is_hidden for values in self)
+
+
+class LabelStatistics:
+    """How the source labelled a word, whatever its case, and words that are spelled like it."""
+
+    def __init__(self, table: pa.Table) -> None:
+        self.table, self._keys, self._counts = table, Keys(table["key"]), padded(table["count"])
+        self._is_plain, self._summaries = padded(table["is_plain"]), padded(table["summary"])
+
+    @classmethod
+    def of(cls, examples: Examples, tokens: Bools | slice = slice(None)) -> Self:
+        keys, rows = np.unique(examples.forms[:, [LOWER, SKELETON]], return_inverse=True)
+        shape = len(keys), 1 + len(examples.labels)
+        ids, classes = examples.text.ids[tokens], examples.classes[tokens]
+        tallies = tally(rows.reshape(-1, 2)[ids].ravel(), np.repeat(classes, 2), shape)
+        counts = tallies.sum(axis=1)
+        shares = tallies[:, 1:].max(axis=1) / np.maximum(counts, 1)
+        types = tallies[:, 1:].argmax(axis=1)
+        summaries = np.digitize(counts, _COUNT_STEPS) + _BASE * np.digitize(shares, _SHARE_STEPS)
+        is_plain = (counts >= _PLAIN_COUNT) & (tallies[:, 0] >= (1 - _PLAIN_SHARE) * counts)
+        columns = {"count": counts, "is_plain": is_plain, "summary": summaries + _BASE**2 * types}
+        return cls(pa.table({"key": keys, **columns}))
+
+    def look_up(self, forms: Ints) -> WordStatistics:
+        exact, variant = (self._keys.rows_of(forms[:, column]) for column in (LOWER, SKELETON))
+        counts = self._counts[exact]
+        variants = self._summaries[variant] * (counts == 0)
+        return WordStatistics(counts, self._is_plain[exact], self._summaries[exact], variants)
+
+
+def out_of_fold_statistics(examples: Examples, folds: Ints, words: Ints) -> WordStatistics:
+    """Out-of-fold label counts for each word."""
+    forms, by_fold = examples.forms, []
+    for fold in range(FOLDS):
+        by_fold.append(LabelStatistics.of(examples, examples.folds != fold).look_up(forms))
+    return WordStatistics._make(np.array(each)[folds, words] for each in zip(*by_fold, strict=True))

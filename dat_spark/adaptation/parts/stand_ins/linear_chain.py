@@ -93,9 +93,7 @@ def _runs(text: Text, sentences: Ints) -> list[tuple[Any, ...]]:
 
 @jit
 def _buffers(text: Text, states: int) -> tuple[Floats, Floats, Floats]:
-    longest = 0
-    for sentence in range(len(text.offsets) - 1):
-        longest = max(longest, text.offsets[sentence + 1] - text.offsets[sentence])
+    longest = np.diff(text.offsets).max() if len(text.offsets) > 1 else 0
     return np.empty((longest, states)), np.empty((longest, states)), np.empty((longest, states))
 
 
@@ -129,24 +127,20 @@ def _gather(ids: Ints, start: int, stop: int, factors: Floats, steps: Ints, gain
 
 
 @jit
-def marginals(
+def likely_spans(
     text: Text, factors: Floats, steps: Ints, types: int, min_probability: float
-) -> tuple[Floats, Ints, Floats]:
-    """Each token's probability of being in some span, and the likeliest spans that don't overlap.
+) -> tuple[Ints, Floats]:
+    """Start, end and type of the likeliest spans that don't overlap, and their probabilities.
 
-    Those are rows of start, end and type, and their probabilities. `factors` is the exponential
-    of `position_scores`.
+    `factors` is the exponential of `position_scores`.
     """
     gains, forward, backward = _buffers(text, factors.shape[2])
-    in_span = np.zeros(len(text.ids))
     spans, probabilities, count = np.empty((len(text.ids), 3), np.int64), np.empty(len(text.ids)), 0
     room = int(len(gains) / min_probability) + 1
     found, chances = np.empty((room, 3), np.int64), np.empty(room)
     for start, stop, first, end in _runs(text, np.arange(len(text.offsets) - 1)):
         _gather(text.ids[first:end], start - first, stop - first, factors, steps, gains)
         _posteriors(gains, stop - start, types, forward, backward)
-        for token in range(stop - start):
-            in_span[start + token] = 1 - forward[token, 0] * backward[token, 0]
         run = gains[: stop - start]
         size = _candidates(run, forward, backward, types, min_probability, found, chances)
         for _ in range(size):
@@ -158,7 +152,7 @@ def marginals(
             count += 1
             for other in range(size):
                 chances[other] *= found[other, 1] <= low or found[other, 0] >= high
-    return in_span, spans[:count], probabilities[:count]
+    return spans[:count], probabilities[:count]
 
 
 @jit_leaf

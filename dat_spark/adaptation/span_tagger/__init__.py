@@ -1,1 +1,0 @@
-"""A small, fast CRF whose weights are a table."""
