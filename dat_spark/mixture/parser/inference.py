@@ -149,7 +149,9 @@ def _trace(complete: Scores, attached: Scores, root: int) -> Ids:
             total = complete[head, candidate] + complete[child, candidate + step]
             if total > top:
                 split, top = candidate, total
-        spans.extend(((child, end), (head, split), (child, split + step)))
+        spans.append((child, end))
+        spans.append((head, split))
+        spans.append((child, split + step))
     return heads
 
 

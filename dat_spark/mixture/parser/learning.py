@@ -85,7 +85,8 @@ def train_parameters(
         part: str, buckets: Hashes, learn: Callable[..., None], *data: Ids | Hashes
     ) -> pa.Table:
         """The learner has a row for each of `buckets`."""
-        weights: Scores = start.weights[part][buckets].toarray()
+        matrix = start.weights[part]  # Selecting all its rows would take longer than copying it.
+        weights: Scores = (matrix[buckets] if len(buckets) < matrix.shape[0] else matrix).toarray()
         sums = np.zeros((*weights.shape, 2), np.float32)
         if schedule.initial_squares:  # Zeros that are never written cost no memory.
             sums[..., 0] = schedule.initial_squares
@@ -218,7 +219,9 @@ def learn_arcs(
     learner: Learner, order: Hashes, offsets: Hashes, words: Hashes, codes: Hashes, gold: Ids
 ) -> None:
     """`gold` has each token's head in its sentence."""
-    first_arcs = np.append(0, np.cumsum(np.diff(offsets) ** 2))
+    first_arcs = np.zeros(len(offsets), np.int64)
+    for i in range(len(offsets) - 1):
+        first_arcs[i + 1] = first_arcs[i] + (offsets[i + 1] - offsets[i]) ** 2
     due, weights = np.zeros(first_arcs[-1], np.uint8), learner.weights.ravel()
     found = np.empty((MAX_TOKENS, MAX_ARC_FEATURES), np.int32)
     heads, scores = np.empty(MAX_TOKENS, np.int32), np.empty(MAX_TOKENS, np.float32)
