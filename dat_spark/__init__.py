@@ -12,15 +12,14 @@ if TYPE_CHECKING:
     from dat_spark.adaptation.model import Model as Model
     from dat_spark.corpus.reading.plan import read as read
     from dat_spark.frozen.crf import Crf as Crf
+    from dat_spark.tracking.registry import load as load
     from dat_spark.workflows.assess import assess as assess
     from dat_spark.workflows.compare import compare as compare
-    from dat_spark.workflows.control import control as control
     from dat_spark.workflows.demo import demo as demo
     from dat_spark.workflows.divergence import measure_divergence as measure_divergence
     from dat_spark.workflows.doctor import doctor as doctor
     from dat_spark.workflows.evaluate import evaluate as evaluate
     from dat_spark.workflows.fetch import fetch as fetch
-    from dat_spark.workflows.inspect import inspect as inspect
     from dat_spark.workflows.learn import learn as learn
     from dat_spark.workflows.mixture.models import resample as resample
     from dat_spark.workflows.mixture.models import score_mixtures as score_mixtures
@@ -28,15 +27,16 @@ if TYPE_CHECKING:
     from dat_spark.workflows.mixture.prediction import choose_mixture as choose_mixture
     from dat_spark.workflows.mixture.prediction import fit_predictor as fit_predictor
     from dat_spark.workflows.mixture.prediction import parse as parse
-    from dat_spark.workflows.pipeline import pipeline as pipeline
+    from dat_spark.workflows.models import inspect as inspect
+    from dat_spark.workflows.models import pipeline as pipeline
     from dat_spark.workflows.redact import redact as redact
     from dat_spark.workflows.registry import register as register
     from dat_spark.workflows.registry import rollback as rollback
+    from dat_spark.workflows.review import control as control
     from dat_spark.workflows.review import review as review
-    from dat_spark.workflows.runtime.models import load as load
     from dat_spark.workflows.stream import stream as stream
     from dat_spark.workflows.tag import tag as tag
-    from dat_spark.workflows.translate import translate as translate
+    from dat_spark.workflows.tag import translate as translate
     from dat_spark.workflows.upkeep import upkeep as upkeep
 
 __path__[0] = unpacked(__path__[0])
@@ -57,19 +57,19 @@ _HOMES = {
     "demo": "dat_spark.workflows.demo",
     "fetch": "dat_spark.workflows.fetch",
     "compare": "dat_spark.workflows.compare",
-    "control": "dat_spark.workflows.control",
+    "control": "dat_spark.workflows.review",
     "evaluate": "dat_spark.workflows.evaluate",
-    "inspect": "dat_spark.workflows.inspect",
+    "inspect": "dat_spark.workflows.models",
     "learn": "dat_spark.workflows.learn",
     "train_mixture": "dat_spark.workflows.mixture.models",
     "score_mixtures": "dat_spark.workflows.mixture.models",
     "fit_predictor": "dat_spark.workflows.mixture.prediction",
     "choose_mixture": "dat_spark.workflows.mixture.prediction",
     "parse": "dat_spark.workflows.mixture.prediction",
-    "pipeline": "dat_spark.workflows.pipeline",
+    "pipeline": "dat_spark.workflows.models",
     "redact": "dat_spark.workflows.redact",
     "resample": "dat_spark.workflows.mixture.models",
-    "load": "dat_spark.workflows.runtime.models",
+    "load": "dat_spark.tracking.registry",
     "read": "dat_spark.corpus.reading.plan",
     "doctor": "dat_spark.workflows.doctor",
     "register": "dat_spark.workflows.registry",
@@ -77,7 +77,7 @@ _HOMES = {
     "measure_divergence": "dat_spark.workflows.divergence",
     "stream": "dat_spark.workflows.stream",
     "tag": "dat_spark.workflows.tag",
-    "translate": "dat_spark.workflows.translate",
+    "translate": "dat_spark.workflows.tag",
     "upkeep": "dat_spark.workflows.upkeep",
 }
 

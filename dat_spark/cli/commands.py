@@ -84,9 +84,9 @@ GROUPS = {
     ],
     "Understand and improve a model": [
         Command("review", "review:review", {"target": "input"}, _OUTPUT),
-        Command("control", "control:control", required=_OUTPUT, options=("encoding", *TRACKING)),
-        Command("inspect", "inspect:inspect", options=(), show=terminal.show_inspection),
-        Command("translate", "translate:translate", _INPUT, is_filter=True),
+        Command("control", "review:control", required=_OUTPUT, options=("encoding", *TRACKING)),
+        Command("inspect", "models:inspect", options=(), show=terminal.show_inspection),
+        Command("translate", "tag:translate", _INPUT, is_filter=True),
         Command(
             "compare",
             "compare:compare",

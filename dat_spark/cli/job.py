@@ -20,7 +20,7 @@ from dat_spark.cli.flags import flags_of
 from dat_spark.cli.terminal import progress_shown, show_summary
 from dat_spark.errors import DatSparkError, ThresholdError
 from dat_spark.io.atomic import protect
-from dat_spark.workflows.output.rows import Standard
+from dat_spark.workflows.output.destination import Standard
 from dat_spark.workflows.runtime.job import Job, summary_json
 from dat_spark.workflows.runtime.options import OPTION_NAMES, JobOptions
 
@@ -123,7 +123,7 @@ class _CommandJob(Job):
     def _interrupt(self, *_: object) -> None:
         self._is_interrupted = True
         if "spark" in vars(self):
-            from dat_spark.spark.failures import cancel_jobs
+            from dat_spark.spark.session import cancel_jobs
 
             cancel_jobs(self.spark)
         raise KeyboardInterrupt

@@ -8,7 +8,7 @@ from dat_spark.adaptation.decoding import Threshold
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.text.labels import usual_type
 from dat_spark.io.location import PathLike
-from dat_spark.workflows.pipeline import pipeline
+from dat_spark.workflows.models import pipeline
 
 _PRESIDIO_TYPES = {
     "per": "PERSON",

@@ -47,14 +47,14 @@ class EntityComponent:
 
     @cached_property
     def _model(self) -> "Model":
-        from dat_spark.workflows.runtime.models import load
+        from dat_spark.tracking.registry import load
 
         return load(self._location)
 
     @cached_property
     def _pipeline(self) -> "Pipeline":
         """Made at the first text, since `spacy.load` adds the weights after the components."""
-        from dat_spark.workflows.pipeline import pipeline
+        from dat_spark.workflows.models import pipeline
 
         return pipeline(self._model, self._tagger or self._earlier(), threshold=self._threshold)
 

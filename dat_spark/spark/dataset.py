@@ -18,9 +18,8 @@ from pyspark.sql import functions as sql
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared, Stage, Value
 from dat_spark.corpus.text.document_bounds import between_documents
 from dat_spark.spark import stages, versions
-from dat_spark.spark.failures import errors_received
 from dat_spark.spark.shipping import share, ship_package
-from dat_spark.spark.stages import BLOBS, Tables
+from dat_spark.spark.stages import BLOBS, Tables, errors_received
 
 # How many batches the driver fetches at once when it streams rows.
 _BLOBS_A_FETCH = 8

@@ -10,13 +10,11 @@ from pyspark.sql import functions as sql
 
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.options import ReadOptions
-from dat_spark.corpus.reading.files import File
-from dat_spark.corpus.reading.formats import DetectedFormat, look_at
 from dat_spark.corpus.reading.plan import Plan, table_sentences
 from dat_spark.corpus.reading.readers.tables import TableColumns
 from dat_spark.corpus.reading.records import ContentError as BadRecordError
 from dat_spark.errors import InputError
-from dat_spark.spark.dataset import SparkDataset, on_executors, parallelism_of
+from dat_spark.spark.dataset import SparkDataset, parallelism_of
 from dat_spark.spark.hadoop import spark_path
 from dat_spark.spark.stages import Tables
 
@@ -82,9 +80,3 @@ def _sentences(name: str, options: ReadOptions, schema: pa.Schema, tables: Table
         part = f"{name}, partition {context.partitionId() if context else 0}"
         yield table_sentences(table, part, options, first).cast(schema)
         first += table.num_rows
-
-
-def look_on_executors(
-    spark: SparkSession, files: list[File], options: ReadOptions
-) -> list[DetectedFormat]:
-    return on_executors(spark, partial(look_at, options=options), files)

@@ -53,7 +53,8 @@ _LOCAL = {
 }
 # The JVM only hands batches on. Left alone, it fills its whole heap with dead ones.
 _COLLECTOR = {"spark.driver.extraJavaOptions": f"-XX:+UseParallelGC -Xmn{64 * min(_CORES, 8)}m"}
-# The optimising compiler takes cores from the workers, and an idle JVM never repays that.
+# The optimising compiler takes cores from the workers. Without connectors these read and write all
+# rows themselves, and the idle JVM never repays that.
 _QUICK_COMPILER = {"spark.driver.defaultJavaOptions": "-XX:TieredStopAtLevel=1"}
 _JAVA_VARIABLES = ("JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "SPARK_SUBMIT_OPTS")
 
@@ -81,12 +82,8 @@ def start_session(
     connectors: Collection[Connector] = (),
     properties: Mapping[str, str] | None = None,
     verbose: bool = False,
-    jvm_is_idle: bool = False,
 ) -> SparkSession:
-    """A master that starts with sc:// is a Spark Connect server.
-
-    `jvm_is_idle` says that Python workers will read and write all rows themselves.
-    """
+    """A master that starts with sc:// is a Spark Connect server."""
     properties = dict(properties or {})
     master = master or properties.pop("spark.master", None) or os.environ.get("SPARK_REMOTE")
     require_listening(master)
@@ -100,7 +97,7 @@ def start_session(
         master = master or "local[*]"
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         defaults |= _local_defaults(properties) if master.startswith("local") else {}
-        defaults |= _QUICK_COMPILER if jvm_is_idle and master.startswith("local") else {}
+        defaults |= _QUICK_COMPILER if not connectors and master.startswith("local") else {}
         jars = [properties.get("spark.jars.packages"), *map(package, connectors)]
         if any(jars):
             properties["spark.jars.packages"] = ",".join(filter(None, jars))
@@ -220,3 +217,19 @@ def _poll(spark: SparkSession, has_ended: threading.Event) -> None:
             for number, time_left in stages.items():
                 if stage := tracker.getStageInfo(number):
                     time_left.update(stage.numCompletedTasks / max(stage.numTasks, 1))
+
+
+def cancel_jobs(spark: SparkSession) -> None:
+    """For a signal handler. Without it, an interrupted `collect` waits for its job to end.
+
+    The handler may run inside a call to the JVM, so another thread makes this one.
+    """
+
+    def cancel() -> None:
+        with suppress(Exception):  # The signal may have ended the JVM too.
+            if has_jvm(spark):
+                spark.sparkContext.cancelAllJobs()
+            else:
+                spark.interruptAll()
+
+    threading.Thread(target=cancel, daemon=True).start()

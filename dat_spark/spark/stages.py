@@ -1,5 +1,7 @@
 """What runs in a Python worker: a chain of stages over one partition's Arrow batches.
 
+A worker's error is carried to the driver, since Spark would bury it in a trace or drop its text.
+
 Between Python stages, batches travel as serialised blobs. The JVM then moves a few large values
 instead of converting every row, and Arrow's types come back exactly.
 
@@ -8,16 +10,19 @@ rows. Its own aggregation would convert every row twice, which takes several tim
 """
 
 import gc
+import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
 import pyarrow as pa
 from pyspark import TaskContext
 
+from dat_spark import errors
 from dat_spark._util.arrays import Ints, contiguous, hash_rows, hash_strings
 from dat_spark.corpus.dataset import Stage, summed
-from dat_spark.spark.failures import errors_sent
 
 Tables = Iterator[pa.Table]
 
@@ -27,6 +32,9 @@ BUCKET = "sum_bucket"
 
 # Rows that a task adds up by itself before it hands them on.
 _HELD_ROWS = 500_000
+
+_CARRIED = re.compile(r"dat_spark-error:([0-9a-f]+):")
+_UNKNOWN_SCHEME = re.compile(r'No FileSystem for scheme:? "?([\w+.-]+)')
 
 
 def run(
@@ -134,3 +142,36 @@ def _numbers(column: pa.Array) -> Ints:
     if pa.types.is_integer(column.type):
         return np.asarray(column.fill_null(0), np.int64)
     return hash_strings(column.cast(pa.string()).fill_null(""))
+
+
+@contextmanager
+def errors_sent() -> Iterator[None]:
+    """The message travels as hexadecimal, so that no sign in it can be lost or misread."""
+    try:
+        yield
+    except Exception as error:
+        known = errors.DatSparkError.of(error)
+        packed = json.dumps([type(known).__name__, known.message]).encode().hex()
+        raise RuntimeError(f"dat_spark-error:{packed}: {known!a}") from error
+
+
+@contextmanager
+def errors_received() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if "Python worker exited unexpectedly" in str(error):
+            raise errors.DatSparkError(
+                "a Python worker died, most often for lack of memory or in a frozen model's own "
+                "code (--verbose shows Spark's log)"
+            ) from error
+        if unknown := _UNKNOWN_SCHEME.search(str(error)):
+            raise errors.SetupError(
+                f"neither fsspec nor this Spark can open paths that start with {unknown[1]}:"
+            ) from error
+        if (match := _CARRIED.search(str(error))) is None:
+            raise
+        name, message = json.loads(bytes.fromhex(match[1]))
+        known = getattr(errors, name, errors.DatSparkError)(message)
+        # The worker's trace helps only with a fault that we did not foresee.
+        raise known from (error if type(known) is errors.DatSparkError else None)

@@ -19,8 +19,8 @@ from dat_spark.errors import MissingDriverError, OutputError, StorageError
 from dat_spark.io.lease import LOCK, leased
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.dataset import SparkDataset, persisted
-from dat_spark.spark.failures import errors_received
 from dat_spark.spark.hadoop import spark_path
+from dat_spark.spark.stages import errors_received
 from dat_spark.spark.versions import has_jvm, to_arrow
 
 # Lets Delta keep columns whose names Parquet's own rules refuse.

@@ -1,9 +1,15 @@
-"""A model in MLflow's pyfunc form, which runs where dat_spark and Spark are not installed."""
+"""A model in MLflow's pyfunc form, which runs where dat_spark and Spark are not installed.
 
+It may hold a copy of the frozen model, which `tagger.json` describes.
+"""
+
+import json
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +18,11 @@ import pyarrow as pa
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.schema import WORDS
 from dat_spark.errors import ModelError
+from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.ensemble import Ensemble, by_name
+from dat_spark.frozen.function import with_label_names
+from dat_spark.frozen.multilingual import Multilingual
+from dat_spark.frozen.specs import ADAPTERS, as_tagger, by_language, load_tagger, specs_in
 from dat_spark.tracking import loader
 from dat_spark.tracking.client import patient
 from dat_spark.tracking.runs import Run
@@ -37,6 +48,9 @@ Specs = str | list[str] | None
 _PACKAGE = Path(__file__).parents[1]
 SERVING_PARAMETERS = ("threshold", "redact", "replacement")
 _EXAMPLE = ["The", "words", "of", "a", "sentence", "."]
+
+_TAGGER_VERSION = 2
+_DETAILS, _COPY = "tagger.json", "copy"
 
 
 def log_model(run: Run, model: Model) -> None:
@@ -67,9 +81,6 @@ def save_pyfunc(model: Model, path: Path, tagger: Specs = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         model.without_text().save(Path(scratch, loader.MODEL_FOLDER))
         if tagger is not None:
-            from dat_spark.frozen.specs import specs_in
-            from dat_spark.tracking.logged_tagger import save_taggers
-
             of_tagger = save_taggers(specs_in(tagger), Path(scratch, loader.TAGGER_FOLDER), model)
             requirements = [*REQUIREMENTS, *TAGGING_REQUIREMENTS, *of_tagger]
         mlflow.pyfunc.save_model(
@@ -135,3 +146,51 @@ def require_servable(uri: str, model: Model) -> None:
             sys.path[:] = search_path  # MLflow puts the model's code on it.
     if (answer["model_id"], [answer["translation"]]) != (model.id, model.translate([_EXAMPLE])):
         raise ModelError(f"{uri} does not answer as model {model.id}, so it is not registered")
+
+
+def save_taggers(specs: Sequence[str], folder: Path, model: Model) -> list[str]:
+    """Copy the frozen models that the model needs, and give the packages that they need."""
+    if languages := by_language(specs):
+        _describe(folder, languages=list(languages))
+        copies = [
+            save_taggers(own, folder / language, model.for_language(language))
+            for language, own in languages.items()
+        ]
+    elif len(specs) > 1:
+        kept = {name: spec for name, spec in by_name(specs).items() if name not in model.left_out}
+        _describe(folder, members=list(kept))
+        copies = [save_tagger(spec, folder / str(n)) for n, spec in enumerate(kept.values())]
+    else:
+        return save_tagger(specs[0], folder)
+    return sorted(set(chain.from_iterable(copies)))
+
+
+def save_tagger(spec: str, folder: Path) -> list[str]:
+    """A copy, so that a server needs no download or export."""
+    load_tagger(spec)
+    name, *suffixes = spec.split("#")
+    tagger = load_tagger(name)
+    folder.mkdir()
+    _describe(folder, kind=tagger.prefix, suffixes=suffixes, **tagger.save_copy(folder / _COPY))
+    return tagger.requirements
+
+
+def _describe(folder: Path, **details: Any) -> None:
+    folder.mkdir(exist_ok=True)
+    (folder / _DETAILS).write_text(json.dumps({"format_version": _TAGGER_VERSION, **details}))
+
+
+def open_tagger(folder: Path) -> Adapter:
+    details = json.loads((folder / _DETAILS).read_text())
+    if details["format_version"] > _TAGGER_VERSION:
+        raise ModelError(f"{folder} was logged by a newer dat_spark; upgrade dat_spark")
+    if languages := details.get("languages"):
+        return Multilingual.of({language: open_tagger(folder / language) for language in languages})
+    if names := details.get("members"):
+        members = {name: open_tagger(folder / str(number)) for number, name in enumerate(names)}
+        return Ensemble.of(members, as_tagger)
+    suffixes = details["suffixes"]
+    layer = next((suffix for suffix in suffixes if "," not in suffix), None)
+    names = [name.strip() for suffix in suffixes if "," in suffix for name in suffix.split(",")]
+    tagger = ADAPTERS[details["kind"]].open_copy(folder / _COPY, details, layer)
+    return with_label_names(tagger, names) if names else tagger

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 from dat_spark.adaptation.model import Model
 from dat_spark.errors import ConfigError
@@ -37,13 +37,6 @@ def log_ranking(
     return runs
 
 
-class Promotion(NamedTuple):
-    """`promoted` is the location of the version that the alias was moved to, if it was."""
-
-    promoted: str | None
-    reason: str
-
-
 @dataclass(frozen=True)
 class Challenge:
     """An alias, and the version that it had when the ranking began."""
@@ -74,13 +67,16 @@ class Challenge:
         runs: Mapping[str, Run],
         level: float,
         tagger: object,
-    ) -> Promotion:
-        """`tagger` is the frozen model as the user gave it, or None for the built-in CRF."""
+    ) -> tuple[str | None, str]:
+        """The location of the version that the alias is moved to, if it is, and the reason.
+
+        `tagger` is the frozen model as the user gave it, or None for the built-in CRF.
+        """
         cause, leader = ranking.why_not_promote(self.incumbent, level), ranking.leader.name
         if cause is None and self.alias.version() != self.held:
             cause = "it was moved while the models were ranked"
         if cause is not None:
-            return Promotion(None, f"{self.alias} is left as it is: {cause}")
+            return None, f"{self.alias} is left as it is: {cause}"
         version = register_model(models[leader], self.alias.model, runs[leader], self.served_tagger)
         beaten = "no adaptation" + ("" if self.held is None else f" and version {self.held}")
         grounds = {
@@ -91,7 +87,7 @@ class Challenge:
         }
         self.alias.promote(version, grounds)
         reason = f"{self.alias} is now version {version}, which is {leader}"
-        return Promotion(f"models:/{self.alias.model}/{version}", reason)
+        return f"models:/{self.alias.model}/{version}", reason
 
 
 def _name_of(tagger: object) -> str:

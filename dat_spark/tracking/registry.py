@@ -210,13 +210,22 @@ def _unless_missing(get: Callable[..., Found], *keys: str) -> Found | None:
         return None
 
 
-def load_model(location: PathLike) -> Model:
-    """An alias is looked up on every call, and a folder is read again if a file has changed."""
-    location = os.fspath(location)
+def load(path: PathLike) -> Model:
+    """Open a saved model. Asking again for the same one costs little.
+
+    An alias is looked up on every call, and a folder is read again if a file has changed.
+
+    Args:
+        path: A folder, `runs:/ID/model`, `models:/NAME@ALIAS` or `models:/NAME/3`.
+
+    Example:
+        >>> load("models:/genes@champion").translate([["BRCA1", "binds"]])  # doctest: +SKIP
+    """
+    location = os.fspath(path)
     if not location.startswith(("runs:/", "models:/")):
         folder = Location.of(location)
         if (folder / MODEL_FOLDER).is_folder():
-            return load_model(folder / MODEL_FOLDER)
+            return load(folder / MODEL_FOLDER)
         return _opened(location, _contents(folder))
     with explained(location):
         store = connect().tracking_uri

@@ -119,12 +119,10 @@ class Run:
         if role in ("input", "target"):
             self.name_after(path)
 
-    def log_artifact(self, path: str | Path, name: str | None = None) -> None:
-        """A file or a folder, under the folder `name`."""
-        if self.logs_text and Path(path).is_dir():
-            self.attempt(lambda client: client.log_artifacts(self.id, str(path), name))
-        elif self.logs_text:
-            self.attempt(lambda client: client.log_artifact(self.id, str(path), name))
+    def log_artifact(self, folder: str | Path, name: str | None = None) -> None:
+        """The files of a folder, under the folder `name`."""
+        if self.logs_text:
+            self.attempt(lambda client: client.log_artifacts(self.id, str(folder), name))
 
     def log_text(self, text: str, name: str) -> None:
         """A report loses its examples. A summary loses its lists and mappings, which name words."""

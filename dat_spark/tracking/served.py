@@ -10,6 +10,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import prepared
 from dat_spark.adaptation.serving import answered, served_columns
 from dat_spark.errors import ConfigError, InputError
+from dat_spark.tracking.pyfunc import open_tagger
 
 
 class ServedModel:
@@ -18,8 +19,6 @@ class ServedModel:
     def __init__(self, model: Path, tagger: Path) -> None:
         self._model, self._tagger = Model.load(model), None
         if tagger.exists():
-            from dat_spark.tracking.logged_tagger import open_tagger
-
             self._tagger, (self._model,) = prepared(open_tagger(tagger), [self._model])
         # Compiles the hot loops, which the first request would otherwise wait for.
         self.predict(pd.DataFrame({"tokens": [["Ready"], None], "text": [None, "It is ready."]}))

@@ -26,7 +26,7 @@ from dat_spark.workflows.evaluate import train_crf
 from dat_spark.workflows.runtime.corpora import Corpus, Named, each_corpus, named_paths, paths_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
 from dat_spark.workflows.runtime.job import running
-from dat_spark.workflows.runtime.stated import require_kept
+from dat_spark.workflows.runtime.saved import require_kept
 
 
 @dataclass(frozen=True)

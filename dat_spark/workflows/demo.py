@@ -18,14 +18,15 @@ from dat_spark._util.progress import quietly, report
 from dat_spark.errors import DatSparkError
 from dat_spark.evaluation.predictions import Evaluation
 from dat_spark.frozen.crf import Crf
+from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.atomic import require_free
 from dat_spark.io.location import PathLike
 from dat_spark.synthetic import synthetic_corpus
 from dat_spark.workflows.compare import compare
 from dat_spark.workflows.evaluate import evaluate, summary_of
 from dat_spark.workflows.learn import learn
-from dat_spark.workflows.pipeline import pipeline
-from dat_spark.workflows.runtime.job import Job, running
+from dat_spark.workflows.models import pipeline
+from dat_spark.workflows.runtime.job import running
 
 _MESSAGES = Path(__file__).with_name("demo_messages.jsonl")
 # The first that can be loaded is used.
@@ -65,7 +66,7 @@ def demo(keep: PathLike | None = None, overwrite: bool = False, **options: Any) 
         folder = Path(keep or tempfile.mkdtemp(prefix="dat-spark-demo-"))
         for name in ("report.html", _MESSAGES.name):
             require_free(folder / name, overwrite)
-        example = _real_example(job) or _synthetic_example()
+        example = _real_example() or _synthetic_example()
         tagger, gold = example.tagger, example.gold
         # The jobs share one Spark session and one MLflow run. Small as it is, the demo uses Spark.
         job.needs.spark = job.needs.prefers_spark
@@ -105,11 +106,11 @@ def demo(keep: PathLike | None = None, overwrite: bool = False, **options: Any) 
     return evaluation
 
 
-def _real_example(job: Job) -> _Example | None:
+def _real_example() -> _Example | None:
     messages = pyarrow.json.read_json(_MESSAGES)
     for name in _PRETRAINED:
         try:
-            tagger = job.tagger(name)
+            tagger = as_tagger(name)
         except DatSparkError as error:
             report(f"{name} is not available: {error}")
             continue

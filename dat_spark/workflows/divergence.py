@@ -29,6 +29,7 @@ from dat_spark.divergence.privacy import with_readable_names
 from dat_spark.divergence.profile import count_all
 from dat_spark.divergence.thresholds import Threshold, crossings
 from dat_spark.errors import ConfigError, ThresholdError
+from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.mixture.predictor.choice import choose
@@ -139,7 +140,7 @@ def measure_divergence(
         known, corpora = _read(job, sources, texts, translator)
         engine, tag = next(iter(known.values())), None
         if translator is not None and tagger is not None:
-            tag = partial(annotated, model=translator, tagger=job.tagger(tagger))
+            tag = partial(annotated, model=translator, tagger=as_tagger(tagger))
         report("Counting the sources")
         comparer = Comparer(known, perplexity, translator, min_group_tokens, tag)
 

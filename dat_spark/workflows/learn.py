@@ -40,6 +40,7 @@ from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.draw import Draw, corrected, with_types_renamed
 from dat_spark.evaluation.ranking import checked
 from dat_spark.evaluation.scores import LabelMap, Renames
+from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.atomic import protect
 from dat_spark.io.location import Location, PathLike
 from dat_spark.lm.arpa import read_arpa
@@ -48,7 +49,7 @@ from dat_spark.workflows.evaluate import train_crf
 from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, paths_of, session_of
 from dat_spark.workflows.runtime.engine import ANY_SIZE, SMALL_BYTES
 from dat_spark.workflows.runtime.job import Job, running
-from dat_spark.workflows.runtime.stated import answered, is_model, stated_in
+from dat_spark.workflows.runtime.saved import is_model, stated_in, with_answers
 
 
 def learn(
@@ -146,7 +147,7 @@ def learn(
             [*each_corpus(source), target, check, *each_corpus(labelled)],
             small_bytes=ANY_SIZE if target is None else SMALL_BYTES,
         )
-        frozen = None if tagger is None else job.tagger(tagger)
+        frozen = None if tagger is None else as_tagger(tagger)
         imported = None if language_model is None else read_arpa(language_model)
 
         sources = [job.read(corpus, "source") for corpus in each_corpus(source)]
@@ -191,7 +192,7 @@ def learn(
         label_table = label_map_table(renames) if is_used else None
         learned = replace(learned, labels=labels, label_map=label_table)
         for sheet in sheets:
-            learned = answered(learned, sheet, encoding)
+            learned = with_answers(learned, sheet, encoding)
         stated = {
             "answers": learned.answers,
             "patterns": pattern_list,

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.preparing import prepared, tagger_of, warn_of_other_languages
+from dat_spark.adaptation.preparing import prepared, tagger_of
 from dat_spark.adaptation.redaction.recall import LabelledNames
 from dat_spark.adaptation.redaction.redacting import UNTAGGED, Redaction, Replacement
 from dat_spark.adaptation.redaction.rows import TALLY, redacted, tally, without_counts
@@ -17,12 +17,10 @@ from dat_spark.errors import ConfigError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import unquoted
 from dat_spark.io.location import PathLike
-from dat_spark.workflows.output.destination import Output, OutputFormat
-from dat_spark.workflows.output.rows import Destination, Standard, open_input, open_output
-from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, returned, session_of
-from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
+from dat_spark.workflows.output.destination import Destination, Output, OutputFormat, Standard
+from dat_spark.workflows.runtime.corpora import Corpus, each_corpus, returned
 from dat_spark.workflows.runtime.job import Job, Summary, running
-from dat_spark.workflows.tag import TASK_BYTES
+from dat_spark.workflows.tag import open_input
 
 
 def redact(
@@ -91,17 +89,15 @@ def redact(
         if labelled is not None and recall is None:
             raise ConfigError("--labelled is for --recall; to learn from it, give it to learn")
         format = output_format or ("jsonl" if output is Standard.OUTPUT else None)
-        loaded, place = job.model(model), open_output(job, output, format, overwrite)
+        loaded, place = job.model(model), job.output(output, format, overwrite)
         if place is not None and place.format in ("txt", "conll", "conllu"):
             raise ConfigError(
                 "redact writes a row for each document; name .jsonl, .csv or a folder"
             )
-        frozen, job.task_bytes = tagger_of(loaded, tagger), TASK_BYTES
+        frozen = tagger_of(loaded, tagger)
         job.expect(each_corpus(labelled))
-        sentences, _ = open_input(job, corpus, loaded.tokenisation, SMALL_BYTES_TO_TAG)
+        sentences, _ = open_input(job, corpus, loaded.tokenisation, frozen)
         frozen, (loaded,) = prepared(frozen, [loaded], sentences)
-        if session_of(corpus) is None and corpus is not Standard.INPUT:
-            warn_of_other_languages(sentences, frozen)
         redaction = Redaction.of(
             loaded, frozen, types, replacement, key, threshold, keep_types, keep_columns
         )

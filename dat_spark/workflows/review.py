@@ -1,4 +1,4 @@
-"""`review`: write the questions, and store the answers."""
+"""`review` and `control`, by which a person corrects a model without learning it again."""
 
 import os
 from typing import Any
@@ -8,6 +8,8 @@ from pydantic import PositiveInt
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.model import FORMAT, Model
+from dat_spark.adaptation.parts.control import Pairs, Words
+from dat_spark.adaptation.parts.patterns import PatternList
 from dat_spark.adaptation.parts.review.questions import best_questions
 from dat_spark.adaptation.parts.review.sheet import PATTERN_MARK, answered_phrases
 from dat_spark.adaptation.preparing import prepared, tagger_of
@@ -17,11 +19,11 @@ from dat_spark.io.atomic import protect, require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.reports.review_sheet import write_csv_sheet, write_xlsx_sheet
 from dat_spark.tracking.pyfunc import log_model
+from dat_spark.tracking.registry import load
 from dat_spark.workflows.runtime.corpora import Corpus
 from dat_spark.workflows.runtime.engine import SMALL_BYTES_TO_TAG
-from dat_spark.workflows.runtime.job import running
-from dat_spark.workflows.runtime.models import load
-from dat_spark.workflows.runtime.stated import answered, require_kept, stated_in
+from dat_spark.workflows.runtime.job import Job, running
+from dat_spark.workflows.runtime.saved import require_kept, stated_in, with_answers
 
 _WRITERS = {"csv": write_csv_sheet, "xlsx": write_xlsx_sheet}
 
@@ -64,13 +66,20 @@ def review(
     Example:
         >>> review(model, "tickets.csv", output="sheet.xlsx")  # doctest: +SKIP
     """
-    if answers is not None and target is None:
-        return store_answers(
-            model, answers, output=output, overwrite=overwrite, types=types, **options
-        )
-    if answers is not None or target is None:
-        raise ConfigError("give --input to get questions, or --answers to store them")
     with running("review", options, locals()) as job:
+        if (answers is None) == (target is None):
+            raise ConfigError("give --input to get questions, or --answers to store them")
+        wanted, encoding = LabelMap.of(types=types).types, job.read_options().encoding
+        if answers is not None:
+            protect([answers])
+            loaded = _to_edit(model)
+            if output is not None:  # The answers of a model that is replaced there are kept.
+                FORMAT.require_free(output, overwrite)
+                loaded = with_answers(loaded, stated_in(output).get("answers"))
+            reviewed = loaded.reviewed(answers, wanted, encoding)
+            _publish(job, reviewed, output, overwrite)
+            job.summary["answers"] = len(reviewed.answers)
+            return reviewed
         if min(questions, sentences) < 1:
             raise ConfigError("--questions and --sentences must be at least 1")
         if output is not None:
@@ -79,12 +88,11 @@ def review(
             require_free(output, overwrite)
         loaded = job.model(model)
         if output is not None:
-            _require_no_new_answers(output, loaded, job.read_options().encoding)
+            _require_no_new_answers(output, loaded, encoding)
         job.expect([target], small_bytes=SMALL_BYTES_TO_TAG)
         frozen, rows = tagger_of(loaded, tagger), job.read(target, "input", loaded.tokenisation)
         frozen, (loaded,) = prepared(frozen, [loaded], rows)
         report("Finding the phrases that matter most")
-        wanted = LabelMap.of(types=types).types
         sheet = best_questions(loaded, rows, frozen, questions, sentences, wanted)
         if output is not None:
             with staged(output, overwrite) as draft:
@@ -93,6 +101,48 @@ def review(
         job.summary |= {"sheet": output, "questions": len(sheet)}
         job.summary["uses_asked_about"] = sum(sheet["count"].to_pylist())
     return sheet
+
+
+def control(
+    model: Model | PathLike,
+    *,
+    output: PathLike | None = None,
+    never: Words | None = None,
+    force: Pairs | None = None,
+    ban: Pairs | None = None,
+    patterns: PatternList | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> Model:
+    """Give a model these control lists in place of its own, without learning it again.
+
+    Args:
+        model: The model that `dat-spark learn` made: its folder, runs:/ID/model or
+            models:/NAME@ALIAS. In Python, it may be the model itself.
+        output: The folder to save the new model in. It may be the model's own.
+        never: A CSV file of words that must never be rewritten, under the header word. In Python,
+            it may be the words themselves.
+        force: A CSV file of rewrites that are always made, under the headers word and replacement.
+            In Python, it may be the pairs themselves.
+        ban: A CSV file of rewrites that are never made, under the headers word and replacement. In
+            Python, it may be the pairs themselves.
+        patterns: A CSV file with a pattern or phrase in each row, and the type that its matches
+            get: an entity type, O for none, or hide. Given alone, it leaves the other lists as they
+            are. In Python, it may be pairs of a regular expression and a type.
+        overwrite: Replace a model at `output`, unless it has answers or labels that this lacks.
+        **options: The options of every job, which docs/library.md lists.
+
+    Example:
+        >>> control("model", never=["BRCA1"], output="model-2")  # doctest: +SKIP
+    """
+    with running("control", options, locals()) as job:
+        protect([never, force, ban, patterns])
+        encoding = job.read_options().encoding
+        controlled = _to_edit(model).controlled(never, force, ban, patterns, encoding)
+        _publish(job, controlled, output, overwrite)
+        job.summary["rules"] = len(controlled.control)
+        job.summary |= {"patterns": len(controlled.patterns)} if len(controlled.patterns) else {}
+    return controlled
 
 
 def _require_no_new_answers(sheet: PathLike, model: Model, encoding: str) -> None:
@@ -107,31 +157,16 @@ def _require_no_new_answers(sheet: PathLike, model: Model, encoding: str) -> Non
         )
 
 
-def store_answers(
-    model: Model | PathLike,
-    answers: Any,
-    *,
-    output: PathLike | None = None,
-    overwrite: bool = False,
-    types: Types = None,
-    **options: Any,
-) -> Model:
-    """`Model.reviewed` as a job, which saves the new model to `output` and logs it.
+def _to_edit(model: Model | PathLike) -> Model:
+    """It is not protected as an input, since the edited model keeps all else and may replace it."""
+    return model if isinstance(model, Model) else load(model)
 
-    The answers of a model that it replaces there are kept.
-    """
-    with running("review", options, locals()) as job:
-        protect([answers])
-        # Not protected as an input: this job edits a model, and all else in it is kept.
-        loaded = model if isinstance(model, Model) else load(model)
-        further = LabelMap.of(types=types).types
-        if output is not None:
-            FORMAT.require_free(output, overwrite)
-            loaded = answered(loaded, stated_in(output).get("answers"))
-        reviewed = loaded.reviewed(answers, further, job.read_options().encoding)
-        if output is not None:
-            require_kept(output, reviewed)
-            reviewed.save(output, overwrite)
-        log_model(job.run, reviewed)
-        job.summary |= {"model": output, "model_id": reviewed.id, "answers": len(reviewed.answers)}
-    return reviewed
+
+def _publish(job: Job, model: Model, output: PathLike | None, overwrite: bool) -> None:
+    """Save an edited model, unless a person's work would be lost by that, and log it."""
+    if output is not None:
+        FORMAT.require_free(output, overwrite)
+        require_kept(output, model)
+        model.save(output, overwrite)
+    log_model(job.run, model)
+    job.summary |= {"model": output, "model_id": model.id}

@@ -13,7 +13,7 @@ from dat_spark.corpus.text.labels import entity_spans
 from dat_spark.errors import ModelError
 from dat_spark.frozen.crf import Crf
 from dat_spark.frozen.specs import ADAPTERS, load_tagger
-from dat_spark.tracking.logged_tagger import open_tagger, save_tagger
+from dat_spark.tracking.pyfunc import open_tagger, save_tagger
 from tests.english import english as made_up
 from tests.frozen.small_models import TEXTS, labels_by_transformers, save_transformer, save_udpipe
 from tests.pipelines import names_in, own_spans, ruler, spans_in

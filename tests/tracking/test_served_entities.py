@@ -18,8 +18,7 @@ from pyspark.sql.functions import struct
 import dat_spark
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.crf import Crf
-from dat_spark.tracking.logged_tagger import open_tagger, save_tagger
-from dat_spark.tracking.pyfunc import save_pyfunc
+from dat_spark.tracking.pyfunc import open_tagger, save_pyfunc, save_tagger
 from tests.english import english, mixed
 from tests.served import library_entities, saved_compiled
 from tests.services.processes import HOST, free_ports, running

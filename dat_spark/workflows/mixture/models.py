@@ -42,7 +42,6 @@ from dat_spark.mixture.weights import (
 )
 from dat_spark.reports.spreadsheet import write_csv
 from dat_spark.workflows.output.destination import Output
-from dat_spark.workflows.output.rows import open_output
 from dat_spark.workflows.runtime.corpora import Corpus, Named, named_paths, returned
 from dat_spark.workflows.runtime.job import Job, running
 
@@ -253,7 +252,7 @@ def resample(
             raise ConfigError("--sentences must be at least 1")
         job.needs.one_process = True
         corpora, loaded = read_sources(job, models, source)
-        place = open_output(job, output, None, overwrite)
+        place = job.output(output, None, overwrite)
         shares = as_weights(weights, list(corpora))
         tables = {name: corpus.collect() for name, corpus in corpora.items()}
         model_labelled = frozenset(name for name, model in loaded.items() if model.teachers)

@@ -45,7 +45,6 @@ from dat_spark.workflows.mixture.models import (
     style_of_models,
 )
 from dat_spark.workflows.output.destination import OutputFormat
-from dat_spark.workflows.output.rows import open_output
 from dat_spark.workflows.runtime.corpora import Corpus, Named, paths_of
 from dat_spark.workflows.runtime.job import running
 
@@ -235,7 +234,7 @@ def parse(
             raise ConfigError("give the mixture with either --predictor or --weights")
         if group_by and weights is not None:
             raise ConfigError("--group-by needs --predictor, to choose a mixture for each group")
-        place = open_output(job, output, output_format, overwrite)
+        place = job.output(output, output_format, overwrite)
         job.expect([corpus])
         loaded = as_models(models)
         if predictor is not None:

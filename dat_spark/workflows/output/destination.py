@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from enum import Enum
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, Self, cast, get_args
@@ -26,7 +27,7 @@ from dat_spark.io.atomic import (
     was_replaced,
     will_replace,
 )
-from dat_spark.io.location import Entry, Location
+from dat_spark.io.location import Entry, Location, PathLike
 from dat_spark.workflows.output.tasks import (
     BYTES,
     COUNTS,
@@ -63,6 +64,16 @@ _KINDS = {
 _PART = re.compile(r"part-\d+.*\.parquet")
 # What Hadoop and its relatives leave beside the parts, and our own drafts.
 _MARKER = re.compile(r"_SUCCESS|_(started|committed)_\d+|\..*\.crc|\.dat-[0-9a-f]+|\.DS_Store")
+
+
+class Standard(Enum):
+    """A standard stream, in place of a corpus or an output."""
+
+    INPUT = "input"
+    OUTPUT = "output"
+
+
+Destination = PathLike | Standard | None
 
 
 def _unchanged(batch: pa.Table) -> pa.Table:
@@ -127,7 +138,7 @@ class Output:
             return self._write_parquet(rows, layout, schema, self.path)
         if isinstance(rows, LocalDataset):
             raise ConfigError(f"{self.path} is written by Spark, so it needs --input and Spark")
-        from dat_spark.spark.failures import errors_received
+        from dat_spark.spark.stages import errors_received
 
         reported = with_reports(rows, partial(map, layout), schema)
         with errors_received():

@@ -118,14 +118,8 @@ def spark_for(
     with ThreadPoolExecutor(1) as background:
         if is_tracked:
             background.submit(import_mlflow)
-        spark = start_session(
-            f"dat-spark {job}",
-            options.master,
-            sorted(needs.connectors),
-            options.spark_properties,
-            options.verbose,
-            jvm_is_idle=not needs.connectors,
-        )
+        jars, properties = sorted(needs.connectors), options.spark_properties
+        spark = start_session(f"dat-spark {job}", options.master, jars, properties, options.verbose)
         exits.callback(spark.stop)
     exits.enter_context(progress_reported(spark))
     return spark

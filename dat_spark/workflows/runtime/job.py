@@ -26,20 +26,19 @@ from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading.files import File
-from dat_spark.corpus.reading.formats import DetectedFormat
+from dat_spark.corpus.reading.formats import DetectedFormat, look_at
 from dat_spark.corpus.reading.plan import Plan, delta_table, fingerprint, is_delta, look_in_process
 from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
-from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.atomic import inputs_protected, protect
 from dat_spark.io.location import Location, PathLike, reading_position
 from dat_spark.tracking.runs import Run
-from dat_spark.workflows.output.destination import Output, OutputFormat
+from dat_spark.workflows.output.destination import Destination, Output, OutputFormat, Standard
 from dat_spark.workflows.output.rejects import Rejects
 from dat_spark.workflows.output.tasks import note_piece
 from dat_spark.workflows.runtime.corpora import Corpus, paths_of, table_dataset
 from dat_spark.workflows.runtime.engine import Needs, spark_for
-from dat_spark.workflows.runtime.models import as_model
 from dat_spark.workflows.runtime.options import JobOptions
+from dat_spark.workflows.runtime.saved import as_model
 
 if TYPE_CHECKING:
     from dat_spark.spark.session import Session
@@ -186,24 +185,20 @@ class Job:
         self.run.set_tag("model_id", model.id)
         self.summary["model_id"] = model.id
 
-    def tagger(self, tagger: Any) -> Adapter:
-        """A frozen model, from a SPEC, a function or a loaded pipeline."""
-        from dat_spark.frozen.specs import as_tagger
-
-        return as_tagger(tagger)
-
-    def output(self, path: PathLike | None, format: OutputFormat | None, overwrite: bool) -> Output:
-        """A place for the job's rows, or with None standard output.
+    def output(
+        self, given: Destination, format: OutputFormat | None, overwrite: bool
+    ) -> Output | None:
+        """A place for the job's rows, or None if they go back to the caller.
 
         Call it before `read`: a wrong place then costs no work, and the records are counted in the
         pass that writes the rows.
         """
-        path, rejected = None if path is None else os.fspath(path), self.options.rejected
-        if (
-            path
-            and rejected
-            and Location.of(rejected).resolved().overlaps(Location.of(path).resolved())
-        ):
+        if given is None and format is not None:
+            raise ConfigError("--output-format needs --output")
+        if given is None:
+            return None
+        path = None if isinstance(given, Standard) else os.fspath(given)
+        if path and (rejected := self.options.rejected) and _overlap(rejected, path):
             raise ConfigError(f"--rejected {rejected} and --output {path} must lie apart")
         output, self._has_output = Output.of(path, format, overwrite), True
         if path is None:
@@ -238,9 +233,9 @@ class Job:
     def _look_all(self, files: list[File], options: ReadOptions) -> list[DetectedFormat]:
         if self.in_process or len(files) <= _MOST_LOOKS_ON_DRIVER:
             return look_in_process(files, options)
-        from dat_spark.spark.reading import look_on_executors
+        from dat_spark.spark.dataset import on_executors
 
-        return look_on_executors(self.spark, files, options)
+        return on_executors(self.spark, partial(look_at, options=options), files)
 
     def _read_delta(self, path: str, options: ReadOptions) -> Dataset:
         if self.in_process:
@@ -278,6 +273,10 @@ def _read_with_progress(plan: Plan, role: str) -> Iterator[pa.Table]:
         if file in sizes:
             unread = 0 if offset is None else max(sizes[file] - offset, 0)
             progress.update((ends[file] - unread) / total)
+
+
+def _overlap(first: str, second: str) -> bool:
+    return Location.of(first).resolved().overlaps(Location.of(second).resolved())
 
 
 def _is_parameter(value: Any) -> bool:

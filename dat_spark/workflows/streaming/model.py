@@ -18,7 +18,7 @@ from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.stream.ledger import Ledger
-from dat_spark.workflows.runtime.models import load
+from dat_spark.tracking.registry import load
 
 
 @dataclass(frozen=True)

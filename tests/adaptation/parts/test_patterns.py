@@ -3,7 +3,6 @@ import pytest
 
 import dat_spark
 from dat_spark.errors import DatSparkWarning, InputError, OutputError
-from dat_spark.workflows.review import store_answers
 from tests.english import capitals, english
 
 
@@ -137,11 +136,11 @@ def test_a_filled_sheet_is_not_replaced_until_its_answers_are_stored(model, tmp_
 
 def test_a_second_sheet_adds_to_the_first_and_says_what_it_changes(model, tmp_path):
     first = pa.table({"phrase": [["Anna"], ["Hugo"]], "answer": ["O", "O"]})
-    store_answers(model, first, output=tmp_path / "m")
+    dat_spark.review(model, answers=first, output=tmp_path / "m")
     with pytest.warns(DatSparkWarning, match="changes 1 earlier answers.*Hugo"):
-        both = store_answers(
+        both = dat_spark.review(
             model,
-            pa.table({"phrase": [["Hugo"]], "answer": ["LOC"]}),
+            answers=pa.table({"phrase": [["Hugo"]], "answer": ["LOC"]}),
             output=tmp_path / "m",
             overwrite=True,
         )

@@ -1,4 +1,4 @@
-"""What a person has put into a model, which no job may lose: answers, labels and patterns."""
+"""A job's saved models. None is replaced if its answers, labels or patterns would be lost."""
 
 import os
 from typing import Any
@@ -7,11 +7,23 @@ import pyarrow as pa
 
 from dat_spark.adaptation.model import FORMAT, Model
 from dat_spark.adaptation.parts.review.sheet import ANSWERS
-from dat_spark.errors import ModelError, OutputError
+from dat_spark.errors import ConfigError, ModelError, OutputError
+from dat_spark.io.atomic import protect
 from dat_spark.io.location import Location, PathLike
 from dat_spark.io.stored import MANIFEST
+from dat_spark.tracking.registry import load
 
 _STATED = ("answers", "labels", "label_map", "patterns")
+
+
+def as_model(model: Model | PathLike) -> Model:
+    """A saved model becomes an input of the running job."""
+    if isinstance(model, Model):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise ConfigError(f"the model is a {type(model).__name__}, not a Model or its path")
+    protect([model])
+    return load(model)
 
 
 def stated_in(model: Model | PathLike | None) -> dict[str, pa.Table]:
@@ -21,9 +33,8 @@ def stated_in(model: Model | PathLike | None) -> dict[str, pa.Table]:
     try:
         return {} if model is None else FORMAT.some_tables(model, _STATED)
     except ModelError as error:
-        raise ModelError(
-            f"{error}; it holds a person's work, so move the folder away to go on"
-        ) from error
+        message = f"{error}; it holds a person's work, so move the folder away to go on"
+        raise ModelError(message) from error
 
 
 def require_kept(folder: PathLike, model: Model | None = None) -> None:
@@ -47,11 +58,10 @@ def is_model(given: Any) -> bool:
     return isinstance(given, Model)
 
 
-def answered(model: Model, sheet: Any, encoding: str = "utf-8") -> Model:
+def with_answers(model: Model, sheet: Any, encoding: str = "utf-8") -> Model:
     """`Model.reviewed`, if there is a sheet. Answers from another model may have any type."""
     if sheet is None:
         return model
     is_stored = isinstance(sheet, pa.Table) and sheet.column_names == ANSWERS.names
-    return model.reviewed(
-        sheet, sheet["answer"].drop_null().to_pylist() if is_stored else [], encoding
-    )
+    types = sheet["answer"].drop_null().to_pylist() if is_stored else []
+    return model.reviewed(sheet, types, encoding)
