@@ -1,6 +1,9 @@
 """Make a frozen NLP model work on a new domain by rewriting the text."""
 
+import ast
+from functools import cache
 from importlib import import_module
+from pkgutil import get_data
 from typing import TYPE_CHECKING, Any
 
 from wrapt import register_post_import_hook
@@ -8,6 +11,8 @@ from wrapt import register_post_import_hook
 from dat_spark._zipped import unpacked
 from dat_spark.errors import DatSparkError as DatSparkError
 
+# The public names, one a line. Each is imported on first use, so that the command line answers at
+# once.
 if TYPE_CHECKING:
     from dat_spark.adaptation.model import Model as Model
     from dat_spark.corpus.reading.plan import read as read
@@ -48,45 +53,22 @@ register_post_import_hook(
 
 __version__ = "0.4.0"
 
-# Imported on first use, so that the command line answers at once.
-_HOMES = {
-    "Crf": "dat_spark.frozen.crf",
-    "Model": "dat_spark.adaptation.model",
-    "assess": "dat_spark.workflows.assess",
-    "review": "dat_spark.workflows.review",
-    "demo": "dat_spark.workflows.demo",
-    "fetch": "dat_spark.workflows.fetch",
-    "compare": "dat_spark.workflows.compare",
-    "control": "dat_spark.workflows.review",
-    "evaluate": "dat_spark.workflows.evaluate",
-    "inspect": "dat_spark.workflows.models",
-    "learn": "dat_spark.workflows.learn",
-    "train_mixture": "dat_spark.workflows.mixture.models",
-    "score_mixtures": "dat_spark.workflows.mixture.models",
-    "fit_predictor": "dat_spark.workflows.mixture.prediction",
-    "choose_mixture": "dat_spark.workflows.mixture.prediction",
-    "parse": "dat_spark.workflows.mixture.prediction",
-    "pipeline": "dat_spark.workflows.models",
-    "redact": "dat_spark.workflows.redact",
-    "resample": "dat_spark.workflows.mixture.models",
-    "load": "dat_spark.tracking.registry",
-    "read": "dat_spark.corpus.reading.plan",
-    "doctor": "dat_spark.workflows.doctor",
-    "register": "dat_spark.workflows.registry",
-    "rollback": "dat_spark.workflows.registry",
-    "measure_divergence": "dat_spark.workflows.divergence",
-    "stream": "dat_spark.workflows.stream",
-    "tag": "dat_spark.workflows.tag",
-    "translate": "dat_spark.workflows.tag",
-    "upkeep": "dat_spark.workflows.upkeep",
-}
+
+@cache
+def _homes() -> dict[str, str]:
+    """The module of each public name, read from the imports that type checkers see above."""
+    statements = ast.parse(get_data(__name__, "__init__.py") or b"").body
+    (imports,) = (statement.body for statement in statements if isinstance(statement, ast.If))
+    return {
+        each.names[0].name: str(each.module) for each in imports if isinstance(each, ast.ImportFrom)
+    }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _homes():
         raise AttributeError(f"module 'dat_spark' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_homes()[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted([*globals(), *_HOMES])
+    return sorted([*globals(), *_homes()])

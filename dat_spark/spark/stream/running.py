@@ -18,8 +18,15 @@ from dat_spark.errors import DatSparkError, SetupError, StorageError, warn
 from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset, persisted
 from dat_spark.spark.stages import errors_received
-from dat_spark.spark.stream.ledger import DELIVERIES, FAILED, Excerpt, Ledger, Status
-from dat_spark.spark.stream.repeats import REPEATED, without_repeats
+from dat_spark.spark.stream.ledger import (
+    DELIVERIES,
+    FAILED,
+    REPEATED,
+    Excerpt,
+    Ledger,
+    Status,
+    without_repeats,
+)
 from dat_spark.spark.stream.tables import Tables
 
 # Before so many records, a running stream's share of rejects says little.

@@ -40,8 +40,7 @@ from dat_spark.io.lease import leased
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.hadoop import spark_path
-from dat_spark.spark.stream.ledger import Ledger
-from dat_spark.spark.stream.repeats import REPEATED
+from dat_spark.spark.stream.ledger import REPEATED, Ledger
 from dat_spark.spark.versions import from_arrow
 from dat_spark.spark.writing import LOG, compact_table, is_table, require_own_folder
 

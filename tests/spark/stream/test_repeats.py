@@ -1,4 +1,4 @@
-from dat_spark.spark.stream.repeats import KEPT, NEW, REPEATED, REPLACED, without_repeats
+from dat_spark.spark.stream.ledger import KEPT, NEW, REPEATED, REPLACED, without_repeats
 
 # For each file: its stored records, those that are replaced, its new content, and what is written
 # of that. A record is `id:sentence.sentence`, or bare text. Capitals mark a repeat that is written.
