@@ -28,10 +28,8 @@ from dat_spark.spark.writing import require_own_folder
 from dat_spark.workflows.divergence import Limits, parsed_limits
 from dat_spark.workflows.runtime.corpora import Named, named_paths
 from dat_spark.workflows.runtime.job import Summary, running
-from dat_spark.workflows.streaming.alerts import Alerts
-from dat_spark.workflows.streaming.budget import BudgetWatch, has_budget
-from dat_spark.workflows.streaming.drift import DriftWatch
-from dat_spark.workflows.streaming.model import StreamModel, Tagging
+from dat_spark.workflows.stream_model import StreamModel, Tagging
+from dat_spark.workflows.stream_watches import Alerts, BudgetWatch, DriftWatch, has_budget
 
 _NEED_A_TAGGER = ("keep_pooling", "threshold", "prose_only", "min_agreement", "redact")
 # These would keep words of the text, or leave names in it.
@@ -150,13 +148,9 @@ def stream(
         tagging = Tagging(threshold, prose_only)
         if redact:
             _refuse(_NOT_WITH_REDACTION, arguments, "can't go with --redact")
-            given: dict[str, Any] = {
-                "replacement": replacement,
-                "key": key,
-                "threshold": _one_number(threshold),
-            }
-            given |= {"keep_types": keep_types, "keep_columns": keep_columns}
-            tagging = Tagging(redaction=partial(Redaction.of, types=redact, **given))
+            how: dict[str, Any] = {"replacement": replacement, "threshold": _one_number(threshold)}
+            how |= {"key": key, "keep_types": keep_types, "keep_columns": keep_columns}
+            tagging = Tagging(redaction=partial(Redaction.of, types=redact, **how))
         if profile and is_profile(profile):
             require_grouping(profile, group_by)
 

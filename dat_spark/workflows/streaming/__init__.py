@@ -1,1 +1,0 @@
-"""What `stream` does with each batch: it applies the model, and then watches the result."""
