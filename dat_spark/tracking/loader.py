@@ -8,9 +8,6 @@ goes on using that, and so this release must be able to serve the files of every
 from pathlib import Path
 from typing import Any
 
-# Where a logged model of any release keeps the stored model, and the copy of the frozen model.
-MODEL_FOLDER, TAGGER_FOLDER = "artifacts/translation", "artifacts/tagger"
-
 # Releases 1 to 3 logged a script for MLflow to run, which opens with this.
 _OLD_SCRIPT = b'"""The code of a logged model, which MLflow runs in place of unpickling one."""'
 
@@ -19,7 +16,7 @@ def _load_pyfunc(path: str) -> Any:
     # This module is imported whenever MLflow is, so it must stay quick to import.
     from dat_spark.tracking.served import ServedModel
 
-    return ServedModel(Path(path, MODEL_FOLDER), Path(path, TAGGER_FOLDER))
+    return ServedModel(Path(path))
 
 
 def open_old_models_too(script_loader: Any) -> None:

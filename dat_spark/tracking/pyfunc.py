@@ -23,13 +23,15 @@ from dat_spark.frozen.ensemble import Ensemble, by_name
 from dat_spark.frozen.function import with_label_names
 from dat_spark.frozen.multilingual import Multilingual
 from dat_spark.frozen.specs import ADAPTERS, as_tagger, by_language, load_tagger, specs_in
-from dat_spark.tracking import loader
 from dat_spark.tracking.client import patient
 from dat_spark.tracking.runs import Run
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.models import ModelSignature
+
+# Where a logged model of any release keeps the stored model, and the copy of the frozen model.
+MODEL_FOLDER, TAGGER_FOLDER = "artifacts/translation", "artifacts/tagger"
 
 # All that translating imports. Our own code travels with the model.
 REQUIREMENTS = [
@@ -79,13 +81,13 @@ def save_pyfunc(model: Model, path: Path, tagger: Specs = None) -> None:
     requirements = [*REQUIREMENTS, _IDENTIFIER] if model.by_language else REQUIREMENTS
     # MLflow wants an empty folder, and must be told what the copy of the tagger requires.
     with tempfile.TemporaryDirectory() as scratch:
-        model.without_text().save(Path(scratch, loader.MODEL_FOLDER))
+        model.without_text().save(Path(scratch, MODEL_FOLDER))
         if tagger is not None:
-            of_tagger = save_taggers(specs_in(tagger), Path(scratch, loader.TAGGER_FOLDER), model)
+            of_tagger = save_taggers(specs_in(tagger), Path(scratch, TAGGER_FOLDER), model)
             requirements = [*REQUIREMENTS, *TAGGING_REQUIREMENTS, *of_tagger]
         mlflow.pyfunc.save_model(
             str(path),
-            loader_module=loader.__name__,
+            loader_module="dat_spark.tracking.loader",
             code_paths=[str(_PACKAGE)],
             signature=_signature(model, tags=tagger is not None),
             input_example=pd.DataFrame({"tokens": [_EXAMPLE]}),

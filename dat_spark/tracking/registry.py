@@ -26,8 +26,7 @@ from dat_spark.tracking.client import (
     patient,
     store_name,
 )
-from dat_spark.tracking.loader import MODEL_FOLDER
-from dat_spark.tracking.pyfunc import Specs, require_servable, run_folder, upload
+from dat_spark.tracking.pyfunc import MODEL_FOLDER, Specs, require_servable, run_folder, upload
 from dat_spark.tracking.runs import Run
 
 if TYPE_CHECKING:

@@ -10,15 +10,15 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import prepared
 from dat_spark.adaptation.serving import answered, served_columns
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.tracking.pyfunc import open_tagger
+from dat_spark.tracking.pyfunc import MODEL_FOLDER, TAGGER_FOLDER, open_tagger
 
 
 class ServedModel:
-    """It also tags if the folder `tagger` exists. Only then are the packages for that installed."""
+    """It also tags if its folder holds a frozen model."""
 
-    def __init__(self, model: Path, tagger: Path) -> None:
-        self._model, self._tagger = Model.load(model), None
-        if tagger.exists():
+    def __init__(self, folder: Path) -> None:
+        self._model, self._tagger = Model.load(folder / MODEL_FOLDER), None
+        if (tagger := folder / TAGGER_FOLDER).exists():
             self._tagger, (self._model,) = prepared(open_tagger(tagger), [self._model])
         # Compiles the hot loops, which the first request would otherwise wait for.
         self.predict(pd.DataFrame({"tokens": [["Ready"], None], "text": [None, "It is ready."]}))
