@@ -93,13 +93,11 @@ class _Piece(WordPattern):
     ENDS_IN_BREAK = r"[\x{ac}\x{ad}\x{2e17}]$"
     OPENS_WITH_LETTER = r"^\pL"
     OPENS_SMALL = r"^\p{Ll}"
-    LETTERS = r"^\pL+$"
     CAPITALS = r"^\p{Lu}+$"
     NAME = r"^\p{Lu}\pL+$"
     ONE_CAPITAL = r"^\p{Lu}$"
     INITIAL = r"^\pL\.$"
     STOP = r"^\.$"
-    APOSTROPHE = "^'$"
 
 
 def joined(view: View, source: CaseModel) -> tuple[View, Bools]:
@@ -108,9 +106,7 @@ def joined(view: View, source: CaseModel) -> tuple[View, Bools]:
     edits = _broken_words(view, source)
     is_changed[view.tokens.sentences_of(edits.starts)] = True
     view = view.edited(edits)
-    for join in (_clitics, _abbreviations):
-        view = view.edited(join(view, source))
-    return view, is_changed
+    return view.edited(_abbreviations(view, source)), is_changed
 
 
 def _unwrapped(view: View) -> tuple[View, Bools]:
@@ -151,21 +147,6 @@ def _broken_words(view: View, source: CaseModel) -> Edits:
     # A hyphen that belongs to the word stays, and the line's end goes.
     new, is_edit = np.where(is_broken, left + right, left + "-" + right), is_broken | ends_line
     return Edits.joining(starts[is_edit], marks[is_edit] + 2, new[is_edit])
-
-
-def _clitics(view: View, source: CaseModel) -> Edits:
-    """What was split at an apostrophe, where the source has it whole."""
-    text = view.tokens
-    if not (is_mark := text.has(_Piece.APOSTROPHE)).any():
-        return NO_EDITS
-    is_word, words = text.has(_Piece.LETTERS), view.words
-    marks = np.flatnonzero(is_mark & text.neighbours(is_word, -1) & text.neighbours(is_word, 1))
-    short = "'" + words[marks + 1]
-    long = words[marks - 1] + short
-    shorts, longs = source.counts(short.tolist()), source.counts(long.tolist())
-    is_known, is_long = np.maximum(shorts, longs) >= _COMMON_COUNT, longs > shorts
-    new = np.where(is_long, long, short)
-    return Edits.joining((marks - is_long)[is_known], marks[is_known] + 2, new[is_known])
 
 
 def _abbreviations(view: View, source: CaseModel) -> Edits:
