@@ -18,8 +18,6 @@ from dat_spark.corpus.schema import WORDS
 STAND_INS = pa.schema([("label", pa.string()), ("tokens", WORDS), ("reliability", pa.float64())])
 
 _CANDIDATES = 5
-# What each repeat of an inner word is taken to leave of a name's reliability.
-_REPEAT_PENALTY = 0.5
 # Each word is taken to have this many more uses in another role.
 _SMOOTHING = 3
 _LEAST_RELIABILITY = 0.02
@@ -36,11 +34,7 @@ def candidates(examples: Examples) -> pa.Table:
     rows = []
     for span in spans[ranks_in_runs(groups[spans]) < _CANDIDATES]:
         words = text.words.take(text.ids[examples.starts[span] : examples.ends[span]]).to_pylist()
-        label = examples.labels[examples.types[span]]
-        # Long names are rare, so a shorter one with an inner word repeated may be the surer.
-        for extra in range(longest + 1 - len(words) if len(words) > 2 else 1):
-            tokens = words[:1] + words[1:2] * extra + words[1:]
-            rows.append((label, tokens, reliability[span] * _REPEAT_PENALTY**extra))
+        rows.append((examples.labels[examples.types[span]], words, reliability[span]))
     return ranked(rows)
 
 

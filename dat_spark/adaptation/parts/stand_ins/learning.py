@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, column_matrix, contiguous
-from dat_spark._util.hash_table import padded
+from dat_spark._util.arrays import Bools, Floats, column_matrix, contiguous
 from dat_spark._util.progress import report
 from dat_spark.adaptation.casing import case_shares, is_lower_case
 from dat_spark.adaptation.chain import Chain
@@ -26,11 +25,7 @@ from dat_spark.adaptation.parts.stand_ins.context_classifier import (
     ContextClassifier,
     probabilities_of,
 )
-from dat_spark.adaptation.parts.stand_ins.design import (
-    CURRENT,
-    NEVER,
-    Design,
-)
+from dat_spark.adaptation.parts.stand_ins.design import CURRENT, Design
 from dat_spark.adaptation.parts.stand_ins.examples import Examples, LabelStatistics
 from dat_spark.adaptation.parts.stand_ins.lexicon import (
     Pooler,
@@ -50,8 +45,8 @@ from dat_spark.adaptation.pivots import count_words
 from dat_spark.adaptation.privacy import are_readable, common_words
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
-from dat_spark.corpus.encoded import Encoded, Vocabulary
-from dat_spark.corpus.schema import WORDS, with_columns
+from dat_spark.corpus.encoded import Encoded
+from dat_spark.corpus.schema import WORDS
 from dat_spark.errors import DatSparkWarning, InputError
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import labels_from
@@ -75,8 +70,6 @@ _HIGH_RECALL = 0.9
 # ...nor is one that marks this many times as many.
 _EXCESS_RATIO = 1.25
 _FEWEST_SPANS = 20
-# A word that the model has tagged the same way this often is not overturned.
-_STABLE_USES = 3
 
 
 def fit(chain: Chain, lessons: Lessons) -> Chain:
@@ -107,9 +100,9 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
         constants=CURRENT,
     )
     known, types = SourceCounts(vocabulary, counts, settings), len(design.labels)
-    if target is None:
-        lexicon, odds = lexicon_schema(types).empty_table(), np.zeros((len(source_counts), types))
-    else:
+    lexicon = lexicon_schema(types).empty_table()
+    odds: Floats = np.zeros((len(source_counts), types))
+    if target is not None:
         classifier, odds = ContextClassifier.fit(examples, statistics)
         lexicon = lexicon_of(target, Pooler(design, statistics, classifier), known, settings)
     assert chain.language_model is not None
@@ -229,11 +222,9 @@ def _checked_with_tagger(part: StandIns, sample: pa.Table, tagger: Adapter) -> S
     design, text = part.design, part.design.shown(Encoded.of(sample["tokens"]))
     if not len((spans := part.candidates(text).passed).starts):
         return part
-    if not design.is_online:
+    if design.finds == "names" and not design.is_online:
         theirs = _tagged(pa.chunked_array([text.nested(text.tokens)]), tagger)
-        if design.finds == "tags":
-            part = replace(part, lexicon=_with_stable_words_kept(part.lexicon, theirs))
-        elif _needs_no_help(theirs, spans, ~part.is_pivot(text)[text.ids]):
+        if _needs_no_help(theirs, spans, ~part.is_pivot(text)[text.ids]):
             message = "stand-ins would add no names to those that the tagger marks, so none is used"
             warnings.warn(message, DatSparkWarning, stacklevel=2)
             return replace(part, stand_ins=STAND_INS.empty_table())
@@ -260,15 +251,6 @@ def _needs_no_help(theirs: Examples, ours: TokenSpans, is_own: Bools) -> bool:
     return len(ours.starts) >= _FEWEST_SPANS and bool(
         is_marked[places].mean() >= _HIGH_RECALL or is_marked.sum() >= _EXCESS_RATIO * len(places)
     )
-
-
-def _with_stable_words_kept(lexicon: pa.Table, theirs: Examples) -> pa.Table:
-    text = theirs.text
-    pairs = np.unique(text.ids.astype(np.int64) << 32 | theirs.classes)
-    is_stable = (np.bincount(pairs >> 32) == 1) & (text.counts >= _STABLE_USES)
-    is_kept = padded(is_stable)[Vocabulary(text.words).ids_of(contiguous(lexicon["word"]))]
-    thresholds = np.where(is_kept, NEVER, lexicon["threshold"].to_numpy())
-    return with_columns(lexicon, threshold=pa.array(thresholds))
 
 
 def _tried(

@@ -92,9 +92,8 @@ def lexicon_of(
     known_names = (counts / np.maximum(1, ratios / _NAME_RATIO))[is_known_name].sum()
     new_names = counts[is_new] @ probabilities_of(odds[is_new]).sum(axis=1)
     known_share = known_names / max(known_names + new_names, 1)
-    thresholds = design.thresholds(
-        design.is_familiar(common, neighbours), is_new, counts, known_share
-    )
+    is_familiar = design.is_familiar(common, neighbours)
+    thresholds = design.thresholds(is_familiar, is_new, counts, known_share)
     thresholds[is_pivot] = NEVER
     columns = [words, hash_strings(words), counts, thresholds, matrix_column(odds)]
     lexicon = pa.table(columns, schema=lexicon_schema(len(types)))

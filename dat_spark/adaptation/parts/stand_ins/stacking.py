@@ -5,9 +5,9 @@ in sentences where the frozen model gives one of the source's types, so a model 
 them keeps those.
 
 It also tells a new kind of term, which the source never shows, from new names of the source's kind.
-New names of a known kind are shaped like the source's. Where the target has far more would-be
-names of some shape than the source's names would lead one to expect, most are something else.
-Contexts would not tell: a new kind's differ from known names' no more than new names' do.
+Those are shaped like the source's. Where the target has far more would-be names of some shape than
+the source's names would lead one to expect, most are something else. Contexts would not tell: a new
+kind's differ from known names' no more than new names' do.
 """
 
 from collections import Counter, defaultdict
