@@ -1,20 +1,16 @@
 """Run a suite of benchmarks, and print their tables in Markdown.
 
+With --tiny, those that start Spark or download a model run only if you name them.
 The exit status is 1 if a speed target is missed, or if a benchmark that you named can't run.
 """
 
 import argparse
-import os
 import sys
-import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from benchmarks import accuracy, speed
 from benchmarks.benchmark import Benchmark, Setup, Target
-from benchmarks.tiny import tiny_setup
+from benchmarks.running import add_setup_flags, setup_from
 
 SUITES = {"accuracy": accuracy.BENCHMARKS, "speed": speed.BENCHMARKS}
 
@@ -31,21 +27,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"there is no {given.suite} benchmark {unknown[0]!r}; --list shows them")
     if given.cache and given.suite == "speed":
         parser.error("--cache would take the frozen model's work out of the times")
-    corpora = Path(os.environ.get("DAT_SHARED", "../shared"), "corpora").resolve()
-    if not given.tiny and not corpora.is_dir():
-        parser.error(f"{corpora} is missing; set DAT_SHARED to the folder above it, or add --tiny")
 
     default = [each for each in suite.values() if not (given.tiny and each.is_slow)]
     has_failed = False
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(TemporaryDirectory()))
-        # The corpora are tokenised in several styles, and each is used as it is.
-        stack.enter_context(warnings.catch_warnings(action="ignore", category=UserWarning))
-        if given.cache:
-            from benchmarks.answer_cache import cached_answers
-
-            stack.enter_context(cached_answers(given.cache))
-        setup = tiny_setup(scratch) if given.tiny else Setup(corpora, scratch)
+    with setup_from(parser, given) as setup:
         for benchmark in [suite[name] for name in given.names] or default:
             print(f"\n## {benchmark.name}\n\n{benchmark.summary}", flush=True)
             if missing := benchmark.missing_modules:
@@ -73,18 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("names", nargs="*", metavar="NAME", help="By default the whole suite.")
     parser.add_argument("--list", action="store_true", help="Show the suite's benchmarks.")
-    parser.add_argument(
-        "--tiny",
-        action="store_true",
-        help="Use small made-up corpora and cheap taggers, to check that the benchmarks work. "
-        "Those that start Spark or download a model then run only if you name them.",
-    )
-    parser.add_argument(
-        "--cache",
-        type=Path,
-        metavar="FOLDER",
-        help="Keep the frozen models' answers here, so that the next run need not ask again.",
-    )
+    add_setup_flags(parser)
     return parser
 
 

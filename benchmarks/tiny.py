@@ -37,7 +37,8 @@ _TEMPLATES = {
     "genes": [
         "the GENE gene is expressed in thing cells .",
         "mutations in GENE cause defects in the thing .",
-        "samples were tested by PCR after two days .",
+        "we studied GENE in the thing .",
+        "we studied PCR in the thing .",
     ],
 }
 
@@ -140,11 +141,11 @@ def _messy(seed: str) -> list[Sentence]:
 
 
 def _terms(domain: str, count: int, section: str = "") -> list[Sentence]:
-    """Each domain has genes of its own, and only that of mice writes them like plain words."""
+    """Most genes belong to one domain, and only that of mice writes them like plain words."""
     draw = random.Random(domain)
     genes = ["".join(draw.choices("bcdfgaeiou", k=5)) for _ in range(15)]
     genes = genes if "mouse" in domain else [gene.upper() for gene in genes]
-    return _sentences(domain + section, count, "genes", genes)
+    return _sentences(domain + section, count, "genes", [*genes, "actin", "MYC", "PCR"])
 
 
 def _tagged(sentence: Sentence) -> Sentence:

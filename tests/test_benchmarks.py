@@ -1,6 +1,7 @@
 """The benchmarks run, and score as they say. No time is judged here."""
 
 import importlib
+import json
 import re
 
 import pytest
@@ -14,6 +15,8 @@ from benchmarks.answer_cache import cached_answers
 from benchmarks.benchmark import Benchmark, Target
 from benchmarks.corpora import Raw, Span, Tokenised, TokenisedNames, labels_of, spans_of
 from benchmarks.crf import FrozenCrf
+from benchmarks.tiny import tiny_setup
+from fitting import ablations, plausibility, redaction, stacking, weights
 
 pytest.importorskip("spacy")
 
@@ -104,6 +107,36 @@ def test_a_mistake_is_named_before_any_work(arguments, message, capsys, no_corpo
 def test_the_docs_cite_each_benchmark_and_no_other(page, suite, pytestconfig):
     text = (pytestconfig.rootpath / f"docs/{page}.md").read_text(encoding="utf-8")
     assert set(re.findall(rf"`{suite} ([\w-]+)`", text)) == {each.name for each in SUITES[suite]}
+
+
+@pytest.mark.parametrize("script", [plausibility, redaction, stacking])
+def test_a_script_fits_each_shipped_weight_and_no_other(script, tmp_path):
+    path = weights.FOLDER / f"{script.__name__.partition('.')[2]}.json"
+    shipped = json.loads(path.read_bytes())["sets"]
+    fitted = script.fit(tiny_setup(tmp_path))
+    assert {name: set(own) for name, own in fitted.items()} == {
+        name: set(own["weights"]) for name, own in shipped.items()
+    }
+
+
+def test_new_weights_are_written_only_on_request(tmp_path, monkeypatch, no_corpora):
+    def fit(setup):
+        return {"all": {"bias": 0.123}}
+
+    stored = {"about": "A test.", "sets": {"all": {"threshold": 0.3, "weights": {"bias": 1}}}}
+    (path := tmp_path / "made-up.json").write_text(json.dumps(stored))
+    (tmp_path / "corpora").mkdir()
+    monkeypatch.setattr(weights, "FOLDER", tmp_path)
+    weights.main("made-up", fit, [])
+    assert json.loads(path.read_bytes()) == stored
+    weights.main("made-up", fit, ["--write"])
+    stored["sets"]["all"]["weights"]["bias"] = 0.12
+    assert json.loads(path.read_bytes()) == stored
+
+
+def test_an_ablation_takes_something_out(tmp_path):
+    genes = {title: f1 for title, f1, _ in ablations.rows(tiny_setup(tmp_path))}
+    assert genes["with no pooled contexts"] < genes["`pooled`"]
 
 
 def test_cached_answers_are_those_of_the_frozen_model(english, unchanged, tmp_path, monkeypatch):
