@@ -138,9 +138,10 @@ def _odd(corpus: Raw) -> Raw:
 def _leaks(
     model: dat_spark.Model, corpus: Raw, specs: Specs, **options: Any
 ) -> tuple[float, float]:
-    """Identifiers are hidden on purpose, so only what is hidden as a person counts."""
+    """A name that is hidden as part of a handle does not leak, and the handle is no mistake."""
     rows = dat_spark.redact(model, corpus.text, tagger_of(specs), ["PERSON"], **options)
-    return corpus.leaks(persons_in(corpus.answers_in(rows, "hidden")))
+    hidden = corpus.answers_in(rows, "hidden")
+    return corpus.leaks(hidden)[0], corpus.leaks(persons_in(hidden))[1]
 
 
 def _leaks_alone(spec: str, corpus: Raw, **options: Any) -> tuple[float, float]:

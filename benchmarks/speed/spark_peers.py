@@ -92,9 +92,8 @@ def em(setup: Setup) -> Results:
     target = dat_spark.read(setup.corpora / "genes/mouse").select(["tokens"])
     many = _SQL_ITERATIONS + setup.size(20, tiny=1)
     with spark_session() as spark:
-        learn = partial(
-            dat_spark.learn, source, spark.createDataFrame(target), context_words=0, **PAPER
-        )
+        settings = PAPER | {"context_words": 0, "min_documents": 1}
+        learn = partial(dat_spark.learn, source, spark.createDataFrame(target), **settings)
         # All that `learn` does besides the iterations cancels out.
         rivals = {count: partial(learn, iterations=count) for count in (_SQL_ITERATIONS, many)}
         shorter, longer = best_times(
