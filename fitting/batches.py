@@ -1,12 +1,12 @@
 """A benchmark's corpus as one of the package's batches, and the batch's spans as the corpus's."""
 
 import numpy as np
-from dat_spark.corpus.batch import Batch
-from dat_spark.corpus.spans import Spans
 
 from benchmarks.corpora import Corpus, Raw, Span
 from dat_spark import Model
+from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.spans import Spans
 
 
 def batch_of(corpus: Corpus, model: Model) -> Batch:

@@ -1,12 +1,11 @@
 """Fit how `repair` weighs a name by its scores and by how it is written."""
 
-from dat_spark.adaptation.chain import predict
-from dat_spark.adaptation.parts.pool.part import Pool
-
 from benchmarks.accuracy.messy_text import development_rows
 from benchmarks.adapting import learn
 from benchmarks.benchmark import Setup
 from benchmarks.corpora import Corpus, european_corpora, messy_corpora, raw_corpora
+from dat_spark.adaptation.chain import predict
+from dat_spark.adaptation.parts.pool.part import Pool
 from dat_spark.frozen.specs import as_tagger
 from fitting.batches import batch_of, located
 from fitting.weights import Examples, Weights, fitted, main

@@ -1,14 +1,14 @@
 """Fit how `redact` scores a word."""
 
 import numpy as np
-from dat_spark.adaptation.chain import predict
-from dat_spark.corpus.text.words import Word
 
 from benchmarks.accuracy.messy_text import development_rows
 from benchmarks.adapting import default_model
 from benchmarks.benchmark import Setup
 from benchmarks.corpora import Raw, raw_corpora
+from dat_spark.adaptation.chain import predict
 from dat_spark.adaptation.redaction.scoring import features_of
+from dat_spark.corpus.text.words import Word
 from dat_spark.frozen.specs import as_tagger
 from fitting.batches import batch_of, located
 from fitting.weights import Examples, Weights, fitted, main

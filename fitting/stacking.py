@@ -4,10 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
-from dat_spark.adaptation.chain import predict
-from dat_spark.adaptation.parts.stand_ins.part import StandIns
-from dat_spark.adaptation.parts.stand_ins.stacking import Stacker
-
 from benchmarks.benchmark import Row, Setup, Table, with_mean
 from benchmarks.corpora import Span
 from benchmarks.domain_pairs import (
@@ -18,6 +14,9 @@ from benchmarks.domain_pairs import (
     pairs_by_folder,
     within_domains,
 )
+from dat_spark.adaptation.chain import predict
+from dat_spark.adaptation.parts.stand_ins.part import StandIns
+from dat_spark.adaptation.parts.stand_ins.stacking import Stacker
 from dat_spark.frozen.specs import as_tagger
 from fitting.batches import batch_of, located
 from fitting.weights import Examples, Weights, fitted, main

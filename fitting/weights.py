@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-from dat_spark.adaptation.linear import Features
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.benchmark import Setup, Table
 from benchmarks.running import add_setup_flags, setup_from
+from dat_spark.adaptation.linear import Features
 
 FOLDER = Path(__file__).parents[1] / "dat_spark/adaptation/weights"
 
