@@ -79,7 +79,9 @@ def opened(request, tmp_path_factory):
     def open_model(name):
         model = dat_spark.load(V3 / name)
         if request.param == "saved again":
-            model.save(path := tmp_path_factory.mktemp(name) / "model")
+            # Some were saved again when format 4 was new, and so are its fixtures.
+            if not (path := V1.with_name("v4") / name).exists():
+                model.save(path := tmp_path_factory.mktemp(name) / "model")
             model = dat_spark.load(path)
         return model
 

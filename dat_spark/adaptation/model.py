@@ -145,7 +145,7 @@ class Model(Chain):
             >>> model = model.reviewed("questions.xlsx")  # doctest: +SKIP
         """
         models: list[Chain] = [self, *self.by_language.values()]
-        each = [*models, *(member for model in models for member in model.members)]
+        each: list[Chain] = [*models, *(member for model in models for member in model.members)]
         known = {*types}.union(*(own.types(set()) for own in each))
         given = read_answers(sheet, known, encoding).to_pylist()
         if not given and not len(self.answers):
