@@ -47,7 +47,8 @@ FORMAT = Format("translation model", 4)
 
 
 def _redaction_weights() -> dict[str, Linear]:
-    return {name: Linear.shipped("redaction", name) for name in ("words", "sub-words")}
+    names = "words", "sub-words", "wording of words", "wording of sub-words"
+    return {name: Linear.shipped("redaction", name) for name in names}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

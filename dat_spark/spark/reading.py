@@ -12,8 +12,7 @@ from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.plan import Plan, table_sentences
 from dat_spark.corpus.reading.readers.tables import TableColumns
-from dat_spark.corpus.reading.records import ContentError as BadRecordError
-from dat_spark.errors import InputError
+from dat_spark.corpus.reading.records import faults_named
 from dat_spark.spark.dataset import SparkDataset, parallelism_of
 from dat_spark.spark.hadoop import spark_path
 from dat_spark.spark.stages import Tables
@@ -68,10 +67,8 @@ def frame_sentences(frame: DataFrame, name: str, options: ReadOptions) -> SparkD
 
 
 def _columns_of(rows: SparkDataset, name: str, options: ReadOptions) -> TableColumns:
-    try:
+    with faults_named(name):
         return TableColumns.of(rows.schema, options)
-    except BadRecordError as error:
-        raise InputError.at(name, None, str(error)) from error
 
 
 def _sentences(name: str, options: ReadOptions, schema: pa.Schema, tables: Tables) -> Tables:

@@ -15,14 +15,15 @@ from dat_spark.adaptation.linear import Features, Linear
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.part import CONFIRMED
 from dat_spark.adaptation.redaction.wording import weighed
+from dat_spark.adaptation.voting import Voting
 from dat_spark.corpus.spans import Spans
 from dat_spark.corpus.text.labels import OUTSIDE, meant_by
 from dat_spark.corpus.text.words import UNITS, Word
 from dat_spark.frozen.adapter import Adapter
 
 
-def weights_of(model: Model, tagger: Adapter) -> Linear:
-    return model.redaction["sub-words" if tagger.reads_subwords else "words"]
+def weights_of(model: Model, tagger: Adapter, prefix: str = "") -> Linear:
+    return model.redaction[prefix + ("sub-words" if tagger.reads_subwords else "words")]
 
 
 def word_scores(
@@ -34,22 +35,16 @@ def word_scores(
     mix hides whatever one of its frozen models would hide alone, and so never leaks more.
     """
     threshold, renames = weights_of(model, tagger).threshold, prediction.chain.renames
-    scores, kinds = _word_scores(prediction, weights_of(model, tagger), types, renames)
-    voting = prediction.chain.voting
-    for number, (name, own) in enumerate(
-        zip(prediction.evidence.members, prediction.members, strict=True)
-    ):
-        linear, names = (
-            weights_of(model, tagger.members[name]),
-            voting.names[number] if voting else {},
-        )
+    scores, kinds = _word_scores(model, tagger, prediction, types, renames)
+    voting = prediction.chain.voting or Voting([])
+    members = map(tagger.members.__getitem__, prediction.evidence.members)
+    for member, own, names in zip(members, prediction.members, voting.names, strict=False):
         names = {old: renames.get(new, new) for old, new in names.items()}
-        theirs, their_kinds = _word_scores(own, linear, types, names)
-        theirs = np.minimum(theirs * threshold / linear.threshold, np.maximum(theirs, threshold))
+        theirs, their_kinds = _word_scores(model, member, own, types, names)
+        scale = threshold / weights_of(model, member).threshold
+        theirs = np.minimum(theirs * scale, np.maximum(theirs, threshold))
         scores, kinds = np.maximum(scores, theirs), np.where(theirs > scores, their_kinds, kinds)
-    is_person = np.array(types)[kinds] == meant_by("PERSON", types)
-    lowest = scores * _is_voted_for(prediction)
-    return np.maximum(weighed(prediction.batch, scores, is_person), lowest), kinds
+    return scores, kinds
 
 
 def _is_voted_for(prediction: Prediction) -> Bools:
@@ -66,8 +61,13 @@ def _is_voted_for(prediction: Prediction) -> Bools:
 
 
 def _word_scores(
-    prediction: Prediction, linear: Linear, types: Sequence[str], renames: dict[str, str]
+    model: Model,
+    tagger: Adapter,
+    prediction: Prediction,
+    types: Sequence[str],
+    renames: dict[str, str],
 ) -> tuple[Floats, Ints]:
+    linear, signs = weights_of(model, tagger), weights_of(model, tagger, "wording of ").weights
     features, kinds = features_of(prediction, types, renames)
     scores = linear.probabilities(features) * prediction.batch.tokens.has(Word.LETTER)
     if not meant_by("PERSON", types):
@@ -78,7 +78,9 @@ def _word_scores(
     tokens, owners = places_of(*prediction.batch.token_ranges(found))
     least = np.where(found.scores >= CONFIRMED, 1, np.maximum(linear.threshold, found.scores / 2))
     scores[tokens] = np.maximum(scores[tokens], least[owners])
-    return scores, kinds
+    is_person = np.array(types)[kinds] == meant_by("PERSON", types)
+    lowest = scores * _is_voted_for(prediction)
+    return np.maximum(weighed(prediction.batch, scores, is_person, signs), lowest), kinds
 
 
 def features_of(

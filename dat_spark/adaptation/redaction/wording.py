@@ -5,7 +5,7 @@ is general, and names no product: capitals, articles, and how often English uses
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -30,24 +30,6 @@ ROLE = regex.compile(
     regex.IGNORECASE,
 )
 
-# What each sign adds to the log odds of a word. A logistic regression on the even documents of the
-# raw corpora gave the first values. Those corpora have few products, so the signs of one were then
-# given more weight.
-_WEIGHTS = {
-    "any word": -0.2,
-    "title or role": -6.0,
-    "in a longer name": 1.2,
-    "ordinary": -1.8,
-    "often an owner": 1.5,
-    "rare": 0.7,
-    "small letters": -0.7,
-    "capital elsewhere": -2.5,
-    "known site": -4.0,
-    "acronym": -3.0,
-    "inner capital": -3.0,
-    "after an article": -1.5,
-    "after in or at": -3.0,
-}
 # No sign could lift a lower score to a usual threshold.
 _LEAST_WEIGHED = 0.005
 _CONTEXT = 60
@@ -71,21 +53,23 @@ def is_ordinary(word: str) -> bool:
     return frequency(word) > 3 and _possessive_rarity(word) > 2.2
 
 
-def weighed(batch: Batch, scores: Floats, is_person: Bools) -> Floats:
+def weighed(batch: Batch, scores: Floats, is_person: Bools, weights: Mapping[str, float]) -> Floats:
     """Each token's score with this evidence. A score of 1 was stated by the user, and stays."""
     bounds, result = batch.bounds.tolist(), list[float]()
     edges = np.column_stack([batch.starts, batch.ends])
     cuts = np.searchsorted(batch.starts, bounds).tolist()
     for (start, end), (first, stop) in zip(pairwise(bounds), pairwise(cuts), strict=True):
         own = (edges[first:stop] - start).tolist(), scores[first:stop].tolist()
-        result += _weighed(batch.text[start:end], *own)
+        result += _weighed(batch.text[start:end], *own, weights)
     return np.where(is_person, result, scores)
 
 
-def _weighed(text: str, edges: list[list[int]], scores: list[float]) -> list[float]:
+def _weighed(
+    text: str, edges: list[list[int]], scores: list[float], weights: Mapping[str, float]
+) -> list[float]:
     result = list(scores)
     for at, signs in signs_of(text, edges, scores):
-        odds = scores[at] / (1 - scores[at]) * math.exp(sum(_WEIGHTS[sign] for sign in signs))
+        odds = scores[at] / (1 - scores[at]) * math.exp(sum(weights[sign] for sign in signs))
         result[at] = odds / (1 + odds)
     return result
 
