@@ -1,6 +1,5 @@
 """Learn a model, by fitting each part of the catalogue in turn."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -23,7 +22,7 @@ from dat_spark.adaptation.settings import METHODS, Settings, methods_with
 from dat_spark.corpus.batch import needed_columns
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.encoded import Encoded
-from dat_spark.errors import ConfigError, DatSparkWarning, InputError
+from dat_spark.errors import ConfigError, InputError, warn
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.description import Description
 from dat_spark.lm.model import Frequencies, train_language_model
@@ -86,9 +85,7 @@ def _with_method(lessons: Lessons) -> Settings:
         report(f"The method is {name}, since {reason}")
     settings = lessons.settings.model_copy(update={"method": name})
     for idle in settings.idle:
-        warnings.warn(
-            f"{idle} has no effect with the method {name!r}", DatSparkWarning, stacklevel=2
-        )
+        warn(f"{idle} has no effect with the method {name!r}")
     return settings
 
 
@@ -144,8 +141,7 @@ def learn_languages(
 
     for language, tagger in taggers.items():
         if (target := part_of(lessons.target, language)) is None:
-            message = f"the target has no document in {language}, so its tagger runs unadapted"
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            warn(f"the target has no document in {language}, so its tagger runs unadapted")
             models[language] = replace(whole, frozen=Description.of_each(tagger))
             continue
         report(f"Learning from the documents in {language}")
@@ -164,10 +160,7 @@ def learn_languages(
         except InputError as error:
             raise InputError(f"in {language}, {error}") from error
     if unused := len(lessons.labels or ()) - used:
-        message = (
-            f"{unused:,} labelled sentences are not in {' or '.join(models)}, and teach nothing"
-        )
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        warn(f"{unused:,} labelled sentences are not in {' or '.join(models)}, and teach nothing")
     facts = {f"{code}_{name}": v for code, own in models.items() for name, v in own.facts.items()}
     return replace(whole, by_language=models, facts={"languages": ", ".join(models)} | facts)
 

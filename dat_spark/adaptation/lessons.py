@@ -1,6 +1,5 @@
 """What parts are fitted on: corpora in the source's tokenisation, and the user's labels."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,7 +19,7 @@ from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.schema import with_columns
 from dat_spark.corpus.text.sentences import retokenised
 from dat_spark.corpus.text.tokeniser import detect_style
-from dat_spark.errors import DatSparkWarning
+from dat_spark.errors import warn
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.lm.model import LanguageModel
 
@@ -105,8 +104,7 @@ def in_style(corpus: Rows, style: Style | None) -> Rows:
 def warn_if_unlike(corpus: Dataset, style: Style | None) -> None:
     is_tokenised = "starts" not in corpus.schema.names
     if style is not None and is_tokenised and (found := style_of(corpus)) not in (None, style):
-        message = (
+        warn(
             f"this text is tokenised in the {found!r} style and the source in the {style!r} style; "
             "give raw text to have it tokenised like the source"
         )
-        warnings.warn(message, DatSparkWarning, stacklevel=2)

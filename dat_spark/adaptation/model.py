@@ -1,6 +1,5 @@
 """The model: what `learn` returns, `save` stores and every job applies."""
 
-import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -38,7 +37,7 @@ from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import words_array
 from dat_spark.corpus.text.labels import types_of
-from dat_spark.errors import DatSparkWarning
+from dat_spark.errors import warn
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.location import PathLike
 from dat_spark.io.stored import Format, content_id
@@ -150,7 +149,7 @@ class Model(Chain):
         known = {*types}.union(*(own.types(set()) for own in each))
         given = read_answers(sheet, known, encoding).to_pylist()
         if not given and not len(self.answers):
-            _warn("the sheet has no answers")
+            warn("the sheet has no answers")
         answers = {tuple(row["phrase"]): row for row in self.answers.to_pylist()}
         patterns = {(row["pattern"], row["is_phrase"]): row for row in self.patterns.to_pylist()}
         replaced = []
@@ -163,9 +162,9 @@ class Model(Chain):
                 replaced.append(" ".join(phrase))
             answers[phrase] = row
         if replaced:
-            _warn(f"the sheet changes {len(replaced)} earlier answers, such as for {replaced[0]!r}")
+            warn(f"the sheet changes {len(replaced)} earlier answers, such as for {replaced[0]!r}")
         if doubted := [row for row in given if any(is_doubted(row, model) for model in models)]:
-            _warn(
+            warn(
                 f"{' '.join(doubted[0]['phrase'])!r} is a frequent word, so it is "
                 f"{doubted[0]['answer']} only where the frozen model sees a name too; a pattern "
                 "would mark every use"
@@ -242,7 +241,3 @@ class Model(Chain):
         if patterns.equals(self.patterns):
             return self
         return self.in_each_language(partial(with_patterns, patterns=patterns))
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, DatSparkWarning, stacklevel=3)

@@ -1,6 +1,5 @@
 """What is settled about a model and its frozen model once, before a job's work starts."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -15,7 +14,7 @@ from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.text.labels import types_of, unnamed
 from dat_spark.corpus.text.languages import guesses
-from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.errors import ConfigError, warn
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import labels_from
 from dat_spark.frozen.description import matching_members
@@ -130,7 +129,7 @@ def _for_tagger(model: Model, tagger: Adapter, sample: Callable[[], list[list[st
         member = own or kept.members[0]
         kept = replace(kept.with_parts(*member.scorers), decoder=member.decoder)
     remedy = "what it learned from that one is left out; learn it again with this one"
-    warnings.warn(f"{difference}, so {remedy}", DatSparkWarning, stacklevel=2)
+    warn(f"{difference}, so {remedy}")
     return replace(kept, frozen=own.frozen if own else (), members=(), voting=None, left_out=())
 
 
@@ -157,11 +156,10 @@ def _difference(
 
 def warn_if_unnamed(labels: Iterable[str]) -> None:
     if numbers := unnamed(labels):
-        message = (
+        warn(
             f"the tagger's labels are numbers with no known meaning, such as {numbers[0]}, so they "
             "give no entities; name them in order after its SPEC, as in NAME#O,B-PER,I-PER"
         )
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
 
 
 def warn_of_other_languages(rows: Dataset, tagger: Adapter) -> None:
@@ -175,9 +173,8 @@ def warn_of_other_languages(rows: Dataset, tagger: Adapter) -> None:
     others = Counter({language: n for language, n in counts.items() if language != own})
     if others.total() >= max(_OTHER_SHARE * counts.total(), _FEWEST_OTHERS):
         names = [language for language, _ in others.most_common(3)]
-        message = (
+        warn(
             f"{others.total() / counts.total():.0%} of the first documents are not in {own}, but "
             f"in {', '.join(names)}; leave them out with --language {own}, or give a tagger for "
             f"each language, as in --tagger {names[0]}=SPEC"
         )
-        warnings.warn(message, DatSparkWarning, stacklevel=2)

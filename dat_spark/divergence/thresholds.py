@@ -1,7 +1,6 @@
 """Limits on measures, for scheduled runs."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from dat_spark._util.arrays import Floats
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.comparison import Comparison
-from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.errors import ConfigError, warn
 
 # How often chance may carry any one of a target's groups past a limit.
 FALSE_ALARM_RATE = 0.01
@@ -95,8 +94,7 @@ def _pairs(table: pa.Table, measure: str) -> Iterator[pa.Table]:
     rows = table.filter(pc.field("measure") == measure)
     for whole in rows.filter(pc.field("group").is_null()).to_pylist():
         if whole["value"] is None:
-            message = f"the limit on {measure} is not applied to {whole['target']}: {whole['note']}"
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            warn(f"the limit on {measure} is not applied to {whole['target']}: {whole['note']}")
             continue
         pair = (pc.field("source") == whole["source"]) & (pc.field("target") == whole["target"])
         yield rows.filter(pair & pc.field("value").is_valid())

@@ -18,7 +18,7 @@ from filelock import FileLock
 from dat_spark._util.arrays import Floats, Ints
 from dat_spark._util.progress import report
 from dat_spark.corpus.text.labels import Span, entity_spans
-from dat_spark.errors import DatSparkWarning, ModelError, SetupError
+from dat_spark.errors import ModelError, SetupError, warn
 from dat_spark.frozen.adapter import Adapter, digest, library, not_loaded
 from dat_spark.frozen.hugging_face import downloaded, identity_of, label_names, pinned
 from dat_spark.frozen.marginals import LabelSet
@@ -112,11 +112,10 @@ class OnnxInt8(Onnx):
         loss = _cached(self.name, revision, f"check-{digest(key.encode())}", checked)["loss"]
         if loss <= _MOST_LOSS:
             return self
-        message = (
+        warn(
             f"in int8, {self.name} would lose about {100 * loss:.0f} points of F1 on this text, "
             "so it runs in float, which is slower"
         )
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
         return original()
 
     def _loss(self, original: list[Answer], labels: list[list[str]]) -> float:

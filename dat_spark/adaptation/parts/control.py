@@ -1,7 +1,6 @@
 """The user's last word on a translation: words never to rewrite, and pairs to force or ban."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -17,7 +16,7 @@ from dat_spark.adaptation.view import Rewrites, Rewriting, View
 from dat_spark.corpus.options import Style
 from dat_spark.corpus.reading.readers.sheets import named_rows
 from dat_spark.corpus.text.tokeniser import tokenise
-from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.errors import InputError, warn
 from dat_spark.io.location import PathLike
 
 Kind = Literal["never", "force", "ban"]
@@ -142,11 +141,10 @@ def warn_if_split(control: pa.Table, style: Style | None) -> None:
     split = tokenise(words, style).nested().to_pylist()
     for word, tokens in zip(words.to_pylist(), split, strict=True):
         if len(tokens) > 1:
-            message = (
+            warn(
                 f"the rule for {word!r} won't match raw text, "
                 f"which this model splits as {' '.join(tokens)!r}"
             )
-            warnings.warn(message, DatSparkWarning, stacklevel=3)
             return
 
 

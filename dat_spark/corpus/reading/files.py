@@ -1,14 +1,13 @@
 """Find the files of a corpus, on any file system."""
 
 import re
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from urllib.parse import unquote
 
-from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.errors import InputError, warn
 from dat_spark.io.location import Entry, Location
 
 _WILDCARD = re.compile(r"[*?\[]")
@@ -87,7 +86,7 @@ def find(path: str) -> list[File]:
             raise InputError.at(file.path.partition(DELTA_LOG)[0], None, DELTA_AMONG_FILES)
     documentation = {file for file in files if is_documentation(file.name)}
     for file in documentation:
-        warnings.warn(f"{file.path} is left out; name it to read it", DatSparkWarning, stacklevel=2)
+        warn(f"{file.path} is left out; name it to read it")
     if len(files) == len(documentation):
         raise InputError.at(path, None, "no files to read")
     return [file for file in files if file not in documentation]
@@ -124,8 +123,7 @@ def _data_files(entries: Sequence[Entry], root: Location) -> list[File]:
 
 def _has_readable_name(file: File) -> bool:
     if (shown := file.path.encode(errors="replace").decode()) != file.path:
-        message = f"{shown} is left out, since its name is not UTF-8; rename it to read it"
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        warn(f"{shown} is left out, since its name is not UTF-8; rename it to read it")
     return shown == file.path
 
 

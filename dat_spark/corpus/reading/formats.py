@@ -6,7 +6,6 @@ A format is told from the file's name and, where that is not enough, from its fi
 import io
 import math
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -28,7 +27,7 @@ from dat_spark.corpus.reading.records import ContentError, FileLayout, Outcome, 
 from dat_spark.corpus.reading.streams import STANDARD_INPUT, Line, numbered_lines, standard_input
 from dat_spark.corpus.schema import CRAWL, OFFSETS, SENTENCE
 from dat_spark.corpus.text.labels import unnamed
-from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.errors import InputError, warn
 
 _READERS: dict[FormatName, Callable[[io.BufferedReader, ReadOptions], Iterator[Outcome]]] = {
     "conll": conll.records,
@@ -273,7 +272,7 @@ class StandardInput:
             format = _detect_format(File(STANDARD_INPUT), head, options)
             layout = _layout_of(format, io.BufferedReader(io.BytesIO(head)), options)
         for ambiguity in layout.ambiguities:
-            warnings.warn(f"{STANDARD_INPUT}: {ambiguity}", DatSparkWarning, stacklevel=2)
+            warn(f"{STANDARD_INPUT}: {ambiguity}")
         return cls(format, pa.schema(layout.fields), options)
 
     def batches(self) -> Iterator[pa.Table]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +19,7 @@ from dat_spark.corpus.reading.readers.tables import TableColumns
 from dat_spark.corpus.reading.records import ContentError, Tally, audit_row, faults_named
 from dat_spark.corpus.reading.streams import sound_lines
 from dat_spark.corpus.schema import SENTENCE
-from dat_spark.errors import DatSparkWarning, InputError, SetupError
+from dat_spark.errors import InputError, SetupError, warn
 from dat_spark.io.location import Location
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -82,7 +81,7 @@ class Plan:
                 chosen.update([layout.chosen] if layout.chosen else [])
                 ambiguities = dict.fromkeys(layout.ambiguities, piece.file) | ambiguities
         for ambiguity, file in ambiguities.items():
-            warnings.warn(f"{file}: {ambiguity}", DatSparkWarning, stacklevel=2)
+            warn(f"{file}: {ambiguity}")
         columns = tuple(line if n == 1 else f"{line} ({n:,} files)" for line, n in chosen.items())
         pieces = [piece for piece, _ in looks]
         return cls(pieces, pa.schema(fields.values()), options, skips_bad_records, columns=columns)
@@ -157,7 +156,7 @@ def table_sentences(table: pa.Table, name: str, options: ReadOptions, first: int
             raise InputError(f"{name}, row {rejected.place}: {rejected.reason}")
     missing = [f"{len(rejects):,} rows have no text"] if rejects else []
     for doubt in [*columns.layout.ambiguities, *missing]:
-        warnings.warn(f"{name}: {doubt}", DatSparkWarning, stacklevel=2)
+        warn(f"{name}: {doubt}")
     return pa.concat_tables(sentences)
 
 

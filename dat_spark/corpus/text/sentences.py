@@ -3,7 +3,6 @@
 The language need not be known.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 
@@ -19,7 +18,7 @@ from dat_spark.corpus.schema import with_columns
 from dat_spark.corpus.text import tokeniser
 from dat_spark.corpus.text.labels import OUTSIDE, Span, bio_labels
 from dat_spark.corpus.text.tokeniser import CRLF, LINE_END, PARAGRAPH_END, Bytes, Tokens, tokenise
-from dat_spark.errors import DatSparkWarning
+from dat_spark.errors import warn
 
 # The labelled spans of each document's characters, or None for a document that has no labels.
 DocumentSpans = Sequence[Sequence[Span] | None]
@@ -211,8 +210,7 @@ def _copied(name: str, column: pa.ChunkedArray, rows: pa.Array) -> pa.ChunkedArr
     copies = np.bincount(owners, minlength=len(column)) - 1
     is_long = (sizes > _SHORT_VALUE_BYTES) & (sizes * copies > _MOST_COPIED_BYTES)
     if is_long.any():
-        message = f"long values of {name!r} are kept only in their document's first row"
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        warn(f"long values of {name!r} are kept only in their document's first row")
         rows = pa.array(owners, mask=is_long[owners] & (ranks_in_runs(owners) > 0))
     return column.take(rows)
 

@@ -3,7 +3,6 @@
 The folds calibrate its probabilities, and later give honest scores on those same sentences.
 """
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +24,7 @@ from dat_spark.adaptation.phrases import Names, name_keys, sentence_keys
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.spans import Spans
 from dat_spark.corpus.text.labels import types_of
-from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.errors import InputError, warn
 
 _FOLDS = 8
 # A span adds to the expected F1 if its probability is above a little under half that F1.
@@ -39,8 +38,7 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
     if (labelled := lessons.labels) is None:
         return chain
     if lessons.tagger is None:
-        message = "the labelled sentences are kept, but teach nothing without --tagger"
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        warn("the labelled sentences are kept, but teach nothing without --tagger")
         return chain
     report(f"Learning from {len(labelled):,} labelled sentences")
     batch, gold = unlabelled(labelled, lessons.tokenisation), Batch(labelled).marked()
@@ -59,11 +57,10 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
         sentences=len(labelled),
     )
     if passed := sorted(main - {*type_map.names, *type_map.types}):
-        message = (
+        warn(
             f"the labels are too few to show whether you want {', '.join(passed)}, so those "
             f"entities stay as they are; --label-map {passed[0]}=O drops them"
         )
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
 
     folds = _folds(batch)
     names = np.unique(np.column_stack([name_keys(batch, gold), folds[batch.rows_of(gold)]]), axis=0)

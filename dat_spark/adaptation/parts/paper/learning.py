@@ -1,6 +1,5 @@
 """Learn the paper's model from a source and a target, or its online form from two sources."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -32,7 +31,7 @@ from dat_spark.adaptation.settings import Settings
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.text.labels import f1_between
-from dat_spark.errors import ConfigError, DatSparkWarning
+from dat_spark.errors import ConfigError, warn
 from dat_spark.frozen.crf import Crf
 from dat_spark.lm.model import LanguageModel, train_language_model
 
@@ -74,8 +73,7 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
 
     part, facts = _learned_table(lessons, cutter, groups, language_model, facts)
     if not len(part.table):
-        message = f"nothing aligns, so the model changes nothing: {_why_not(cutter, snippets)}"
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        warn(f"nothing aligns, so the model changes nothing: {_why_not(cutter, snippets)}")
     return chain.with_parts(_private(part, target, settings.min_documents)).with_facts(**facts)
 
 
@@ -98,7 +96,7 @@ def _is_pruned(lessons: Lessons) -> bool:
         return top_k != "all"
     if top_k != "auto":
         raise ConfigError("top_k ranks snippets by the source's labels, and it has none")
-    warnings.warn("the source has no labels, so top_k is 'all'", DatSparkWarning, stacklevel=2)
+    warn("the source has no labels, so top_k is 'all'")
     return False
 
 

@@ -1,7 +1,6 @@
 """The phrases whose answers would change the most predictions for the better."""
 
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ from dat_spark.corpus.batch import Batch, needed_columns
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.text.labels import OUTSIDE, meant_by
-from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.errors import InputError, warn
 from dat_spark.frozen.adapter import Adapter
 
 _EXAMPLES = 3
@@ -109,8 +108,7 @@ def _only(types: Collection[str], seen: set[str]) -> dict[str, float]:
         same = {kind for kind in seen if kind.lower() == name.lower()}
         meant = same or {kind for kind in seen if meant_by(kind, [name])}
         if seen and not meant:
-            message = f"--types names {name}, and the sample has only {', '.join(sorted(seen))}"
-            warnings.warn(message, DatSparkWarning, stacklevel=3)
+            warn(f"--types names {name}, and the sample has only {', '.join(sorted(seen))}")
         wanted |= meant
     return {kind: float(kind in wanted) for kind in seen}
 

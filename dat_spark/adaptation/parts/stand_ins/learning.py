@@ -3,7 +3,6 @@
 Given the frozen model, it is asked about bounded samples: of the source, and of the stand-ins.
 """
 
-import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -47,7 +46,7 @@ from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.schema import WORDS
-from dat_spark.errors import DatSparkWarning, InputError
+from dat_spark.errors import InputError, warn
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import labels_from
 
@@ -212,8 +211,7 @@ def _examples(sample: pa.Table, tagger: Adapter | None, tagger_sentences: int) -
         return examples
     cause = "nothing in the source is labelled" if examples else "the source has no labels"
     remedy = "" if tagger else "; give a tagger to label it"
-    message = f"{cause}, so the model has no stand-ins{remedy}"
-    warnings.warn(message, DatSparkWarning, stacklevel=2)
+    warn(f"{cause}, so the model has no stand-ins{remedy}")
     return replace(Examples.of_spans(Encoded.of(sample["tokens"]), [], True), labels=["none"])
 
 
@@ -225,8 +223,7 @@ def _checked_with_tagger(part: StandIns, sample: pa.Table, tagger: Adapter) -> S
     if design.finds == "names" and not design.is_online:
         theirs = _tagged(pa.chunked_array([text.nested(text.tokens)]), tagger)
         if _needs_no_help(theirs, spans, ~part.is_pivot(text)[text.ids]):
-            message = "stand-ins would add no names to those that the tagger marks, so none is used"
-            warnings.warn(message, DatSparkWarning, stacklevel=2)
+            warn("stand-ins would add no names to those that the tagger marks, so none is used")
             return replace(part, stand_ins=STAND_INS.empty_table())
     return replace(part, stand_ins=_tried(part.stand_ins, design.labels, text, spans, tagger))
 

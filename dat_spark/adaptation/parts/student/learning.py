@@ -3,7 +3,6 @@
 Trials compare a student with its full system, on text that it did not learn from.
 """
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -29,7 +28,7 @@ from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.spans import Spans
-from dat_spark.errors import ConfigError, DatSparkWarning, InputError
+from dat_spark.errors import ConfigError, InputError, warn
 from dat_spark.frozen.adapter import Adapter
 
 _SENTENCES, _FEWEST_SENTENCES = 100_000, 50
@@ -72,8 +71,7 @@ def fit(chain: AnyChain, lessons: Lessons) -> AnyChain:
 
     trials = tried(chain, student, target, sample.filter(is_held_out), tagger)
     if (entities := trials["full"].to_numpy().sum()) < _FEWEST_ENTITIES:
-        message = f"the agreement rests on only {entities} entities; a student needs far more text"
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        warn(f"the agreement rests on only {entities} entities; a student needs far more text")
     shares = sorted({*_REPORTED_BUDGETS, budget})
     curve = {f"{share:g}": agreement_within(trials, share)[0] for share in shares}
     return chain.with_parts(

@@ -22,7 +22,7 @@ from dat_spark.corpus.reading.readers import delimited
 from dat_spark.corpus.reading.readers.delimited import Row
 from dat_spark.corpus.reading.records import ContentError, Filtered, Outcome, Rejected, faults_named
 from dat_spark.corpus.reading.streams import Line, numbered_lines
-from dat_spark.errors import DatSparkWarning
+from dat_spark.errors import warn
 
 # Given a row's cells, it raises `ContentError` with the reason why they are not the header.
 HeaderCheck = Callable[[list[str]], object]
@@ -83,8 +83,7 @@ def named_rows(
     ]
     if len(filled) > 1:
         titles = ", ".join(map(repr, filled))
-        message = f"{path}: the sheets {titles} are all filled; the first is read"
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        warn(f"{path}: the sheets {titles} are all filled; the first is read")
     return iter(sheets[next(iter(filled or sheets))])
 
 

@@ -1,7 +1,6 @@
 """A user's table (Arrow, Parquet, Delta or a DataFrame) as records, a column at a time."""
 
 import json
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,7 +23,7 @@ from dat_spark.corpus.reading.records import (
 from dat_spark.corpus.reading.streams import damage_named, seekable
 from dat_spark.corpus.reading.values import json_text
 from dat_spark.corpus.schema import BATCH_SENTENCES, OWN_FIELDS, WORDS, with_columns
-from dat_spark.errors import DatSparkWarning
+from dat_spark.errors import warn
 
 UNNAMED_LABELS = "its labels are numbers with no names; give the names in order with --label-names"
 
@@ -212,8 +211,7 @@ def _portable(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column.cast(kind)
     except pa.ArrowInvalid:
         cut = column.cast(options=pc.CastOptions(kind, allow_time_truncate=True))
-        message = f"the times in {name!r} are cut to microseconds, which is all that Spark holds"
-        warnings.warn(message, DatSparkWarning, stacklevel=2)
+        warn(f"the times in {name!r} are cut to microseconds, which is all that Spark holds")
         return cut
     except pa.ArrowNotImplementedError:
         values = column.to_pylist()
