@@ -25,7 +25,7 @@ _RANKED_SETTINGS = [
 
 
 def assess(setup: Setup) -> Results:
-    """How near `assess` comes to the true F1 from 200 labels, with spaCy. This takes hours."""
+    """How near `assess` comes to the true F1 from 200 labels, with spaCy. This is very slow."""
     spec, draws = setup.spacy, range(setup.size(200, tiny=1))
 
     def row(corpus: Tokenised) -> Row:

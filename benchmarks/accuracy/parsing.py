@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 
 
 def treebank_mixtures(setup: Setup) -> Results:
-    """The chosen mixture against one parser that is trained on all treebanks. This takes hours.
+    """The chosen mixture against one parser that is trained on all treebanks. It is very slow.
 
     Each treebank in turn is the target, and none of its scores reach its predictor. Out of domain,
     its training set reaches no model either.
