@@ -29,7 +29,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
-TAGGER = "tests.english:capitals"
+# A saved CRF, since a model remembers that, and no function.
+TAGGER = "./names"
 PRETRAINED = re.compile(r"\b[a-z]{2}_core_\w+|(onnx(-int8)?:)?dslim/[\w-]+")
 SLOW_COMMAND = re.compile(
     r"^(demo|doctor|fetch|mixture|register|rollback|stream|upkeep)\b"
@@ -76,10 +77,11 @@ def files(tmp_path_factory):
     write("genes/human/b.conll", synthetic_corpus("target", 100, seed=1), "conll")
 
     tickets = folder / "tickets.csv"
-    model = dat_spark.learn(target=tickets, tagger=TAGGER, model=folder / "model")
+    dat_spark.Crf.train(english(200), quick=True).save(folder / TAGGER)
+    model = dat_spark.learn(target=tickets, tagger=folder / TAGGER, model=folder / "model")
     model.save(folder / "demo/model")
     for day in ("monday", "tuesday"):
-        dat_spark.tag(model, tickets, TAGGER, output=folder / "tagged" / day)
+        dat_spark.tag(model, tickets, output=folder / "tagged" / day)
     dat_spark.learn(source, target, model=folder / "out/model")
     dat_spark.Crf.train(source).save(folder / "out/crf")
     return folder
