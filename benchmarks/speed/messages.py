@@ -44,10 +44,13 @@ def component(setup: Setup) -> Results:
     model = default_model(setup, tweets, setup.spacy)
     model.save(folder)
     alone, adapted = spacy.load(setup.spacy), spacy.load(setup.spacy)
-    adapted.add_pipe("dat_spark", config={"model": str(folder)})
+    spared = spacy.load(setup.spacy, disable=["ner"])
+    for nlp in (adapted, spared):
+        nlp.add_pipe("dat_spark", config={"model": str(folder)})
     rivals = {
         "spaCy alone": lambda: list(alone.pipe(tweets.items)),
         "with the component": lambda: list(adapted.pipe(tweets.items)),
+        "the same, with `ner` disabled": lambda: list(spared.pipe(tweets.items)),
         "`tag`": partial(dat_spark.tag, model, tweets.text, setup.spacy),
     }
     times = best_times(rivals, turns=setup.size(3, tiny=1))

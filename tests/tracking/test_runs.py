@@ -103,7 +103,7 @@ def test_a_run_is_made_when_the_server_comes_up(server, monkeypatch):
 
 def test_a_record_that_always_fails_does_not_hold_up_the_end(server, tmp_path):
     with pytest.warns(DatSparkWarning), Run.start("learn").active() as run:
-        run.log_artifact(tmp_path / "missing")
+        run.attempt(lambda client: client.log_artifact(run.id, str(tmp_path / "missing")))
     assert connect().get_run(run.id).info.status == "FINISHED"
 
 
