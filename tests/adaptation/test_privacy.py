@@ -14,6 +14,7 @@ from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.tracking.pyfunc import save_pyfunc
 from tests.english import capitals, english, texts_of
+from tests.stored import has_key, tables_of
 
 SENTENCES = st.lists(st.sampled_from("aAbcdefgh"), min_size=1, max_size=4)
 
@@ -102,3 +103,12 @@ def test_a_logged_model_has_no_labelled_sentence(tmp_path):
     assert (len(model.labels), logged.labels, logged.id) == (40, None, model.id)
     answers = (dat_spark.tag(each, english(30, 3), capitals) for each in (model, logged))
     assert next(answers) == next(answers)
+
+
+def test_a_paper_model_keeps_no_word_of_a_single_sentence(source, target):
+    once = next(words for words in target["tokens"].to_pylist() if words[2] == "gene")
+    rows = [*target["tokens"].to_pylist(), [once[0], "Zoltan", *once[2:]]]
+    for fewest in (1, 2):
+        model = dat_spark.learn(source, rows, method="paper", min_documents=fewest)
+        assert has_key(tables_of(model)["table"], "Zoltan") == (fewest == 1)
+        assert model.settings.top_k == "all"

@@ -321,3 +321,15 @@ def test_a_type_that_the_labels_renamed_or_dropped_is_refused(name, cause):
     if name != "O":
         found = dat_spark.pipeline(model, capitals).redact("Yesterday we met Boris .", "GUEST")
         assert found == "Yesterday we met [GUEST] ."
+
+
+def test_a_hide_pattern_uncovers_no_name_and_cancels_no_other_pattern(repair):
+    model = repair.controlled(patterns=[(r"Anna|ID-\d+", "hide"), (r"ID-\d+", "CLIENT")])
+    assert redacted(model, ["We met Anna about ID-42 ."]) == ["We met [PERSON] about [CLIENT] ."]
+
+
+@pytest.mark.filterwarnings("ignore:the agreement rests")
+def test_a_budget_changes_no_redaction(repair):
+    cheap = dat_spark.learn(english(300), mixed(300), tagger=capitals, method="repair", budget=0)
+    texts = ["They think that the Zebedee is better than the Quirinal .", "Nobody has Xu seen ."]
+    assert redacted(cheap, texts) == redacted(repair, texts) != texts
