@@ -66,7 +66,8 @@ def test_the_accuracy_suite_runs_on_tiny_input(capsys, no_corpora):
 
 def test_the_speed_suite_runs_on_tiny_input(capsys, no_corpora):
     [rows] = run_tiny("speed", capsys)["component"]
-    assert [row[0] for row in rows] == ["spaCy alone", "with the component", "`tag`"]
+    names = ["spaCy alone", "with the component", "the same, with `ner` disabled", "`tag`"]
+    assert [row[0] for row in rows] == names
 
 
 @pytest.mark.slow

@@ -28,7 +28,7 @@ class Linear:
 
     @classmethod
     def shipped(cls, file: str, name: str) -> Self:
-        """Each file says what its sets were fitted on, and by which script in `fitting/`."""
+        """Each file says how its sets were fitted."""
         text = (files(__package__) / "weights" / f"{file}.json").read_text(encoding="utf-8")
         return cls(**json.loads(text)["sets"][name])
 

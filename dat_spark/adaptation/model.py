@@ -46,8 +46,8 @@ FORMAT = Format("translation model", 4)
 
 
 def _redaction_weights() -> dict[str, Linear]:
-    names = "words", "sub-words", "wording of words", "wording of sub-words"
-    return {name: Linear.shipped("redaction", name) for name in names}
+    files, names = {"": "redaction", "wording of ": "wording"}, ("words", "sub-words")
+    return {prefix + n: Linear.shipped(file, n) for prefix, file in files.items() for n in names}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
