@@ -257,6 +257,26 @@ def messy_corpora(setup: Setup) -> list[TokenisedNames]:
     return list(map(TokenisedNames.read, sorted(setup.corpora.glob("messy/*.conll"))))
 
 
+class OwnTypes(NamedTuple):
+    """A corpus with types of its own. `target` has the text of `test`, and more."""
+
+    labelled: Tokenised
+    test: Tokenised
+    target: Tokenised
+
+
+def own_type_corpora(setup: Setup) -> list[OwnTypes]:
+    def read(folder: Path) -> OwnTypes:
+        labelled, more, test = (
+            replace(Tokenised.read(folder / f"{part}.conll"), name=folder.name)
+            for part in ("labelled", "more", "test")
+        )
+        items, gold = [*more.items, *test.items], [*more.gold, *test.gold]
+        return OwnTypes(labelled, test, replace(test, items=items, gold=gold))
+
+    return list(map(read, sorted((setup.corpora / "types").iterdir())))
+
+
 def raw_corpora(setup: Setup) -> list[Raw]:
     return list(map(Raw.read, sorted(setup.corpora.glob("raw/*.jsonl"))))
 

@@ -1,4 +1,4 @@
-"""What a user would do with 200 labelled sentences in place of `learn`: fine-tune the model.
+"""What a user would do with labelled sentences in place of `learn`: fine-tune the model.
 
 The settings were chosen on the scored text itself, which favours fine-tuning.
 """
@@ -28,7 +28,7 @@ def fine_tuning(setup: Setup) -> Results:
     """The frozen models, trained on the same sentences that `labels` learns from."""
     tuners = {
         "spaCy": partial(_tuned_spacy, setup.size(_SPACY_PASSES, tiny=1)),
-        "distilbert": partial(_tuned_transformer, setup.size(_TRANSFORMER_PASSES, tiny=1)),
+        "distilbert": partial(_tuned_answers, setup.size(_TRANSFORMER_PASSES, tiny=1)),
     }
     draws = {"random": seeds(setup), "the first": [None]}
     for name, tuner in tuners.items():
@@ -73,15 +73,29 @@ def _tuned_spacy(passes: int, labelled: Tokenised, rest: Tokenised) -> Answers:
     return [[Span(e.start, e.end, e.label_) for e in document.ents] for document in documents]
 
 
-def _tuned_transformer(passes: int, labelled: Tokenised, rest: Tokenised) -> Answers:
-    """The embeddings are held fixed, so that a processor can do it."""
+def _tuned_answers(passes: int, labelled: Tokenised, rest: Tokenised) -> Answers:
+    return tuned_transformer(TRANSFORMER, passes, _TRANSFORMER_RATE, labelled)(rest)
+
+
+def tuned_transformer(
+    name: str, passes: int, rate: float, labelled: Tokenised
+) -> Callable[[Tokenised], Answers]:
+    """The embeddings are held fixed, so that a processor can do it.
+
+    The model keeps its head if that has all the labels, and otherwise gets a new one.
+    """
     import torch
     import transformers
 
     torch.manual_seed(0)
-    encode = partial(_encoded, transformers.AutoTokenizer.from_pretrained(TRANSFORMER))
-    model = transformers.AutoModelForTokenClassification.from_pretrained(TRANSFORMER).train()
-    model.distilbert.embeddings.requires_grad_(False)
+    encode = partial(_encoded, transformers.AutoTokenizer.from_pretrained(name))
+    model = transformers.AutoModelForTokenClassification.from_pretrained(name).train()
+    labels = sorted({label for labels in labelled.gold for label in labels})
+    if not {*labels} <= {*model.config.label2id}:
+        model.classifier = torch.nn.Linear(model.config.hidden_size, len(labels))
+        model.num_labels, model.config.id2label = len(labels), dict(enumerate(labels))
+        model.config.label2id = {label: number for number, label in enumerate(labels)}
+    model.base_model.embeddings.requires_grad_(False)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimiser = torch.optim.AdamW(trained, _TRANSFORMER_RATE, fused=True)
     batches = list(_training_batches(labelled, passes))
@@ -97,8 +111,12 @@ def _tuned_transformer(passes: int, labelled: Tokenised, rest: Tokenised) -> Ans
         optimiser.step()
         schedule.step()
         optimiser.zero_grad()
+    return partial(_answers, model.eval(), encode)
 
-    model.eval()
+
+def _answers(model: Any, encode: Callable, rest: Tokenised) -> Answers:
+    import torch
+
     answers: list[list[Span]] = [[] for _ in rest.items]
     by_length = sorted(range(len(rest)), key=lambda row: len(rest.items[row]))
     for rows in _cut(by_length, _TAGGING_BATCH):

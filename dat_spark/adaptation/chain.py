@@ -15,8 +15,17 @@ import pyarrow as pa
 from dat_spark._util.arrays import covered
 from dat_spark.adaptation.catalogue import PARTS
 from dat_spark.adaptation.decoding import Decoder, best_of, confidences_of
-from dat_spark.adaptation.part import CERTAIN, CONFIRMED, Evidence, Part, Rewriter, Scorer, Stored
-from dat_spark.adaptation.reading import Remembered, ViewAnswer, read_views
+from dat_spark.adaptation.part import (
+    CERTAIN,
+    CONFIRMED,
+    Evidence,
+    Part,
+    Rewriter,
+    Scorer,
+    Stored,
+    WantedVectors,
+)
+from dat_spark.adaptation.reading import Remembered, ViewAnswer, read_vectors, read_views
 from dat_spark.adaptation.view import Rewriting, View
 from dat_spark.adaptation.voting import Voting
 from dat_spark.corpus.batch import Batch
@@ -24,7 +33,7 @@ from dat_spark.corpus.spans import NO_SPANS, Spans
 from dat_spark.corpus.text.labels import OUTSIDE
 from dat_spark.corpus.text.languages import language_of
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.frozen.description import Description, matching_members
+from dat_spark.frozen.description import Description, matching_members, source_of_vectors
 from dat_spark.frozen.protocol import TEMPERATURE
 from dat_spark.lm.model import Frequencies, LanguageModel
 
@@ -73,6 +82,10 @@ class Chain(Stored):
     def renames(self) -> dict[str, str]:
         """The frozen model's types that it gives under another name, or drops as O."""
         return {old: new for part in self.scorers for old, new in part.renames.items()}
+
+    @property
+    def wanted_vectors(self) -> WantedVectors | None:
+        return next(filter(None, (part.wanted_vectors for part in self.scorers)), None)
 
     @property
     def changes_tokens(self) -> bool:
@@ -210,11 +223,16 @@ class Prediction:
 
 
 def predict(
-    chain: Chain, batch: Batch, tagger: Adapter | None, remembered: Remembered | None = None
+    chain: Chain,
+    batch: Batch,
+    tagger: Adapter | None,
+    remembered: Remembered | None = None,
+    wanted: WantedVectors | None = None,
 ) -> Prediction:
     """With no tagger, the batch is only rewritten.
 
-    Give several calls one `remembered`, and the frozen model reads what they share once.
+    Give several calls one `remembered`, and the frozen model reads what they share once. The
+    evidence has the vectors that are `wanted`, which by default are those that a scorer wants.
     """
     rewriting = chain.rewriting(batch)
     names = {old: new for old, new in chain.renames.items() if new != OUTSIDE}
@@ -224,7 +242,12 @@ def predict(
     if draft := next(filter(None, (part.draft(rewriting) for part in chain.scorers)), None):
         doubted = [view.only(draft.is_doubted) for view in rewriting.views]
         evidence = replace(evidence, answers=list(map(ViewAnswer, doubted)), draft=draft)
-    return _predicted(chain, evidence, tagger, {} if remembered is None else remembered)
+    remembered = {} if remembered is None else remembered
+    if wanted := wanted or chain.wanted_vectors:
+        source = source_of_vectors(wanted.source, tagger).at_temperature(chain.temperature)
+        vectors = read_vectors(evidence.answers[-1].view, source, wanted.projection, remembered)
+        evidence = replace(evidence, vectors=vectors)
+    return _predicted(chain, evidence, tagger, remembered)
 
 
 def _predicted(

@@ -21,6 +21,8 @@ from dat_spark.adaptation.reading import ViewAnswer
 from dat_spark.adaptation.view import Rewriting
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.spans import NO_SPANS, Spans
+from dat_spark.frozen.description import Description
+from dat_spark.frozen.protocol import Projection
 from dat_spark.lm.model import Frequencies
 
 # `probability` is P(target | source).
@@ -47,6 +49,13 @@ class Draft(NamedTuple):
     doubts: Floats
 
 
+class WantedVectors(NamedTuple):
+    """The last view's vectors, by this frozen model or encoder."""
+
+    source: Description
+    projection: Projection
+
+
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """All that is known of a batch once the frozen model has read its views."""
@@ -61,6 +70,8 @@ class Evidence:
     # Where there are several frozen models, the `average` of each.
     members: Mapping[str, Spans] = field(default_factory=dict)
     draft: Draft | None = None
+    # For each token, where a scorer has `wanted_vectors` and the frozen model read something.
+    vectors: Floats | None = None
 
     @property
     def batch(self) -> Batch:
@@ -166,6 +177,11 @@ class Scorer(Part, ABC):
 
     def draft(self, rewriting: Rewriting) -> Draft | None:
         """Answers that spare the frozen model some rows. `rescore` finds them in the evidence."""
+        return None
+
+    @property
+    def wanted_vectors(self) -> WantedVectors | None:
+        """`rescore` finds them in the evidence."""
         return None
 
     @property

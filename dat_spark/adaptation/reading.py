@@ -1,19 +1,20 @@
 """Run a frozen model on the views of a batch, and put its answers on the batch's characters."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dat_spark._util.arrays import Bools
+from dat_spark._util.arrays import Bools, Floats, Ints, places_of
+from dat_spark._util.jit import jit
 from dat_spark.adaptation.alignment import ViewText, Window
 from dat_spark.adaptation.view import View
 from dat_spark.corpus.spans import NO_SPANS, Spans
 from dat_spark.corpus.text.labels import Span, entity_spans
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import answers_from, text_answers_from
-from dat_spark.frozen.protocol import TextAnswer
+from dat_spark.frozen.protocol import Answer, Projection, TextAnswer
 
 # The answers so far by frozen model and input, so that several models can share them.
 Remembered = dict[Hashable, dict[Any, Any]]
@@ -31,6 +32,8 @@ class ViewAnswer:
     # Its own labels, for each row that it read as tokens.
     labels: dict[int, list[str]] = field(default_factory=dict)
     has_probabilities: bool = False
+    # For each token of the batch, if the frozen model was asked for them.
+    vectors: Floats | None = None
 
     def completed(self, other: "ViewAnswer", rows: Bools) -> "ViewAnswer":
         """With another view's answers in these rows, in which the two have the same text."""
@@ -94,6 +97,28 @@ def read_views(
     return answers, found[written].certain if has_rules else NO_SPANS
 
 
+def read_vectors(
+    view: View, tagger: Adapter, projection: Projection, remembered: Remembered
+) -> Floats | None:
+    """A row for each token of the batch, or None if nothing is read.
+
+    The answers of the same pass are remembered, so `read_views` does not ask for them again.
+    """
+    request, own = _Request.of(ViewText(view), view.weights > 0, tagger.reads_text), Remembered()
+    (answer,) = _answers([request], replace(tagger, projection=projection), own)
+    for key, answers in own.items():
+        remembered.setdefault(key, {}).update(
+            {given: _without_vectors(answer) for given, answer in answers.items()}
+        )
+    return answer.vectors
+
+
+def _without_vectors(answer: Answer | TextAnswer) -> Answer | TextAnswer:
+    if isinstance(answer, TextAnswer):
+        return answer._replace(answer=answer.answer._replace(vectors=None))
+    return answer._replace(vectors=None)
+
+
 def _answers(
     requests: list[_Request], tagger: Adapter, remembered: Remembered
 ) -> Iterator[ViewAnswer]:
@@ -123,7 +148,8 @@ def _answers(
         labels = {row: known[words].labels for row, words in sentences.items()}
         has_probabilities = any(part.answer.probabilities is not None for part, _ in parts)
         spans, chosen, certain = _placed(parts, text, rows, tagger.output == "spans")
-        yield ViewAnswer(text.view, spans, chosen, certain, labels, has_probabilities)
+        vectors = _placed_vectors(parts, text) if tagger.projection else None
+        yield ViewAnswer(text.view, spans, chosen, certain, labels, has_probabilities, vectors)
 
 
 def _firsts(inputs: list[tuple[Any, int]]) -> dict[Any, int]:
@@ -131,12 +157,41 @@ def _firsts(inputs: list[tuple[Any, int]]) -> dict[Any, int]:
     return dict(inputs) | dict(reversed(inputs))
 
 
+def _placed_vectors(parts: list[tuple[TextAnswer, Window]], text: ViewText) -> Floats | None:
+    """A token has the mean of the words that stand for it, and zeros if the view dropped it."""
+    read = [(part, window) for part, window in parts if part.answer.vectors is not None]
+    if not read:
+        return None
+    view, width = text.view, np.shape(read[0][0].answer.vectors)[1]
+    sums = np.zeros((len(view.batch.starts), width), np.float32)
+    counts = np.zeros(len(sums), np.float32)
+    for (starts, ends, answer), window in read:
+        starts, ends = (window.start + np.asarray(edges, np.int64) for edges in (starts, ends))
+        words = np.flatnonzero((window.first <= starts) & (starts < window.stop))
+        firsts, stops = (
+            text.ends.searchsorted(starts[words], "right"),
+            text.starts.searchsorted(ends[words]),
+        )
+        in_view, owners = places_of(firsts, stops)
+        tokens, origins = places_of(view.starts[in_view], view.stops[in_view])
+        _add_rows(sums, counts, tokens, answer.vectors, words[owners[origins]])
+    sums /= np.maximum(counts, 1)[:, None]
+    return sums
+
+
+@jit
+def _add_rows(sums: Floats, counts: Floats, places: Ints, values: Any, rows: Ints) -> None:
+    for number, place in enumerate(places):
+        sums[place] += values[rows[number]]
+        counts[place] += 1
+
+
 def _placed(
     parts: list[tuple[TextAnswer, Window]], text: ViewText, rows: Bools, marks_spans: bool
 ) -> list[Spans]:
     """The scored, the chosen and the certain spans of these answers, as characters of the batch."""
     found = []
-    for (starts, ends, (labels, probabilities, certain)), window in parts:
+    for (starts, ends, (labels, probabilities, certain, *_)), window in parts:
         if marks_spans:
             votes = chosen = dict.fromkeys(entity_spans(labels), 1.0)
         else:

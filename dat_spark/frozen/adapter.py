@@ -13,7 +13,7 @@ from dat_spark._util.arrays import Floats
 from dat_spark.corpus.text.labels import count_labels, marks_spans
 from dat_spark.errors import ConfigError, DatSparkError, ModelError, SetupError
 from dat_spark.frozen.marginals import LabelSet
-from dat_spark.frozen.protocol import TEMPERATURE, Answer, Output, Parsed, TextAnswer
+from dat_spark.frozen.protocol import TEMPERATURE, Answer, Output, Parsed, Projection, TextAnswer
 
 # An entity recogniser of any language and field leaves most of these tokens outside.
 _PLAIN_SENTENCE = "it was raining , so we stayed at home and waited ."
@@ -35,6 +35,10 @@ class Adapter(ABC):
     temperature: float = field(default=TEMPERATURE, compare=False, repr=False, kw_only=True)
     # The SPEC that opens it again without running any code of the user's, if there is one.
     spec: str | None = field(default=None, compare=False, repr=False, kw_only=True)
+    # With one, each answer has `vectors`, if the model `has_vectors`.
+    projection: Projection | None = field(default=None, compare=False, repr=False, kw_only=True)
+    # The encoders that go beside it, for a model that learned from their vectors.
+    encoders: tuple["Adapter", ...] = field(default=(), compare=False, repr=False, kw_only=True)
 
     # What a SPEC starts with.
     prefix: ClassVar[str]
@@ -130,6 +134,16 @@ class Adapter(ABC):
         return False
 
     @property
+    def has_vectors(self) -> bool:
+        """Whether it can give a vector for each word, from the pass that gives its answers."""
+        return False
+
+    @property
+    def is_encoder(self) -> bool:
+        """Whether it gives only vectors, and finds no entity."""
+        return False
+
+    @property
     def has_rules(self) -> bool:
         """Whether its answers may have `certain` spans."""
         return False
@@ -161,6 +175,10 @@ class Adapter(ABC):
     def with_label_names(self, names: list[str]) -> "Adapter | None":
         """With these names, in order, for labels that are numbers, if it has a way of its own."""
         return None
+
+    def beside(self, encoders: Sequence["Adapter"]) -> Self:
+        """With these encoders in place of its own."""
+        return self if (*encoders,) == self.encoders else replace(self, encoders=(*encoders,))
 
     def at_temperature(self, temperature: float) -> Self:
         return self if temperature == self.temperature else replace(self, temperature=temperature)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from dat_spark.frozen.adapter import Adapter
+from dat_spark.errors import ConfigError
+from dat_spark.frozen.adapter import Adapter, short_name
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,18 @@ class Description:
             cls(own.identity, None if own.labels is None else list(own.labels), name, own.spec)
             for name, own in tagger.members.items()
         )
+
+
+def source_of_vectors(described: Description, tagger: Adapter) -> Adapter:
+    """The encoder or frozen model whose vectors a model learned from. No other's would fit."""
+    for source in (*tagger.encoders, *tagger.members.values()):
+        if source.identity == described.identity and source.has_vectors:
+            return source
+    given = " and ".join(short_name(encoder.name) for encoder in tagger.encoders)
+    raise ConfigError(
+        f"the model learned its labels from the vectors of {described.name}, and "
+        f"{given or short_name(tagger.name)} does not give those; give that one, or learn it again"
+    )
 
 
 def matching_members(described: Sequence[Description], tagger: Adapter) -> list[str] | None:

@@ -1,4 +1,4 @@
-"""A Hugging Face token classifier, run by PyTorch."""
+"""A Hugging Face token classifier or encoder, run by PyTorch."""
 
 import hashlib
 from functools import partial
@@ -9,13 +9,16 @@ from uuid import uuid4
 import numpy as np
 
 from dat_spark._util.arrays import Floats, Ints
+from dat_spark.corpus.text.labels import OUTSIDE
 from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import absolute, digest, library, not_loaded
 from dat_spark.frozen.marginals import LabelSet
 from dat_spark.frozen.protocol import SUPPORTED
-from dat_spark.frozen.transformer import Classifier, Subwords, Transformer
+from dat_spark.frozen.transformer import ENCODER, Classifier, Subwords, Transformer, read_layers
 
 _GPU_BATCH_SUBWORDS = 16_384
+# The layer that sums up a whole text. It is never run, and a checkpoint may lack it.
+_POOLER = "pooler"
 
 
 class HuggingFace(Transformer):
@@ -41,7 +44,7 @@ class HuggingFace(Transformer):
         return cls(name, None, uuid4().hex, (network, tokeniser)).loaded()
 
     def save_copy(self, copy: Path) -> dict[str, Any]:
-        for part in self.payload or downloaded(self.name, self.revision):
+        for part in self.payload or downloaded(self.name, self.revision, self.layer):
             part.save_pretrained(copy)  # As safetensors, even if the original is a pickle.
         return {}
 
@@ -51,13 +54,13 @@ class HuggingFace(Transformer):
 
     def classifier(self) -> Classifier:
         torch = library("torch", "transformers")
-        network, tokeniser = self.payload or downloaded(self.name, self.revision)
+        network, tokeniser = self.payload or downloaded(self.name, self.revision, self.layer)
         if self.payload is None and torch.cuda.is_available():
             network.to("cuda")
         parts = (
             Subwords.of(tokeniser, network.config),
-            LabelSet(label_names(network.config)),
-            partial(_logits, torch, network.eval()),
+            LabelSet(label_names(network)),
+            partial(_run, torch, network.eval()),
             lambda: network.get_input_embeddings().weight.detach().float().cpu().numpy(),
             identity_of(network),
         )
@@ -80,18 +83,23 @@ def pinned(spec: str) -> tuple[str, str]:
     return name, Path(file).parent.name
 
 
-def downloaded(name: str, revision: str | None, **options: Any) -> tuple[Any, Any]:
-    """The network and its tokeniser."""
+def downloaded(
+    name: str, revision: str | None, layer: str | None, **options: Any
+) -> tuple[Any, Any]:
+    """The network and its tokeniser. An encoder has no head."""
     transformers = library("transformers", "transformers")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     # Left unset, transformers asks on standard input whether to run the model's own code.
     where = {"trust_remote_code": False} | ({} if Path(name).is_dir() else {"revision": revision})
-    _require_classifier(name, transformers.AutoConfig.from_pretrained(name, **where).architectures)
-    network, loading = transformers.AutoModelForTokenClassification.from_pretrained(
-        name, output_loading_info=True, **where, **options
-    )
-    if missing := sorted(loading["missing_keys"]):
+    config = transformers.AutoConfig.from_pretrained(name, **where)
+    if layer != ENCODER:
+        _require_classifier(name, config.architectures)
+    elif config.is_encoder_decoder:
+        raise ModelError(f"{name} has a decoder too; give an encoder such as BERT or MiniLM")
+    kind = transformers.AutoModel if layer else transformers.AutoModelForTokenClassification
+    network, loading = kind.from_pretrained(name, output_loading_info=True, **where, **options)
+    if missing := sorted(key for key in loading["missing_keys"] if _POOLER not in key):
         raise ModelError(
             f"{name} has no weights for {missing[0]}, which would be drawn at random; if its head "
             "is of its own making, load it in a function and name that as the tagger"
@@ -100,15 +108,29 @@ def downloaded(name: str, revision: str | None, **options: Any) -> tuple[Any, An
 
 
 def identity_of(network: Any) -> str:
-    """The signs of the head's weights, which any training changes and no rounding does."""
-    matrices = [weights for weights in network.parameters() if weights.dim() == 2]
-    heads = [weights for weights in matrices if len(weights) == network.config.num_labels]
+    """The signs of the head's weights, which any training changes and no rounding does.
+
+    An encoder's last matrix stands in for a head.
+    """
+    named = network.named_parameters()
+    matrices = [weights for name, weights in named if weights.dim() == 2 and _POOLER not in name]
+    heads = [weights for weights in matrices if len(weights) == len(label_names(network))]
     signs = (heads or matrices)[-1].detach().signbit().cpu().numpy()
     return digest(np.packbits(signs).tobytes())
 
 
-def label_names(config: Any) -> list[str]:
-    return [str(config.id2label[number]) for number in range(config.num_labels)]
+def label_names(network: Any) -> list[str]:
+    if network.base_model is network:
+        return [OUTSIDE]
+    return [str(network.config.id2label[number]) for number in range(network.config.num_labels)]
+
+
+def outputs_of(network: Any, ids: Any, mask: Any, wants_states: bool) -> list[Any]:
+    """The tensors that a `Network` gives."""
+    outputs = network(input_ids=ids, attention_mask=mask, output_hidden_states=wants_states)
+    # An encoder has the one label O, for which any number serves as the logit.
+    logits = outputs.logits if "logits" in outputs else outputs.last_hidden_state[..., :1]
+    return [logits, *read_layers(outputs.hidden_states)] if wants_states else [logits]
 
 
 def _require_classifier(name: str, architectures: list[str] | None) -> None:
@@ -117,9 +139,8 @@ def _require_classifier(name: str, architectures: list[str] | None) -> None:
         raise ModelError(f"{name} is not a token classifier; {SUPPORTED}")
 
 
-def _logits(torch: Any, network: Any, ids: Ints, mask: Ints) -> Floats:
+def _run(torch: Any, network: Any, ids: Ints, mask: Ints, wants_states: bool) -> list[Floats]:
     ids_there, mask_there = (torch.from_numpy(array).to(network.device) for array in (ids, mask))
     with torch.inference_mode():
-        outputs = network(input_ids=ids_there, attention_mask=mask_there)
-    logits: Floats = outputs.logits.float().cpu().numpy()
-    return logits
+        outputs = outputs_of(network, ids_there, mask_there, wants_states)
+    return [tensor.float().cpu().numpy() for tensor in outputs]

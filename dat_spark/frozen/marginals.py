@@ -22,7 +22,7 @@ _MOST_BARE_TYPES = 20
 class LabelSet:
     """The labels of a token classifier, in the order of its outputs."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], forbidden_weight: float = _FORBIDDEN_WEIGHT) -> None:
         self.names = list(names)
         labels = [parse_label(name) for name in names]
         is_outside = np.array([label.position == "O" for label in labels])
@@ -41,8 +41,8 @@ class LabelSet:
         # A label must follow another, or be followed, only where its type has a B, or an E.
         must_follow = can_follow & np.isin(self._types, self._types[positions == "B"])
         must_go_on = can_go_on & np.isin(self._types, self._types[positions == "E"])
-        self._opening = np.where(must_follow, _FORBIDDEN_WEIGHT, 1.0)
-        self._closing = np.where(must_go_on, _FORBIDDEN_WEIGHT, 1.0)
+        self._opening = np.where(must_follow, forbidden_weight, 1.0)
+        self._closing = np.where(must_go_on, forbidden_weight, 1.0)
 
     def answers(self, probabilities: Floats, lengths: Sequence[int]) -> list[Answer]:
         """`probabilities` has a row for each token of sentences of these lengths."""
@@ -66,7 +66,7 @@ class LabelSet:
     def span_marginals(self, probabilities: Floats, offsets: Ints) -> tuple[Ints, Floats]:
         """Rows of start, end and type, and the probability of each, for all sentences at once."""
         emitted = np.maximum(probabilities.astype(np.float64), _FLOOR)
-        starting, ending, remaining, scaled = self._forward_backward(emitted, offsets)
+        starting, ending, remaining, scaled, _ = self._forward_backward(emitted, offsets)
         ends_sentence = np.zeros(len(emitted), bool)
         ends_sentence[offsets[1:][np.diff(offsets) > 0] - 1] = True
         of_type = self._types[:, None] == np.arange(len(self.types))
@@ -85,9 +85,19 @@ class LabelSet:
             inside = inside[goes_on] @ self._within
         return np.concatenate(spans), np.concatenate(values)
 
+    def token_marginals(self, probabilities: Floats, offsets: Ints) -> tuple[Floats, Floats]:
+        """Each label's probability at each token, given the scheme, and each token's part of the
+        log of the summed weight of all sequences. The first label is O, and no probability is 0.
+        """
+        _, _, remaining, scaled, forward = self._forward_backward(probabilities, offsets)
+        log_totals = np.log(probabilities[:, 0] / scaled[:, 0])
+        lasts = offsets[1:][np.diff(offsets) > 0] - 1
+        log_totals[lasts] -= np.log(remaining[lasts, 0])
+        return forward * remaining, log_totals
+
     def _forward_backward(self, emitted: Floats, offsets: Ints) -> tuple[Floats, ...]:
         """For each token and label, the weight of what precedes if a span starts there, of what
-        follows if it ends there, of what follows at all, and of the label itself.
+        follows if it ends there, of what follows at all, of the label itself, and of all up to it.
         """
         starting, ending, remaining, forward = (np.zeros_like(emitted) for _ in range(4))
         scaled, lengths = emitted.copy(), np.diff(offsets)
@@ -106,7 +116,7 @@ class LabelSet:
                 remaining[at] = ending[at] + following @ self._within.T
             else:
                 ending[at] = remaining[at] = self._closing / (forward[at] @ self._closing)[:, None]
-        return starting, ending, remaining, scaled
+        return starting, ending, remaining, scaled, forward
 
 
 def softmax(scores: Floats) -> Floats:

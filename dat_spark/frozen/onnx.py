@@ -1,4 +1,4 @@
-"""A Hugging Face token classifier, exported once and run by ONNX Runtime, with no PyTorch."""
+"""A Hugging Face token classifier or encoder, exported once and run by ONNX Runtime."""
 
 import json
 import shutil
@@ -20,7 +20,7 @@ from dat_spark._util.progress import report
 from dat_spark.corpus.text.labels import Span, entity_spans
 from dat_spark.errors import ModelError, SetupError, warn
 from dat_spark.frozen.adapter import Adapter, digest, library, not_loaded
-from dat_spark.frozen.hugging_face import downloaded, identity_of, label_names, pinned
+from dat_spark.frozen.hugging_face import downloaded, identity_of, label_names, outputs_of, pinned
 from dat_spark.frozen.marginals import LabelSet
 from dat_spark.frozen.onnx_graph import Arrays, Graph, overflow_probe, overflows, quantised
 from dat_spark.frozen.protocol import Answer
@@ -35,7 +35,7 @@ _INPUTS = ["input_ids", "attention_mask"]
 # Between the logits of PyTorch and of the export.
 _TOLERANCE = 1e-2
 # Part of the name of each folder in the cache. Raise it when an export would differ.
-_CACHE_VERSION = 4
+_CACHE_VERSION = 5
 
 
 class Export(NamedTuple):
@@ -58,7 +58,7 @@ class Onnx(Transformer):
     def open(cls, name: str, layer: str | None) -> Self:
         library("onnxruntime", "onnx")
         name, revision = pinned(name)
-        return cls(name, layer, revision, exported(name, revision, cls.is_int8)).loaded()
+        return cls(name, layer, revision, exported(name, revision, layer, cls.is_int8)).loaded()
 
     @classmethod
     def open_copy(cls, copy: Path, details: Mapping[str, Any], layer: str | None) -> Self:
@@ -82,13 +82,16 @@ class Onnx(Transformer):
         is_precise = bool(probe := details.get("probe")) and overflows(bytes.fromhex(probe))
         # The int8 products have no kernel for a GPU.
         providers = [_CPU] if self.is_int8 else [_GPU, _CPU]
+        session = graph.session(providers, x64quantprecision=str(int(is_precise)))
         return Classifier(
             Subwords(Frame(*details["frame"]), details["tokeniser"], details.get("space")),
             LabelSet(details["labels"]),
-            partial(_logits, graph.session(providers, x64quantprecision=str(int(is_precise)))),
+            partial(_run, session),
             lambda: max(graph.weights.values(), key=len, default=np.empty(0)),
             details.get("identity"),
             _BATCH_SUBWORDS,
+            # Copies that earlier releases logged give only logits.
+            has_states=len(session.get_outputs()) > 1,
         )
 
 
@@ -98,6 +101,8 @@ class OnnxInt8(Onnx):
 
     def checked_on(self, sample: Callable[[], list[list[str]]]) -> Adapter:
         """The float model, if int8 costs too much on the user's own text."""
+        if self.is_encoder:
+            return self
         revision, sentences = str(self.revision), sample()
 
         @cache
@@ -134,53 +139,55 @@ class OnnxInt8(Onnx):
         return expected_f1([answer.labels for answer in original]) - expected_f1(labels)
 
 
-def exported(name: str, revision: str, is_int8: bool = False) -> Export:
+def exported(name: str, revision: str, layer: str | None = None, is_int8: bool = False) -> Export:
     """From the cache, if it is there."""
 
     def in_float(scratch: Path) -> Arrays:
         report(f"Exporting {name} to ONNX, once, into {scratch.parent}")
         try:
-            graph, details = _export(name, revision, scratch)
+            graph, details = _export(name, revision, layer, scratch)
         except Exception as error:
             raise not_loaded(f"onnx:{name}", error) from error
         return graph.arrays | {"details": json.dumps(details)}
 
     def in_int8(_: Path) -> Arrays:
-        graph, details = exported(name, revision)
+        graph, details = exported(name, revision, layer)
         details = {**details, "bits": bits, "probe": probe.hex() if bits == 8 else None}
         return quantised(graph, bits).arrays | {"details": json.dumps(details)}
 
+    kind = f"{layer}-" if layer else ""
     if is_int8:
         bits = 7 if overflows(probe := overflow_probe()) else 8
-        arrays = _cached(name, revision, f"int{bits}", in_int8)
+        arrays = _cached(name, revision, f"{kind}int{bits}", in_int8)
     else:
-        arrays = _cached(name, revision, "float", in_float)
+        arrays = _cached(name, revision, f"{kind}float", in_float)
     details = json.loads(str(arrays.pop("details")))
     return Export(Graph.of_arrays(arrays), details)
 
 
-def _export(name: str, revision: str, scratch: Path) -> Export:
+def _export(name: str, revision: str, layer: str | None, scratch: Path) -> Export:
     torch, onnx = library("torch", "onnx"), library("onnx", "onnx")
-    network, tokeniser = downloaded(name, revision, attn_implementation="eager")
+    network, tokeniser = downloaded(name, revision, layer, attn_implementation="eager")
     subwords = Subwords.of(tokeniser, network.config)
     if subwords.definition is None:
         raise ModelError(f"the tokeniser of {name} can't run without transformers; use hf:{name}")
 
-    class Logits(torch.nn.Module):  # type: ignore[misc,name-defined]
+    class Outputs(torch.nn.Module):  # type: ignore[misc,name-defined]
         def __init__(self) -> None:
             super().__init__()
             self.network = network.float()
 
         def forward(self, ids: Any, mask: Any) -> Any:
-            return self.network(input_ids=ids, attention_mask=mask).logits
+            return tuple(outputs_of(self.network, ids, mask, wants_states=True))
 
     def example(rows: int, width: int) -> tuple[Any, Any]:
         ids = torch.arange(rows * width).reshape(rows, width) % network.config.vocab_size
         return ids, (torch.arange(width) < width - torch.arange(rows)[:, None]).long()
 
-    module = Logits().eval()
-    axes = {array: {0: "sentences", 1: "subwords"} for array in [*_INPUTS, "logits"]}
-    options = {"input_names": _INPUTS, "output_names": ["logits"], "dynamic_axes": axes}
+    module = Outputs().eval()
+    outputs = ["logits", *(f"states_{n}" for n in range(len(module(*example(2, 8))) - 1))]
+    axes = {array: {0: "sentences", 1: "subwords"} for array in [*_INPUTS, *outputs]}
+    options = {"input_names": _INPUTS, "output_names": outputs, "dynamic_axes": axes}
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         # The weights of a model over 2 GiB are written as files beside this one.
         file = str(scratch / "model.onnx")
@@ -192,19 +199,19 @@ def _export(name: str, revision: str, scratch: Path) -> Export:
         graph = Graph.of(model, tensors)
         # Tracing can fix a size or a branch in silence, so the export is tried on another shape.
         ids, mask = example(3, 13)
-        logits = _logits(graph.session([_CPU]), ids.numpy(), mask.numpy())
-        if np.abs(logits - module(ids, mask).numpy())[mask.numpy() > 0].max() > _TOLERANCE:
+        (logits,) = _run(graph.session([_CPU]), ids.numpy(), mask.numpy(), wants_states=False)
+        if np.abs(logits - module(ids, mask)[0].numpy())[mask.numpy() > 0].max() > _TOLERANCE:
             raise ModelError(f"{name} gives other answers once exported to ONNX; use hf:{name}")
     words = {"frame": subwords.frame, "tokeniser": subwords.definition, "space": subwords.space}
-    head = {"labels": label_names(network.config), "identity": identity_of(network)}
+    head = {"labels": label_names(network), "identity": identity_of(network)}
     return Export(graph, {**words, **head})
 
 
-def _logits(session: Any, ids: Ints, mask: Ints) -> Floats:
+def _run(session: Any, ids: Ints, mask: Ints, wants_states: bool) -> list[Floats]:
     inputs = dict(zip(_INPUTS, (ids, mask), strict=True))
     # A network that never reads the mask is exported without it.
-    logits: Floats = session.run(None, {i.name: inputs[i.name] for i in session.get_inputs()})[0]
-    return logits
+    read = {each.name: inputs[each.name] for each in session.get_inputs()}
+    return list(session.run(None if wants_states else ["logits"], read))
 
 
 def _cached(name: str, revision: str, entry: str, make: Callable[[Path], Arrays]) -> Arrays:

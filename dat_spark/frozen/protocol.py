@@ -1,9 +1,10 @@
 """What a frozen model is to the rest of the package."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
-from dat_spark._util.arrays import Ints
+from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.text.labels import Span, SpanScores
 
 # The least that a frozen model is: sentences in, a label for each token out.
@@ -44,6 +45,19 @@ class Answer(NamedTuple):
     probabilities: SpanScores | None = None
     # The entities that a rule of the user's own pipeline gave.
     certain: frozenset[Span] = frozenset()
+    # A row for each token, if the adapter was given a `Projection`.
+    vectors: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """Asks an adapter for each word's vector, which is its hidden states times this matrix.
+
+    The states are large, so the adapter multiplies them as it goes. With no matrix, it gives them
+    as they are.
+    """
+
+    matrix: Floats | None = None
 
 
 class TextAnswer(NamedTuple):

@@ -1,10 +1,13 @@
-"""A transformer token classifier, on any runtime. A word has the label of its first sub-word."""
+"""A transformer token classifier or encoder, on any runtime.
+
+A word has the label of its first sub-word. Its vector is the mean of its sub-words' hidden states.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +18,7 @@ from dat_spark.corpus.text.tokeniser import UNSPACED
 from dat_spark.errors import ConfigError, ModelError
 from dat_spark.frozen.adapter import Adapter, library
 from dat_spark.frozen.marginals import LabelSet, softmax
-from dat_spark.frozen.protocol import Answer, TextAnswer
+from dat_spark.frozen.protocol import Answer, Output, Projection, TextAnswer
 from dat_spark.frozen.word_counts import counts_by_rank
 
 # The sub-word ids of each word of one sentence.
@@ -166,15 +169,28 @@ def _after_marks(text: str, place: int) -> int:
     return marks.end() if marks else place
 
 
-# From padded ids and their attention mask to logits.
-Network = Callable[[Ints, Ints], Floats]
+# From padded ids and their attention mask to logits, and if asked to some layers' hidden states.
+Network = Callable[[Ints, Ints, bool], Sequence[Floats]]
+
+# The layer of a SPEC, as in NAME#encoder, that opens a model without its head.
+ENCODER = "encoder"
+# The hidden states of so many layers are read. Stored weights rely on which those are.
+_LAYERS_READ = 4
+
+
+def read_layers(states: Sequence[Any]) -> list[Any]:
+    """Evenly spaced, from the embeddings to the last layer."""
+    return [
+        states[n]
+        for n in np.unique(np.linspace(0, len(states) - 1, _LAYERS_READ).round().astype(int))
+    ]
 
 
 class Window(NamedTuple):
-    """The outputs at `places` of `ids` are those of the words from `first_word` on."""
+    """Word `first_word + i` has the sub-words `ids[bounds[i]:bounds[i + 1]]`."""
 
     ids: list[int]
-    places: Ints
+    bounds: Ints
     first_word: int
 
 
@@ -190,16 +206,38 @@ class Classifier:
     # Sub-words in a batch: few enough to stay in a processor's cache, or enough to fill a GPU.
     batch_subwords: int = 1024
 
-    def answers(self, sentences: list[Words], temperature: float) -> list[Answer]:
-        probabilities = softmax(self.logits(sentences) / temperature)
-        return self.labels.answers(probabilities, list(map(len, sentences)))
+    has_states: bool = True
 
-    def logits(self, sentences: list[Words]) -> Floats:
-        """A row for each word. Windows of like length share a batch, so that little is padding."""
-        firsts = offsets_of(np.array(list(map(len, sentences)), np.int64)).tolist()
+    def answers(
+        self, sentences: list[Words], temperature: float, projection: Projection | None = None
+    ) -> list[Answer]:
+        lengths = list(map(len, sentences))
+        firsts = offsets_of(np.array(lengths, np.int64)).tolist()
+        logits, vectors = np.zeros((firsts[-1], len(self.labels.names)), np.float32), None
+        for batch, (outputs, *states) in self._batches(sentences, firsts, projection is not None):
+            if projection is not None:
+                projected = _projected(states, projection)
+                if vectors is None:
+                    vectors = np.zeros((len(logits), projected.shape[2]), np.float32)
+            for row, (_, bounds, first) in enumerate(batch):
+                words = slice(first, first + len(bounds) - 1)
+                logits[words] = outputs[row, bounds[:-1]]
+                if vectors is not None:
+                    sums = np.add.reduceat(projected[row, : bounds[-1]], bounds[:-1])
+                    vectors[words] = sums / np.diff(bounds)[:, None]
+        answers = self.labels.answers(softmax(logits / temperature), lengths)
+        if vectors is None:
+            return answers
+        own = (vectors[first:stop] for first, stop in pairwise(firsts))
+        return [answer._replace(vectors=rows) for answer, rows in zip(answers, own, strict=True)]
+
+    def _batches(
+        self, sentences: list[Words], firsts: list[int], wants_states: bool
+    ) -> Iterator[tuple[list[Window], Sequence[Floats]]]:
+        """Windows of like length share a batch, so that little is padding."""
         windows = list(chain.from_iterable(map(self._windows, sentences, firsts)))
         windows.sort(key=lambda window: len(window.ids), reverse=True)
-        logits, done = np.zeros((firsts[-1], len(self.labels.names)), np.float32), 0
+        done = 0
         while done < len(windows):
             width = len(windows[done].ids)
             batch = windows[done : done + max(1, self.batch_subwords // width)]
@@ -207,10 +245,8 @@ class Classifier:
             mask = np.zeros_like(ids)
             for row, window in enumerate(batch):
                 ids[row, : len(window.ids)], mask[row, : len(window.ids)] = window.ids, 1
-            for outputs, (_, places, first) in zip(self.network(ids, mask), batch, strict=True):
-                logits[first : first + len(places)] = outputs[places]
+            yield batch, self.network(ids, mask, wants_states)
             done += len(batch)
-        return logits
 
     def _windows(self, words: Words, first_word: int) -> Iterator[Window]:
         """A long sentence is read in windows that overlap, and a word where it is most central."""
@@ -222,9 +258,18 @@ class Classifier:
             stop = np.searchsorted(bounds, bounds[start] + frame.window, side="right") - 1
             last = stop if stop == len(words) else np.searchsorted(bounds, bounds[stop] - margin)
             ids = [*frame.prefix, *chain.from_iterable(words[start:stop]), *frame.suffix]
-            places = bounds[done:last] - bounds[start] + len(frame.prefix)
+            places = bounds[done : last + 1] - bounds[start] + len(frame.prefix)
             yield Window(ids, places, first_word + done)
             done = int(last)
+
+
+def _projected(states: Sequence[Floats], projection: Projection) -> Floats:
+    """A vector for each sub-word of a batch."""
+    joined = np.concatenate(states, axis=2)
+    if projection.matrix is None:
+        return joined
+    flat = joined.reshape(-1, joined.shape[2]) @ projection.matrix
+    return np.asarray(flat.reshape(*joined.shape[:2], -1))
 
 
 @dataclass(frozen=True)
@@ -232,6 +277,7 @@ class Transformer(Adapter):
     # In place of those in its configuration.
     label_names: tuple[str, ...] = field(default=(), kw_only=True)
 
+    layers = (ENCODER,)
     is_pretrained = numbers_its_labels = reads_subwords = True
 
     @abstractmethod
@@ -263,7 +309,20 @@ class Transformer(Adapter):
 
     def answers(self, sentences: list[list[str]]) -> list[Answer]:
         classifier: Classifier = self.model
-        return classifier.answers(classifier.subwords.of_words(sentences), self.temperature)
+        words = classifier.subwords.of_words(sentences)
+        return classifier.answers(words, self.temperature, self.projection)
+
+    @property
+    def is_encoder(self) -> bool:
+        return self.layer == ENCODER
+
+    @property
+    def has_vectors(self) -> bool:
+        return bool(self.model.has_states)
+
+    @property
+    def output(self) -> Output:
+        return "spans" if self.is_encoder else super().output
 
     @cached_property
     def word_counts(self) -> Mapping[str, int]:
@@ -278,11 +337,12 @@ class Transformer(Adapter):
 
     @property
     def reads_text(self) -> bool:
-        return bool(self.model.subwords.definition and self.model.labels.marks_spans)
+        # An encoder reads our sentences, so a word has one vector whether its text came raw or not.
+        finds_entities = self.model.labels.marks_spans and not self.is_encoder
+        return bool(self.model.subwords.definition and finds_entities)
 
     def text_answers(self, texts: list[str]) -> list[TextAnswer]:
         classifier: Classifier = self.model
         starts, ends, words = zip(*classifier.subwords.of_texts(texts), strict=True)
-        return list(
-            map(TextAnswer, starts, ends, classifier.answers(list(words), self.temperature))
-        )
+        answers = classifier.answers(list(words), self.temperature, self.projection)
+        return list(map(TextAnswer, starts, ends, answers))
