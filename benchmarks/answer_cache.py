@@ -5,13 +5,17 @@ adapters, so that `learn` and `tag` see the same frozen model as they do without
 folder after a change to an adapter.
 """
 
+import io
 import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+
+import numpy as np
 
 from dat_spark.frozen import protocol
 from dat_spark.frozen.spacy import Spacy
@@ -28,6 +32,7 @@ def cached_answers(folder: Path) -> Iterator[None]:
     database = sqlite3.connect(path, timeout=60, check_same_thread=False)
     with closing(database), ExitStack() as patches:
         database.execute("create table if not exists answers (key text primary key, answer text)")
+        database.execute("create table if not exists states (key text primary key, states blob)")
         for adapter, name, encode, decode in (
             (Spacy, "__call__", list, list),
             (Spacy, "parse", list, _decode_tree),
@@ -44,20 +49,46 @@ def cached_answers(folder: Path) -> Iterator[None]:
 def _cached(
     method: Method, database: sqlite3.Connection, encode: Callable, decode: Callable
 ) -> Method:
+    def stored(table: str, keys: list[str]) -> dict[str, Any]:
+        query = f"select * from {table} where key = ?"
+        return dict(row for key in keys for row in database.execute(query, [key]))
+
+    def store(table: str, values: dict[str, Any]) -> dict[str, Any]:
+        with database:
+            database.executemany(f"replace into {table} values (?, ?)", values.items())
+        return values
+
     def look_up(adapter: Any, inputs: list) -> list:
         model = [method.__name__, adapter.prefix, adapter.name, adapter.layer, adapter.temperature]
         keys = [json.dumps([*model, given]) for given in inputs]
-        query = "select answer from answers where key = ?"
-        found = {key: row[0] for key in keys if (row := database.execute(query, [key]).fetchone())}
-        if missing := {k: given for k, given in zip(keys, inputs, strict=True) if k not in found}:
-            answers = method(adapter, list(missing.values()))
-            new = dict(zip(missing, (json.dumps(encode(a)) for a in answers), strict=True))
-            with database:
-                database.executemany("replace into answers values (?, ?)", new.items())
-            found |= new
-        return [decode(json.loads(found[key])) for key in keys]
+        found = stored("answers", keys)
+        states = found if adapter.projection is None else stored("states", keys)
+        if missing := {k: given for k, given in zip(keys, inputs, strict=True) if k not in states}:
+            # The states are kept as they are, since each model has a projection of its own.
+            whole = replace(adapter, projection=adapter.projection and protocol.Projection())
+            answers = dict(zip(missing, method(whole, list(missing.values())), strict=True))
+            found |= store("answers", {k: json.dumps(encode(a)) for k, a in answers.items()})
+            if adapter.projection:
+                states |= store("states", {k: _encode_states(a) for k, a in answers.items()})
+        decoded = [decode(json.loads(found[key])) for key in keys]
+        if adapter.projection is None:
+            return decoded
+        pairs = zip(decoded, keys, strict=True)
+        return [_with_vectors(answer, states[key], adapter.projection) for answer, key in pairs]
 
     return look_up
+
+
+def _encode_states(answer: Any) -> bytes:
+    np.save(file := io.BytesIO(), getattr(answer, "answer", answer).vectors)
+    return file.getvalue()
+
+
+def _with_vectors(answer: Any, encoded: bytes, projection: protocol.Projection) -> Any:
+    if isinstance(answer, protocol.TextAnswer):
+        return answer._replace(answer=_with_vectors(answer.answer, encoded, projection))
+    states, matrix = np.load(io.BytesIO(encoded)), projection.matrix
+    return answer._replace(vectors=states if matrix is None else states @ matrix)
 
 
 def _encode_answer(answer: Any) -> list:

@@ -88,6 +88,12 @@ class Chain(Stored):
         return next(filter(None, (part.wanted_vectors for part in self.scorers)), None)
 
     @property
+    def encoder(self) -> Description | None:
+        """The one that it needs beside its frozen models."""
+        wanted, own = self.wanted_vectors, {each.identity for each in self.frozen}
+        return wanted.source if wanted and wanted.source.identity not in own else None
+
+    @property
     def changes_tokens(self) -> bool:
         return any(part.changes_tokens for part in self.rewriters)
 

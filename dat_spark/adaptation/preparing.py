@@ -17,9 +17,10 @@ from dat_spark.corpus.text.languages import guesses
 from dat_spark.errors import ConfigError, warn
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import labels_from
-from dat_spark.frozen.description import matching_members
+from dat_spark.frozen.description import matching_members, source_of_vectors
+from dat_spark.frozen.encoders import with_encoders
 from dat_spark.frozen.multilingual import Multilingual
-from dat_spark.frozen.specs import as_tagger, remembered
+from dat_spark.frozen.specs import remembered
 
 _SAMPLE_SENTENCES, _MIXED_SAMPLE_SENTENCES = 200, 2_000
 # Text is in one language if this share of its sentences is.
@@ -32,7 +33,7 @@ _OTHER_SHARE, _FEWEST_OTHERS = 0.15, 3
 def optional_tagger(model: Model | None, given: Any) -> Adapter | None:
     """The frozen model that is given, or else the one that the model remembers and may open."""
     if given is not None or model is None:
-        return None if given is None else as_tagger(given)
+        return None if given is None else with_encoders(given)
     if not model.by_language:
         return remembered(model.frozen)
     each = {
@@ -110,10 +111,19 @@ def _for_one(
     if models:
         tagger = tagger.without(set.intersection(*({*model.left_out} for model in models)))
     warn_if_unnamed(tagger.labels or ())
-    tagger = tagger if rows is None else tagger.checked_on(sample)
+    encoders = tagger.encoders or _remembered_encoders(models)
+    tagger = (tagger if rows is None else tagger.checked_on(sample)).beside(encoders)
     if any(len(model.patterns) for model in models) and tagger.output == "tags":
         raise ConfigError("the model's patterns mark names, and this tagger gives plain tags")
-    return tagger, [_for_tagger(model, tagger, sample) for model in models]
+    fitting = [_for_tagger(model, tagger, sample) for model in models]
+    for wanted in filter(None, (model.wanted_vectors for model in fitting)):
+        source_of_vectors(wanted.source, tagger)
+    return tagger, fitting
+
+
+def _remembered_encoders(models: Sequence[Model]) -> list[Adapter]:
+    encoders = {model.encoder.identity: model.encoder for model in models if model.encoder}
+    return list(filter(None, (remembered([described]) for described in encoders.values())))
 
 
 def _for_tagger(model: Model, tagger: Adapter, sample: Callable[[], list[list[str]]]) -> Model:

@@ -159,13 +159,13 @@ def _firsts(inputs: list[tuple[Any, int]]) -> dict[Any, int]:
 
 def _placed_vectors(parts: list[tuple[TextAnswer, Window]], text: ViewText) -> Floats | None:
     """A token has the mean of the words that stand for it, and zeros if the view dropped it."""
-    read = [(part, window) for part, window in parts if part.answer.vectors is not None]
+    read = [(*part[:2], own, w) for part, w in parts if (own := part.answer.vectors) is not None]
     if not read:
         return None
-    view, width = text.view, np.shape(read[0][0].answer.vectors)[1]
+    view, width = text.view, read[0][2].shape[1]
     sums = np.zeros((len(view.batch.starts), width), np.float32)
     counts = np.zeros(len(sums), np.float32)
-    for (starts, ends, answer), window in read:
+    for starts, ends, vectors, window in read:
         starts, ends = (window.start + np.asarray(edges, np.int64) for edges in (starts, ends))
         words = np.flatnonzero((window.first <= starts) & (starts < window.stop))
         firsts, stops = (
@@ -174,7 +174,7 @@ def _placed_vectors(parts: list[tuple[TextAnswer, Window]], text: ViewText) -> F
         )
         in_view, owners = places_of(firsts, stops)
         tokens, origins = places_of(view.starts[in_view], view.stops[in_view])
-        _add_rows(sums, counts, tokens, answer.vectors, words[owners[origins]])
+        _add_rows(sums, counts, tokens, vectors, words[owners[origins]])
     sums /= np.maximum(counts, 1)[:, None]
     return sums
 

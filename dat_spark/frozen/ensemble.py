@@ -47,7 +47,9 @@ class Ensemble(Adapter):
     def without(self, names: Collection[str]) -> Adapter:
         given = vars(self).get("members", self.payload)
         kept = {name: tagger for name, tagger in given.items() if name not in names}
-        return self if len(kept) in (0, len(given)) else self.of(kept, self.opened)
+        if len(kept) in (0, len(given)):
+            return self
+        return self.of(kept, self.opened).beside(self.encoders)
 
     def checked_on(self, sample: Callable[[], list[list[str]]]) -> Adapter:
         return self.of(

@@ -40,7 +40,7 @@ from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.draw import Draw, corrected, with_types_renamed
 from dat_spark.evaluation.ranking import checked
 from dat_spark.evaluation.scores import LabelMap, Renames
-from dat_spark.frozen.specs import as_tagger
+from dat_spark.frozen.encoders import with_encoders
 from dat_spark.io.atomic import protect
 from dat_spark.io.location import Location, PathLike
 from dat_spark.lm.arpa import read_arpa
@@ -68,6 +68,7 @@ def learn(
     check: Corpus | None = None,
     label_map: Renames = None,
     labelled: Corpus | None = None,
+    encoder: PathLike | None = None,
     patterns: PatternList | None = None,
     budget: float | None = None,
     **options: Any,
@@ -102,7 +103,10 @@ def learn(
         label_map: Treat two names of a type as the same, as in PERSON=PER,GPE=LOC. In Python, it
             may be a mapping.
         labelled: Sentences or documents of the target with correct labels, for the model to learn
-            from.
+            from. They may have types that the frozen model lacks.
+        encoder: The name or folder of a Hugging Face encoder, from whose word vectors the labels
+            are learned. A transformer that is the frozen model gives its own. Put onnx-int8: before
+            the name to run it faster. With an encoder, `tagger` may be left out.
         patterns: A CSV file with a pattern or phrase in each row, and the type that its matches
             get: an entity type, O for none, or hide. In Python, it may be pairs of a regular
             expression and a type.
@@ -127,11 +131,12 @@ def learn(
             FORMAT.require_free(model, overwrite)
         if budget is not None and not 0 <= budget <= 1:
             raise ConfigError(f"--budget is {budget}; it is a share of the tokens, from 0 to 1")
-        if budget is not None and (tagger is None or target is None):
+        has_tagger = tagger is not None or encoder is not None
+        if budget is not None and (not has_tagger or target is None):
             raise ConfigError("--budget needs the --tagger and the --target that teach the student")
-        if labelled is not None and tagger is None:
+        if labelled is not None and not has_tagger:
             raise ConfigError(
-                "--labelled teaches how to correct a frozen model; name it with --tagger"
+                "--labelled needs a frozen model or an encoder; give --tagger or --encoder"
             )
         scored, earlier = LabelMap.of(label_map), stated_in(model)
         sheets = [
@@ -147,7 +152,9 @@ def learn(
             [*each_corpus(source), target, check, *each_corpus(labelled)],
             small_bytes=ANY_SIZE if target is None else SMALL_BYTES,
         )
-        frozen = None if tagger is None else as_tagger(tagger)
+        if encoder is not None and labelled is None and "labels" not in earlier:
+            raise ConfigError("--encoder is for learning from labels; give them with --labelled")
+        frozen = with_encoders(tagger, encoder) if has_tagger else None
         imported = None if language_model is None else read_arpa(language_model)
 
         sources = [job.read(corpus, "source") for corpus in each_corpus(source)]

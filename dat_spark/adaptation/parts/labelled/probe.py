@@ -5,12 +5,14 @@ Stored weights rely on these and on their order, so changing one needs a new for
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
+from scipy import sparse
 
 from dat_spark._util.arrays import Bools, Floats, Ints, places_of
 from dat_spark.adaptation.part import Evidence
@@ -31,55 +33,72 @@ _ROLES = np.array([[1, 1, 1, 1, 1], [1, 0, 1, 1, 0], [0, 0, 1, 0, 0], [0, 1, 1, 
 
 _PENALTY, _ITERATIONS = 200.0, 25
 # Beside thousands of standardised states, one flag must be this large to be heard.
-_FLAG_SCALE, _SCORE_SCALE = 15.0, 15.0
+_FEATURE_SCALE = 15.0
 # How much of a weight for any name each type's weight takes, so that rare types learn from others.
 _SHARED = 0.7
 # A state that hardly varies is mostly noise, so it is not scaled up beyond this share of the usual.
 _LEAST_SPREAD = 0.1
 # The probabilities of so many tokens are held at a time.
 _BLOCK_TOKENS = 8192
+# A row for each array of `Weights`.
+_WEIGHTS = pa.schema({"shape": pa.list_(pa.int64()), "values": pa.list_(pa.float32())})
 
 
-def token_features(evidence: Evidence, spans: Spans, frozen_types: Sequence[str]) -> Floats:
-    """All but the vectors. Many encoders know no case, so it is given as written and repaired."""
+def token_features(evidence: Evidence, spans: Spans, types: Sequence[str]) -> sparse.csr_matrix:
+    """All but the vectors: how a token is written, and its scores as each of these frozen types.
+
+    Many encoders know no case, so that is given both as written and as repaired.
+    """
     batch, text = evidence.batch, evidence.batch.tokens
     patterns = Word.LETTER, Word.DIGIT, Word.OPENS_WITH_CAPITAL, Word.HANDLE, Word.HASHTAG
-    flags = [text.has(pattern) for pattern in patterns]
-    flags += [text.by_token(str.isupper), text.by_token(str.islower), text.is_first]
-    flags.append(evidence.capitals & ~text.is_first)
-    known = spans[spans.is_of(frozen_types)]
-    columns = columns_of(known, {kind: place for place, kind in enumerate(frozen_types)})
+    flags = [*map(text.has, patterns), *(text.by_token(f) > 0 for f in (str.isupper, str.islower))]
+    flags += [text.is_first, evidence.capitals & ~text.is_first]
+    known = spans[spans.is_of(types)]
+    columns = columns_of(known, {kind: place for place, kind in enumerate(types)})
     (firsts, stops), scores = batch.token_ranges(known), np.minimum(known.scores, 1)
-    tokens, owners = places_of(firsts, stops)
-    frozen = np.zeros((len(text.ids), 3, len(frozen_types)), np.float32)
-    np.add.at(frozen, (firsts, _FIRST, columns), scores)
-    np.add.at(frozen, (stops - 1, _LAST, columns), scores)
-    np.add.at(frozen, (tokens, _INSIDE, columns[owners]), scores[owners])
-    frozen = frozen.reshape(len(frozen), 3 * len(frozen_types))
-    return np.column_stack([*flags, frozen]).astype(np.float32)
+    everyone, shape = np.arange(len(known)), (len(text.ids), len(types))
+    roles = (firsts, everyone), (stops - 1, everyone), places_of(firsts, stops)
+    frozen = [sparse.csr_matrix((scores[own], (at, columns[own])), shape) for at, own in roles]
+    return sparse.hstack([sparse.csr_matrix(np.column_stack(flags)), *frozen], "csr", np.float32)
 
 
 @dataclass(frozen=True)
 class Weights:
-    """`of_vectors` and `of_features` have a column for each role and type."""
+    """All but `biases` have a column for each role and type."""
 
     of_vectors: Floats
-    # Its last row is the intercept.
     of_features: Floats
+    intercept: Floats
+    # The mean vector times `of_vectors`. It stands in for a token that a rewriter dropped.
+    of_unread: Floats
     # Of each label but O.
     biases: Floats
 
-    def spans(self, batch: Batch, projected: Floats, features: Floats, types: list[str]) -> Spans:
+    @classmethod
+    def from_table(cls, table: pa.Table) -> Self:
+        shapes, values = table["shape"].to_pylist(), table["values"]
+        return cls(*(np.reshape(own.values, n) for n, own in zip(shapes, values, strict=True)))
+
+    def to_table(self) -> pa.Table:
+        arrays = [getattr(self, each.name) for each in fields(self)]
+        columns = [each.shape for each in arrays], [each.ravel() for each in arrays]
+        return pa.table(list(columns), schema=_WEIGHTS)
+
+    def spans(
+        self, batch: Batch, projected: Floats, features: sparse.csr_matrix, types: list[str]
+    ) -> Spans:
         """`projected` are the tokens' vectors times `of_vectors`."""
         offsets, labels, found = batch.tokens.offsets, _labels(len(types)), []
         cuts = np.flatnonzero(np.diff(offsets[:-1] // _BLOCK_TOKENS, prepend=-1))
         for first, stop in pairwise([*cuts, len(batch)]):
             tokens, own = slice(offsets[first], offsets[stop]), offsets[first : stop + 1]
-            sums = projected[tokens] + features[tokens] @ self.of_features[:-1]
-            logits = _logits(sums + self.of_features[-1], self.biases, own - own[0])
+            sums = projected[tokens] + features[tokens] @ self.of_features + self.intercept
+            sums[~projected[tokens].any(axis=1)] += self.of_unread
+            logits = _logits(sums, self.biases, own - own[0])
             places, scores = labels.span_marginals(softmax(logits), own - own[0])
             kinds = np.array(types)[np.array(labels.types, int)[places[:, 2]]]
-            found.append(batch.spans_on(*(own[0] + places[:, :2].T), kinds, np.minimum(scores, 1)))
+            firsts, stops = own[0] + places[:, :2].T
+            found.append(batch.spans_on(firsts, stops, kinds, np.minimum(scores, 1)))
         return Spans.joined(found)
 
 
@@ -97,13 +116,19 @@ class Examples:
     types: int
 
     @classmethod
-    def of(cls, evidence: Evidence, features: Floats, gold: Spans, types: list[str]) -> Self:
-        assert evidence.vectors is not None
-        batch, size = evidence.batch, evidence.vectors.shape[1]
-        inputs = np.hstack([evidence.vectors, features])
-        means, spreads = inputs.mean(axis=0), evidence.vectors.std(axis=0)
-        scales = np.full(len(means), _FLAG_SCALE, np.float32)
-        scales[size + 9 :] = _SCORE_SCALE
+    def of(
+        cls,
+        batch: Batch,
+        vectors: Floats,
+        features: sparse.csr_matrix,
+        gold: Spans,
+        types: list[str],
+    ) -> Self:
+        inputs, size = np.hstack([vectors, features.toarray()]), vectors.shape[1]
+        is_read = vectors.any(axis=1)
+        inputs[~is_read, :size] = vectors[is_read].mean(axis=0)
+        means, spreads = inputs.mean(axis=0), vectors[is_read].std(axis=0)
+        scales = np.full(len(means), _FEATURE_SCALE, np.float32)
         scales[:size] = 1 / np.maximum(spreads, _LEAST_SPREAD * np.median(spreads) or 1)
         inputs -= means
         inputs *= scales
@@ -147,8 +172,9 @@ class Examples:
         options = {"maxiter": _ITERATIONS, "maxcor": 5}
         flat = optimize.minimize(loss, zeros, jac=True, method="L-BFGS-B", options=options).x
         weights = mixed(flat[count:]) * self.scales[:, None]
-        of_features = np.vstack([weights[self.vector_size :], -self.means @ weights])
-        return Weights(weights[: self.vector_size], of_features, start + flat[:count])
+        of_vectors, of_features = np.split(weights, [self.vector_size])
+        of_unread, biases = self.means[: self.vector_size] @ of_vectors, start + flat[:count]
+        return Weights(of_vectors, of_features, -self.means @ weights, of_unread, biases)
 
 
 @cache

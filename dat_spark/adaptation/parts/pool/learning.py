@@ -33,7 +33,7 @@ _MAIN_SHARE = 0.1
 
 def fit(chain: Chain, lessons: Lessons) -> Chain:
     """Plausibility needs a source, or a frozen model that shows the case of words."""
-    if lessons.target is None or (tagger := lessons.tagger) is None:
+    if lessons.target is None or (tagger := lessons.tagger) is None or tagger.is_encoder:
         return chain
     if chain.members:
         # Each member reads the text as the whole mix will, with the user's rules applied.
@@ -46,7 +46,7 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
         return replace(chain, members=tuple(members))
     report("Pooling the frozen model's answers over the target")
     pool = chain.part(Pool) or Pool(POOL.empty_table())
-    pool = replace(pool, pool=_counted(pool.pool, chain.before(Pool), lessons))
+    pool = replace(pool, pool=counted(pool.pool, chain.before(Pool), lessons))
     is_new = chain.part(Pool) is None
     if is_new and (repair := chain.part(Repair)) and (lessons.sources or tagger.word_counts):
         pool = with_plausibility(pool, repair.source, tagger.reads_subwords)
@@ -67,7 +67,7 @@ def main_types(chain: Chain) -> set[str]:
     return {kind for kind, count in counts.items() if count >= _MAIN_SHARE * sum(counts.values())}
 
 
-def _counted(known: pa.Table, chain: Chain, lessons: Lessons) -> pa.Table:
+def counted(known: pa.Table, chain: Chain, lessons: Lessons) -> pa.Table:
     """The pool, with the answers on up to `pooled_sentences` of the target added."""
     target, tagger, fewest = lessons.target, lessons.tagger, lessons.settings.min_documents
     assert target is not None
