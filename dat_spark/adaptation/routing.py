@@ -1,8 +1,9 @@
 """Send each document of a batch to the model of its language, or leave it untagged."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,15 @@ import pyarrow as pa
 
 from dat_spark._util.arrays import Ints
 from dat_spark.adaptation.chain import UNADAPTED, Chain, Prediction, predict
+from dat_spark.adaptation.reading import Remembered
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import Rows
+from dat_spark.corpus.spans import Spans
+from dat_spark.corpus.text.labels import types_of, usual_type
 from dat_spark.corpus.text.languages import language_of
 from dat_spark.corpus.text.prose import non_prose
 from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.ensemble import common_names
 
 
 class Routed(NamedTuple):
@@ -27,8 +32,49 @@ class Routed(NamedTuple):
     untagged: str | None
 
 
+@dataclass(frozen=True)
+class _Renamed(Prediction):
+    """Its entities have the names that all the languages share. Its spans keep their own."""
+
+    own: Prediction = field(kw_only=True)
+    names: Mapping[str, str] = field(kw_only=True)
+
+    @cached_property
+    def entities(self) -> Spans:
+        own = self.own.entities
+        types = [self.names.get(usual_type(kind), kind) for kind in own.types.tolist()]
+        return Spans.of(own.starts, own.ends, types, own.scores)
+
+    @cached_property
+    def labels(self) -> list[list[str]]:
+        is_same = np.array_equal(self.entities.types, self.own.entities.types)
+        return self.own.labels if is_same else self.batch.labels(self.entities)
+
+    @property
+    def givers(self) -> list[str]:
+        return self.own.givers
+
+
+def _shared_names(model: Chain, tagger: Adapter) -> dict[str, str]:
+    """For each usual type, the one name that all languages give it, if they can share one.
+
+    English has the first say, and then the codes in order, whatever the order of the flags.
+    """
+    if len(taggers := tagger.by_language) < 2 or tagger.output == "tags":
+        return {}
+    codes = sorted(taggers, key=lambda code: (code != "en", code))
+    types = [model.for_language(c).types({*types_of(taggers[c].labels or ())}) for c in codes]
+    names = {name for own in common_names(types) for name in own.values()}
+    usual = Counter(map(usual_type, names))
+    return {usual_type(name): name for name in names if usual[usual_type(name)] == 1}
+
+
 def predictions(
-    model: Chain, tagger: Adapter | None, batch: Batch, repeated: Ints | None = None
+    model: Chain,
+    tagger: Adapter | None,
+    batch: Batch,
+    repeated: Ints | None = None,
+    remembered: Remembered | None = None,
 ) -> Iterator[Routed]:
     """Every job, server and integration gets its answers here. With no tagger, it only rewrites.
 
@@ -38,6 +84,7 @@ def predictions(
     known = taggers or model.by_language
     languages = languages_of(batch, known) if known else nothing
     reasons = nothing if repeated is None else non_prose(batch.rows, repeated).to_pylist()
+    names = _shared_names(model, tagger) if tagger and taggers else {}
     routes = defaultdict[tuple[str | None, str | None], list[int]](list)
     for row, route in enumerate(zip(languages, reasons, strict=True)):
         routes[route].append(row)
@@ -46,7 +93,11 @@ def predictions(
         if reason := "language" if taggers and language not in taggers else reason:
             yield Routed(rows, predict(UNADAPTED, own, None), language, reason)
         else:
-            found = predict(model.for_language(language), own, taggers.get(language or "", tagger))
+            reader = taggers.get(language or "", tagger)
+            found = predict(model.for_language(language), own, reader, remembered)
+            if names:
+                steps = found.chain, found.evidence, found.steps, found.members
+                found = _Renamed(*steps, own=found, names=names)
             yield Routed(rows, found, language, None)
 
 

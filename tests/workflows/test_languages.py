@@ -33,7 +33,7 @@ def test_each_document_reaches_the_model_of_its_language(both):
     rows = dat_spark.tag(both, pa.table({"text": texts}), TAGGERS)
     assert rows["language"].to_pylist() == ["de", "en", "en", "ru"]
     assert rows["untagged"].to_pylist() == [None, None, None, "language"]
-    assert entities_in(rows) == [[("Anna", "PERSON")], [("Boris", "PER"), ("Oslo", "LOC")], [], []]
+    assert entities_in(rows) == [[("Anna", "PER")], [("Boris", "PER"), ("Oslo", "LOC")], [], []]
     assert set(rows["model_id"].to_pylist()) == {both.id}
     find = dat_spark.pipeline(both, TAGGERS)
     assert [len(found) for found in find(texts)] == [1, 2, 0]
@@ -194,3 +194,38 @@ def test_only_prose_is_tagged_on_request(unchanged):
     found = [(row["url"], e) for row in rows.to_pylist() for e in row["entities"]]
     assert [e["text"] for _, e in found] == [*PEOPLE[:3], "Cookies", PEOPLE[3]]
     assert all(pages[urls.index(url)][e["start"] : e["end"]] == e["text"] for url, e in found)
+
+
+def test_all_languages_write_one_set_of_types():
+    def giving(*labels):
+        def tagger(sentences):
+            names = {"Anna": labels[0], "Oslo": labels[1]}
+            return [[names.get(word, "O") for word in words] for words in sentences]
+
+        tagger.label_names = ["O", *labels]
+        return tagger
+
+    taggers = {"de": giving("B-PER", "B-LOC"), "en": giving("B-PERSON", "B-GPE", "B-LOC")}
+    rows = pa.table(
+        {"text": ["Da ist Anna in Oslo .", "Anna is in Oslo ."], "language": [*taggers]}
+    )
+    model = dat_spark.learn(None, rows, tagger=taggers, method="none")
+    tagged = dat_spark.tag(model, rows, taggers)
+    assert entities_in(tagged) == [[("Anna", "PERSON"), ("Oslo", "LOC")]] * 2
+    assert {*tagged["predicted_labels"].combine_chunks().flatten().to_pylist()} == {
+        *("O", "B-PERSON", "B-LOC")
+    }
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Warning: Creating default object from empty value in /home/Web/Shop.php on line {n}",
+        "Deprecated: Function Ereg is deprecated in /var/www/Old{n}.php on line 12. Ask Anna.",
+        "Sorry, Item {n} could not be shown by Boris.",
+    ],
+)
+def test_a_page_of_junk_gives_no_entities(unchanged, line):
+    pages = ["\n".join(line.format(n=n) for n in range(40)), "Today we met Anna."]
+    rows = dat_spark.tag(unchanged, pa.table({"text": pages}), capitals, prose_only=True)
+    assert [found for found in entities_in(rows) if found] == [[("Anna", "PER")]]

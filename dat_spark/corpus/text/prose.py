@@ -20,7 +20,12 @@ _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]{1,2}|[^\s\p{Han}\p{Hiragana}\p{Katak
 _CODE_SIGN = r"[{}\[\]=<>\\$`]|\w\(|\w_\w|\);|::|(?:^|\s)--?[a-z]"
 _CODE_SIGNS, _CODE_SHARE = 2, 0.04
 _PROMPT = r"^(?:\$|>>>) "
-_REPEATING_PAGES = 3
+# A program's warning, stack trace or log names a line of a file, or has a time and a level.
+_MESSAGE = (
+    r"\w\.[a-z]{1,5}(?:\"?,? (?:on |at )?line |:|\()\d+(?:[^/\d]|$)"
+    r"|\d\d:\d\d:\d\d\S*\s.{0,40}\b(?:ERROR|WARN|WARNING|INFO|DEBUG|FATAL)\b"
+)
+_REPEATING_PAGES, _REPEATS_ON_A_PAGE = 3, 10
 
 
 def repeated_lines(rows: pa.Table) -> Ints:
@@ -37,14 +42,32 @@ def repeated_lines(rows: pa.Table) -> Ints:
 def non_prose(rows: pa.Table, repeated: Ints) -> pa.Array:
     """For each row: `repeated`, `code`, `menu`, or null for prose. Tokenised rows are prose."""
     text, is_raw = column_of(rows, "text").fill_null(""), has_offsets(rows)
-    is_repeated = np.zeros(len(rows), bool)
+    pages, lengths = np.cumsum(gaps_before(rows) < 0), pc.utf8_length(text).to_numpy()
+    is_repeated = _is_refrain(text, pages)
     if len(repeated):
-        is_repeated = places_in(repeated, _keys(rows)) >= 0
-    signs, lengths = _counts(text, _CODE_SIGN), pc.utf8_length(text).to_numpy()
-    has_signs = signs >= np.maximum(_CODE_SIGNS, _CODE_SHARE * lengths)
-    is_code = has_signs | (_counts(text, _PROMPT) > 0)
-    reasons = np.select([~is_raw, is_repeated, is_code, _in_menu(rows, text)], range(4), 0)
-    return pa.array([None, "repeated", "code", "menu"]).take(reasons)
+        is_repeated |= places_in(repeated, _keys(rows)) >= 0
+    # Messages are cut into sentences at odd places, so a page that is mostly messages goes whole.
+    is_broken = 2 * np.bincount(pages, lengths * is_message(text)) > np.bincount(pages, lengths)
+    reasons = [~is_raw, is_repeated, is_code(text) | is_broken[pages], _in_menu(rows, text)]
+    return pa.array([None, "repeated", "code", "menu"]).take(np.select(reasons, range(4), 0))
+
+
+def is_code(sentences: pa.Array) -> Bools:
+    """Which are program text, or a program's messages."""
+    least = np.maximum(_CODE_SIGNS, _CODE_SHARE * pc.utf8_length(sentences).to_numpy())
+    has_signs = _counts(sentences, _CODE_SIGN) >= least
+    return np.asarray(has_signs | (_counts(sentences, _PROMPT) > 0) | is_message(sentences))
+
+
+def is_message(sentences: pa.Array) -> Bools:
+    return np.array(pc.match_substring_regex(sentences, _MESSAGE), bool)
+
+
+def _is_refrain(text: pa.Array, pages: Ints) -> Bools:
+    """Which sentences their page has many times, apart from their numbers."""
+    keys = mix(pages, hash_strings(pc.replace_substring_regex(text, r"\d+", "0")))
+    _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return np.asarray(counts[places] >= _REPEATS_ON_A_PAGE)
 
 
 def _in_menu(rows: pa.Table, text: pa.Array) -> Bools:
