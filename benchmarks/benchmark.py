@@ -24,11 +24,22 @@ class Setup:
     large_spacy: str = "en_core_web_lg"
     distilbert: str = "onnx-int8:dslim/distilbert-NER"
     uncased_bert: str = "onnx-int8:dslim/bert-base-NER-uncased"
+    bert: str = "onnx-int8:dslim/bert-base-NER"
+    encoder: str = "onnx-int8:sentence-transformers/all-MiniLM-L6-v2#encoder"
+    multilingual_encoder: str = (
+        "onnx-int8:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2#encoder"
+    )
 
     @property
     def main_models(self) -> dict[str, str]:
         """The two frozen models that most tables show, by the names that the docs give them."""
         both = {"spaCy": self.spacy, "distilbert": self.distilbert}
+        return self.size(both, tiny={"a function": self.distilbert})
+
+    @property
+    def labelled_models(self) -> dict[str, str | tuple[str, ...]]:
+        """Those that give vectors, from which labels teach most."""
+        both = {"spaCy and MiniLM": (self.spacy, self.encoder), "distilbert": self.distilbert}
         return self.size(both, tiny={"a function": self.distilbert})
 
     def spacy_for(self, language: str) -> str:

@@ -265,6 +265,7 @@ class OwnTypes(NamedTuple):
     target: Tokenised
 
 
+@cache
 def own_type_corpora(setup: Setup) -> list[OwnTypes]:
     def read(folder: Path) -> OwnTypes:
         labelled, more, test = (

@@ -102,6 +102,8 @@ def _files() -> Iterator[tuple[str, str | bytes]]:
     for part in ("learn", "test"):
         articles = (_conll(_sentences(f"{part} {number}", 10)) for number in range(8))
         yield f"news/{part}.conll", "".join(f"-DOCSTART- O\n\n{article}" for article in articles)
+    for part in ("labelled", "more", "test"):
+        yield f"types/genes/{part}.conll", _conll(_terms("types", 40, part))
     for name in ("wikigold.conll.txt", "sec/FIN5.txt"):
         yield f"names/{name}", _conll(_sentences(name, 60))
     genes = [f"genes/{name}" for name in ("mouse", "bacteria", "human")]

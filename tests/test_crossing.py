@@ -17,6 +17,7 @@ from dat_spark.adaptation.settings import METHODS
 from dat_spark.spark.versions import from_arrow, to_arrow
 from tests import english as made_up
 from tests.english import GERMAN, english, mixed, texts_of
+from tests.frozen.small_models import small_encoder
 
 pytestmark = pytest.mark.filterwarnings("ignore::dat_spark.errors.DatSparkWarning")
 
@@ -26,6 +27,7 @@ SHEET = pa.table({"phrase": ["Hugo"], "answer": ["O"]})
 FEATURES = {
     "pooled": {"method": "pooled"},
     "labels": {"labelled": english(60, 5)},
+    "encoder": {"labelled": english(60, 5), "encoder": True},
     "rules": {
         "patterns": [(r"ORD-\d+", "ORDER"), (r"#\w+", "hide")],
         "force": {"thx": "thanks"},
@@ -55,6 +57,8 @@ def learned(case):
     if options.pop("languages", False):
         texts += [f"{text} {number}" for number in range(8) for text in GERMAN]
         options["tagger"] = [*(f"en={spec}" for spec in options["tagger"]), f"de={PEOPLE}"]
+    if options.get("encoder"):
+        options["encoder"] = f"onnx:{small_encoder()}"
     options = {"source": english(300), "target": pa.table({"text": texts})} | options
     if CASES[case].get("languages"):
         tokens = [text.split() for text in GERMAN]
@@ -128,7 +132,7 @@ def crossed():
     for case in CASES:
         for entry in (through_pipeline, through_pickle, through_spacy):
             yield pytest.param(entry, case, id=f"{entry.__name__[8:]}-{case}")
-        is_quick = case in ("pooled and rules", "labels and mix", "languages and student")
+        is_quick = case in ("pooled and rules", "encoder and mix", "languages and student")
         marks = [] if is_quick else [pytest.mark.slow]
         yield pytest.param(through_server, case, id=f"server-{case}", marks=marks)
         for entry in (through_spark, through_stream):

@@ -1,7 +1,10 @@
-"""Learning from a few labelled sentences. The sentences that were not labelled are scored."""
+"""Learning from a few labelled sentences. The sentences that were not labelled are scored.
+
+No model of messy text has a source here.
+"""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from statistics import fmean
@@ -9,22 +12,23 @@ from statistics import fmean
 import numpy as np
 
 import dat_spark
-from benchmarks import domain_pairs
 from benchmarks.accuracy.review import filled
 from benchmarks.adapting import (
     Specs,
-    default_model,
     f1,
     learn,
     messy_header,
     messy_row,
     no_adaptation,
+    tagger_of,
 )
 from benchmarks.benchmark import Results, Row, Setup, Table, with_mean
 from benchmarks.corpora import (
     SPACY_TYPES,
+    Corpus,
     Raw,
     Tokenised,
+    european_corpora,
     labels_of,
     messy_corpora,
     raw_corpora,
@@ -33,13 +37,14 @@ from benchmarks.corpora import (
 
 LABELLED_SENTENCES = 200
 _CALIBRATION_BINS = 10
+_MOST_SENTENCES = 1_000
 # Gives the F1 on a messy corpus, split by a seed.
 Trial = Callable[[Tokenised, int | None], float]
 
 
 def labels(setup: Setup) -> Results:
     """200 labelled sentences of each messy corpus, drawn at random or the first."""
-    for name, spec in setup.main_models.items():
+    for name, spec in {"spaCy": setup.spacy, **setup.labelled_models}.items():
         before, after = partial(_without_labels, setup, spec), partial(with_labels, setup, spec)
         trials = {
             "random, no labels": (before, [0]),
@@ -49,23 +54,22 @@ def labels(setup: Setup) -> Results:
         }
         rows = (trial_row(setup, title, *trial) for title, trial in trials.items())
         yield Table(name, messy_header(setup), rows)
-        yield Table(name, ["", "error"], [["calibration", _calibration_error(setup, spec)]])
+        count, corpora = LABELLED_SENTENCES, messy_corpora(setup)
+        taught = [(_taught(setup, spec, c, 0, count), c.split(count, 0)[1]) for c in corpora]
+        yield Table(name, ["", "error"], [["calibration", calibration_error(taught, spec)]])
 
 
 def label_counts(setup: Setup) -> Results:
-    """From 25 to 800 labelled sentences. The two smallest counts are means of three seeds."""
-    counts = setup.size(
-        {25: seeds(setup), 50: seeds(setup), 100: [0], 400: [0], 800: [0]}, {10: [0]}
-    )
+    """What 25 and 50 labelled sentences add to none, on the same rest, as means of three seeds."""
 
-    def rows(spec: str) -> Iterator[Row]:
-        before = partial(_without_labels, setup, spec, count=min(counts))
-        yield trial_row(setup, "no labels", before, [0])
-        for count, own in counts.items():
-            yield trial_row(setup, str(count), partial(with_labels, setup, spec, count=count), own)
+    def gain(specs: Specs, count: int, corpus: Tokenised, seed: int | None) -> float:
+        arguments = setup, specs, corpus, seed, count
+        return with_labels(*arguments) - _without_labels(*arguments)
 
-    for name, spec in setup.main_models.items():
-        yield Table(name, messy_header(setup), rows(spec))
+    for name, specs in {"spaCy": setup.spacy, **setup.labelled_models}.items():
+        counts = setup.size((25, 50), tiny=(10,))
+        rows = (trial_row(setup, str(n), partial(gain, specs, n), seeds(setup)) for n in counts)
+        yield Table(name, messy_header(setup), rows)
 
 
 def labels_and_review(setup: Setup) -> Results:
@@ -74,10 +78,12 @@ def labels_and_review(setup: Setup) -> Results:
 
     def with_errors(corpus: Tokenised) -> float:
         labelled, rest = corpus.split(LABELLED_SENTENCES, 0)
-        return f1(learn(setup, corpus, spec, labelled=_spoiled(labelled).labelled), rest, spec)
+        return f1(
+            learn(setup, corpus, spec, False, labelled=_spoiled(labelled).labelled), rest, spec
+        )
 
     def reviewed(corpus: Tokenised, has_labels: bool) -> float:
-        model = default_model(setup, corpus, spec)
+        model = _unlabelled(setup, corpus, spec)
         names: dict[str, str] = SPACY_TYPES
         if has_labels:
             # Labels give a model their own names for the types.
@@ -96,24 +102,27 @@ def labels_and_review(setup: Setup) -> Results:
 
 
 def labels_elsewhere(setup: Setup) -> Results:
-    """Whole raw documents as labels, with spaCy, and 200 labelled sentences of each gene corpus."""
+    """Whole raw documents as labels, and 200 labelled sentences of genes and of German."""
 
-    def on_documents(corpus: Raw) -> Row:
-        labelled, rest = _split_documents(corpus)
-        taught = learn(setup, corpus, setup.spacy, labelled=labelled.labelled)
-        models = default_model(setup, corpus, setup.spacy), taught
-        return [corpus, *(f1(model, rest, setup.spacy) for model in models)]
+    def row(corpus: Corpus, parts: tuple[Corpus, Corpus], spec: str, encoder: str) -> Row:
+        taught = partial(learn, setup, corpus, has_source=False, labelled=parts[0].labelled)
+        systems = [(_unlabelled(setup, corpus, spec), spec), (taught(spec), spec)]
+        systems += [(taught(specs), specs) for specs in setup.size([(spec, encoder)], tiny=[])]
+        return [corpus, *(f1(model, parts[1], specs) for model, specs in systems)]
 
-    def on_genes(pair: domain_pairs.Pair) -> Row:
-        labelled, rest = pair.target.split(LABELLED_SENTENCES, 0)
-        taught = pair.learn(tagger=pair.crf, labelled=labelled.labelled, method="pooled")
-        models = domain_pairs.default_model(pair), taught
-        return [pair, *(f1(model, rest, pair.crf) for model in models)]
-
-    header = ["", "no labels", "with labels"]
-    yield Table("Raw documents", header, with_mean(map(on_documents, raw_corpora(setup))))
-    pairs = domain_pairs.across_domains(setup, "genes")
-    yield Table("Genes", header, with_mean(map(on_genes, pairs)))
+    header = ["", "no labels", "with labels", *setup.size(["and an encoder"], tiny=[])]
+    for name, spec in setup.main_models.items():
+        rows = (row(raw, _split_documents(raw), spec, setup.encoder) for raw in raw_corpora(setup))
+        yield Table(f"Raw documents, with {name}", header, with_mean(rows))
+    genes = map(Tokenised.read, sorted(setup.corpora.glob("genes/*/b.conll")))
+    german = [corpus for corpus in european_corpora(setup) if corpus.language == "de"]
+    for title, corpora, spec, encoder in (
+        ("Genes, with distilbert", genes, setup.distilbert, setup.encoder),
+        ("German, with spaCy", german, setup.spacy_for("de"), setup.multilingual_encoder),
+    ):
+        short = (own.take(range(min(len(own), _MOST_SENTENCES))) for own in corpora)
+        rows = (row(own, own.split(LABELLED_SENTENCES, 0), spec, encoder) for own in short)
+        yield Table(title, header, with_mean(rows))
 
 
 def seeds(setup: Setup) -> Sequence[int]:
@@ -131,29 +140,32 @@ def with_labels(
 
 
 def _without_labels(
-    setup: Setup, spec: str, corpus: Tokenised, seed: int | None, count: int = LABELLED_SENTENCES
+    setup: Setup, specs: Specs, corpus: Tokenised, seed: int | None, count: int = LABELLED_SENTENCES
 ) -> float:
-    return f1(default_model(setup, corpus, spec), corpus.split(count, seed)[1], spec)
+    return f1(_unlabelled(setup, corpus, specs), corpus.split(count, seed)[1], specs)
+
+
+@cache
+def _unlabelled(setup: Setup, corpus: Corpus, specs: Specs) -> dat_spark.Model:
+    return learn(setup, corpus, specs, has_source=False)
 
 
 @cache
 def _taught(
     setup: Setup, specs: Specs, corpus: Tokenised, seed: int | None, count: int
 ) -> dat_spark.Model:
-    return learn(setup, corpus, specs, labelled=corpus.split(count, seed)[0].labelled)
+    labelled = corpus.split(count, seed)[0].labelled
+    return learn(setup, corpus, specs, has_source=False, labelled=labelled)
 
 
-def _calibration_error(setup: Setup, spec: str) -> str:
+def calibration_error(trials: Iterable[tuple[dat_spark.Model, Tokenised]], specs: Specs) -> str:
     """The mean gap between confidence and the share that is right, over bins of confidence."""
     confidence, is_right = [], []
-    for corpus in messy_corpora(setup):
-        for seed in seeds(setup):
-            rest = corpus.split(LABELLED_SENTENCES, seed)[1]
-            model = _taught(setup, spec, corpus, seed, LABELLED_SENTENCES)
-            rows = dat_spark.tag(model, rest.text, spec)
-            for row, gold in zip(rows.to_pylist(), rest.gold_spans, strict=True):
-                confidence += [entity["confidence"] for entity in row["entities"]]
-                is_right += [span in gold for span in spans_of(row["predicted_labels"])]
+    for model, scored in trials:
+        rows = dat_spark.tag(model, scored.text, tagger_of(specs))
+        for row, gold in zip(rows.to_pylist(), scored.gold_spans, strict=True):
+            confidence += [entity["confidence"] for entity in row["entities"]]
+            is_right += [span in gold for span in spans_of(row["predicted_labels"])]
     bins = np.minimum(_CALIBRATION_BINS * np.array(confidence), _CALIBRATION_BINS - 1).astype(int)
     gaps = np.bincount(bins, np.subtract(confidence, is_right))
     return f"{np.abs(gaps).sum() / len(confidence):.3f}"

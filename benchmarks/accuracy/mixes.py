@@ -22,7 +22,9 @@ def mix(setup: Setup) -> Results:
         yield messy_row(setup, "a majority vote", lambda c: c.score(_majority(setup, c)).f1)
         yield row("the mix", three)
         yield row("with small spaCy as a fourth", (*three, setup.spacy))
-        yield trial_row(setup, "with 200 labels", partial(with_labels, setup, three), seeds(setup))
+        yield trial_row(
+            setup, "with 200 labels and no source", partial(with_labels, setup, three), seeds(setup)
+        )
 
     yield Table("F1", messy_header(setup), rows())
 

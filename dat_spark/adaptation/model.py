@@ -39,6 +39,7 @@ from dat_spark.corpus.schema import words_array
 from dat_spark.corpus.text.labels import types_of
 from dat_spark.errors import warn
 from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.description import Description
 from dat_spark.io.location import PathLike
 from dat_spark.io.stored import Format, content_id
 
@@ -93,6 +94,12 @@ class Model(Chain):
         """The frozen models that it remembers, as `--tagger` takes them."""
         each = {f"{code}=": own for code, own in self.by_language.items()} or {"": self}
         return [f"{code}{d.spec}" for code, own in each.items() for d in own.frozen if d.spec]
+
+    @property
+    def encoders(self) -> list[Description]:
+        """Those that it needs beside its frozen models, in any language."""
+        needed = (own.encoder for own in (self, *self.by_language.values()))
+        return list({each.identity: each for each in needed if each}.values())
 
     @property
     def control(self) -> pa.Table:

@@ -12,8 +12,8 @@ from dat_spark.frozen.transformer import ENCODER
 
 _SUFFIX = f"#{ENCODER}"
 # The encoders that `learn` suggests. They are small, and their licence is Apache 2.0.
-ENGLISH_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_ENGLISH = "onnx-int8:sentence-transformers/all-MiniLM-L6-v2"
+_MULTILINGUAL = "onnx-int8:sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def with_encoders(tagger: Any, encoder: Any = None) -> Adapter:
@@ -39,6 +39,15 @@ def beside(tagger: Adapter, encoders: Sequence[Adapter]) -> Adapter:
     if not (encoders and tagger.by_language):
         return tagger.beside(encoders) if encoders else tagger
     return Multilingual.of({code: own.beside(encoders) for code, own in tagger.by_language.items()})
+
+
+def suggested_encoder(tagger: Adapter) -> str | None:
+    """None where the frozen model has vectors already."""
+    taggers = tagger.by_language.values() or [tagger]
+    members = [member for own in taggers for member in (*own.encoders, *own.members.values())]
+    if any(member.has_vectors for member in members):
+        return None
+    return _ENGLISH if {member.language for member in members} <= {"en", None} else _MULTILINGUAL
 
 
 def _names_an_encoder(given: Any) -> bool:

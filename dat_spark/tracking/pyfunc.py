@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 # Where a logged model of any release keeps the stored model, and the copy of the frozen model.
 MODEL_FOLDER, TAGGER_FOLDER = "artifacts/translation", "artifacts/tagger"
+# It has a folder for the copy of each encoder that goes beside the frozen model.
+ENCODERS_FOLDER = "artifacts/encoders"
 
 # All that translating imports. Our own code travels with the model.
 REQUIREMENTS = [
@@ -84,7 +86,10 @@ def save_pyfunc(model: Model, path: Path, tagger: Specs = None) -> None:
         model.without_text().save(Path(scratch, MODEL_FOLDER))
         if tagger is not None:
             of_tagger = save_taggers(specs_in(tagger), Path(scratch, TAGGER_FOLDER), model)
-            requirements = [*REQUIREMENTS, *TAGGING_REQUIREMENTS, *of_tagger]
+            for number, encoder in enumerate(model.encoders):
+                folder = Path(scratch, ENCODERS_FOLDER, str(number))
+                of_tagger += save_tagger(str(encoder.spec), folder)
+            requirements = [*REQUIREMENTS, *TAGGING_REQUIREMENTS, *sorted({*of_tagger})]
         mlflow.pyfunc.save_model(
             str(path),
             loader_module="dat_spark.tracking.loader",
@@ -169,10 +174,9 @@ def save_taggers(specs: Sequence[str], folder: Path, model: Model) -> list[str]:
 
 def save_tagger(spec: str, folder: Path) -> list[str]:
     """A copy, so that a server needs no download or export."""
-    load_tagger(spec)
-    name, *suffixes = spec.split("#")
-    tagger = load_tagger(name)
-    folder.mkdir()
+    whole, (name, *suffixes) = load_tagger(spec), spec.split("#")
+    tagger = whole if whole.is_encoder else load_tagger(name)
+    folder.mkdir(parents=True)
     _describe(folder, kind=tagger.prefix, suffixes=suffixes, **tagger.save_copy(folder / _COPY))
     return tagger.requirements
 

@@ -10,7 +10,8 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import prepared
 from dat_spark.adaptation.serving import answered, served_columns
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.tracking.pyfunc import MODEL_FOLDER, TAGGER_FOLDER, open_tagger
+from dat_spark.frozen.encoders import beside
+from dat_spark.tracking.pyfunc import ENCODERS_FOLDER, MODEL_FOLDER, TAGGER_FOLDER, open_tagger
 
 
 class ServedModel:
@@ -19,7 +20,9 @@ class ServedModel:
     def __init__(self, folder: Path) -> None:
         self._model, self._tagger = Model.load(folder / MODEL_FOLDER), None
         if (tagger := folder / TAGGER_FOLDER).exists():
-            self._tagger, (self._model,) = prepared(open_tagger(tagger), [self._model])
+            encoders = list(map(open_tagger, sorted(folder.glob(f"{ENCODERS_FOLDER}/*"))))
+            frozen = beside(open_tagger(tagger), encoders)
+            self._tagger, (self._model,) = prepared(frozen, [self._model])
         # Compiles the hot loops, which the first request would otherwise wait for.
         self.predict(pd.DataFrame({"tokens": [["Ready"], None], "text": [None, "It is ready."]}))
 

@@ -1,6 +1,7 @@
 """`assess`"""
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import count
 from typing import Any
@@ -16,6 +17,7 @@ from dat_spark.evaluation.assess.assessment import Assessment
 from dat_spark.evaluation.assess.draw import DRAW_FILE, Draw
 from dat_spark.evaluation.assess.verdict import Given, verdict_on
 from dat_spark.evaluation.scores import LabelMap, Renames, Types
+from dat_spark.frozen.encoders import suggested_encoder
 from dat_spark.frozen.specs import specs_in
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
@@ -42,6 +44,7 @@ def assess(
     label_map: Renames = None,
     types: Types = None,
     more: bool = False,
+    examples: Sequence[str] | str = (),
     **options: Any,
 ) -> Assessment:
     """Find out how a frozen model fares on a corpus, and which sentences to label to be sure.
@@ -63,7 +66,10 @@ def assess(
         label_map: Treat two names of a type as the same, as in PERSON=PER,GPE=LOC. In Python, it
             may be a mapping.
         types: Score only these entity types. By default, all that the labelled text has are scored.
-        more: Draw further sentences to add to those of `gold`, into files of their own.
+        more: Draw further sentences to add to those of `gold`, into files of their own. If `model`
+            has learned from labels, they follow its doubts.
+        examples: A phrase of a type that the frozen model does not mark, such as a drug's name.
+            Sentences that have one are drawn more often.
         **options: The options of every job, which docs/library.md lists.
 
     Example:
@@ -94,6 +100,7 @@ def assess(
             seed=seed,
             draw=None if gold is None else Draw.beside(paths_of(gold), output),
             more=more,
+            examples=[examples] if isinstance(examples, str) else list(examples),
         )
         given = Given(
             paths_of(corpus) or ["TEXT"],
@@ -104,6 +111,7 @@ def assess(
             [f"{old}={new}" for old, new in scored.renames.items()],
             scored.types,
             _reading_flags(job.options.reading),
+            suggested_encoder(frozen),
         )
         assessment = replace(assessment, verdict=verdict_on(assessment.estimates, loaded, given))
         page = assessment_page(assessment)

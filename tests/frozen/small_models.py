@@ -1,6 +1,14 @@
 """Small models with random weights, and tokenisers of each family's kind."""
 
+import atexit
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
 import pytest
+
+from tests.english import english, texts_of
 
 WORDS = ["Wolfgang", "Schimmelpfennig", "\u200b", "lives", "in", "Berlin", "."]
 TEXTS = [
@@ -47,6 +55,23 @@ def save_transformer(family, folder, seed=0, always=None):
         [*network.parameters()][-1].data[_LABELS.index(always)] = 1_000
     network.save_pretrained(folder)
     tokeniser.save_pretrained(folder)
+
+
+@cache
+def small_encoder(seed=0):
+    """The folder of a network with no head, which has a sub-word for each word of `english`."""
+    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
+    atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp("-encoder")))
+    words = sorted({word.lower() for text in texts_of(english(300)) for word in text.split()})
+    tokeniser = transformers.BertTokenizer().train_new_from_iterator(
+        words, 400, show_progress=False
+    )
+    torch.manual_seed(seed)
+    sizes = {"hidden_size": 128, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.BertConfig(vocab_size=400, intermediate_size=128, **sizes)
+    transformers.BertModel(config).save_pretrained(folder)
+    tokeniser.save_pretrained(folder)
+    return str(folder)
 
 
 def _trained_bpe(corpus, is_byte_level):

@@ -83,7 +83,7 @@ class UnsteadyName:
 
 @dataclass(frozen=True)
 class Assessment:
-    """`to_label` has the sentences most worth labelling, with the frozen model's own `labels`."""
+    """`to_label` has the sentences most worth labelling, with a model's answers as `labels`."""
 
     overall: Diagnostics
     by_group: dict[str, Diagnostics]
@@ -116,6 +116,7 @@ class Assessment:
         seed: int,
         draw: Draw | None = None,
         more: bool = False,
+        examples: Sequence[str] = (),
     ) -> Self:
         """`gold` has a table for each file. With `more`, `to_label` has none of its sentences."""
         if group_by is not None and group_by not in rows.schema.names:
@@ -141,10 +142,14 @@ class Assessment:
             marked=pa.array([len(outcome.chosen) for outcome in found[0]]),
             **{name: table[name] for table in (views, uses) for name in table.column_names},
         )
-        draw = draw or population.drawn(seed)
+        draw = draw or population.drawn(seed, examples)
         done = corrected(gold, draw, label_map) if gold else None
+        estimates = None if done is None else population.estimates(done, draw, label_map, run)
+        # Only a model that has learned from labels has doubts about the user's own types.
+        if done and more and model and model.labels is not None:
+            draw = population.drawn_by_doubt(draw, done.units, seed, examples)
         drawn = population.to_label(draw, to_label, done.units.tolist() if done and more else ())
-        labels = pa.array([found[0][row].labels for row in drawn], WORDS)
+        labels = pa.array([found[-1 if draw.earlier else 0][row].labels for row in drawn], WORDS)
         return cls(
             Diagnostics.of(counts),
             {} if group_by is None else _by_group(counts, sample[group_by]),
@@ -153,7 +158,7 @@ class Assessment:
             unsteady,
             None if model is None else changed_share(*renamed),
             with_columns(sample.take(drawn), labels=labels),
-            None if done is None else population.estimates(done, draw, label_map, run),
+            estimates,
             draw,
         )
 

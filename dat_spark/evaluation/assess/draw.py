@@ -21,7 +21,7 @@ from dat_spark.evaluation.scores import LabelMap
 from dat_spark.io.location import Location, PathLike
 
 DRAW_FILE = "draw.json"
-_VERSION = 1
+_VERSION = 2
 _COLUMNS = {"sizes": "f8", "priorities": "f8", "keys": "i8", "copies": "i8", "filled_in": "i8"}
 
 # The end of a file was not looked at if so long a run of right answers is less likely than this.
@@ -33,7 +33,8 @@ _FEWEST_UNCHANGED, _NAMES_SHOWN = 20, 3
 class Draw:
     """The order in which to label units. It is stored beside them, and holds hashes and no text.
 
-    A unit is a distinct sentence of a sample, which was this `share` of the corpus.
+    A unit is a distinct sentence of a sample, which was this `share` of the corpus. A draw that
+    follows an `earlier` one has the same units, and those that were labelled by then have no size.
     """
 
     sizes: Floats
@@ -43,11 +44,31 @@ class Draw:
     # The `label_hashes` of the labels with which each is handed out.
     filled_in: Ints
     share: float
+    earlier: "Draw | None" = None
 
     @classmethod
-    def of(cls, sizes: Floats, seed: int, **units: Any) -> Self:
+    def of(cls, sizes: Floats, seed: int | Sequence[int], **units: Any) -> Self:
         """A unit's chance to come early grows with its size. `units` are the other fields."""
         return cls(sizes, sizes / (1 - np.random.default_rng(seed).random(len(sizes))), **units)
+
+    def followed(self, sizes: Floats, filled_in: Ints, done: Ints, seed: int) -> "Draw":
+        """A new order for all units but these. A later round that was not begun stays as it is."""
+        done = done[done >= 0]
+        if self.earlier and not self.sizes[done].any():
+            return self
+        sizes = np.where(np.isin(np.arange(len(sizes)), done) | (self.sizes == 0), 0, sizes)
+        units = {"keys": self.keys, "copies": self.copies, "filled_in": filled_in}
+        return Draw.of(sizes, (seed, len(self.rounds)), share=self.share, earlier=self, **units)
+
+    @property
+    def rounds(self) -> list["Draw"]:
+        """The first draw and each that followed it, up to this one."""
+        return [*self.earlier.rounds, self] if self.earlier else [self]
+
+    def rounds_of(self, units: Ints) -> Ints:
+        """The last round in which each unit could be drawn."""
+        is_open = np.array([each.sizes[units] > 0 for each in self.rounds])
+        return np.asarray(len(is_open) - 1 - is_open[::-1].argmax(axis=0))
 
     @cached_property
     def order(self) -> Ints:
@@ -59,7 +80,7 @@ class Draw:
 
     def probabilities(self, drawn: int) -> Floats:
         """Of each unit's being among the first `drawn`."""
-        if drawn >= len(self.order):
+        if drawn >= np.count_nonzero(self.sizes):
             return np.ones(len(self.order))
         return np.asarray(np.minimum(1, self.sizes / self.priorities[self.order[drawn]]))
 
@@ -69,24 +90,36 @@ class Draw:
         return np.array([units.get(key, -1) for key in keys.tolist()], np.int64)
 
     def to_json(self) -> str:
-        lists = {name: getattr(self, name).tolist() for name in _COLUMNS}
-        return json.dumps({"format_version": _VERSION, "share": self.share, **lists})
+        return json.dumps({"format_version": _VERSION, **self._plain()})
 
     @classmethod
-    def beside(cls, files: Sequence[PathLike], folder: PathLike | None = None) -> Self | None:
-        """The one in the folder of these files, or else in `folder`."""
+    def beside(cls, files: Sequence[PathLike], folder: PathLike | None = None) -> "Draw | None":
+        """The one in the folder of these files, or else in `folder`, with its latest round."""
         folders = [Location.of(file).resolved().parent for file in files]
         places = (each / DRAW_FILE for each in folders + ([Location.of(folder)] if folder else []))
-        if (place := next((p for p in places if p.entry() is not None), None)) is None:
+        if not (found := [cls._read(place) for place in places if place.entry() is not None]):
             return None
+        first = found[0].rounds[0].priorities
+        alike = (each for each in found if np.array_equal(each.rounds[0].priorities, first))
+        return max(alike, key=lambda each: len(each.rounds))
+
+    @classmethod
+    def _read(cls, place: Location) -> "Draw":
+        def of_plain(stored: dict[str, Any]) -> Draw:
+            columns = {name: np.array(stored[name], kind) for name, kind in _COLUMNS.items()}
+            earlier = of_plain(stored["earlier"]) if stored.get("earlier") else None
+            return Draw(share=stored["share"], earlier=earlier, **columns)
+
         try:
-            stored = json.loads(place.read_bytes())
-            if stored["format_version"] <= _VERSION:
-                columns = {name: np.array(stored[name], kind) for name, kind in _COLUMNS.items()}
-                return cls(share=stored["share"], **columns)
+            if (stored := json.loads(place.read_bytes()))["format_version"] <= _VERSION:
+                return of_plain(stored)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{place} is damaged ({error}); move it away") from error
         raise InputError(f"{place} is of a later release; upgrade dat_spark")
+
+    def _plain(self) -> dict[str, Any]:
+        lists = {name: getattr(self, name).tolist() for name in _COLUMNS}
+        return {"share": self.share, **lists, "earlier": self.earlier and self.earlier._plain()}
 
 
 def label_hashes(sentences: Sequence[Sequence[str]]) -> Ints:
@@ -120,14 +153,16 @@ def corrected(files: Sequence[pa.Table], draw: Draw | None, label_map: LabelMap)
     if draw is None:
         return Corrected(rows, np.full(len(rows), -1))
     units = np.concatenate([_units(file, draw) for file in files])
-    is_changed = (units < 0) | (label_hashes(rows["labels"].to_pylist()) != draw.filled_in[units])
+    hashes = label_hashes(rows["labels"].to_pylist())
+    as_drawn = [(hashes == own.filled_in[units]) & (own.sizes[units] > 0) for own in draw.rounds]
+    is_changed = (units < 0) | ~np.any(as_drawn, axis=0)
     if not is_changed.any() and len(rows) >= _FEWEST_UNCHANGED:
         warn("every label is still the frozen model's own, so the labels seem not to be corrected")
         return Corrected(rows, units, is_untouched=True)
     is_read = _looked_at(np.split(is_changed, np.cumsum([len(file) for file in files])[:-1]))
     if not is_read.all():
         warn(
-            f"the last {(~is_read).sum():,} sentences are just as the frozen model filled them in, "
+            f"the last {(~is_read).sum():,} sentences are just as they were filled in, "
             "so they are taken not to be corrected yet, and are left out"
         )
     # Where a sentence stands several times, as drawn and as corrected, its last correction holds.
@@ -180,6 +215,7 @@ def _units(file: pa.Table, draw: Draw) -> Ints:
     known = np.flatnonzero(units >= 0)
     if 2 * len(known) <= len(units):
         return units
+    draw = draw.rounds[np.bincount(draw.rounds_of(units[known])).argmax()]
     # A sentence's rank less its place is the same throughout a stretch that is as it was drawn.
     shifts = draw.ranks[units[known]] - known
     edited = np.flatnonzero(units < 0)

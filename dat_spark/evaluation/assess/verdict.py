@@ -41,6 +41,8 @@ class Given:
     types: Sequence[str] = ()
     # The options of reading that the user chose, which every command needs again.
     reading: Mapping[str, Any] = field(default_factory=dict)
+    # The one to suggest, if the frozen model has no vectors of its own.
+    encoder: str | None = None
 
     def command(self, job: str, **flags: Any) -> str:
         words = ["dat-spark", job]
@@ -65,22 +67,29 @@ def verdict_on(estimates: Estimates | None, model: Model | None, given: Given) -
         return Verdict(finding, [steps["label"]])
     before, after, gain = estimates.before.f1, estimates.after, estimates.gain
     learn = ["learn"] * (model is None or model.labels is None)
+    new = [kind for kind, own in estimates.by_type.items() if own.is_new]
+    if new and given.encoder and not (model and model.encoders):
+        learn = ["encoder"]
+    scarce = [kind for kind, own in estimates.by_type.items() if own.needs_labels]
+    more = ["more"] * bool(scarce and model and model.labels is not None)
     further = ["source"] * (model is not None and "advice" in model.facts)
     further += ["review"] * (model is not None and not len(model.answers))
     larger = ["larger"] * ((after.f1 if after else before).value < _WEAK_F1)
     interval = gain and f"({gain.low:+.1f} to {gain.high:+.1f})"
     if gain is not None and gain.low > 0:
         finding = f"The adaptation gains {gain.value:.1f} in F1 {interval}."
-        names = [*learn, "tag", *further, *larger]
+        names = [*learn, "tag", *more, *further, *larger]
     elif before.low >= _GOOD_F1:
         finding, names = f"The frozen model already scores about {before.value:.0f}.", ["keep"]
     elif gain is None:
-        finding, names = f"The frozen model scores about {before.value:.0f}.", ["learn", *larger]
+        finding, names = f"The frozen model scores about {before.value:.0f}.", [*learn, *larger]
     else:
         shown = "The adaptation does harm" if gain.high < 0 else "No gain is shown"
         finding = f"{shown}: F1 changes by {gain.value:+.1f} {interval}."
-        more = ["more"] * (gain.high - gain.low > _WIDE and gain.high > 0)
+        more = more or ["more"] * (gain.high - gain.low > _WIDE and gain.high > 0)
         names = [*learn, *more, *further, *larger, "keep"]
+    if new and not after:
+        finding += f" It never gives {', '.join(new)}, which your labels can teach it."
     return Verdict(finding, [steps[name] for name in names])
 
 
@@ -92,6 +101,8 @@ def _as_learned(model: Model) -> dict[str, Any]:
         flags["source"] = "SAME_SOURCE"
     if "budget" in part.facts:
         flags["budget"] = part.facts["budget"]
+    if model.encoders:
+        flags["encoder"] = (model.encoders[0].spec or "SAME_ENCODER").partition("#")[0]
     if model.by_language:
         flags["tagger"] = [f"{code}=SAME_SPEC" for code in model.by_language]
     return flags | dict.fromkeys(model.control["rule"].to_pylist(), "SAME_LIST")
@@ -129,12 +140,19 @@ def _steps(given: Given, as_learned: Mapping[str, Any]) -> dict[str, Step]:
             f"Correct the labels in {gold[0]}, from the top, and learn from them", learn()
         ),
         "learn": Step("Learn from the labels that you have", learn()),
+        "encoder": Step(
+            "Learn from the labels with an encoder, which knows many more words",
+            learn(encoder=given.encoder or ""),
+        ),
         "tag": Step(
             "Use the adaptation",
             command("tag", model=model, input=text, tagger=tagger, output="tagged"),
         ),
         "keep": Step("Use the frozen model as it is", ""),
-        "more": Step("Label more sentences", assess(tagger, model=model, more=True)),
+        "more": Step(
+            "Label more sentences, which are drawn where they teach most",
+            assess(tagger, model=model, more=True),
+        ),
         "source": Step(
             "Add clean text as a source; `dat-spark fetch` has some", learn(source="CLEAN_TEXT")
         ),

@@ -7,6 +7,8 @@ from dat_spark.errors import ConfigError, DatSparkWarning, InputError, ModelErro
 from dat_spark.spark.versions import from_arrow
 from tests.english import capitals, english
 
+pytestmark = pytest.mark.filterwarnings("ignore:the frozen model has no type")
+
 SOURCE, SENTENCE = english(300), "It was Anna who asked about the station in Oslo .".split()
 
 
@@ -148,7 +150,7 @@ def test_a_model_that_a_kill_left_between_two_renames_comes_back(model, tmp_path
 
 
 def test_labels_that_teach_nothing_are_refused():
-    with pytest.raises(ConfigError, match="name it with"):
+    with pytest.raises(ConfigError, match="needs a frozen model or an encoder"):
         learned(TARGET, tagger=None)
     with pytest.raises(InputError, match="mark no name"):
         learned(pa.table({"tokens": [["Hello"]], "labels": [["O"]]}), method="none")

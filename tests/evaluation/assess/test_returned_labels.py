@@ -92,7 +92,7 @@ def test_the_draw_outlasts_a_change_to_the_corpus(drawn):
 
 
 def test_a_later_release_s_draw_is_not_called_damaged(drawn):
-    Path("assessment/draw.json").write_text('{"format_version": 2}')
+    Path("assessment/draw.json").write_text('{"format_version": 3}')
     with pytest.raises(InputError, match=r"draw\.json is of a later release; upgrade dat_spark$"):
         assessed(drawn)
 
