@@ -72,7 +72,10 @@ def test_a_second_round_follows_the_model_and_joins_the_estimate(tmp_path):
     with pytest.warns(DatSparkWarning, match="not to be corrected yet"):
         assert len(dat_spark.learn(None, CORPUS, tagger=capitals, labelled=gold).labels) <= 60
 
-    write(gold[1], corrected(second.to_label))
+    # A change to the last sentence shows that all were read.
+    rows = corrected(second.to_label).to_pylist()
+    rows[-1]["labels"] = ["B-DRUG", *rows[-1]["labels"][1:]]
+    write(gold[1], pa.Table.from_pylist(rows))
     estimates = dat_spark.assess(CORPUS, capitals, gold=gold, **options).estimates
     assert estimates.is_our_draw
     assert estimates.labelled_sentences > 80
