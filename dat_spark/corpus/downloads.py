@@ -1,8 +1,10 @@
 """Download the public corpora that downloads.toml lists, and put them into our formats."""
 
+import json
 import logging
 import re
 import tomllib
+import zipfile
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
@@ -32,10 +34,17 @@ def _second_column(table: str) -> list[str]:
     return [text.strip() for cell in cells for text in cell.split("<::::>")]
 
 
+def _paragraphs(questions: str) -> list[str]:
+    """From a file in SQuAD's form, which may have a paragraph once for each question."""
+    articles = json.loads(questions)["data"]
+    return list(dict.fromkeys(each["context"] for one in articles for each in one["paragraphs"]))
+
+
 _READERS: dict[str, Callable[[str], list[str]]] = {
     "genes": lambda text: re.split(r"\n\s*\n", _ENTITY_TYPE.sub("Gene", text).strip("\n")),
     "wikisplit": _second_column,
     "gap": lambda text: _second_column(text)[1:],
+    "paragraphs": _paragraphs,
     "treebank": lambda text: re.findall(r"(?m)^# text = (.*)", text),
 }
 
@@ -53,10 +62,8 @@ def download(name: str, folder: PathLike, mirror: str | None = None) -> list[Pat
         for source, sha256 in recipe["sources"].items():
             report(f"Fetching {source}")
             file = _fetched(mirror or corpus["origin"], source, sha256, root / ".downloads")
-            if not (found := _READERS[recipe["reader"]](file.read_text("utf-8"))):
-                file.unlink()  # With no hash to check, a proxy's page of error would be kept.
-                raise InputError.at(source, None, "what was fetched is no corpus")
-            passages += found
+            inner = zipfile.Path(file, recipe["member"]) if "member" in recipe else file
+            passages += _READERS[recipe["reader"]](inner.read_text(encoding="utf-8"))
         ending = "\n\n" if path.endswith(".conll") else "\n"
         text = "\n\n".join(passages[: recipe.get("most")]) + ending
         Location.of(root / path).write_bytes(text.encode())
@@ -71,7 +78,7 @@ def _fetched(origin: str, path: str, sha256: str, downloads: Path) -> Path:
         raise ConfigError(redacted(f"{origin} is not an http:// or https:// address"))
     pooch.get_logger().setLevel(logging.WARNING)
     try:
-        return Path(pooch.retrieve(url, sha256 or None, path.replace("/", "-"), downloads))
+        return Path(pooch.retrieve(url, sha256, path.replace("/", "-"), downloads))
     except OSError as error:  # It comes first, since the error of a bad address is of both kinds.
         cause = f"{url} can't be fetched ({error}); --mirror names another place"
         raise SetupError(redacted(cause)) from error

@@ -1,8 +1,12 @@
 import hashlib
+import io
 import json
+import re
 import threading
+import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -122,16 +126,38 @@ def test_clean_english_is_the_text_column_alone(mirror, publish, tmp_path):
     assert "CC BY-SA" in (tmp_path / "english/LICENSE.txt").read_text()
 
 
-def test_another_language_s_text_comes_from_its_treebank(cli, mirror, tmp_path):
-    (folder := tmp_path / "mirror/UD_Dutch-Alpino/r2.14").mkdir(parents=True)
-    for part in ("train", "dev", "test"):
-        (folder / f"nl_alpino-ud-{part}.conllu").write_text(
-            f"# sent_id = 1\n# text = Een {part}.\n1\tEen\n\n"
-        )
+def test_another_language_s_text_comes_from_its_treebank(cli, mirror, publish):
+    parts = (
+        f"# sent_id = 1\n# text = Een {part}.\n1\tEen\n\n" for part in ("train", "dev", "test")
+    )
+    publish(CATALOGUE["dutch"]["files"], map(str.encode, parts))
     result = cli("fetch", "--corpus=dutch", "--mirror", mirror, "--no-tracking", "--json")
     rows = dat_spark.read(json.loads(result.stdout)["source"])
     assert rows["text"].to_pylist() == ["Een train.", "Een dev.", "Een test."]
     assert "CC BY-SA" in result.stderr
+
+
+def test_paragraphs_come_once_each_from_a_member_of_a_zip(mirror, publish, tmp_path):
+    paragraphs = [{"context": text, "qas": []} for text in ("Köln liegt am Rhein.", "Ja.", "Ja.")]
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        questions = json.dumps({"data": [{"paragraphs": paragraphs}]})
+        archive.writestr("MLQA_V1/test/test-context-de-question-de.json", questions)
+    publish(CATALOGUE["german"]["files"], [packed.getvalue()])
+    (folder,) = download("german", tmp_path / "german", mirror)
+    assert (folder / "de_mlqa.txt").read_text() == "Köln liegt am Rhein.\n\nJa.\n"
+
+
+@pytest.mark.parametrize("name", CATALOGUE)
+def test_every_source_has_a_hash_and_none_licenses_only_its_annotations(name):
+    for path, sha256 in sources_of(CATALOGUE[name]["files"]).items():
+        assert re.fullmatch("[0-9a-f]{64}", sha256)
+        assert "GSD" not in path
+
+
+def test_the_notices_that_licences_require_are_given():
+    assert "Corpus annotations (c) GENIA Project" in CATALOGUE["genes"]["credits"]
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text()
+    assert re.search(r"fastText.*CC BY-SA 3\.0", manual)
 
 
 def test_the_hashes_of_clean_english_are_the_published_ones(shared):
