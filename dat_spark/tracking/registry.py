@@ -160,7 +160,9 @@ def register_model(model: Model, name: str, run: Run, tagger: Specs = None) -> i
         if is_new:
             client.create_registered_model(name)
         served = {_TAGGER_TAG: str(tagger)[-_LONGEST_TAG:]} if tagger else {}
-        created = client.create_model_version(name, source, run.id, {"model_id": model.id} | served)
+        tags = {"model_id": model.id} | served
+        with patient():  # Unity Catalog copies the whole model in this call.
+            created = client.create_model_version(name, source, run.id, tags)
     return int(created.version)
 
 

@@ -4,6 +4,7 @@ import socket
 
 import pytest
 from mlflow.entities.model_registry import ModelVersionSearch
+from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT
 from mlflow.store.entities import PagedList
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 
@@ -40,6 +41,18 @@ def models(model):
 
 def registered(models, name):
     return [register_model(model, name, Run.start("register")) for model in models]
+
+
+def test_making_a_version_may_take_as_long_as_mlflow_allows(models, monkeypatch):
+    create, timeouts = SqlAlchemyStore.create_model_version, []
+
+    def timed(*arguments, **keywords):
+        timeouts.append(MLFLOW_HTTP_REQUEST_TIMEOUT.get())
+        return create(*arguments, **keywords)
+
+    monkeypatch.setattr(SqlAlchemyStore, "create_model_version", timed)
+    assert registered(models[:1], "large") == [1]
+    assert timeouts == [MLFLOW_HTTP_REQUEST_TIMEOUT.default]
 
 
 @pytest.mark.versions
