@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
@@ -135,6 +136,31 @@ def test_the_spacy_component_is_found_saved_and_loaded(for_spacy, tmp_path):
         [sys.executable, "-c", program, tmp_path / "nlp", *TEXTS], text=True
     )
     assert printed.strip() == ascii(expected)
+
+
+def test_the_spacy_component_travels_as_bytes_and_can_be_renamed(for_spacy):
+    import spacy
+
+    (nlp := spacy.load("en_core_web_sm")).add_pipe("dat_spark", config={"model": str(for_spacy)})
+    (copy := spacy.load("en_core_web_sm")).add_pipe("dat_spark", config={"model": "gone"})
+    copy.from_bytes(nlp.to_bytes()).rename_pipe("dat_spark", "names")
+    assert "anna" in [entity.text for entity in copy(TEXTS[0]).ents]
+
+
+@pytest.mark.parametrize(
+    ("disabled", "tagger"), [([], None), (["ner"], None), ([], "tests.english:capitals")]
+)
+def test_the_spacy_component_keeps_entities_that_others_have_set(for_spacy, disabled, tagger):
+    import spacy
+
+    nlp = spacy.load("en_core_web_sm", disable=disabled)
+    nlp.add_pipe("dat_spark", config={"model": str(for_spacy), "tagger": tagger})
+    document = nlp.make_doc("yesterday we met anna in new york about the letter .")
+    document.ents = [document.char_span(29, 33, "ROOM", "Q1"), document.char_span(44, 50, "ITEM")]
+    with warnings.catch_warnings(action="ignore"):
+        found = {(entity.text, entity.label_, entity.kb_id_) for entity in nlp(document).ents}
+    assert {("york", "ROOM", "Q1"), ("letter", "ITEM", "")} < found
+    assert "anna" in {text for text, *_ in found}
 
 
 def test_presidio_takes_the_recogniser(for_spacy):
