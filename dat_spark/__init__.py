@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from dat_spark.adaptation.model import Model as Model
     from dat_spark.corpus.reading.plan import read as read
     from dat_spark.frozen.crf import Crf as Crf
+    from dat_spark.frozen.texts import from_texts as from_texts
+    from dat_spark.spark.functions import udf as udf
     from dat_spark.tracking.registry import load as load
     from dat_spark.workflows.assess import assess as assess
     from dat_spark.workflows.compare import compare as compare

@@ -18,10 +18,12 @@ from dat_spark.spark.versions import from_arrow, to_arrow
 from tests import english as made_up
 from tests.english import GERMAN, english, mixed, texts_of
 from tests.frozen.small_models import small_encoder
+from tests.services import taggers
 
 pytestmark = pytest.mark.filterwarnings("ignore::dat_spark.errors.DatSparkWarning")
 
 CAPITALS, PEOPLE = (f"{made_up.__file__}:{name}" for name in ("capitals", "german"))
+SERVICE = f"{taggers.__file__}:limited"
 SHEET = pa.table({"phrase": ["Hugo"], "answer": ["O"]})
 # What each feature adds to the arguments of `learn`.
 FEATURES = {
@@ -40,6 +42,9 @@ FEATURES = {
 ALONE = {name: {"method": name} for name in METHODS} | FEATURES
 ALONE["online"] = {"method": "paper", "target": None, "source": [english(40), mixed(30)]}
 PAIRS = {f"{a} and {b}": FEATURES[a] | FEATURES[b] for a, b in combinations(FEATURES, 2)}
+# A frozen model that takes texts goes with each feature, and in a mix with one that takes tokens.
+PAIRS |= {f"service and {a}": {"tagger": [SERVICE]} | FEATURES[a] for a in FEATURES}
+PAIRS["service and mix"] = {"tagger": [SERVICE, PEOPLE]}
 CASES = ALONE | PAIRS
 TEXTS = [
     "Yesterday we met Anna in Paris about the letter ORD-17. It was Hugo who asked, thx #late",
@@ -119,6 +124,12 @@ def through_spark(folder, tagger, request):
     return by_document(to_arrow(dat_spark.tag(folder, frame, tagger)))
 
 
+def through_udf(folder, tagger, request):
+    frame = from_arrow(request.getfixturevalue("spark"), documents())
+    rows = frame.select("id", dat_spark.udf(folder, tagger)("text")).collect()
+    return [spans(found) for _, found in sorted(rows, key=lambda row: int(row.id))]
+
+
 def through_stream(folder, tagger, request):
     spark, landing, output = request.getfixturevalue("spark"), *map(folder.with_name, "io")
     landing.mkdir()
@@ -135,7 +146,7 @@ def crossed():
         is_quick = case in ("pooled and rules", "encoder and mix", "languages and student")
         marks = [] if is_quick else [pytest.mark.slow]
         yield pytest.param(through_server, case, id=f"server-{case}", marks=marks)
-        for entry in (through_spark, through_stream):
+        for entry in (through_spark, through_udf, through_stream):
             yield pytest.param(entry, case, id=f"spark-{entry.__name__[8:]}-{case}", marks=marks)
 
 

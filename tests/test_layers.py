@@ -26,7 +26,10 @@ LAYERS = [
 ]
 # The Spark ML stages call the workflows, as the commands do, but can't move: saved ones name them.
 # `Comparer` reads corpora as the workflows do, and the docs give its import path.
-ABOVE_THEIR_FOLDER = {"spark/ml.py": "workflows", "divergence/comparison.py": "workflows"}
+# `udf` opens a model as `pipeline` does, and needs pyspark.
+ABOVE_THEIR_FOLDER = dict.fromkeys(
+    ["spark/ml.py", "divergence/comparison.py", "spark/functions.py"], "workflows"
+)
 HOMES = {"pyspark": "spark", "delta": "spark", "mlflow": "tracking"}
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 

@@ -60,7 +60,7 @@ def added_columns(model: Model, tagger: Adapter | None, prose_only: bool = False
         columns["repaired_text"] = pa.string()
     if tagger is not None:
         columns |= {"predicted_labels": WORDS, "entities": pa.list_(entity_type(model))}
-        if prose_only or tagger.by_language:
+        if prose_only or tagger.by_language or tagger.may_reject:
             columns["untagged"] = pa.string()
         # Where entities come from repaired text, trees would need a second reading.
         if tagger.parses and not (model.changes_tokens and tagger.reads_text):

@@ -175,6 +175,12 @@ class Prediction:
         return next(reversed(self.steps.values()))
 
     @property
+    def failures(self) -> dict[int, str]:
+        """For a row of each text on which a frozen model always fails, the cause."""
+        answers = (answer for own in self.members or [self] for answer in own.evidence.answers)
+        return {row: cause for answer in answers for row, cause in answer.failures.items()}
+
+    @property
     def translation(self) -> pa.ListArray:
         """For each row, one word for each token."""
         words = self.evidence.rewriting.translation.applied_to(self.batch.tokens)

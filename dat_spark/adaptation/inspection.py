@@ -9,12 +9,12 @@ from dat_spark.adaptation.decoding import Decoder
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.part import Candidate
 from dat_spark.adaptation.preparing import prepared
-from dat_spark.adaptation.routing import predictions
+from dat_spark.adaptation.routing import REJECTED, predictions
 from dat_spark.adaptation.view import Rewriting, View
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.text.labels import Span
-from dat_spark.errors import InputError
+from dat_spark.errors import InputError, ModelError
 from dat_spark.frozen.adapter import Adapter
 
 _LEAST_SCORE = 0.1
@@ -43,6 +43,8 @@ def explained(model: Model, words: list[str], tagger: Adapter | None, top: int) 
     if tagger is not None:
         tagger, (model,) = prepared(tagger, [model], LocalDataset.of(batch.rows))
     ((_, found, language, untagged),) = predictions(model, tagger, batch)
+    if untagged == REJECTED:
+        raise ModelError("the tagger always fails on this sentence")
     if untagged:
         raise InputError(f"the sentence seems to be in {language}, which has no frozen model")
     rewriting, candidates = Rewriting([View.of(batch)]), list[Candidate]()

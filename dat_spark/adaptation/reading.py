@@ -34,6 +34,8 @@ class ViewAnswer:
     has_probabilities: bool = False
     # For each token of the batch, if the frozen model was asked for them.
     vectors: Floats | None = None
+    # For a row of each text on which the frozen model always fails, the cause.
+    failures: dict[int, str] = field(default_factory=dict)
 
     def completed(self, other: "ViewAnswer", rows: Bools) -> "ViewAnswer":
         """With another view's answers in these rows, in which the two have the same text."""
@@ -48,7 +50,9 @@ class ViewAnswer:
             )
         )
         has_probabilities = self.has_probabilities or other.has_probabilities
-        return ViewAnswer(self.view, spans, chosen, certain, self.labels, has_probabilities)
+        return replace(
+            self, spans=spans, chosen=chosen, certain=certain, has_probabilities=has_probabilities
+        )
 
 
 class _Request(NamedTuple):
@@ -149,7 +153,10 @@ def _answers(
         has_probabilities = any(part.answer.probabilities is not None for part, _ in parts)
         spans, chosen, certain = _placed(parts, text, rows, tagger.output == "spans")
         vectors = _placed_vectors(parts, text) if tagger.projection else None
-        yield ViewAnswer(text.view, spans, chosen, certain, labels, has_probabilities, vectors)
+        failures = {at.row: part.answer.failure for part, at in parts if part.answer.failure}
+        yield ViewAnswer(
+            text.view, spans, chosen, certain, labels, has_probabilities, vectors, failures
+        )
 
 
 def _firsts(inputs: list[tuple[Any, int]]) -> dict[Any, int]:

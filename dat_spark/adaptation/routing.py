@@ -19,7 +19,11 @@ from dat_spark.corpus.text.labels import types_of, usual_type
 from dat_spark.corpus.text.languages import language_of
 from dat_spark.corpus.text.prose import non_prose
 from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.calling import note_rejects
 from dat_spark.frozen.ensemble import common_names
+
+# Why a document is untagged if the frozen model always fails on it.
+REJECTED = "rejected"
 
 
 class Routed(NamedTuple):
@@ -28,7 +32,7 @@ class Routed(NamedTuple):
     rows: list[int]
     prediction: Prediction
     language: str | None
-    # Why no frozen model read them: their `language`, or being a `menu`, `code` or `repeated`.
+    # Why no frozen model read them: `language`, `menu`, `code`, `repeated` or `rejected`.
     untagged: str | None
 
 
@@ -93,12 +97,30 @@ def predictions(
         if reason := "language" if taggers and language not in taggers else reason:
             yield Routed(rows, predict(UNADAPTED, own, None), language, reason)
         else:
-            reader = taggers.get(language or "", tagger)
-            found = predict(model.for_language(language), own, reader, remembered)
-            if names:
-                steps = found.chain, found.evidence, found.steps, found.members
-                found = _Renamed(*steps, own=found, names=names)
-            yield Routed(rows, found, language, None)
+            chain, reader = model.for_language(language), taggers.get(language or "", tagger)
+            known_answers = {} if remembered is None else remembered
+            for kept, found, reason in _without_rejects(chain, reader, own, known_answers):
+                if names:
+                    steps = found.chain, found.evidence, found.steps, found.members
+                    found = _Renamed(*steps, own=found, names=names)
+                yield Routed(np.take(rows, kept).tolist(), found, language, reason)
+
+
+def _without_rejects(
+    chain: Chain, tagger: Adapter | None, batch: Batch, remembered: Remembered
+) -> Iterator[tuple[Ints, Prediction, str | None]]:
+    """A document is rejected whole, since a part of its entities would pass for all of them."""
+    found, rows = predict(chain, batch, tagger, remembered), np.arange(len(batch))
+    if tagger is None or not (failures := found.failures):
+        yield rows, found, None
+        return
+    ids, numbers = batch.column("document_id"), batch.document_numbers
+    note_rejects(tagger, {str(ids[row]): cause for row, cause in failures.items()})
+    is_rejected = np.isin(numbers, numbers[list(failures)])
+    unread = predict(UNADAPTED, Batch(batch.rows.filter(is_rejected)), None)
+    yield rows[is_rejected], unread, REJECTED
+    if len(rest := rows[~is_rejected]):
+        yield rest, predict(chain, Batch(batch.rows.take(rest)), tagger, remembered), None
 
 
 def in_order(routed: Sequence[Routed], tables: Sequence[pa.Table]) -> pa.Table:

@@ -23,7 +23,7 @@ from dat_spark.frozen.adapter import Adapter
 
 # Neighbours are drawn together, since a model with its own tokeniser reads them together.
 _RUN_SENTENCES = 16
-_CHUNK_SENTENCES, _CHUNKS_A_CORE = 512, 4
+CHUNK_SENTENCES, _CHUNKS_A_CORE = 512, 4
 _COUNT = pa.schema({"count": pa.int64()})
 # Results only travel from a worker to its driver in this form, and are never stored.
 _PICKLED = pa.schema({"results": pa.binary()})
@@ -57,7 +57,7 @@ def results(
 ) -> list[Result]:
     """For each model. The sample is spread over all cores, in the same chunks on every engine."""
     sample = sample.select(needed_columns(sample.schema))
-    cuts = np.append(np.arange(0, len(sample), _CHUNK_SENTENCES), len(sample))
+    cuts = np.append(np.arange(0, len(sample), CHUNK_SENTENCES), len(sample))
     bounds = np.unique(between_documents(sample, cuts))
     tasks = pa.table({"start": bounds[:-1], "stop": bounds[1:]})
     chunks = engine.distribute(tasks, min(len(tasks), _CHUNKS_A_CORE * engine.parallelism) or 1)

@@ -12,12 +12,12 @@ from dat_spark._util.garbage import collection_paused
 from dat_spark.adaptation.annotating import annotate, entity_columns, entity_type
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import prepared
-from dat_spark.adaptation.routing import predictions
+from dat_spark.adaptation.routing import REJECTED, predictions
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.streams import is_encodable
 from dat_spark.corpus.schema import WORDS, words_array
-from dat_spark.errors import ConfigError, InputError
+from dat_spark.errors import ConfigError, InputError, ModelError
 from dat_spark.frozen.adapter import Adapter
 
 Entity = dict[str, Any]
@@ -44,7 +44,7 @@ class Pipeline:
         self.tagger, (self.model,) = prepared(tagger, [model])
         if self.tagger.output == "tags":
             raise ConfigError("a pipeline finds entities, and this tagger gives plain tags")
-        self._fields = [f.name for f in entity_type(self.model) if not f.name.endswith("_token")]
+        self.fields = [f for f in entity_type(self.model) if not f.name.endswith("_token")]
 
     @overload
     def __call__(self, texts: str) -> list[Entity]: ...  # type: ignore[overload-overlap]
@@ -52,7 +52,13 @@ class Pipeline:
     def __call__(self, texts: Iterable[str]) -> list[list[Entity]]: ...
     def __call__(self, texts: str | Iterable[str]) -> list[Entity] | list[list[Entity]]:
         """The entities of a text, or a list of them for each of many."""
-        found: list[list[Entity]] = []
+        if None in (found := self.entities(texts)):
+            raise ModelError(f"the tagger always fails on text {found.index(None) + 1}")
+        return found[0] if isinstance(texts, str) else found
+
+    def entities(self, texts: str | Iterable[str]) -> list[Any]:
+        """A list for each text, or None where the frozen model always fails."""
+        found, names = list[Any](), [field.name for field in self.fields]
         for given, batch in self._batches(texts):
             found += [[] for _ in given]
             with _TURN, collection_paused():
@@ -60,9 +66,11 @@ class Pipeline:
             for each in routed:
                 rows, columns = entity_columns(each.prediction)
                 numbers = each.prediction.batch.column("row")
-                for row, *values in zip(rows, *map(columns.__getitem__, self._fields), strict=True):
-                    found[numbers[row]].append(dict(zip(self._fields, values, strict=True)))
-        return found[0] if isinstance(texts, str) else found
+                for number in numbers if each.untagged == REJECTED else ():
+                    found[number] = None
+                for row, *values in zip(rows, *map(columns.__getitem__, names), strict=True):
+                    found[numbers[row]].append(dict(zip(names, values, strict=True)))
+        return found
 
     def redact(self, texts: Any, types: Iterable[str] | str | None = None, **options: Any) -> Any:
         """A text, a list of them or a table, with its personal data replaced.
@@ -127,6 +135,8 @@ def answered(
         with _TURN:
             sentences = annotate(model, tagger, batch).to_pylist() if len(batch) else []
         for sentence in sentences:
+            if sentence.get("untagged") == REJECTED:
+                raise ModelError(f"the tagger always fails on {sentence['document_id']}")
             row, start = rows[sentence["row"]], sentence.get("text_start")
             row["tokens"] += sentence["tokens"]
             row["translation"] += sentence["translation"]

@@ -18,6 +18,8 @@ ENGINE = ("master", "in_process")
 TRACKING = ("tracking", "experiment", "log_text")
 REJECTS = ("rejected", "max_rejected_share")
 READING = "reading"
+# A command has these too if it reads a corpus and takes a `tagger`.
+COSTS = ("cache", "max_calls", "max_characters")
 
 
 @dataclass(frozen=True, eq=False)

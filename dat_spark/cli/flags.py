@@ -27,7 +27,7 @@ import typer
 from rich.markup import escape
 
 from dat_spark.adaptation.settings import Settings
-from dat_spark.cli.commands import READING, Command
+from dat_spark.cli.commands import COSTS, READING, Command
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.workflows.runtime.options import JobOptions, value_type
 
@@ -112,7 +112,8 @@ def flags_of(command: Command) -> list[Flag]:
     function = resolve_name(command.path)
     own = [_for(command, flag) for flag in _declared(function)]
     settings = _settings() if command.name == "learn" else []
-    flags = [*own, *settings, *_shared(command.options)]
+    runs_a_tagger = READING in command.options and any(flag.keyword == "tagger" for flag in own)
+    flags = [*own, *settings, *_shared(command.options + COSTS * runs_a_tagger)]
     spellings = {flag.keyword: flag.spelling for flag in flags}
     return [replace(flag, help=_with_flags(flag.help, spellings)) for flag in flags]
 

@@ -41,6 +41,7 @@ class Totals:
     untagged_menu: int = 0
     untagged_code: int = 0
     untagged_repeated: int = 0
+    untagged_rejected: int = 0
 
     @classmethod
     def of(cls, batch: pa.Table) -> Self:
@@ -49,8 +50,9 @@ class Totals:
         counts |= {"rewritten": batch["rewritten"]} if "rewritten" in names else {}
         if {"predicted_labels", "entities", "model_id"} <= names:
             counts["entities"] = pc.list_value_length(batch["entities"])
-            for reason in ("language", "menu", "code", "repeated") if "untagged" in names else ():
-                counts[f"untagged_{reason}"] = pc.equal(batch["untagged"], reason)
+            for name in TOTALS.names if "untagged" in names else ():
+                if name.startswith("untagged_"):
+                    counts[name] = pc.equal(batch["untagged"], name.removeprefix("untagged_"))
         return cls(len(batch), **{name: pc.sum(each).as_py() or 0 for name, each in counts.items()})
 
     def __add__(self, other: Self) -> Self:

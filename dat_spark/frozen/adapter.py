@@ -12,9 +12,13 @@ from typing import Any, ClassVar, Self
 from dat_spark._util.arrays import Floats
 from dat_spark.corpus.text.labels import count_labels, marks_spans
 from dat_spark.errors import ConfigError, DatSparkError, ModelError, SetupError
+from dat_spark.frozen.cache import AnswerCache
 from dat_spark.frozen.marginals import LabelSet
+from dat_spark.frozen.meter import CURRENT_ACCOUNT, Meter
 from dat_spark.frozen.protocol import TEMPERATURE, Answer, Output, Parsed, Projection, TextAnswer
 
+# The sentences in one call of a user's function from tokens to labels.
+CALL_SENTENCES = 512
 # An entity recogniser of any language and field leaves most of these tokens outside.
 _PLAIN_SENTENCE = "it was raining , so we stayed at home and waited ."
 
@@ -39,6 +43,9 @@ class Adapter(ABC):
     projection: Projection | None = field(default=None, compare=False, repr=False, kw_only=True)
     # The encoders that go beside it, for a model that learned from their vectors.
     encoders: tuple["Adapter", ...] = field(default=(), compare=False, repr=False, kw_only=True)
+    cache: AnswerCache | None = field(default=None, compare=False, repr=False, kw_only=True)
+    # With one, its calls are paced and counted.
+    meter: Meter | None = field(default=None, compare=False, repr=False, kw_only=True)
 
     # What a SPEC starts with.
     prefix: ClassVar[str]
@@ -48,6 +55,8 @@ class Adapter(ABC):
     # Whether `labels` are in the order by which its training data numbered them.
     numbers_its_labels: ClassVar[bool] = False
     reads_subwords: ClassVar[bool] = False
+    # Whether it uses its cache and meter itself, call by call, and gives a `failure` as an answer.
+    makes_own_calls: ClassVar[bool] = False
 
     @classmethod
     def open(cls, name: str, layer: str | None) -> Self:
@@ -78,6 +87,23 @@ class Adapter(ABC):
     def identity(self) -> str | None:
         """The same for the same weights, wherever they lie and whatever runs them."""
         return None
+
+    @property
+    def fingerprint(self) -> str:
+        """All that decides its answers, which a cache keeps them under."""
+        # A loaded object has a new revision in each run, and so goes by its identity alone.
+        revision = self.revision if self.spec or not self.identity else None
+        return ascii([self.prefix, self.layer, self.identity, revision, self.labels])
+
+    @property
+    def may_reject(self) -> bool:
+        """Whether a text on which it always fails is left untagged, and the job goes on."""
+        taggers = self.by_language.values() or [self]
+        return any(member.makes_own_calls for own in taggers for member in own.members.values())
+
+    def calls_for(self, texts: float, characters: float) -> float:
+        """About how many calls it takes to read so much."""
+        return texts / CALL_SENTENCES
 
     @property
     def output(self) -> Output:
@@ -179,6 +205,16 @@ class Adapter(ABC):
     def beside(self, encoders: Sequence["Adapter"]) -> Self:
         """With these encoders in place of its own."""
         return self if (*encoders,) == self.encoders else replace(self, encoders=(*encoders,))
+
+    def accounted(self) -> Self:
+        """With the running job's cache, and a meter that counts for that job, if it needs them."""
+        account, meter = CURRENT_ACCOUNT.get(), self.meter
+        if account is None or self.is_encoder or not (meter or account.cache or account.caps):
+            return self
+        if meter and meter.account is account:
+            return self
+        cache = AnswerCache(account.cache, self.fingerprint) if account.cache else self.cache
+        return replace(self, cache=cache, meter=Meter(meter.pace if meter else None, account))
 
     def at_temperature(self, temperature: float) -> Self:
         return self if temperature == self.temperature else replace(self, temperature=temperature)

@@ -1,14 +1,15 @@
 """Call a frozen model: each distinct input once, and a failure is blamed on its sentence."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from textwrap import shorten
 from typing import Any, TypeVar
 
 from dat_spark.corpus.batch import FOR_EMPTY_TOKEN
 from dat_spark.errors import DatSparkError, ModelError
-from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.adapter import CALL_SENTENCES, Adapter
+from dat_spark.frozen.cache import stored_answer, stored_text_answer, stored_tree
 from dat_spark.frozen.protocol import Answer, Parsed, TextAnswer, WrongAnswerError
 
 Result = TypeVar("Result")
@@ -17,7 +18,7 @@ Sentence = Sequence[str]
 Namer = Callable[[int], str]
 
 # An adapter sorts a call's sentences by length, so it pads less the more it is given.
-_BATCH, _ADAPTER_BATCH = 512, 2048
+_ADAPTER_BATCH = 2048
 # A tagger that calls `sys.exit` must fail the job, and not end it as if all were done.
 _FAILURES = (Exception, SystemExit)
 _QUOTES = ContextVar("quotes", default=True)
@@ -33,30 +34,44 @@ def unquoted() -> Iterator[None]:
         _QUOTES.reset(token)
 
 
+def failure(error: BaseException, place: str) -> ModelError:
+    if not _QUOTES.get():
+        return ModelError(f"the tagger failed with {type(error).__name__} on {place}")
+    if isinstance(error, WrongAnswerError):
+        return ModelError(f"the tagger returned {error} on {place}")
+    return ModelError(f"the tagger raised {type(error).__name__} on {place}: {error}")
+
+
+def note_rejects(tagger: Adapter, causes: Mapping[str, str]) -> None:
+    """Tell the job why each of these documents is rejected, unless even their ids are personal."""
+    if _QUOTES.get():
+        next(member.meter for member in tagger.members.values() if member.meter).count(causes)
+
+
 def labels_from(
     tagger: Adapter, sentences: Sequence[Sentence], namer: Namer | None = None
 ) -> list[list[str]]:
-    return _on_tokens(tagger, tagger, sentences, namer, [])
+    return _on_tokens(tagger, tagger, sentences, namer, [], list)
 
 
 def answers_from(
     tagger: Adapter, sentences: Sequence[Sentence], namer: Namer | None = None
 ) -> list[Answer]:
     """With probabilities, if the tagger has them. Equal sentences share one `Answer`."""
-    return _on_tokens(tagger, tagger.answers, sentences, namer, Answer([]))
+    return _on_tokens(tagger, tagger.answers, sentences, namer, Answer([]), stored_answer)
 
 
 def trees_from(
     parser: Adapter, sentences: Sequence[Sentence], namer: Namer | None = None
 ) -> list[list[Parsed]]:
-    return _on_tokens(parser, parser.parse, sentences, namer, [])
+    return _on_tokens(parser, parser.parse, sentences, namer, [], stored_tree)
 
 
 def text_answers_from(
     adapter: Adapter, texts: Sequence[str], namer: Namer | None = None
 ) -> list[TextAnswer]:
     nothing = TextAnswer([], [], Answer([]))
-    return _each_once(adapter.text_answers, texts, namer, nothing, _ADAPTER_BATCH)
+    return _each_once(adapter, adapter.text_answers, texts, namer, nothing, stored_text_answer)
 
 
 def _on_tokens(
@@ -65,6 +80,7 @@ def _on_tokens(
     sentences: Sequence[Sentence],
     namer: Namer | None,
     nothing: Result,
+    restore: Callable[[Any], Result],
 ) -> list[Result]:
     def on_copies(inputs: list[tuple[str, ...]]) -> list[Result]:
         # Some models change the lists that they are given.
@@ -72,16 +88,16 @@ def _on_tokens(
             [[w or FOR_EMPTY_TOKEN for w in words] if "" in words else [*words] for words in inputs]
         )
 
-    size = _ADAPTER_BATCH if tagger.is_pretrained else _BATCH
-    return _each_once(on_copies, list(map(tuple, sentences)), namer, nothing, size)
+    return _each_once(tagger, on_copies, list(map(tuple, sentences)), namer, nothing, restore)
 
 
 def _each_once(
+    tagger: Adapter,
     ask: Callable[[list[Any]], list[Result]],
     inputs: Sequence[Sentence],
     namer: Namer | None,
     nothing: Result,
-    batch_size: int,
+    restore: Callable[[Any], Result],
 ) -> list[Result]:
     """The model is never given an empty input, for which the result is `nothing`."""
 
@@ -94,25 +110,36 @@ def _each_once(
             except _FAILURES as narrower:
                 return blamed(half, narrower)
         first = batch[0]
-        words = shorten((first if isinstance(first, str) else " ".join(first))[:1000], 120)
+        words = shorten(_as_text(first)[:1000], 120)
         place = namer(inputs.index(first)) if namer else "the sentence"
-        if not _QUOTES.get():
-            return ModelError(f"the tagger failed with {type(error).__name__} on {place}")
-        place = f"{place} ({words!r})"
+        place += f" ({words!r})" * _QUOTES.get()
         if len(batch) > 1:
             place = f"a batch of {len(batch)} sentences that starts with {place}"
-        if isinstance(error, WrongAnswerError):
-            return ModelError(f"the tagger returned {error} on {place}")
-        return ModelError(f"the tagger raised {type(error).__name__} on {place}: {error}")
+        return failure(error, place)
 
+    cache, meter = (None, None) if tagger.makes_own_calls else (tagger.cache, tagger.meter)
+    # Vectors are never kept, since the text could be read back from them.
+    cache = (
+        cache.for_answers(restore, tagger.temperature) if cache and not tagger.projection else None
+    )
     distinct = list(dict.fromkeys(filter(None, inputs)))
-    results: dict[Any, Any] = {}
-    for start in range(0, len(distinct), batch_size):
-        batch = distinct[start : start + batch_size]
+    results = cache.read(distinct) if cache else {}
+    if meter:
+        meter.count(cache_hits=len(results))
+    new = [each for each in distinct if each not in results]
+    size = _ADAPTER_BATCH if tagger.is_pretrained else CALL_SENTENCES
+    for batch in (new[start : start + size] for start in range(0, len(new), size)):
         try:
-            results.update(zip(batch, ask(batch), strict=True))
+            with meter.call(sum(map(len, map(_as_text, batch)))) if meter else nullcontext():
+                results |= (found := dict(zip(batch, ask(batch), strict=True)))
         except DatSparkError:
             raise
         except _FAILURES as error:
             raise blamed(batch, error) from (error if _QUOTES.get() else None)
+        if cache:
+            cache.write(found)
     return [results.get(each, nothing) for each in inputs]
+
+
+def _as_text(given: Sentence) -> str:
+    return given if isinstance(given, str) else " ".join(given)

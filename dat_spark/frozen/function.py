@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 from importlib import import_module
 from importlib.metadata import packages_distributions
 from importlib.util import module_from_spec, spec_from_file_location
@@ -91,11 +91,15 @@ class Function(Adapter):
         """By default its name, and the names and strings in its code, which outlast an upgrade."""
         if stated := getattr(self.model, "identity", None):
             return str(stated)
-        function = inspect.unwrap(getattr(self.model, "func", self.model))
-        function = function if inspect.isroutine(function) else type(function).__call__
-        code, name = getattr(function, "__code__", None), function.__qualname__
-        terms = set(_terms_in(code) if code else ()) - {function.__doc__}
-        return digest(name.encode(), ascii(sorted(terms)).encode())
+        function = _routine_of(self.model)
+        terms = {term for term in _terms_in(function) if isinstance(term, str)} - {function.__doc__}
+        return digest(function.__qualname__.encode(), ascii(sorted(terms)).encode())
+
+    @property
+    def fingerprint(self) -> str:
+        """Two closures of one function may call two services, so its settings count too."""
+        settings = () if hasattr(self.model, "identity") else _settings_of(self.model, set())
+        return digest(ascii([self.identity, self.labels, *settings]).encode())
 
     @property
     def labels(self) -> Sequence[str] | None:
@@ -162,13 +166,51 @@ def with_label_names(tagger: Adapter, names: list[str]) -> Adapter:
     )
 
 
-def _terms_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _terms_in(constant)
-        elif isinstance(constant, str):
-            yield constant
+def _routine_of(given: Any) -> Any:
+    function = inspect.unwrap(getattr(given, "func", given))
+    return function if inspect.isroutine(function) else type(function).__call__
+
+
+def _terms_in(function: Any) -> Iterator[Any]:
+    """The names and constants in a function, and in the functions inside it."""
+    if isinstance(code := getattr(function, "__code__", function), CodeType):
+        yield from code.co_names
+        for constant in code.co_consts:
+            yield from _terms_in(constant) if isinstance(constant, CodeType) else [constant]
+
+
+def _settings_of(given: Any, seen: set[int]) -> Iterator[Any]:
+    """The constants that a function holds or refers to, also through those of its own file.
+
+    Lists and whole numbers outside the code are left out, since they may only count its calls. Of
+    an object, such as a client or a loaded model, only the attributes that are text count.
+    """
+    function, owner = _routine_of(given), getattr(given, "__self__", given)
+    if not inspect.isfunction(getattr(function, "__func__", function)) or id(given) in seen:
+        return
+    seen.add(id(given))
+    terms = list(_terms_in(function))
+    yield from (term for term in terms if not isinstance(term, frozenset))
+    for value in (
+        *(function.__globals__.get(term) for term in terms if isinstance(term, str)),
+        *inspect.getclosurevars(function).nonlocals.values(),
+        *(function.__defaults__ or ()),
+        *getattr(owner, "__dict__", {}).values(),
+        *((*given.args, *given.keywords.values()) if isinstance(given, partial) else ()),
+    ):
+        if _is_constant(value):
+            yield value
+        elif inspect.isfunction(value) and value.__module__ == function.__module__:
+            yield from _settings_of(value, seen)
+        elif not isinstance(value, ModuleType | type):
+            yield from (
+                v for v in getattr(value, "__dict__", {}).values() if isinstance(v, str | Path)
+            )
+
+
+def _is_constant(value: Any) -> bool:
+    is_tuple = isinstance(value, tuple) and all(map(_is_constant, value))
+    return is_tuple or isinstance(value, str | float | Path)
 
 
 def _module_in(file: Path) -> ModuleType:

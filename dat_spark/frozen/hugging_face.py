@@ -1,7 +1,7 @@
 """A Hugging Face token classifier or encoder, run by PyTorch."""
 
 import hashlib
-from functools import partial
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
@@ -12,11 +12,11 @@ from dat_spark._util.arrays import Floats, Ints
 from dat_spark.corpus.text.labels import OUTSIDE
 from dat_spark.errors import ModelError
 from dat_spark.frozen.adapter import absolute, digest, library, not_loaded
+from dat_spark.frozen.devices import gpu_number
 from dat_spark.frozen.marginals import LabelSet
 from dat_spark.frozen.protocol import SUPPORTED
 from dat_spark.frozen.transformer import ENCODER, Classifier, Subwords, Transformer, read_layers
 
-_GPU_BATCH_SUBWORDS = 16_384
 # The layer that sums up a whole text. It is never run, and a checkpoint may lack it.
 _POOLER = "pooler"
 
@@ -55,17 +55,34 @@ class HuggingFace(Transformer):
     def classifier(self) -> Classifier:
         torch = library("torch", "transformers")
         network, tokeniser = self.payload or downloaded(self.name, self.revision, self.layer)
-        if self.payload is None and torch.cuda.is_available():
-            network.to("cuda")
-        parts = (
+        # On a processor, half precision is several times slower, and answers vary by batch.
+        if network.dtype in (torch.float16, torch.bfloat16) and network.device.type == "cpu":
+            network = (deepcopy(network) if self.payload else network).float()
+        network.eval()
+
+        def device() -> Any:
+            """A network that the user has loaded stays where it is."""
+            if self.payload:
+                return network.device
+            has_gpu = (number := gpu_number()) is not None and torch.cuda.is_available()
+            return torch.device("cuda", number) if has_gpu else torch.device("cpu")
+
+        def run(ids: Ints, mask: Ints, wants_states: bool) -> list[Floats]:
+            if network.device != (place := device()):
+                network.to(place)
+            ids, mask = (torch.from_numpy(array).to(place) for array in (ids, mask))
+            with torch.inference_mode():
+                outputs = outputs_of(network, ids, mask, wants_states)
+            return [tensor.float().cpu().numpy() for tensor in outputs]
+
+        return Classifier(
             Subwords.of(tokeniser, network.config),
             LabelSet(label_names(network)),
-            partial(_run, torch, network.eval()),
+            run,
             lambda: network.get_input_embeddings().weight.detach().float().cpu().numpy(),
             identity_of(network),
+            lambda: bool(device().type == "cuda"),
         )
-        is_on_gpu = network.device.type == "cuda"
-        return Classifier(*parts, _GPU_BATCH_SUBWORDS) if is_on_gpu else Classifier(*parts)
 
 
 def pinned(spec: str) -> tuple[str, str]:
@@ -137,10 +154,3 @@ def _require_classifier(name: str, architectures: list[str] | None) -> None:
     """Any other model would be given a head with random weights."""
     if not any("TokenClassification" in kind for kind in architectures or []):
         raise ModelError(f"{name} is not a token classifier; {SUPPORTED}")
-
-
-def _run(torch: Any, network: Any, ids: Ints, mask: Ints, wants_states: bool) -> list[Floats]:
-    ids_there, mask_there = (torch.from_numpy(array).to(network.device) for array in (ids, mask))
-    with torch.inference_mode():
-        outputs = outputs_of(network, ids_there, mask_there, wants_states)
-    return [tensor.float().cpu().numpy() for tensor in outputs]

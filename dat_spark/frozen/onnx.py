@@ -6,7 +6,8 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, lru_cache
+from importlib.metadata import packages_distributions
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 from zipfile import BadZipFile
@@ -20,6 +21,7 @@ from dat_spark._util.progress import report
 from dat_spark.corpus.text.labels import Span, entity_spans
 from dat_spark.errors import ModelError, SetupError, warn
 from dat_spark.frozen.adapter import Adapter, digest, library, not_loaded
+from dat_spark.frozen.devices import gpu_number, without_gpu
 from dat_spark.frozen.hugging_face import downloaded, identity_of, label_names, outputs_of, pinned
 from dat_spark.frozen.marginals import LabelSet
 from dat_spark.frozen.onnx_graph import Arrays, Graph, overflow_probe, overflows, quantised
@@ -73,7 +75,8 @@ class Onnx(Transformer):
 
     @property
     def requirements(self) -> list[str]:
-        return ["onnxruntime", "tokenizers"]
+        """The module comes in several distributions, such as onnxruntime-gpu."""
+        return [max(packages_distributions()["onnxruntime"]), "tokenizers"]
 
     def classifier(self) -> Classifier:
         graph, details = self.payload
@@ -81,17 +84,28 @@ class Onnx(Transformer):
         # kernel takes twice the time or more, so it runs only where sums overflow.
         is_precise = bool(probe := details.get("probe")) and overflows(bytes.fromhex(probe))
         # The int8 products have no kernel for a GPU.
-        providers = [_CPU] if self.is_int8 else [_GPU, _CPU]
-        session = graph.session(providers, x64quantprecision=str(int(is_precise)))
+        can_use_gpu = (
+            _GPU in library("onnxruntime", "onnx").get_available_providers() and not self.is_int8
+        )
+
+        @lru_cache(maxsize=1)
+        def session_on(gpu: int | None) -> Any:
+            providers = [_CPU] if gpu is None else [(_GPU, {"device_id": gpu}), _CPU]
+            return graph.session(providers, x64quantprecision=str(int(is_precise)))
+
+        def session() -> Any:
+            return session_on(gpu_number() if can_use_gpu else None)
+
         return Classifier(
             Subwords(Frame(*details["frame"]), details["tokeniser"], details.get("space")),
             LabelSet(details["labels"]),
-            partial(_run, session),
+            lambda ids, mask, wants_states: _run(session(), ids, mask, wants_states),
             lambda: max(graph.weights.values(), key=len, default=np.empty(0)),
             details.get("identity"),
+            lambda: _GPU in session().get_providers(),
             _BATCH_SUBWORDS,
             # Copies that earlier releases logged give only logits.
-            has_states=len(session.get_outputs()) > 1,
+            has_states=len(session_on(None).get_outputs()) > 1,
         )
 
 
@@ -110,6 +124,7 @@ class OnnxInt8(Onnx):
             adapter = Onnx(self.name, None, revision, exported(self.name, revision))
             return replace(adapter, label_names=self.label_names)
 
+        @without_gpu()
         def checked(_: Path) -> Arrays:
             return {"loss": self._loss(original().answers(sentences), self(sentences))}
 
@@ -121,7 +136,7 @@ class OnnxInt8(Onnx):
             f"in int8, {self.name} would lose about {100 * loss:.0f} points of F1 on this text, "
             "so it runs in float, which is slower"
         )
-        return original()
+        return original().accounted()
 
     def _loss(self, original: list[Answer], labels: list[list[str]]) -> float:
         """In expected F1 by the original's probabilities, so changing a toss-up costs nothing."""

@@ -55,7 +55,7 @@ class Graph:
         """The form in which it is stored."""
         return {_DEFINITION: np.frombuffer(self.definition, np.uint8), **self.weights}
 
-    def session(self, providers: list[str], **settings: str) -> Any:
+    def session(self, providers: list[Any], **settings: str) -> Any:
         runtime = library("onnxruntime", "onnx")
         runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
@@ -68,8 +68,7 @@ class Graph:
             options.add_external_initializers(list(self.weights), values)
         for name, value in zip(self.weights, values, strict=True):
             options.add_initializer(name, value)
-        available = [name for name in providers if name in runtime.get_available_providers()]
-        session = runtime.InferenceSession(self.definition, options, available)
+        session = runtime.InferenceSession(self.definition, options, providers)
         session.borrowed_weights = values
         return session
 

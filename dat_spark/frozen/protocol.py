@@ -47,6 +47,8 @@ class Answer(NamedTuple):
     certain: frozenset[Span] = frozenset()
     # A row for each token, if the adapter was given a `Projection`.
     vectors: Floats | None = None
+    # Why the model always fails on this input, if it does. The answer then has no entity.
+    failure: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -78,6 +78,13 @@ class Spacy(Adapter):
         return digest(self._layer.encode(), *(weights or [json.dumps(rules, default=str).encode()]))
 
     @property
+    def fingerprint(self) -> str:
+        """Its rules and its tokeniser count too. Its vocabulary grows with all that it reads."""
+        return digest(
+            self._layer.encode(), str(self.layer).encode(), self.model.to_bytes(exclude=["vocab"])
+        )
+
+    @property
     def output(self) -> Output:
         return "spans" if self._layer == "entities" else "tags"
 

@@ -19,14 +19,16 @@ from dat_spark.frozen.hugging_face import HuggingFace
 from dat_spark.frozen.multilingual import Multilingual
 from dat_spark.frozen.onnx import Onnx, OnnxInt8
 from dat_spark.frozen.spacy import Spacy
+from dat_spark.frozen.texts import Texts
 from dat_spark.frozen.udpipe import UDPipe
 from dat_spark.io.location import Location
 from dat_spark.io.stored import MANIFEST
 
 ADAPTERS: dict[str, type[Adapter]] = {
     adapter.prefix: adapter
-    for adapter in (HuggingFace, Onnx, OnnxInt8, Spacy, UDPipe, CrfAdapter, Function)
+    for adapter in (HuggingFace, Onnx, OnnxInt8, Spacy, UDPipe, CrfAdapter, Function, Texts)
 }
+_CODE = {Function.prefix, Texts.prefix}
 _KIND_OF_FOLDER = {MANIFEST: "crf", "config.cfg": "spacy", "config.json": "hf"}
 _WITH_LANGUAGE = re.compile(r"([a-z]{2,3}(?:-\w+)?)=(.+)")
 _SPACY_PACKAGE = re.compile(r"[a-z]{2,3}_\w+_(sm|md|lg|trf)")
@@ -50,8 +52,10 @@ def load_tagger(spec: str) -> Adapter:
         choices = f"; choose from {', '.join(layers)}" if layers else ""
         raise ConfigError(f"the tagger {name} has no layer {layer!r}{choices}")
     tagger = ADAPTERS[kind].open(name, layer or None)
+    if kind == Function.prefix and isinstance(tagger.model, Texts):
+        return Texts.open(name, None)
     spec = f"{kind}:{tagger.name}" + f"#{layer}" * bool(layer)
-    return tagger if kind == Function.prefix else replace(tagger, spec=spec)
+    return tagger if kind in _CODE else replace(tagger, spec=spec)
 
 
 def remembered(described: Sequence[Description]) -> Adapter | None:
@@ -62,7 +66,7 @@ def remembered(described: Sequence[Description]) -> Adapter | None:
     for description in described:
         kind, _, name = (description.spec or "").partition("#")[0].partition(":")
         is_import = kind == Spacy.prefix and not Path(name).is_absolute()
-        if kind not in ADAPTERS.keys() - {Function.prefix} or not name:
+        if kind not in ADAPTERS.keys() - _CODE or not name:
             return None
         if is_import and name not in {each.name for each in entry_points(group="spacy_models")}:
             raise ModelError(
@@ -70,7 +74,7 @@ def remembered(described: Sequence[Description]) -> Adapter | None:
             )
     if len(described) > 1:
         return Ensemble.of({each.name: each.spec for each in described}, as_tagger)
-    return load_tagger(str(described[0].spec)) if described else None
+    return as_tagger(described[0].spec) if described else None
 
 
 def as_tagger(tagger: Any) -> Adapter:
@@ -87,6 +91,10 @@ def as_tagger(tagger: Any) -> Adapter:
             raise ConfigError("the list of taggers is empty")
         given = [t if isinstance(t, str | os.PathLike) else as_tagger(t) for t in tagger]
         return as_tagger(given[0]) if len(given) == 1 else Ensemble.of(by_name(given), as_tagger)
+    return tagger if isinstance(tagger, Ensemble | Multilingual) else _adapter(tagger).accounted()
+
+
+def _adapter(tagger: Any) -> Adapter:
     if isinstance(tagger, Adapter):
         return tagger
     if isinstance(tagger, Crf):
@@ -129,7 +137,9 @@ def by_language(specs: Sequence[str]) -> dict[str, list[str]]:
 def _of_specs(specs: list[str]) -> Adapter:
     if languages := by_language(specs):
         return as_tagger(languages)
-    return load_tagger(specs[0]) if len(specs) == 1 else Ensemble.of(by_name(specs), as_tagger)
+    if len(specs) > 1:
+        return Ensemble.of(by_name(specs), as_tagger)
+    return load_tagger(specs[0]).accounted()
 
 
 def _kind_of(name: str) -> str:

@@ -17,6 +17,7 @@ from dat_spark._util.arrays import Floats, Ints, offsets_of
 from dat_spark.corpus.text.tokeniser import UNSPACED
 from dat_spark.errors import ConfigError, ModelError
 from dat_spark.frozen.adapter import Adapter, library
+from dat_spark.frozen.devices import GPU_BATCH_SUBWORDS
 from dat_spark.frozen.marginals import LabelSet, softmax
 from dat_spark.frozen.protocol import Answer, Output, Projection, TextAnswer
 from dat_spark.frozen.word_counts import counts_by_rank
@@ -203,9 +204,10 @@ class Classifier:
     embeddings: Callable[[], Floats]
     # None for a copy that was logged without it.
     identity: str | None
-    # Sub-words in a batch: few enough to stay in a processor's cache, or enough to fill a GPU.
+    # Whether the network would run on a GPU if it were called now.
+    is_on_gpu: Callable[[], bool]
+    # Sub-words in a batch on a processor: few enough to stay in its cache.
     batch_subwords: int = 1024
-
     has_states: bool = True
 
     def answers(
@@ -237,10 +239,10 @@ class Classifier:
         """Windows of like length share a batch, so that little is padding."""
         windows = list(chain.from_iterable(map(self._windows, sentences, firsts)))
         windows.sort(key=lambda window: len(window.ids), reverse=True)
-        done = 0
+        done, most = 0, GPU_BATCH_SUBWORDS if self.is_on_gpu() else self.batch_subwords
         while done < len(windows):
             width = len(windows[done].ids)
-            batch = windows[done : done + max(1, self.batch_subwords // width)]
+            batch = windows[done : done + max(1, most // width)]
             ids = np.full((len(batch), width), self.subwords.frame.padding, np.int64)
             mask = np.zeros_like(ids)
             for row, window in enumerate(batch):

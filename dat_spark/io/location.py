@@ -32,6 +32,7 @@ _BUCKET_SCHEMES = ("s3", "gs", "abfs", "abfss", "az")
 _RENAMING_SCHEMES = ("hdfs:", "webhdfs:", "sftp:", "dbfs:")
 _LOCAL_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 1 << 18, 8 << 20
 _TIME_KEYS = ("LastModified", "mtime", "last_modified", "created")
+_TABLE_PREFIX = "table:"
 _LAST_OPENED = ContextVar[tuple["Location", BinaryIO] | None]("last_opened", default=None)
 
 
@@ -219,6 +220,12 @@ class Location:
             for entry in self.children():
                 inside = entry.location._local_files(above | {real})
                 yield from inside if entry.is_folder else [entry]
+
+
+def table_name(given: object) -> str | None:
+    """The name in `table:catalog.schema.name`, which is a table of Spark's catalog and no path."""
+    is_table = isinstance(given, str) and given.startswith(_TABLE_PREFIX)
+    return str(given).removeprefix(_TABLE_PREFIX) if is_table else None
 
 
 def reading_position() -> tuple[Location, int | None] | None:

@@ -170,7 +170,7 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
         (column, role), spark = self._input(dataset), dataset.sparkSession
         ship_package(spark)
         model, given = share(spark, self.model), WORDS if role == "tokens" else pa.string()
-        translate = array_udf(partial(_translate, model, role), given, "array<string>")
+        translate = array_udf(partial(_translate, model, role), given, WORDS)
         dataset = dataset.withColumn(self.getOutputCol(), translate(column))
         if not self._tagged_columns():
             return dataset
@@ -182,7 +182,7 @@ class TranslatorModel(ml.Model, _Columns, MLReadable["TranslatorModel"], MLWrita
         sentences = frame_sentences(rows, self.getInputCol(), ReadOptions())
         tagger, (fitting,) = prepared(tagger, [self.model], sentences)
         model = model if fitting is self.model else share(spark, fitting)
-        tag = array_udf(partial(_tag, model, share(spark, tagger), role), given, "string")
+        tag = array_udf(partial(_tag, model, share(spark, tagger), role), given, pa.string())
         # As JSON, since the oldest Spark passes nested values through pandas, which alters them.
         answer = sql.from_json(tag(column), spark_schema(tagged_schema(fitting)))
         labels = sql.flatten(answer["sentences"]["predicted_labels"])

@@ -5,6 +5,7 @@ from typing import Self
 
 import pyarrow as pa
 from pyspark import TaskContext
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
@@ -13,9 +14,10 @@ from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.plan import Plan, table_sentences
 from dat_spark.corpus.reading.readers.tables import TableColumns
 from dat_spark.corpus.reading.records import faults_named
+from dat_spark.errors import InputError
 from dat_spark.spark.dataset import SparkDataset, parallelism_of
 from dat_spark.spark.hadoop import spark_path
-from dat_spark.spark.stages import Tables
+from dat_spark.spark.stages import Tables, first_line
 
 _MOST_TASKS_A_CORE = 200
 
@@ -58,6 +60,15 @@ def delta_sentences(spark: SparkSession, path: str, options: ReadOptions) -> Spa
         place = sql.col("_metadata.row_index") + 1
         frame = frame.withColumn("document_id", sql.concat_ws("#", "_metadata.file_path", place))
     return frame_sentences(frame, path, options)
+
+
+def catalog_frame(spark: SparkSession, name: str) -> DataFrame:
+    try:
+        frame = spark.read.table(name)
+        _ = frame.schema  # Spark Connect looks the table up only now.
+    except AnalysisException as error:
+        raise InputError.at(f"table:{name}", None, first_line(error)) from error
+    return frame
 
 
 def frame_sentences(frame: DataFrame, name: str, options: ReadOptions) -> SparkDataset:

@@ -5,6 +5,7 @@ import hashlib
 import shutil
 import tempfile
 import zipfile
+from contextvars import copy_context
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from pickle import PickleBuffer
@@ -18,7 +19,8 @@ from pyspark import SparkFiles, cloudpickle
 from pyspark.sql import SparkSession
 
 from dat_spark.corpus.dataset import Shared, Value
-from dat_spark.spark.versions import add_file, has_jvm
+from dat_spark.frozen.meter import DRIVER_HOSTS
+from dat_spark.spark.versions import add_file, driver_hosts, has_jvm
 
 _PACKAGE = Path(__file__).parents[1]
 _PACKAGE_SUFFIX = ".zip"
@@ -47,7 +49,10 @@ def share(spark: SparkSession, value: Value) -> Shared[Value]:
             buffers.append(np.frombuffer(buffer.raw(), np.uint8))
         return buffer.raw().nbytes < _MAPPED_BYTES
 
-    pickled = cloudpickle.dumps(value, 5, buffer_callback=is_small)  # type: ignore[no-untyped-call]
+    # A frozen model's meter stays here, and is sent as the address at which executors reach it.
+    context = copy_context()
+    context.run(DRIVER_HOSTS.set, partial(driver_hosts, spark))
+    pickled = context.run(cloudpickle.dumps, value, 5, buffer_callback=is_small)
     # A small value travels with each task, so that a long stream piles up no artifacts.
     if not buffers and len(pickled) < _INLINE_BYTES:
         return partial(_unpickled, pickled)

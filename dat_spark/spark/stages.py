@@ -144,6 +144,11 @@ def _numbers(column: pa.Array) -> Ints:
     return hash_strings(column.cast(pa.string()).fill_null(""))
 
 
+def first_line(error: Exception) -> str:
+    """Spark's message goes on with the whole plan of the query."""
+    return str(error).strip().partition("\n")[0]
+
+
 @contextmanager
 def errors_sent() -> Iterator[None]:
     """The message travels as hexadecimal, so that no sign in it can be lost or misread."""

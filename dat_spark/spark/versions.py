@@ -1,5 +1,6 @@
 """All that differs between Spark 3.5, 4.0, 4.1 and 4.2: the connectors' jars, and a few calls."""
 
+import socket
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyspark
 from packaging.version import Version
 from pyspark.find_spark_home import _find_spark_home
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas import types
 from pyspark.sql.types import StructType
@@ -84,6 +85,20 @@ def has_jvm(spark: SparkSession) -> bool:
     return not type(spark).__module__.startswith("pyspark.sql.connect")
 
 
+def driver_hosts(spark: SparkSession) -> tuple[str, str]:
+    """The address at which executors reach this process, and the one at which it should listen."""
+    if not has_jvm(spark):
+        # Connecting this kind of socket sends nothing. It only picks the route to the server.
+        with socket.socket(type=socket.SOCK_DGRAM) as route:
+            route.connect((cast(Any, spark).client.host, 1))
+            return (route.getsockname()[0],) * 2
+    setting = spark.sparkContext.getConf().get
+    if str(spark.sparkContext.master).startswith("local"):
+        return "127.0.0.1", "127.0.0.1"
+    host = str(setting("spark.driver.host"))
+    return host, setting("spark.driver.bindAddress", host)
+
+
 def arrow_schema(schema: StructType) -> pa.Schema:
     """With timestamps in UTC."""
     if SPARK >= (4, 2):
@@ -137,9 +152,9 @@ def partitioned_by_id(frame: DataFrame, partitions: int, column: str) -> DataFra
 
 
 def array_udf(
-    function: Callable[[pa.Array], pa.Array], given: pa.DataType, returned: str
-) -> Callable[[Column], Column]:
-    """A column function of a function of Arrow arrays. `returned` is a type in Spark's SQL."""
+    function: Callable[[pa.Array], pa.Array], given: pa.DataType, returned: pa.DataType
+) -> Any:
+    """A column function of a function of Arrow arrays."""
     import pandas as pd
 
     # Spark reads the kind of function from these annotations.
@@ -147,11 +162,12 @@ def array_udf(
         return function(values)
 
     def on_series(values: pd.Series) -> pd.Series:
-        return function(pa.array(values, given)).to_pandas()
+        return pd.Series(function(pa.array(values, given)).to_pylist(), dtype=object)
 
+    kind = types.from_arrow_type(returned)
     if SPARK >= (4, 1):
-        return cast(Any, sql).arrow_udf(on_arrays, returned)  # type: ignore[no-any-return]
-    return cast(Any, sql).pandas_udf(on_series, returned)  # type: ignore[no-any-return]
+        return cast(Any, sql).arrow_udf(on_arrays, kind)
+    return cast(Any, sql).pandas_udf(on_series, kind)
 
 
 def ml_context(spark: SparkSession) -> Any:

@@ -17,10 +17,10 @@ from pyspark.sql import functions as sql
 
 from dat_spark.errors import MissingDriverError, OutputError, StorageError
 from dat_spark.io.lease import LOCK, leased
-from dat_spark.io.location import Location, PathLike
+from dat_spark.io.location import Location, PathLike, table_name
 from dat_spark.spark.dataset import SparkDataset, persisted
 from dat_spark.spark.hadoop import spark_path
-from dat_spark.spark.stages import errors_received
+from dat_spark.spark.stages import errors_received, first_line
 from dat_spark.spark.versions import has_jvm, to_arrow
 
 # Lets Delta keep columns whose names Parquet's own rules refuse.
@@ -35,7 +35,7 @@ _REMOVED = "_removed_files.json"
 def save(
     rows: SparkDataset,
     path: str,
-    format: str,
+    format: str | None,
     overwrite: bool,
     counts: pa.Schema,
     report: pa.Schema,
@@ -44,30 +44,37 @@ def save(
     """Write the rows that are null in the columns of `report`, and give the sums of `counts`.
 
     `check` sees the other rows before anything is written, so all rows are then kept on disk.
+    The path may name a catalog's table, whose format is by default the catalog's.
     """
     frame, is_report, seen = rows.frame, sql.col(report.names[0]).isNotNull(), Observation()
     try:
         with errors_received(), ExitStack() as held:
             if check is not None:
                 held.enter_context(persisted(frame))
-                check(to_arrow(frame.where(is_report).select(*report.names)))
-            sums = (sql.sum(name).alias(name) for name in counts.names)
-            data = frame.observe(seen, *sums).where(~is_report).drop(*report.names)
-            writer = data.write.format(format).mode("overwrite" if overwrite else "errorifexists")
+                check(reports := to_arrow(frame.where(is_report).select(*report.names)))
+            else:
+                frame = frame.observe(seen, *(sql.sum(name).alias(name) for name in counts.names))
+            data = frame.where(~is_report).drop(*report.names)
+            writer = data.write.mode("overwrite" if overwrite else "errorifexists")
             if format == "delta" and _ODD_CHARACTERS & set("".join(data.columns)):
                 writer = writer.options(**_MAPPED_NAMES)
-            if format == "delta":
-                held.enter_context(sole_writer(path))
-            writer.option("overwriteSchema", overwrite).save(spark_path(path))
+            writer = writer.option("overwriteSchema", overwrite)
+            if table := table_name(path):
+                writer.saveAsTable(table, format)
+            else:
+                held.enter_context(sole_writer(path) if format == "delta" else nullcontext())
+                writer.save(spark_path(path), format)
     except AnalysisException as error:
-        raise OutputError(f"{path}: {str(error).strip().splitlines()[0]}") from error
-    return [seen.get[name] or 0 for name in counts.names]
+        raise OutputError(f"{path}: {first_line(error)}") from error
+    return [sum(reports[n].to_pylist()) if check else seen.get[n] or 0 for n in counts.names]
 
 
-def table_columns(spark: SparkSession, path: str, format: str) -> list[str]:
+def table_columns(spark: SparkSession, path: str, format: str | None) -> list[str]:
     """Empty if there is no such table."""
     try:
-        return spark.read.format(format).load(spark_path(path)).columns
+        if table := table_name(path):
+            return spark.read.table(table).columns
+        return spark.read.load(spark_path(path), format).columns
     except AnalysisException:
         return []
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from dat_spark._util.progress import report
 from dat_spark.adaptation.chain import UNADAPTED
+from dat_spark.adaptation.costs import within_caps
 from dat_spark.adaptation.learning import learn_languages, learn_model
 from dat_spark.adaptation.lessons import (
     Lessons,
@@ -178,6 +179,7 @@ def learn(
             budget=budget,
             stated=with_patterns(with_control(UNADAPTED, control), pattern_list).parts,
         )
+        lessons = within_caps(lessons, job.account)
         gold = None if check is None else job.read(check, "gold", style)
 
         def learned_from(lessons: Lessons, gold: Dataset | None) -> Model:

@@ -1,5 +1,6 @@
 """`pipeline` and `inspect`, which open a saved model with no job around it."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from pydantic import PositiveInt
@@ -10,14 +11,19 @@ from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import optional_tagger, tagger_of
 from dat_spark.adaptation.serving import Pipeline
 from dat_spark.errors import ConfigError
+from dat_spark.frozen.meter import Account
 from dat_spark.io.atomic import inputs_protected
-from dat_spark.io.location import PathLike
+from dat_spark.io.location import Location, PathLike
 from dat_spark.lm.arpa import write_arpa
 from dat_spark.workflows.runtime.saved import as_model
 
 
 def pipeline(
-    model: Model | PathLike, tagger: Any = None, *, threshold: Threshold = None
+    model: Model | PathLike,
+    tagger: Any = None,
+    *,
+    threshold: Threshold = None,
+    cache: PathLike | None = None,
 ) -> Pipeline:
     """A function from a string to its entities, or from many to a list for each.
 
@@ -28,6 +34,7 @@ def pipeline(
         tagger: The frozen model: a SPEC, a function or a loaded pipeline, or a list of them.
             By default it is the one that the model was learned with.
         threshold: The confidence that an entity needs: one number, or `{"PERSON": 0.2}`.
+        cache: A folder that keeps the frozen model's answers, so that it reads no text twice.
 
     Example:
         >>> find = pipeline("model")  # doctest: +SKIP
@@ -35,7 +42,8 @@ def pipeline(
         [{'label': 'GPE', 'text': 'denver', 'start': 10, 'end': 16, 'confidence': 0.9}]
     """
     loaded = as_model(model)
-    return Pipeline(loaded.with_threshold(threshold), tagger_of(loaded, tagger))
+    with Account(Location.of(cache).resolved()).opened() if cache else nullcontext():
+        return Pipeline(loaded.with_threshold(threshold), tagger_of(loaded, tagger))
 
 
 def inspect(

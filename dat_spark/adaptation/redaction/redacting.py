@@ -24,7 +24,7 @@ from dat_spark.adaptation.redaction.cells import Cell, cells_of, with_texts
 from dat_spark.adaptation.redaction.findings import Findings
 from dat_spark.adaptation.redaction.names import Names
 from dat_spark.adaptation.redaction.scoring import weights_of, word_scores
-from dat_spark.adaptation.routing import predictions
+from dat_spark.adaptation.routing import REJECTED, predictions
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.text.identifiers import IDENTIFIER_TYPES
@@ -39,7 +39,7 @@ Replacement = Literal["type", "mask", "pseudonym"]
 # `start` and `end` count characters of the original text.
 HIDDEN = pa.struct({"start": pa.int64(), "end": pa.int64(), "label": pa.string()})
 REDACTED = pa.schema({"redacted_text": pa.string(), "hidden": pa.list_(HIDDEN)})
-# It is "language" where no frozen model read a document in its own language.
+# Why no frozen model read a document, as `Routed` has it.
 UNTAGGED = pa.field("untagged", pa.string())
 # How much of each type was hidden in each column of a record. An untagged record counts once more,
 # under that column's name.
@@ -51,6 +51,8 @@ COUNTS = pa.field(
 _PSEUDONYM_DIGITS = 12
 # A key on a command line would show in the list of processes.
 _KEY_VARIABLE = "DAT_SPARK_SECRET"
+# The type of every word of a text on which the frozen model always fails.
+_UNREAD = "UNREAD"
 _CAPITALISED = regex.compile(r"\p{Lu}[\p{L}\p{M}]+")
 
 
@@ -165,13 +167,12 @@ def redacted_documents(
 ) -> pa.Table:
     """For each document: `REDACTED`, `UNTAGGED`, `COUNTS`, and its row of `columns`, redacted."""
     texts = batch.texts
-    words, is_untagged = _model_words(model, tagger, redaction, batch)
+    words, reasons = _model_words(model, tagger, redaction, batch)
     others = [] if columns is None else cells_of(columns)
     cells = [Cell(row, "redacted_text", "", text) for row, text in enumerate(texts)] + others
     words += _words_in_cells(model, tagger, redaction, others)
     new, hidden = _redacted_cells(model, redaction, cells, words)
 
-    reasons = ["language" if lacks else None for lacks in is_untagged]
     counts = [Counter([(UNTAGGED.name, reason)] if reason else []) for reason in reasons]
     for cell, spans in zip(cells, hidden, strict=True):
         counts[cell.row].update((cell.column, span.type) for span in spans)
@@ -280,14 +281,20 @@ def _pattern_matches(model: Model, texts: list[str]) -> list[list[Span]]:
 
 def _model_words(
     model: Model, tagger: Adapter, redaction: Redaction, batch: Batch
-) -> tuple[list[list[Span]], list[bool]]:
-    """Each document's words that reach the threshold, and whether no frozen model could read it."""
-    found, is_untagged = [list[Span]() for _ in batch.texts], [False] * len(batch.texts)
+) -> tuple[list[list[Span]], list[str | None]]:
+    """Each document's words that reach the threshold, and why it is untagged, if it is."""
+    found = [list[Span]() for _ in batch.texts]
+    reasons: list[str | None] = [None] * len(found)
     with unquoted():
         routed = list(predictions(model.for_redaction, tagger if redaction.types else None, batch))
     for rows, prediction, language, untagged in routed if redaction.types else ():
         own = prediction.batch
-        if untagged:  # In a language with no frozen model, any word with a capital may be a name.
+        if untagged == REJECTED:  # Its names may be anywhere, and written in any way.
+            spans = [
+                Span(*edges, _UNREAD)
+                for edges in zip(own.starts.tolist(), own.ends.tolist(), strict=True)
+            ]
+        elif untagged:  # In a language with no frozen model, any word with a capital may be a name.
             kind = redaction.person or "NAME"
             spans = [Span(*match.span(), kind) for match in _CAPITALISED.finditer(own.text)]
         else:
@@ -298,5 +305,5 @@ def _model_words(
             spans = list(map(Span, *edges, (redaction.types[n] for n in types[tokens].tolist())))
         numbers = np.unique(batch.document_numbers[rows]).tolist()
         for number, words in zip(numbers, _by_document(own, spans), strict=True):
-            found[number], is_untagged[number] = words, bool(untagged)
-    return found, is_untagged
+            found[number], reasons[number] = words, untagged
+    return found, reasons

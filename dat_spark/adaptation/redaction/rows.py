@@ -38,7 +38,7 @@ def redacted(
 
     The tagger and the model must have been `prepared`.
     """
-    added = [*[UNTAGGED] * bool(tagger.by_language), *[COUNTS] * counted]
+    added = [*[UNTAGGED] * bool(tagger.by_language or tagger.may_reject), *[COUNTS] * counted]
     names = sentences.schema.names
     if {"translation", "rewritten", "model_id"} <= set(names):
         sentences = sentences.select(*(name for name in names if name not in _OF_A_TAGGED_SENTENCE))

@@ -27,7 +27,7 @@ from dat_spark.io.atomic import (
     was_replaced,
     will_replace,
 )
-from dat_spark.io.location import Entry, Location, PathLike
+from dat_spark.io.location import Entry, Location, PathLike, table_name
 from dat_spark.workflows.output.tasks import (
     BYTES,
     COUNTS,
@@ -91,6 +91,8 @@ class Output:
     check_audit: Callable[[pa.Table], None] | None = None
     # For a file system that only Spark can reach.
     is_hadoop: bool = False
+    # For a catalog's table. With None, the catalog chooses.
+    table_format: OutputFormat | None = None
 
     @classmethod
     def of(cls, path: str | None, format: OutputFormat | None, overwrite: bool = False) -> Self:
@@ -98,6 +100,10 @@ class Output:
         _, dot, suffix = Path(path or ".txt").name.lower().removesuffix(".gz").rpartition(".")
         if format not in (None, *_FILE_FORMATS, "parquet", "delta"):
             raise ConfigError(f"--output-format is {format!r}, which is not written")
+        if table_name(path) is not None:
+            if format in _FILE_FORMATS:
+                raise ConfigError(f"{path} is a table, so its format is parquet or delta")
+            return cls(path, format or "parquet", overwrite, table_format=format)
         if format is None and dot and suffix in _READ_ONLY:
             raise ConfigError(
                 f"{path}: .{suffix} is not written; name a .jsonl or .csv file, or a folder"
@@ -115,7 +121,11 @@ class Output:
 
     @property
     def needs_spark(self) -> bool:
-        return self.format == "delta" or self.is_hadoop
+        return self.format == "delta" or self.is_hadoop or self.table is not None
+
+    @property
+    def table(self) -> str | None:
+        return table_name(self.path)
 
     def require_kind(self, schema: pa.Schema) -> None:
         """Fail now unless a table that is there was written by a job with such columns."""
@@ -189,11 +199,20 @@ class Output:
     def _write_with_spark(self, rows: "SparkDataset", schema: pa.Schema, path: str) -> Totals:
         from dat_spark.spark import writing
 
+        format = self.table_format if self.table else self.format
+
         def save(place: str) -> Totals:
-            check = self._checked if self.check_audit else None
-            counts = writing.save(rows, place, self.format, self.overwrite, COUNTS, REPORT, check)
+            # Spark drops a catalog's table before it writes the new one, so that is computed first.
+            check = self._checked if self.check_audit or self.table else None
+            counts = writing.save(rows, place, format, self.overwrite, COUNTS, REPORT, check)
             return Totals(*counts)
 
+        if self.table is not None:
+            if old := writing.table_columns(rows.spark, path, format):
+                if not self.overwrite:
+                    raise OutputError(f"{path} exists already; --overwrite replaces it")
+                _refuse(path, kind_objection(old, schema.names))
+            return save(path)
         place = Location.of(path)
         if place.is_local and not (place / DELTA_LOG).exists():
             with staged_folder(path, self.overwrite, self._objection(schema), "") as draft:

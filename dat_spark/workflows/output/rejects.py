@@ -1,5 +1,6 @@
 """`--rejected` for batch jobs: list the bad records of each input, and count the rest."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -54,6 +55,19 @@ class Rejects:
         self.output = replace(self.output, overwrite=True)  # A later input extends the list.
         counts = records.record_counts(self._audit)
         records.require_few_rejects(counts, self.max_share, str(self.output.path))
+
+    def list_documents(self, causes: Mapping[str, str]) -> None:
+        """Add the documents that the frozen model always failed on, each with its id as `file`."""
+        rows = [
+            {"file": document, "reason": f"the tagger failed with {cause}"}
+            for document, cause in sorted(causes.items())
+        ]
+        if rows:
+            tables = (
+                records.rejected_rows(self._audit),
+                pa.Table.from_pylist(rows, records.REJECTED),
+            )
+            self.output.write(LocalDataset.of(pa.concat_tables(tables)))
 
     def summary(self) -> dict[str, Any]:
         # Several tasks may each read a part of one file.

@@ -15,8 +15,9 @@ from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading.plan import read, table_sentences
 from dat_spark.corpus.schema import words_array
 from dat_spark.errors import ConfigError, InputError
+from dat_spark.io.location import table_name
 
-# A path or a list of paths; an Arrow, pandas or Spark table; or a list of lists of words.
+# Paths; `table:NAME`; an Arrow, pandas or Spark table; or a list of lists of words.
 Corpus = Any
 
 # A mapping from names, or one or more of "NAME=PATH" and "PATH".
@@ -60,7 +61,15 @@ def paths_of(corpus: Corpus) -> list[str]:
     """Empty unless the corpus is given as one path or several."""
     entries = corpus if isinstance(corpus, list | tuple) else [corpus]
     is_paths = all(isinstance(entry, str | os.PathLike) for entry in entries)
-    return list(map(os.fspath, entries)) if is_paths else []
+    if is_paths and len(entries) > 1 and any(map(table_name, entries)):
+        raise ConfigError("a catalog table is read by itself; make one view of all that you need")
+    return list(map(os.fspath, entries)) if is_paths and not table_of(corpus) else []
+
+
+def table_of(corpus: Corpus) -> str | None:
+    """The name of the catalog's table, if the corpus is given as one."""
+    is_listed = isinstance(corpus, list | tuple) and len(corpus) == 1
+    return table_name(corpus[0] if is_listed else corpus)
 
 
 def each_corpus(corpora: Corpus | None) -> list[Corpus]:

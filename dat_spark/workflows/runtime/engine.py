@@ -13,10 +13,10 @@ from dat_spark._util.progress import report
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.files import File, find
 from dat_spark.corpus.reading.plan import is_delta, is_manifest
-from dat_spark.errors import InputError
+from dat_spark.errors import ConfigError, InputError
 from dat_spark.io.atomic import protect
 from dat_spark.tracking.client import import_mlflow
-from dat_spark.workflows.runtime.corpora import Corpus, paths_of, session_of
+from dat_spark.workflows.runtime.corpora import Corpus, paths_of, session_of, table_of
 from dat_spark.workflows.runtime.options import JobOptions
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ SMALL_BYTES, SMALL_BYTES_TO_TAG = 32 << 20, 1 << 20
 # For work so light that no input repays Spark.
 ANY_SIZE = math.inf
 
+# Spark's default catalog is empty at the start, and forgotten at the end.
+_METASTORE = {"spark.sql.catalogImplementation": "hive"}
 _PACKED = {"gz", "gzip", "zst", "zstd", "bz2", "xz", "zip", "xlsx", "parquet"}
 _PACKED_RATIO = 4
 # What ends in a file's ending or names a folder is taken for a path, whatever its spaces.
@@ -51,12 +53,16 @@ class Needs:
     delta_tables: list[str] = field(default_factory=list)
     # The files at each input's path. A Delta table has none.
     files: dict[str, list[File]] = field(default_factory=dict)
+    # The inputs and outputs that are tables of Spark's catalog.
+    tables: list[str] = field(default_factory=list)
     # The session of the first DataFrame among the inputs.
     session: "Session | None" = None
 
     def add_input(self, corpus: Corpus, options: ReadOptions) -> None:
         """Fail if it is missing, and from now on refuse to replace it."""
         self.session = self.session or session_of(corpus)
+        if table := table_of(corpus):
+            self.spark, self.tables = True, [*self.tables, table]
         for path in (path for path in paths_of(corpus) if path not in self.files):
             # The message does not repeat the string, since that may be personal.
             if not _PATH.fullmatch(path) and not os.path.exists(path):  # noqa: PTH110
@@ -75,6 +81,8 @@ class Needs:
 
     def runs_in_process(self, options: JobOptions) -> bool:
         """The first reason that applies decides."""
+        if self.tables and options.in_process:
+            raise ConfigError(f"the table {self.tables[0]} needs Spark, and so no --in-process")
         if self.one_process or options.in_process:
             return True
         if self.spark or options.in_process is False or options.master:
@@ -118,7 +126,8 @@ def spark_for(
     with ThreadPoolExecutor(1) as background:
         if is_tracked:
             background.submit(import_mlflow)
-        jars, properties = sorted(needs.connectors), options.spark_properties
+        jars = sorted(needs.connectors)
+        properties = {**(_METASTORE if needs.tables else {}), **options.spark_properties}
         spark = start_session(f"dat-spark {job}", options.master, jars, properties, options.verbose)
         exits.callback(spark.stop)
     exits.enter_context(progress_reported(spark))

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from dat_spark._util.progress import TimeLeft
+from dat_spark._util.progress import TimeLeft, report
 from dat_spark._util.redaction import redacted
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset, LocalDataset
@@ -29,13 +29,15 @@ from dat_spark.corpus.reading.files import File
 from dat_spark.corpus.reading.formats import DetectedFormat, look_at
 from dat_spark.corpus.reading.plan import Plan, delta_table, fingerprint, is_delta, look_in_process
 from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
+from dat_spark.frozen.devices import without_gpu
+from dat_spark.frozen.meter import Account
 from dat_spark.io.atomic import inputs_protected, protect
 from dat_spark.io.location import Location, PathLike, reading_position
 from dat_spark.tracking.runs import Run
 from dat_spark.workflows.output.destination import Destination, Output, OutputFormat, Standard
 from dat_spark.workflows.output.rejects import Rejects
 from dat_spark.workflows.output.tasks import note_piece
-from dat_spark.workflows.runtime.corpora import Corpus, paths_of, table_dataset
+from dat_spark.workflows.runtime.corpora import Corpus, paths_of, table_dataset, table_of
 from dat_spark.workflows.runtime.engine import Needs, spark_for
 from dat_spark.workflows.runtime.options import JobOptions
 from dat_spark.workflows.runtime.saved import as_model
@@ -45,6 +47,10 @@ if TYPE_CHECKING:
 
 # With more files than this to open, a Spark job is quicker than the driver.
 _MOST_LOOKS_ON_DRIVER = 200
+
+_COSTS = (
+    "The frozen model had {calls:,} calls of {characters:,} characters; {cache_hits:,} cache hits"
+)
 
 # Its numbers become the metrics of the job's MLflow run.
 Summary = dict[str, Any]
@@ -78,17 +84,23 @@ class Job:
         self.task_bytes: int | None = None
         # Whether standard output carries the job's rows.
         self.prints_data = False
+        caps = {"calls": options.max_calls, "characters": options.max_characters}
+        self.account = Account(
+            Location.of(options.cache).resolved() if options.cache else None,
+            {unit: most for unit, most in caps.items() if most is not None},
+            options.max_rejected_share,
+        )
         self._arguments = {n: v for n, v in arguments.items() if _is_parameter(v)}
         self._logged: set[str] = set()
         self._rejects: Rejects | None = None
-        self._has_output = False
+        self._output: Output | None = None
         self._exits = ExitStack()
 
     @contextmanager
     def started(self) -> Iterator[Self]:
         """On leaving, the summary is completed and tracked, and all that the job started ends."""
         started = time.monotonic()
-        with inputs_protected(), _full_disk_named(), self._exits:
+        with inputs_protected(), _full_disk_named(), self.account.opened(), self._exits:
             if self.options.rejected:
                 overwrite = bool(self._arguments.get("overwrite"))
                 output = Output.of(self.options.rejected, None, overwrite)
@@ -104,7 +116,11 @@ class Job:
     def _complete_summary(self, started: float) -> None:
         if self._rejects:
             self._rejects.settle()
+            self._rejects.list_documents(self.account.rejects)
             self.summary |= self._rejects.summary()
+        if costs := self.account.summary():
+            self.summary |= costs
+            report(_COSTS.format(**costs))
         self.summary["seconds"] = round(time.monotonic() - started, 2)
         self.run.log_metrics({k: v for k, v in self.summary.items() if type(v) in (int, float)})
         self.run.log_text(summary_json(self.summary), "summary.json")
@@ -138,6 +154,7 @@ class Job:
 
     @cached_property
     def spark(self) -> "Session":
+        self._exits.enter_context(without_gpu())  # The machine's GPUs are for Spark to hand out.
         return spark_for(self.name, self.needs, self.options, self.is_tracked, self._exits)
 
     @cached_property
@@ -166,6 +183,8 @@ class Job:
         options = self.read_options(style)
         if paths := paths_of(corpus):
             rows = self._read_paths(paths, role, options)
+        elif table := table_of(corpus):
+            rows = self._read_table(table, role, options, self.options.tokenisation or style)
         else:
             name = "the corpus" if role in ("input", "gold") else f"the {role}"
             rows = table_dataset(corpus, name, options, self.options.tokenisation or style)
@@ -200,14 +219,15 @@ class Job:
         path = None if isinstance(given, Standard) else os.fspath(given)
         if path and (rejected := self.options.rejected) and _overlap(rejected, path):
             raise ConfigError(f"--rejected {rejected} and --output {path} must lie apart")
-        output, self._has_output = Output.of(path, format, overwrite), True
+        output = self._output = Output.of(path, format, overwrite)
         if path is None:
             self.needs.one_process, self.is_tracked, self.prints_data = True, False, True
         elif output.needs_spark and self.options.in_process:
             raise ConfigError(f"{path} is written by Spark, so it can't go with --in-process")
         elif output.needs_spark:
             self.needs.spark = True
-            self.expect(delta=[path] if output.format == "delta" else False)
+            self.needs.tables += filter(None, [output.table])
+            self.expect(delta=output.format == "delta" and (bool(output.table) or [path]))
         return replace(output, check_audit=self._rejects.settle if self._rejects else None)
 
     def _log_new(self, run: Run, values: Mapping[str, Any]) -> None:
@@ -237,6 +257,19 @@ class Job:
 
         return on_executors(self.spark, partial(look_at, options=options), files)
 
+    def _read_table(
+        self, name: str, role: str, options: ReadOptions, style: Style | None
+    ) -> Dataset:
+        from dat_spark.spark.reading import catalog_frame
+
+        if self._output and (self._output.table or "").lower() == name.lower():
+            raise OutputError(f"table:{name} is an input of this job, so it is not replaced")
+        is_collected = self.in_process
+        frame = catalog_frame(self.spark, name)
+        self.run.set_tag(f"{role}_table", name)
+        rows = table_dataset(frame, name, options, style)
+        return LocalDataset.of(rows.collect()) if is_collected else rows
+
     def _read_delta(self, path: str, options: ReadOptions) -> Dataset:
         if self.in_process:
             return LocalDataset.of(delta_table(path, options))
@@ -256,7 +289,7 @@ class Job:
             sentences = file_sentences(self.spark, plan, local, self.task_bytes)
         if self._rejects:
             self._rejects.expect(plan, sentences)
-            if is_empty or not self._has_output:
+            if is_empty or self._output is None:
                 self._rejects.settle()
         return sentences
 

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from types import NoneType, UnionType
 from typing import Annotated, Any, Self, Union, get_args, get_origin
 
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 from pydantic.fields import FieldInfo
 
 from dat_spark.corpus.options import ReadOptions, Style
@@ -29,6 +29,9 @@ class JobOptions:
         rejected: List the records that can't be read in this .jsonl or .csv file or Parquet folder,
             and go on without them.
         max_rejected_share: Fail if more than this share of the records can't be read.
+        cache: Keep the frozen model's answers in this folder, so that it reads no text twice.
+        max_calls: Make no more than this many calls of the frozen model.
+        max_characters: Send the frozen model no more than this many characters.
         format: The format of the input files. By default it is told from each file.
         word_column: The column that holds the words: its name, or in CoNLL its number, from 1.
         label_column: The column that holds the labels: its name, its number in CoNLL or pairs,
@@ -62,6 +65,9 @@ class JobOptions:
     verbose: bool = False
     rejected: str | None = None
     max_rejected_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    cache: str | None = None
+    max_calls: NonNegativeInt | None = None
+    max_characters: NonNegativeInt | None = None
     # None follows the source or the model.
     tokenisation: Style | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
