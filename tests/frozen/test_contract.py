@@ -53,6 +53,13 @@ def function(folder):
     return f"python:{folder}/mine.py:tag", lambda words: [word[0] for word in words]
 
 
+def texts(folder):
+    (folder / "mine.py").write_text("find = lambda texts: [[('Oslo', 'LOC')] for _ in texts]")
+    return f"texts:{folder}/mine.py:find", lambda words: [
+        "B-LOC" if word == "Oslo" else "O" for word in words
+    ]
+
+
 def transformer(prefix, family):
     def case(folder):
         # The trained tokeniser differs from run to run, and a network may then find no names.
@@ -78,6 +85,7 @@ CASES = {
     "udpipe": save_udpipe,
     "crf": crf,
     "python": function,
+    "texts": texts,
 }
 
 
