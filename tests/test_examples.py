@@ -36,7 +36,7 @@ SLOW_COMMAND = re.compile(
     r"^(demo|doctor|fetch|mixture|register|rollback|stream|upkeep)\b"
     r"|--(history|promote|predictor|answers|output-format delta)\b|out/human"
 )
-SLOW_PYTHON = re.compile(r"\bspark\b|mlflow|spacy|presidio|_mixture\(")
+SLOW_PYTHON = re.compile(r"\bspark\b|mlflow|spacy|presidio|_mixture\(|from_texts")
 
 # Bash expands the variables and loops. It finds no program, and prints each command's arguments.
 RECORDER = r"""

@@ -7,7 +7,9 @@ import pytest
 from nbclient import NotebookClient
 
 NOTEBOOKS = [
-    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * ("mixture" in path.stem))
+    pytest.param(
+        path, id=path.stem, marks=[pytest.mark.slow] * path.stem.endswith(("mixture", "table"))
+    )
     for path in sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 ]
 

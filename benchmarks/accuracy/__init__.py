@@ -13,6 +13,7 @@ from benchmarks.accuracy import (
     parsing,
     redaction,
     review,
+    services,
 )
 from benchmarks.benchmark import Benchmark
 
@@ -21,6 +22,8 @@ BENCHMARKS = [
     Benchmark(messy_text.messy_large_spacy),
     Benchmark(messy_text.messy_peers, needs=("symspellpy", "truecase"), is_slow=True),
     Benchmark(messy_text.raw),
+    Benchmark(services.services, is_slow=True),
+    Benchmark(services.service_budget, is_slow=True),
     Benchmark(agreement.agreement, is_slow=True),
     Benchmark(messy_text.languages),
     Benchmark(messy_text.privacy),

@@ -5,7 +5,7 @@ it with OMP_NUM_THREADS=1, on a machine that has nothing else to do.
 """
 
 from benchmarks.benchmark import Benchmark
-from benchmarks.speed import commands, learning, messages, probe, spark_peers, transformer
+from benchmarks.speed import commands, learning, messages, probe, services, spark_peers, transformer
 
 BENCHMARKS = [
     Benchmark(transformer.budget, is_slow=True),
@@ -14,6 +14,8 @@ BENCHMARKS = [
     Benchmark(probe.probe, is_slow=True),
     Benchmark(probe.probe_memory, is_slow=True),
     Benchmark(spark_peers.udf, is_slow=True),
+    Benchmark(spark_peers.sql, is_slow=True),
+    Benchmark(services.rate, is_slow=True),
     Benchmark(messages.one_message),
     Benchmark(messages.one_message_transformer, is_slow=True),
     Benchmark(messages.component),

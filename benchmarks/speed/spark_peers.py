@@ -15,10 +15,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import dat_spark
-from benchmarks.adapting import no_adaptation
-from benchmarks.benchmark import Results, Row, Setup, Table
+from benchmarks.adapting import learn, no_adaptation
+from benchmarks.benchmark import Results, Row, Setup, Table, Target
+from benchmarks.corpora import raw_corpora
 from benchmarks.domain_pairs import PAPER
-from benchmarks.speed.spark_setup import biomedical_copies, spark_session, wet_record
+from benchmarks.speed.spark_setup import biomedical_copies, rule_tagger, spark_session, wet_record
 from benchmarks.speed.timing import best_times, wall_seconds, watched
 from benchmarks.speed.transformer import INT8, best_batch_size, library_pipeline
 
@@ -65,6 +66,55 @@ def udf(setup: Setup) -> Results:
     # The workers import the two libraries' functions from this package.
     with spark_session(**{"spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2])}) as spark:
         yield Table("Tagging", ["", "sentences", "UDF, s", "ours, s", "times as fast"], rows())
+
+
+def sql(setup: Setup) -> Results:
+    """`SELECT entities(text)` against `tag`, from one table of raw documents into Parquet.
+
+    A rule as the frozen model leaves nothing but our own work to compare.
+    """
+    corpora = raw_corpora(setup)
+    texts = [text for corpus in corpora for text in corpus.items]
+
+    def row(title: str, spec: str, copies: int) -> Row:
+        model, folder = learn(setup, corpora[0], spec, method="repair"), setup.new_folder()
+        for copy in range(copies):
+            rows = {
+                "id": [f"{copy}-{n}" for n in range(len(texts))],
+                "text": [f"{text} {copy}" for text in texts],
+            }
+            pq.write_table(pa.table(rows), folder / f"{copy}.parquet")
+        spark.read.parquet(str(folder)).createOrReplaceTempView("documents")
+        places = {"tag": setup.new_folder() / "rows", "sql": setup.new_folder() / "rows"}
+
+        def select() -> None:
+            spark.udf.register("entities", dat_spark.udf(model, spec))
+            found = spark.sql(
+                "SELECT id AS document_id, text, entities(text) AS entities FROM documents"
+            )
+            found.write.parquet(str(places["sql"]), "overwrite")
+
+        options = {"output": places["tag"], "documents": True, "overwrite": True}
+        rivals = {
+            "tag": partial(dat_spark.tag, model, "table:documents", spec, **options),
+            "sql": select,
+        }
+        times = best_times(rivals, turns=setup.size(2, tiny=1), clock=wall_seconds)
+        theirs, ours = (
+            {row["document_id"]: row["entities"] for row in pq.read_table(place).to_pylist()}
+            for place in places.values()
+        )
+        differing = sum(ours[name] != theirs.get(name, []) for name in ours)
+        return [title, len(ours), differing, *times.values(), times["sql"] / times["tag"]]
+
+    with spark_session(**{"spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2])}) as spark:
+        rows = [
+            row("spaCy", f"{setup.spacy}#ner", 2),
+            row("a rule", rule_tagger(setup), setup.size(8, tiny=2)),
+        ]
+    yield Table("Tagging", ["", "documents", "that differ", "`tag`, s", "SQL, s", "ratio"], rows)
+    for title, *_, ratio in rows:
+        yield Target(f"SQL against `tag`, with {title},", ratio, at_most=1.15)
 
 
 def divergence(setup: Setup) -> Results:
