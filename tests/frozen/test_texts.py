@@ -18,8 +18,10 @@ import dat_spark
 from dat_spark import from_texts
 from dat_spark.errors import ConfigError, DatSparkWarning, ModelError, TooManyRejectsError
 from dat_spark.frozen import retrying
+from dat_spark.frozen.protocol import Answer
 from dat_spark.frozen.retrying import CallError
 from tests.english import capitals, english, entities_in, mixed, texts_of
+from tests.frozen.small_models import save_transformer, small_encoder
 from tests.services import taggers
 from tests.services.taggers import capitalised, service
 
@@ -234,6 +236,22 @@ def test_any_frozen_model_can_use_the_cache(kind, unchanged, tmp_path, request):
         )
         assert summary["calls"] == 0 < summary["cache_hits"]
     assert "Anna" not in "".join(file.read_text() for file in cache.rglob("*.json"))
+
+
+def test_a_service_beside_an_encoder_is_cached_and_vectors_never_are(tmp_path):
+    lessons = {"target": english(30), "labelled": english(60, 5)}
+    with service() as server:
+        tagger = from_texts(server.function, cache=tmp_path / "answers")
+        model = dat_spark.learn(tagger=tagger, encoder=small_encoder(), **lessons)
+        assert found_by(model, tagger) == found_by(model, tagger)
+    assert model.encoder
+    assert len(server.paid) == len(set(server.paid))
+    save_transformer("Bert", tmp_path / "bert")
+    model = dat_spark.learn(tagger=str(tmp_path / "bert"), **lessons)
+    assert found_by(model, None, cache=tmp_path / "none") == found_by(model, None)
+    assert model.wanted_vectors
+    kept = (json.loads(file.read_bytes()) for file in tmp_path.glob("none/*/*.json"))
+    assert all(Answer(*answer).vectors is None for _, _, answer in kept)
 
 
 def test_a_new_rule_in_a_pipeline_is_not_answered_from_the_cache(unchanged, tmp_path):
