@@ -24,6 +24,7 @@ from dat_spark.corpus.writers import rendered
 from dat_spark.synthetic import synthetic_corpus
 from dat_spark.workflows.runtime.corpora import as_dataset
 from tests.english import english, mixed, texts_of
+from tests.frozen.small_models import small_encoder
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -32,9 +33,10 @@ BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # A saved CRF, since a model remembers that, and no function.
 TAGGER = "./names"
 PRETRAINED = re.compile(r"\b[a-z]{2}_core_\w+|(onnx(-int8)?:)?dslim/[\w-]+")
+ENCODER = re.compile(r"(?<=--encoder )\S*sentence-transformers/\S+")
 SLOW_COMMAND = re.compile(
     r"^(demo|doctor|fetch|mixture|register|rollback|stream|upkeep)\b"
-    r"|--(history|promote|predictor|answers|output-format delta)\b|out/human"
+    r"|--(history|promote|predictor|answers|output-format delta)\b|out/human|drug"
 )
 SLOW_PYTHON = re.compile(r"\bspark\b|mlflow|spacy|presidio|_mixture\(|from_texts")
 
@@ -121,7 +123,8 @@ def run_python(program, names):
 def test_the_examples_of_a_page_run(page, files, cli):
     shutil.copytree(files, Path.cwd(), dirs_exist_ok=True)
     names = {"dat_spark": dat_spark, "frame": pd.read_json("a-good-week/pages.jsonl", lines=True)}
-    for language, example in BLOCK.findall(PRETRAINED.sub(TAGGER, page.read_text())):
+    text = PRETRAINED.sub(TAGGER, page.read_text())
+    for language, example in BLOCK.findall(ENCODER.sub(lambda _: small_encoder(), text)):
         if language == "python":
             run_python(example, names)
             continue
