@@ -18,7 +18,6 @@ Finder = Callable[[list[str]], list[list[dict[str, Any]]]]
 # A transformer's pipeline reads a long text in windows that share so many sub-words.
 _STRIDE = 64
 _BEAM_WIDTH = 16
-_ANSWERS: dict[Finder, dict[str, list[dict[str, Any]]]] = {}
 
 
 @contextmanager
@@ -53,41 +52,42 @@ def _posted(url: str, texts: list[str]) -> Any:
 
 
 @cache
-def finder_of(spec: str) -> Finder:
-    """The model as its own library runs it, with that library's scores."""
+def finders_of(spec: str) -> dict[str, Finder]:
+    """The ways in which a service may run the model, by the scores that it then gives."""
+    scored: dict[str, Finder] = {"with scores": dat_spark.pipeline(no_adaptation(), spec)}
     if "dslim/" in spec:
         from transformers import pipeline
 
         name = spec.rpartition(":")[2]
-        return pipeline("token-classification", name, aggregation_strategy="first", stride=_STRIDE)
+        scored["with scores"] = pipeline(
+            "token-classification", name, aggregation_strategy="first", stride=_STRIDE
+        )
     if "_core_" in spec:
         import spacy
 
-        return partial(_by_spacy, spacy.load(spec))
-    return dat_spark.pipeline(no_adaptation(), spec)
+        scored["with a beam's scores"] = partial(_by_beam, spacy.load(spec))
+    finders = {title: remembering(find) for title, find in scored.items()}
+    return finders | {"with no scores": partial(_without_scores, finders["with scores"])}
 
 
-def remembering(find: Finder, has_scores: bool = True) -> Finder:
+def remembering(find: Finder) -> Finder:
     """It works out each text's answer once in a run, however many clients ask for it."""
+    known: dict[str, list[dict[str, Any]]] = {}
 
     def answer(texts: list[str]) -> list[list[dict[str, Any]]]:
-        known = _ANSWERS.setdefault(find, {})
         if new := [text for text in texts if text not in known]:
             known.update(zip(new, find(new), strict=True))
-        left_out = () if has_scores else ("score", "confidence")
-        return [
-            [
-                {name: value for name, value in span.items() if name not in left_out}
-                for span in known[text]
-            ]
-            for text in texts
-        ]
+        return [known[text] for text in texts]
 
     return answer
 
 
-def _by_spacy(pipeline: Any, texts: list[str]) -> list[list[dict[str, Any]]]:
-    """spaCy gives no scores with its entities, so each gets its share of a beam search."""
+def _without_scores(find: Finder, texts: list[str]) -> list[list[dict[str, Any]]]:
+    return [[span | {"score": None, "confidence": None} for span in own] for own in find(texts)]
+
+
+def _by_beam(pipeline: Any, texts: list[str]) -> list[list[dict[str, Any]]]:
+    """Each entity gets its share of a beam search, which is the usual recipe, and a poor score."""
     recogniser = pipeline.get_pipe("ner")
     beams = recogniser.beam_parse(list(map(pipeline.make_doc, texts)), beam_width=_BEAM_WIDTH)
     return [

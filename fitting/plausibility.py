@@ -1,9 +1,13 @@
 """Fit how `repair` weighs a name by its scores and by how it is written."""
 
+from typing import Any
+
 from benchmarks.accuracy.messy_text import development_rows
 from benchmarks.adapting import learn
 from benchmarks.benchmark import Setup
 from benchmarks.corpora import Corpus, european_corpora, messy_corpora, raw_corpora
+from benchmarks.serving import finders_of
+from dat_spark import from_texts
 from dat_spark.adaptation.chain import predict
 from dat_spark.adaptation.parts.pool.part import Pool
 from dat_spark.frozen.specs import as_tagger
@@ -26,17 +30,38 @@ def fit(setup: Setup) -> dict[str, Weights]:
             return [_examples(setup, corpus, setup.distilbert, True) for corpus in corpora]
         return [_examples(setup, c, setup.spacy_for(c.language), has_source) for c in corpora]
 
-    sets = {
-        "sub-words": [_examples(setup, corpus, setup.distilbert, True) for corpus in english],
-        # The larger pipelines of other languages know many words even with no source.
-        "much text": with_spacy(english + others, True) + with_spacy(others, False),
-        "little text": with_spacy(english, False),
-    }
+    return _fitted(
+        {
+            "sub-words": [_examples(setup, corpus, setup.distilbert, True) for corpus in english],
+            # The larger pipelines of other languages know many words even with no source.
+            "much text": with_spacy(english + others, True) + with_spacy(others, False),
+            "little text": with_spacy(english, False),
+        }
+    ) | fit_chosen_spans(setup)
+
+
+def fit_chosen_spans(setup: Setup) -> dict[str, Weights]:
+    """The same weights serve good scores, poor scores and none, since a service may give any."""
+    finders = [find for spec in setup.main_models.values() for find in finders_of(spec).values()]
+    taggers = list(map(from_texts, finders))
+    return _fitted(
+        {
+            f"chosen spans, {amount}": [
+                _examples(setup, corpus, tagger, has_source)
+                for tagger in taggers
+                for corpus in raw_corpora(setup)
+            ]
+            for amount, has_source in (("much text", True), ("little text", False))
+        }
+    )
+
+
+def _fitted(sets: dict[str, list[Examples]]) -> dict[str, Weights]:
     weights = {name: fitted(parts, _INVERSE_PENALTY) for name, parts in sets.items()}
     return {name: own | {"bias": own["bias"] + _BIAS_SHIFT} for name, own in weights.items()}
 
 
-def _examples(setup: Setup, corpus: Corpus, spec: str, has_source: bool) -> Examples:
+def _examples(setup: Setup, corpus: Corpus, spec: Any, has_source: bool) -> Examples:
     """The spans as `Pool.rescore` hands them to the regression, where their type is scored."""
     model = learn(setup, corpus, spec, has_source)
     batch, pool = batch_of(corpus, model), model.part(Pool)

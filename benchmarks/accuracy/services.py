@@ -10,7 +10,7 @@ import dat_spark
 from benchmarks.adapting import f1, learn, no_adaptation
 from benchmarks.benchmark import Results, Row, Setup, Table
 from benchmarks.corpora import TokenisedNames, clean_text, raw_corpora
-from benchmarks.serving import finder_of, remembering, served
+from benchmarks.serving import finders_of, remembering, served
 
 
 def services(setup: Setup) -> Results:
@@ -29,8 +29,8 @@ def services(setup: Setup) -> Results:
         for name, spec in setup.main_models.items():
             own = figures(spec)
             yield [f"{name}, its adapter", *own, 1.0, 1.0]
-            for title, has_scores in (("with scores", True), ("with no scores", False)):
-                with served(remembering(finder_of(spec), has_scores)) as post:
+            for title, find in finders_of(spec).items():
+                with served(find) as post:
                     found = figures(dat_spark.from_texts(post))
                 yield [f"served, {title}", *found, *(found[n] / (own[n] or 1) for n in (1, 2))]
 

@@ -285,6 +285,8 @@ def _predicted(
 
     tagger = tagger.members[names[0]].at_temperature(chain.temperature)
     answers, certain = read_views([answer.view for answer in unread.answers], tagger, remembered)
+    if tagger.gives_only_chosen and unread.rewriting.is_repair:
+        answers = [answer.with_votes() for answer in answers]
     evidence = replace(unread, answers=answers, certain=certain)
     unscored = Prediction(chain, evidence, {"views": evidence.average})
     if tagger.output == "tags" and unscored.own_answer is None:

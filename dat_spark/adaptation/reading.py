@@ -37,6 +37,12 @@ class ViewAnswer:
     # For a row of each text on which the frozen model always fails, the cause.
     failures: dict[int, str] = field(default_factory=dict)
 
+    def with_votes(self) -> "ViewAnswer":
+        """Half of each score is the model's choice, since the rest may mean little."""
+        return replace(
+            self, spans=self.spans.scored((self.spans.scores + self.chosen.holds(self.spans)) / 2)
+        )
+
     def completed(self, other: "ViewAnswer", rows: Bools) -> "ViewAnswer":
         """With another view's answers in these rows, in which the two have the same text."""
         if not rows.any():

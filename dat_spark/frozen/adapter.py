@@ -55,6 +55,8 @@ class Adapter(ABC):
     # Whether `labels` are in the order by which its training data numbered them.
     numbers_its_labels: ClassVar[bool] = False
     reads_subwords: ClassVar[bool] = False
+    # Whether it scores only the spans that it has chosen, and on a scale of its own, if at all.
+    gives_only_chosen: ClassVar[bool] = False
     # Whether it uses its cache and meter itself, call by call, and gives a `failure` as an answer.
     makes_own_calls: ClassVar[bool] = False
 

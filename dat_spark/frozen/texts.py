@@ -64,7 +64,7 @@ class Texts(Adapter):
     stated_identity: str | None
 
     prefix = "texts"
-    is_pretrained = makes_own_calls = True
+    is_pretrained = gives_only_chosen = makes_own_calls = True
 
     @classmethod
     def open(cls, name: str, layer: str | None) -> Self:

@@ -32,7 +32,7 @@ _MAIN_SHARE = 0.1
 
 
 def fit(chain: Chain, lessons: Lessons) -> Chain:
-    """Plausibility needs a source, or a frozen model that shows the case of words."""
+    """Weighing probabilities needs a source, or a frozen model that shows the case of words."""
     if lessons.target is None or (tagger := lessons.tagger) is None or tagger.is_encoder:
         return chain
     if chain.members:
@@ -48,14 +48,26 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
     pool = chain.part(Pool) or Pool(POOL.empty_table())
     pool = replace(pool, pool=counted(pool.pool, chain.before(Pool), lessons))
     is_new = chain.part(Pool) is None
-    if is_new and (repair := chain.part(Repair)) and (lessons.sources or tagger.word_counts):
-        pool = with_plausibility(pool, repair.source, tagger.reads_subwords)
+    has_weights = lessons.sources or tagger.word_counts or tagger.gives_only_chosen
+    if is_new and (repair := chain.part(Repair)) and has_weights:
+        pool = with_plausibility(
+            pool, repair.source, tagger.reads_subwords, tagger.gives_only_chosen
+        )
     return chain.with_parts(pool).with_facts(pooled_phrases=len(pool.pool["key"].unique()))
 
 
-def with_plausibility(pool: Pool, source: CaseModel, reads_subwords: bool) -> Pool:
+def with_plausibility(
+    pool: Pool, source: CaseModel, reads_subwords: bool, gives_only_chosen: bool = False
+) -> Pool:
     amount = "much text" if source.total >= _MUCH_TOKENS else "little text"
-    linear = Linear.shipped("plausibility", "sub-words" if reads_subwords else amount)
+    name = (
+        f"chosen spans, {amount}"
+        if gives_only_chosen
+        else "sub-words"
+        if reads_subwords
+        else amount
+    )
+    linear = Linear.shipped("plausibility", name)
     return replace(pool, plausibility=Plausibility(source, _name_types(pool.pool), linear))
 
 

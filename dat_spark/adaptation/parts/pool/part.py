@@ -1,12 +1,12 @@
 """Pull each use of a name towards the answers on all its uses, and weigh it by how it is written.
 
 The weighing knows no word, and so holds in any language. It leaves alone the types that are not
-names, such as dates, a script with no capitals, and a frozen model that only votes.
+names, such as dates, a script with no capitals, and a frozen model of tokens that only votes.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -45,6 +45,11 @@ class Plausibility:
     types: list[str]
     linear: Linear
 
+    @property
+    def weighs_votes(self) -> bool:
+        """Whether it is for a frozen model that gives only the spans that it has chosen."""
+        return "votes" in self.linear.weights
+
     def features(self, evidence: Evidence, spans: Spans, pooled_uses: Floats) -> Features:
         """Stored weights name these, so a feature's meaning never changes."""
         batch, text = evidence.batch, evidence.batch.tokens
@@ -78,7 +83,7 @@ class Plausibility:
 
         pairs = spans.overlaps(spans)
         rivals = spans.scores[pairs.theirs] * (pairs.mine != pairs.theirs)
-        return {
+        return (_votes(evidence, spans) if self.weighs_votes else {}) | {
             "bias": np.ones(len(spans)),
             "log_odds": log_odds(spans.scores),
             "other_types": np.minimum(pairs.totals(rivals * pairs.has_same_range), 1),
@@ -113,6 +118,20 @@ class Plausibility:
             "log_pooled_uses": uses,
             "log_pooled_uses_of_common": uses * (mean_capital < 0) * is_capital[firsts],
         }
+
+
+def _votes(evidence: Evidence, spans: Spans) -> dict[str, Any]:
+    """In which of the views that have a say the frozen model chose each span."""
+    rows = evidence.batch.rows_of(spans)
+    weights = np.array([answer.view.weights[rows] for answer in evidence.answers])
+    votes = weights * [answer.chosen.holds(spans) for answer in evidence.answers]
+    return {
+        "votes": votes.sum(axis=0) / np.maximum(weights.sum(axis=0), 1),
+        "vote_as_written": votes[0],
+        "vote_as_repaired": votes[-1],
+        "read_twice": weights.sum(axis=0) > 1,
+        "read_as_written": weights[0],
+    }
 
 
 class Uses(NamedTuple):
@@ -167,9 +186,13 @@ class Pool(Scorer):
     own_count: float = 1.0
     own_share: float = 0.1
 
+    @property
+    def is_calibrated(self) -> bool:  # type: ignore[override]
+        return self.plausibility is not None and self.plausibility.weighs_votes
+
     def rescore(self, evidence: Evidence, spans: Spans) -> Spans:
         spans = self.voted(evidence, spans)
-        if self.plausibility is None or not evidence.has_probabilities:
+        if self.plausibility is None or not (evidence.has_probabilities or self.is_calibrated):
             return spans
         if not (is_name := spans.is_of(self.plausibility.types)).any():
             return spans
