@@ -19,6 +19,8 @@ _ENTITIES = 600
 _INVERSE_PENALTY = 0.3
 # This moves the best threshold of the fitted probabilities to the one at which `repair` decodes.
 _BIAS_SHIFT = 0.45
+# With little text a span that a service has chosen needs more, or too many true names are dropped.
+_BIAS_SHIFTS = {"chosen spans, little text": 0.75}
 
 
 def fit(setup: Setup) -> dict[str, Weights]:
@@ -58,7 +60,10 @@ def fit_chosen_spans(setup: Setup) -> dict[str, Weights]:
 
 def _fitted(sets: dict[str, list[Examples]]) -> dict[str, Weights]:
     weights = {name: fitted(parts, _INVERSE_PENALTY) for name, parts in sets.items()}
-    return {name: own | {"bias": own["bias"] + _BIAS_SHIFT} for name, own in weights.items()}
+    return {
+        name: own | {"bias": own["bias"] + _BIAS_SHIFTS.get(name, _BIAS_SHIFT)}
+        for name, own in weights.items()
+    }
 
 
 def _examples(setup: Setup, corpus: Corpus, spec: Any, has_source: bool) -> Examples:

@@ -16,6 +16,8 @@ from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.calling import answers_from, text_answers_from
 from dat_spark.frozen.protocol import Answer, Projection, TextAnswer
 
+# The share of a span's score that `with_votes` gives to the frozen model's choice of it.
+VOTE_SHARE = 0.8
 # The answers so far by frozen model and input, so that several models can share them.
 Remembered = dict[Hashable, dict[Any, Any]]
 
@@ -38,10 +40,10 @@ class ViewAnswer:
     failures: dict[int, str] = field(default_factory=dict)
 
     def with_votes(self) -> "ViewAnswer":
-        """Half of each score is the model's choice, since the rest may mean little."""
-        return replace(
-            self, spans=self.spans.scored((self.spans.scores + self.chosen.holds(self.spans)) / 2)
-        )
+        """Most of each score is then the model's choice, since its own figure may mean little."""
+        votes = self.chosen.holds(self.spans)
+        scores = VOTE_SHARE * votes + (1 - VOTE_SHARE) * self.spans.scores
+        return replace(self, spans=self.spans.scored(scores))
 
     def completed(self, other: "ViewAnswer", rows: Bools) -> "ViewAnswer":
         """With another view's answers in these rows, in which the two have the same text."""

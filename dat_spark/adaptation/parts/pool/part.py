@@ -19,6 +19,7 @@ from dat_spark.adaptation.linear import Features, Linear, log_odds
 from dat_spark.adaptation.part import Evidence, Scorer
 from dat_spark.adaptation.parts.repair.case_model import CaseModel
 from dat_spark.adaptation.phrases import Names, name_keys
+from dat_spark.adaptation.reading import VOTE_SHARE
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.spans import Spans
 from dat_spark.corpus.text.labels import OUTSIDE
@@ -125,8 +126,10 @@ def _votes(evidence: Evidence, spans: Spans) -> dict[str, Any]:
     rows = evidence.batch.rows_of(spans)
     weights = np.array([answer.view.weights[rows] for answer in evidence.answers])
     votes = weights * [answer.chosen.holds(spans) for answer in evidence.answers]
+    share = votes.sum(axis=0) / np.maximum(weights.sum(axis=0), 1)
     return {
-        "votes": votes.sum(axis=0) / np.maximum(weights.sum(axis=0), 1),
+        "votes": share,
+        "doubt": (share - evidence.average.scores_of(spans)) / (1 - VOTE_SHARE),
         "vote_as_written": votes[0],
         "vote_as_repaired": votes[-1],
         "read_twice": weights.sum(axis=0) > 1,
