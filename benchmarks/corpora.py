@@ -282,6 +282,15 @@ def raw_corpora(setup: Setup) -> list[Raw]:
     return list(map(Raw.read, sorted(setup.corpora.glob("raw/*.jsonl"))))
 
 
+@cache
+def news_corpus(setup: Setup, part: str) -> TokenisedNames:
+    """A few of its labels are damaged, as in `p.MISC`. They become O, since MISC is not scored."""
+    text = (setup.corpora / f"news/{part}.conll").read_text(encoding="utf-8")
+    path = setup.new_folder() / f"{part}.conll"
+    path.write_text(re.sub(r"(?m)\t\S*[^-]MISC$", "\tO", text), encoding="utf-8")
+    return TokenisedNames.read(path)
+
+
 def european_corpora(setup: Setup) -> list[TokenisedNames]:
     paths = sorted(setup.corpora.glob("languages/*/*.conll"))
     return [TokenisedNames.read(path, path.parent.name) for path in paths]

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import dat_spark
 from benchmarks.adapting import f1, learn, no_adaptation
 from benchmarks.benchmark import Results, Row, Setup, Table
-from benchmarks.corpora import TokenisedNames, clean_text, raw_corpora
+from benchmarks.corpora import clean_text, news_corpus, raw_corpora
 from benchmarks.serving import finders_of, remembering, served
 
 
@@ -40,9 +40,7 @@ def services(setup: Setup) -> Results:
 
 def service_budget(setup: Setup) -> Results:
     """Calls against F1 on news under each budget, with distilbert behind a server."""
-    taught, test = (
-        TokenisedNames.read(setup.corpora / f"news/{n}.conll") for n in ("learn", "test")
-    )
+    taught, test = news_corpus(setup, "learn"), news_corpus(setup, "test")
     source = clean_text(setup, "en")
 
     def row(title: str, model: dat_spark.Model) -> Row:

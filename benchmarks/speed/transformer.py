@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import dat_spark
 from benchmarks.adapting import f1, learn, no_adaptation
 from benchmarks.benchmark import Results, Row, Setup, Table
-from benchmarks.corpora import Tokenised, TokenisedNames, clean_text, messy_corpora
+from benchmarks.corpora import Tokenised, TokenisedNames, clean_text, messy_corpora, news_corpus
 from benchmarks.speed.timing import best_times, processor_seconds
 
 TRANSFORMER = "dslim/distilbert-NER"
@@ -22,7 +22,7 @@ _TOKENS_A_SENTENCE = 28
 
 def budget(setup: Setup) -> Results:
     """F1 and speed on news under each budget, and how much text pays for teaching the student."""
-    taught, test = _news(setup, "learn"), _news(setup, "test")
+    taught, test = news_corpus(setup, "learn"), news_corpus(setup, "test")
     timed = test.take(range(0, len(test), 2))
     learning, models = {}, {}
     for share in (None, *setup.size((0.5, _USUAL_BUDGET, 0.1, 0), tiny=(_USUAL_BUDGET,))):
@@ -71,7 +71,7 @@ def budget_spent(setup: Setup) -> Results:
         summary = dat_spark.stream(model, landing, output, tagger=INT8, once=True, settle_seconds=0)
         return [corpus, summary["budget_spent"], summary["agreement"]]
 
-    corpora = _news(setup, "test"), TokenisedNames.read(setup.corpora / "messy/tweets.conll")
+    corpora = news_corpus(setup, "test"), TokenisedNames.read(setup.corpora / "messy/tweets.conll")
     header = ["", "spent", "agreement within the budget"]
     yield Table(f"A budget of {_USUAL_BUDGET}", header, map(row, corpora))
 
@@ -112,10 +112,6 @@ def sorted_pipeline(texts: Sequence[str]) -> Callable[[], object]:
     return partial(library_pipeline(), sorted(texts, key=len), batch_size=best_batch_size(texts))
 
 
-def _news(setup: Setup, part: str) -> TokenisedNames:
-    return TokenisedNames.read(setup.corpora / f"news/{part}.conll")
-
-
 @cache
 def _budgeted(setup: Setup, share: float | None) -> dat_spark.Model:
-    return learn(setup, _news(setup, "learn"), INT8, budget=share)
+    return learn(setup, news_corpus(setup, "learn"), INT8, budget=share)
