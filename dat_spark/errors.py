@@ -86,6 +86,10 @@ class InputError(DatSparkError, ValueError):
         return cls(f"{path}: {cause}" if line is None else f"{path}, line {line}: {cause}")
 
 
+class EmptyCorpusError(InputError):
+    """A corpus has no record."""
+
+
 class ModelError(DatSparkError):
     """A stored model is missing, damaged or too new, or a frozen model failed."""
 

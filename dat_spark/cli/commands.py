@@ -99,7 +99,10 @@ GROUPS = {
     ],
     "Run in production": [
         Command(
-            "stream", "stream:stream", options=(READING, "max_rejected_share", "master", *TRACKING)
+            "stream",
+            "stream:stream",
+            options=(READING, "max_rejected_share", "master", *TRACKING),
+            show=terminal.show_findings,
         ),
         Command(
             "divergence",

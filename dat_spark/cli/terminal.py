@@ -39,7 +39,10 @@ _LEFT_OUT_IF_0 = ("word_pairs", "rules")
 
 Facts = Mapping[str, Any]
 
-_SHOWN_MEASURES = ("jensen_shannon", "target_tokens_unknown", "cosine_top_5000", "perplexity")
+_SHOWN_MEASURES = (
+    *("estimated_f1", "estimated_f1_low", "estimated_f1_high", "estimated_f1_alone"),
+    *("jensen_shannon", "target_tokens_unknown", "cosine_top_5000", "perplexity"),
+)
 _MOST_NAMES = 10
 _MOST_CHOICES = 40
 _EVIDENCE_LINES = 3
@@ -215,9 +218,16 @@ def show_divergence(_: "pa.Table | None", facts: Facts) -> None:
     names = [name for name in _SHOWN_MEASURES if any(name in cells for cells in pairs.values())]
     lines = [[*pair, *(cells[name] for name in names)] for pair, cells in pairs.items()]
     show_table(["source", "target", *names], lines)
+    show_findings(None, facts)
     if changed := facts.get("changed_names"):
         columns = ["target", "spelling", "label", "change", "documents", "documents_before"]
         show_table(columns, ([row[name] for name in columns] for row in changed[:_MOST_NAMES]))
+
+
+def show_findings(_: object, facts: Facts) -> None:
+    if findings := facts.get("findings"):
+        columns = ["target", "finding", "group", "description"]
+        show_table(columns, ([row[name] for name in columns] for row in findings[:_MOST_CHOICES]))
 
 
 def show_scores(scores: "pa.Table", facts: Facts) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -31,6 +32,22 @@ class Measure:
 def _complement(similarity: Floats) -> Floats:
     return 1 - similarity
 
+
+_ESTIMATE = partial(
+    Measure,
+    style=".1f",
+    needs_tagger=True,
+    is_level=True,
+    why_missing="too few entities have a confidence; --reference-tagger needs none",
+)
+ESTIMATES = {
+    "estimated_f1": _ESTIMATE("Estimated F1", "Of the adapted model, with no new labels."),
+    "estimated_f1_low": _ESTIMATE("Estimated F1, at least", "The lower end of its 90% interval."),
+    "estimated_f1_high": _ESTIMATE("Estimated F1, at most", "The upper end of its 90% interval."),
+    "estimated_f1_alone": _ESTIMATE(
+        "Estimated F1 alone", "Of the frozen model with no adaptation."
+    ),
+}
 
 MEASURES = {
     "jensen_shannon": Measure(
@@ -111,4 +128,5 @@ MEASURES = {
         is_level=True,
         why_missing="no entity has a confidence",
     ),
+    **ESTIMATES,
 }

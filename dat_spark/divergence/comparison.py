@@ -14,7 +14,7 @@ from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset, LocalDataset
 from dat_spark.corpus.encoded import Vocabulary
 from dat_spark.corpus.schema import OFFSETS
-from dat_spark.divergence.catalogue import MEASURES
+from dat_spark.divergence.catalogue import ESTIMATES, MEASURES
 from dat_spark.divergence.measuring import Measured, Unit, measure
 from dat_spark.divergence.profile import (
     ORIGINAL,
@@ -131,10 +131,18 @@ class Comparison:
     references: Mapping[tuple[str, bool], Reference]
     """By source, and by whether they are for the measures that need a tagger."""
 
+    def nearest(self, target: str) -> list[str]:
+        """The sources, with that first whose word frequencies are most like the target's."""
+        is_whole = (pc.field("target") == target) & pc.field("group").is_null()
+        rows = self.table.filter(is_whole & (pc.field("measure") == "jensen_shannon"))
+        return list(rows.sort_by("value")["source"].to_pylist() or self.sources.names)
+
     def margins(self, source: str, measure: str, sizes: Ints, rates: Floats) -> Floats:
         """`Reference.margins`, or 0 for a source that is too small to tell."""
         reference = self.references.get((source, MEASURES[measure].needs_tagger))
-        return reference.margins(measure, sizes, rates) if reference else np.zeros(len(sizes))
+        if reference is None or measure in ESTIMATES:
+            return np.zeros(len(sizes))
+        return reference.margins(measure, sizes, rates)
 
 
 class Comparer:
@@ -165,16 +173,17 @@ class Comparer:
         self.sources = Sources.of(corpora, perplexity)
         self._style = self._style or style_of(next(iter(corpora.values())))
         self.model, self.min_group_tokens = model, max(min_group_tokens, 1)
-        self._references, tagged = dict[tuple[str, bool], Reference](), []
+        self._references = dict[tuple[str, bool], Reference]()
+        # A sample of each source, as `tag` gave it.
+        self.tagged = dict[str, pa.Table]()
         for name, sentences in held.items():
             if len(sentences) > 1:
                 self._references[name, False] = Reference(sentences, perplexity, self.sources.words)
             if tag is not None:
-                sample = tag(sources[name].distribute(_runs(sentences)))
-                tagged.append(sample.select("tokens", "entities").collect())
-                if len(tagged[-1]) > 1:
-                    self._references[name, True] = Reference(tagged[-1], perplexity=False)
-        self.sources = self.sources.with_entities(tagged)
+                self.tagged[name] = rows = tag(sources[name].distribute(_runs(sentences))).collect()
+                if len(rows) > 1:
+                    self._references[name, True] = Reference(rows, perplexity=False)
+        self.sources = self.sources.with_entities(self.tagged.values())
 
     def instruments(self, others: Sequence[Sources] = ()) -> Instruments:
         """What `count` must apply to a target, for these sources and for any others."""
@@ -263,7 +272,8 @@ def _runs(sentences: pa.Table) -> pa.Table:
 def _held(source: Dataset, keeps_text: bool) -> tuple[Dataset, pa.Table]:
     """The source where it is best counted, and its sentences or a sample of them, in order."""
     place = [name for name in _PLACE if name in source.schema.names]
-    text = [field.name for field in OFFSETS if keeps_text and field.name in source.schema.names]
+    read_by_tag = [*(field.name for field in OFFSETS), "url", "host", "language"]
+    text = [name for name in read_by_tag if keeps_text and name in source.schema.names]
     source = source.select("tokens", *place, *text)
     sentences = source.head(MAX_HELD_SENTENCES + 1)
     if len(sentences) <= MAX_HELD_SENTENCES:

@@ -17,7 +17,7 @@ from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.corpus.schema import with_columns
 from dat_spark.corpus.text.document_bounds import column_of
-from dat_spark.corpus.text.identifiers import may_identify
+from dat_spark.corpus.text.identifiers import find_identifiers, may_identify
 from dat_spark.corpus.text.labels import usual_type
 from dat_spark.divergence.names.counting import ALL, only_names
 from dat_spark.divergence.profile import HASHED, MISSING, WORD, hashed, looked_up
@@ -28,6 +28,7 @@ FEWEST_DOCUMENTS = 10
 _IDENTIFIER = f"{HASHED}withheld"
 # Only so many of the most frequent words, or names, reach the driver.
 _MOST_READABLE = 1_000_000
+_CONTEXT = 300
 _PAIRS = pa.schema({"word": pa.string(), "document": pa.int64(), "uses": pa.int64()})
 
 
@@ -66,6 +67,18 @@ def private_names(common: Shared[set[str]], counts: pa.Table) -> pa.Table:
         acronym=pc.if_else(readable, counts["acronym"], ""),
         host=pc.if_else(pc.equal(hosts, MISSING), hosts, _hidden(hosts)),
     )
+
+
+def excerpt(text: str, start: int, stop: int) -> str:
+    """A part of a text as it is written, but for its identifiers, since reports are forwarded."""
+    # An identifier that the part cuts is known only by all of its characters.
+    origin, start = max(start - _CONTEXT, 0), max(start, 0)
+    pieces, place = [], start
+    for first, end, kind in find_identifiers(text[origin : stop + _CONTEXT]):
+        if origin + end > start and origin + first < stop:
+            pieces += text[place : origin + first], f"[{kind}]"
+            place = origin + end
+    return "".join([*pieces, text[place:stop]])
 
 
 def with_readable_names(counts: Dataset) -> Dataset:

@@ -73,17 +73,23 @@ class Alert:
 
 
 def crossings(
-    comparison: Comparison, thresholds: Sequence[Threshold], are_batches: bool = False
+    comparison: Comparison | None,
+    thresholds: Sequence[Threshold],
+    are_batches: bool = False,
+    measures: pa.Table | None = None,
 ) -> list[Alert]:
     """The values that are past their limits, those of whole targets first.
+
+    They are the comparison's own, or those of `measures`, which may have estimates too.
 
     A value must be past by more than chance gives at its size. Only a whole target under a fixed
     limit is judged as it stands, unless the targets `are_batches`, whose size nobody chose.
     """
+    measures = comparison.table if comparison and measures is None else measures
     found = [
         alert
         for threshold in thresholds
-        for rows in _pairs(comparison.table, threshold.measure)
+        for rows in _pairs(measures, threshold.measure)
         for alert in _crossings(comparison, threshold, rows, are_batches)
     ]
     return sorted(found, key=lambda alert: alert.group is not None)
@@ -101,12 +107,12 @@ def _pairs(table: pa.Table, measure: str) -> Iterator[pa.Table]:
 
 
 def _crossings(
-    comparison: Comparison, threshold: Threshold, rows: pa.Table, are_batches: bool
+    comparison: Comparison | None, threshold: Threshold, rows: pa.Table, are_batches: bool
 ) -> Iterator[Alert]:
     values, references = _numbers(rows["value"]), _numbers(rows["reference"])
     is_whole = np.array(rows["group"].is_null())
     source, sign = rows["source"][0].as_py(), 1 if threshold.above else -1
-    if threshold.is_relative and np.isnan(references[is_whole]).all():
+    if comparison and threshold.is_relative and np.isnan(references[is_whole]).all():
         raise ConfigError(
             f"the source {source} gives no reference for {threshold.measure}; "
             "name a larger source, or give the limit as a plain number"
@@ -120,7 +126,7 @@ def _crossings(
     excess = sign * (values - limits)
     is_exact = is_whole & (not (threshold.is_relative or are_batches))
     doubtful = (excess > 0) & ~is_exact
-    if doubtful.any():
+    if comparison and doubtful.any():
         rates = FALSE_ALARM_RATE / np.where(is_whole, 1, max(len(rows) - 1, 1))
         sizes = rows["tokens"].to_numpy()
         margins = comparison.margins(source, threshold.measure, sizes[doubtful], rates[doubtful])

@@ -19,6 +19,7 @@ from dat_spark.corpus.text.labels import (
     marks_spans,
     parse_label,
     unnamed,
+    usual_type,
 )
 from dat_spark.errors import ConfigError, InputError, warn
 
@@ -27,6 +28,7 @@ Renames = Mapping[str, str] | Sequence[str] | str | None
 Types = Sequence[str] | str | None
 
 _TYPES_SHOWN = 20
+_FINE_PLACES = ("GPE", "FAC")
 
 Labels = Sequence[Sequence[str]]
 
@@ -58,6 +60,18 @@ class LabelMap:
         """Of a type, or of a whole label such as `LABEL_1`."""
         return self.renames.get(name.lower(), name)
 
+    def meant(self, kind: str, gold: Collection[str], given: Collection[str]) -> str:
+        """The gold's one name for a type among those `given`, or else the type itself.
+
+        Nothing is guessed about a kind of name that the user has mapped, or where both sides tell
+        a GPE from other places.
+        """
+        usual = usual_type(kind)
+        alike = [name for name in gold if usual_type(name) == usual]
+        if len(alike) != 1 or usual in map(usual_type, self.renames):
+            return kind
+        return kind if alike[0] in given and alike[0].upper() in _FINE_PLACES else alike[0]
+
     def labels(self, sentences: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
         """With whole labels renamed. A bare label is a type too, and waits for its span."""
         whole = {
@@ -81,7 +95,7 @@ class LabelMap:
 def _check_types(gold: Collection[str], predicted: Counter[str], scored: Collection[str]) -> None:
     """Refuse a score that would only measure how the two sets are named."""
     theirs, ours = ({kind.lower() for kind in kinds} for kinds in (gold, predicted))
-    remedy = "give the names that mean the same with --label-map, as in PERSON=PER"
+    remedy = "give the names that mean the same with --label-map, as in PROTEIN=GENE"
     if numbers := unnamed(gold) or unnamed(predicted):
         remedy = (
             f"labels such as {numbers[0]} are numbers with no known meaning: name the gold's with "
@@ -146,24 +160,25 @@ class Scorer:
         found = self._all_spans(sentences)
         if not self._scored or not (self.has_spans or self._map.types):
             return found
-        return [
-            {
-                s._replace(type=self._scored[key])
-                for s in spans
-                if (key := s.type.lower()) in self._scored
-            }
-            for spans in found
-        ]
+        names = self._gold_names({span.type for spans in found for span in spans})
+        return [{s._replace(type=names[s.type]) for s in own if s.type in names} for own in found]
+
+    def _gold_names(self, given: Collection[str]) -> dict[str, str]:
+        """Of the given types that are scored. Usual names meet, as PERSON and GPE do PER and LOC."""
+        names = {kind: self._map.meant(kind, self._gold_types, given) for kind in given}
+        return {kind: self._scored[key] for kind in given if (key := names[kind].lower()) in self._scored}
 
     def check(self, *predicted: Labels) -> None:
         """Raise or warn if the tagger seems to name its types otherwise than the gold."""
         counts = sum(map(self._type_counts, predicted), Counter[str]())
+        counts = Counter({self._map.meant(k, self._gold_types, counts): n for k, n in counts.items()})
         _check_types(self._gold_types, counts, self._scored.values() if self.has_spans else ())
 
     def unscored(self, predicted: Labels) -> dict[str, int]:
         """How many spans were predicted of each type that is not scored."""
         counts = self._type_counts(predicted) if self._scored and self.has_spans else Counter()
-        return {kind: n for kind, n in counts.most_common() if kind.lower() not in self._scored}
+        scored = self._gold_names(counts)
+        return {kind: n for kind, n in counts.most_common() if kind not in scored}
 
     def _type_counts(self, sentences: Labels) -> Counter[str]:
         return Counter(span.type for spans in self._all_spans(sentences) for span in spans)

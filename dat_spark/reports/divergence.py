@@ -1,26 +1,30 @@
-"""The divergence report: verdicts, heat maps of the measures, the words behind them, and trends."""
+"""The report of `divergence` and `stream`, and its measures: heat maps, words and trends."""
 
-from collections.abc import Mapping, Sequence
-from datetime import date
-from itertools import product
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime
+from itertools import islice, product
 from typing import NamedTuple
 
-import matplotlib.dates as dates
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
+from dat_spark.corpus.batch import needed_columns
+from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.text.identifiers import find_identifiers
 from dat_spark.divergence.catalogue import MEASURES, Measure
-from dat_spark.divergence.comparison import Comparison
+from dat_spark.divergence.comparison import MEASURE_ROWS, Comparison
 from dat_spark.divergence.measuring import Unit, divergence_bits
+from dat_spark.divergence.nights import Night
 from dat_spark.divergence.thresholds import Alert
 from dat_spark.reports.names import Context, NameSection, Row
-from dat_spark.reports.page import COLOURS, embedded, render
+from dat_spark.reports.nights import NightSection
+from dat_spark.reports.page import COLOURS, embedded, render, with_dates
 
 # How many sentences of a target to search for a word in context.
-EXAMPLE_SENTENCES = 20_000
+_EXAMPLE_SENTENCES = 20_000
 
 _WORDS = 12
 _VERDICT_MEASURES = ("jensen_shannon", "target_tokens_unknown")
@@ -28,7 +32,7 @@ _OUTPUT_MEASURES = [name for name, measure in MEASURES.items() if measure.needs_
 _HEADLINE_MEASURES = (*_VERDICT_MEASURES, "cosine_top_5000", "perplexity", *_OUTPUT_MEASURES)
 # Below this, a reference is too near 0 for a multiple of it to mean anything.
 _LEAST_REFERENCE = 0.01
-# The most `Finding.excess` that each verdict allows.
+# The most `Distance.excess` that each verdict allows.
 _VERDICTS = ((1.05, "is close to"), (1.3, "differs somewhat from"), (float("inf"), "is far from"))
 _TREND_MEASURES = ("jensen_shannon", "target_tokens_unknown", "perplexity", "entities_per_token")
 _MARKED_POINTS = 60
@@ -57,7 +61,7 @@ class HeatMap(NamedTuple):
     is_crossed: bool
 
 
-class Finding:
+class Distance:
     """One target against its nearest source, or the nearest against which it crossed a limit."""
 
     def __init__(
@@ -70,8 +74,7 @@ class Finding:
     ) -> None:
         rows = comparison.table.filter(pc.field("target") == target)
         alerts = [alert for alert in alerts if alert.target == target]
-        distances = rows.filter(_IS_WHOLE & (pc.field("measure") == "jensen_shannon"))
-        sources = distances.sort_by("value")["source"].to_pylist()
+        sources = comparison.nearest(target)
         crossed = {alert.source for alert in alerts}
         source = next((name for name in sources if name in crossed), sources[0])
         pair = rows.filter(pc.field("source") == source)
@@ -80,9 +83,9 @@ class Finding:
         self.measures = {row["measure"]: row for row in pair.filter(_IS_WHOLE).to_pylist()}
 
         shares = word_shares(comparison, source, target)
-        self.more_frequent = [each for each in shares if each.in_target > each.in_source][:_WORDS]
-        self.less_frequent = [each for each in shares if each.in_target < each.in_source][:_WORDS]
-        self.unknown = [each for each in shares if not each.in_source][:_WORDS]
+        self.more_frequent = _listed(each for each in shares if each.in_target > each.in_source)
+        self.less_frequent = _listed(each for each in shares if each.in_target < each.in_source)
+        self.unknown = _listed(each for each in shares if not each.in_source)
         unknown = [each.word for each in self.unknown]
         self.contexts = {} if sentences is None else contexts(sentences, unknown)
 
@@ -109,45 +112,54 @@ class Finding:
         return float(max(multiples, default=0))
 
     @property
-    def crossed_groups(self) -> int:
-        return len({alert.group for alert in self.alerts} - {None})
-
-    @property
     def verdict(self) -> str:
-        if any(alert.group is None for alert in self.alerts):
-            return "has crossed a limit against"
         if self.measures["jensen_shannon"]["reference"] is None:
             return "is measured against"
-        words = next(words for most, words in _VERDICTS if self.excess <= most)
-        return f"as a whole {words}" if self.alerts else words
+        return next(words for most, words in _VERDICTS if self.excess <= most)
 
 
 def divergence_page(
-    comparison: Comparison,
+    comparison: Comparison | None,
     examples: Mapping[str, pa.Table] | None = None,
     history: pa.Table | None = None,
     choices: pa.Table | None = None,
     alerts: Sequence[Alert] = (),
     names: Sequence[NameSection] = (),
+    nights: Sequence[Night] = (),
+    at: datetime | None = None,
 ) -> str:
-    """`examples` are some sentences of each target, and `choices` a predictor's."""
-    table = comparison.table
-    findings = [
-        Finding(comparison, target, (examples or {}).get(target), history, alerts)
+    """`examples` are some sentences of each target, and `choices` a predictor's.
+
+    A stored profile has no night, and a target with no text or no source is in no comparison.
+    """
+    table, at = (
+        comparison.table if comparison else MEASURE_ROWS.empty_table(),
+        at or datetime.now(UTC),
+    )
+    distances = {
+        target: Distance(comparison, target, (examples or {}).get(target), history, alerts)
         for target in pc.unique(table["target"]).to_pylist()
-    ]
+        if comparison
+    }
+    sections = {night.target: NightSection(night, at) for night in nights}
+
+    def urgency(target: str) -> tuple[int, bool, float]:
+        findings = len(sections[target].findings) if target in sections else 0
+        excess = distances[target].excess if target in distances else 0
+        return -findings, all(alert.target != target for alert in alerts), -excess
+
     predictions = []
     if choices is not None:  # Every whole target, and the groups that should fare worst.
         worst = choices.filter(~_IS_WHOLE).sort_by("predicted")[:_MAX_GROUPS]
         predictions = choices.filter(_IS_WHOLE).to_pylist() + worst.to_pylist()
     return render(
         "divergence.html",
-        "Divergence report",
-        findings=findings,
+        f"Text report, {at.day} {at:%B %Y}",
+        targets=sorted(sections | distances, key=urgency),
+        nights=sections,
+        distances=distances,
         name_sections=names,
-        ranked=sorted(findings, key=lambda found: (not found.alerts, -found.excess)),
-        catalogue=MEASURES,
-        sources=comparison.sources,
+        sources=comparison and comparison.sources,
         maps=_heat_maps(table.filter(_IS_WHOLE), "target", alerts),
         headline_measures=_HEADLINE_MEASURES,
         translated=table["translated"].null_count < len(table),
@@ -172,14 +184,23 @@ def word_shares(comparison: Comparison, source: str, target: str) -> list[WordSh
     return sorted((share for share in shares if share.bits > 0), key=lambda share: -share.bits)
 
 
+def _listed(shares: Iterable[WordShare]) -> list[WordShare]:
+    """The first few that are no identifiers, such as e-mail addresses."""
+    return list(islice((each for each in shares if not find_identifiers(each.word)), _WORDS))
+
+
+def example_sentences(rows: Dataset) -> pa.Table:
+    return rows.select(*needed_columns(rows.schema)).head(_EXAMPLE_SENTENCES)
+
+
 def contexts(sentences: pa.Table, words: list[str]) -> dict[str, Context]:
     """Where each word first occurs, for those that do."""
     column, found = sentences["tokens"].combine_chunks(), {}
     places = pc.index_in(pa.array(words, pa.string()), column.flatten())
     for word, row in zip(words, pc.list_parent_indices(column).take(places), strict=True):
         if row.is_valid:
-            start = (tokens := column[row.as_py()].as_py()).index(word)
-            found[word] = Context.of(tokens, start, start + 1)
+            place = column[row.as_py()].as_py().index(word)
+            found[word] = Context.of(sentences, row.as_py(), place, place)
     return found
 
 
@@ -204,15 +225,11 @@ def _trend_image(measure: Measure, points: pa.Table) -> str:
         if points[column].null_count < len(points):
             times, values = points["measured_at"].to_numpy(), points[column].to_numpy()
             axes.plot(times, values, style, color=colour, markersize=3, label=label)
-    locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: format(y, measure.style)))
     axes.set_title(measure.title, loc="left", fontsize=10)
     low, high = axes.get_ylim()
     axes.set_ylim(1.1 * min(low, 0), 1.1 * max(high, 0))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, fontsize=9)
+    with_dates(axes).legend(frameon=False, fontsize=9)
     return embedded(figure)
 
 

@@ -3,16 +3,18 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dat_spark.corpus.batch import Batch, needed_columns
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.divergence.names.comparison import Names
 from dat_spark.divergence.names.counting import NAME, Name
 from dat_spark.divergence.names.mentions import mention_columns, mentions
-from dat_spark.reports.page import render
+from dat_spark.divergence.privacy import excerpt
 
 Row = dict[str, Any]
 
@@ -29,9 +31,16 @@ class Context(NamedTuple):
     after: str
 
     @classmethod
-    def of(cls, tokens: list[str], start: int, stop: int) -> Self:
-        before, after = tokens[:start][-_CONTEXT_TOKENS:], tokens[stop:][:_CONTEXT_TOKENS]
-        return cls(*map(" ".join, (before, tokens[start:stop], after)))
+    def of(cls, sentences: pa.Table, row: int, first: int, last: int) -> Self:
+        """Of these tokens of a row, as they are written."""
+        batch = Batch(sentences[row : row + 1])
+        last = min(last, len(batch.ends) - 1)
+        start, end = (
+            batch.starts[max(first - _CONTEXT_TOKENS, 0)],
+            batch.ends[last:][: _CONTEXT_TOKENS + 1][-1],
+        )
+        edges = start, batch.starts[first], batch.ends[last], end
+        return cls(*(excerpt(batch.text, *pair) for pair in pairwise(map(int, edges))))
 
 
 @dataclass(frozen=True)
@@ -67,11 +76,6 @@ class NameSection:
         return section
 
 
-def names_page(section: NameSection) -> str:
-    """A report of the names alone."""
-    return render("names_page.html", "Names report", section=section)
-
-
 def _examples(tagged: Dataset, keys: Collection[Name], names: Names) -> dict[Name, Context]:
     """The first mention of each name or of its acronym, under any of its merged types."""
     wanted = {key: key for key in keys}
@@ -80,7 +84,9 @@ def _examples(tagged: Dataset, keys: Collection[Name], names: Names) -> dict[Nam
             wanted[label, acronym] = label, full
     for own, merged in names.merged_types.items():
         wanted |= {(own, key): name for (label, key), name in wanted.items() if label == merged}
-    rows = tagged.select(*mention_columns(tagged.schema))
+    rows = tagged.select(
+        *dict.fromkeys(mention_columns(tagged.schema) + needed_columns(tagged.schema))
+    )
     found = rows.then(partial(_first_mentions, rows.share(wanted)), _EXAMPLES).collect()
     listed = map(dict.values, reversed(found.to_pylist()))
     return {(label, key): Context(*parts) for label, key, *parts in listed}
@@ -93,8 +99,7 @@ def _first_mentions(
     for batch in batches:
         for mention in mentions(batch):
             if (name := wanted.get((mention.label, mention.key))) and name not in found:
-                tokens = batch["tokens"][mention.row].as_py()
-                context = Context.of(tokens, mention.first_token, mention.last_token + 1)
+                context = Context.of(batch, mention.row, mention.first_token, mention.last_token)
                 found[name] = dict(zip(_EXAMPLES.names, [*name, *context], strict=True))
     if found:
         yield pa.Table.from_pylist(list(found.values()), _EXAMPLES)

@@ -13,6 +13,8 @@ from functools import cache
 
 import jinja2
 import matplotlib as mpl
+from matplotlib import dates
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from dat_spark import __version__
@@ -46,6 +48,15 @@ def shortened(text: str, length: int = 40) -> str:
 def figure_label(text: str, length: int = 40) -> str:
     """Users' text for a figure, where two dollar signs would otherwise start a formula."""
     return visible(shortened(text, length)).replace("$", r"\$")
+
+
+def with_dates(axes: Axes) -> Axes:
+    """For a plot over time."""
+    locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
 
 
 def embedded(figure: Figure) -> str:

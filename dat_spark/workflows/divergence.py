@@ -1,10 +1,12 @@
 """`divergence`, which the library calls `measure_divergence`."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from datetime import datetime
-from functools import partial
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache, partial
 from io import BytesIO
 from itertools import takewhile
 from pathlib import Path
@@ -21,20 +23,23 @@ from dat_spark.adaptation.lessons import style_of, warn_if_unlike
 from dat_spark.adaptation.model import Model
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.divergence import store
-from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer, Comparison
+from dat_spark.divergence.comparison import MEASURE_ROWS, MIN_GROUP_TOKENS, Comparer
 from dat_spark.divergence.names.comparison import BASELINE_BATCHES, TREND_BATCHES, compare_names
 from dat_spark.divergence.names.counting import count_names, in_period
 from dat_spark.divergence.names.mentions import tagged_rows
+from dat_spark.divergence.nights import Night, Usual, finding_alerts, finding_rows, runs_in
 from dat_spark.divergence.privacy import with_readable_names
 from dat_spark.divergence.profile import count_all
 from dat_spark.divergence.thresholds import Threshold, crossings
-from dat_spark.errors import ConfigError, ThresholdError
+from dat_spark.divergence.traits import count_traits, dropped
+from dat_spark.errors import ConfigError, EmptyCorpusError, ThresholdError
+from dat_spark.evaluation.estimating import Estimator
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.atomic import require_free, staged
 from dat_spark.io.location import Location, PathLike
 from dat_spark.mixture.predictor.choice import choose
 from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor
-from dat_spark.reports.divergence import EXAMPLE_SENTENCES, divergence_page
+from dat_spark.reports.divergence import divergence_page, example_sentences
 from dat_spark.reports.names import NameSection
 from dat_spark.reports.spreadsheet import write_csv
 from dat_spark.workflows.mixture.prediction import as_predictor
@@ -45,9 +50,10 @@ from dat_spark.workflows.runtime.job import Job, running
 # "MEASURE=NUMBER" or several, or a mapping. A number that ends in x is a multiple of the reference.
 Limits = str | Sequence[str] | Mapping[str, float | str] | None
 
-_FILES = ("measures.parquet", "measures.csv", "report.html")
+_FILES = ("measures.parquet", "measures.csv", "findings.csv", "report.html")
 # The period of the sources' names, which comes before those of a target's batches.
 _SOURCES = -1
+_SOURCE, _TARGET, _FIRST_ROWS = "source", "target", 100
 
 
 def measure_divergence(
@@ -60,6 +66,7 @@ def measure_divergence(
     perplexity: bool = True,
     model: Model | PathLike | None = None,
     tagger: Any = None,
+    reference_tagger: Any = None,
     predictor: AnyPredictor | PathLike | None = None,
     overwrite: bool = False,
     profiles: PathLike | None = None,
@@ -69,22 +76,26 @@ def measure_divergence(
     at: datetime | None = None,
     fail_above: Limits = None,
     fail_below: Limits = None,
+    fail_on_findings: bool = False,
     pandas: bool = False,
     **options: Any,
 ) -> Any:
-    """Measure how far target corpora are from source corpora.
+    """Say whether target text is broken, where, and how far it is from the usual text.
 
     Args:
-        source: Text that the frozen model knows well, as PATH or NAME=PATH. In Python, it may also
-            be a corpus, or a mapping from names to corpora.
+        source: The usual text, such as a good week of a crawl, as PATH or NAME=PATH. In Python, it
+            may also be a corpus, or a mapping from names to corpora.
         target: The text to measure, or a stored profile of it, as PATH or NAME=PATH. In Python, it
             may also be a corpus, or a mapping from names to corpora.
-        output: The folder for the report, the measures, and the names that tagged targets hold.
+        output: The folder for the report, the findings, the measures and the names.
         group_by: Measure each group of documents too. Name a column, or host, day or document.
         min_group_tokens: Groups with fewer tokens than this are not measured.
         perplexity: Also measure how much each target surprises a language model of each source.
         model: Also measure each target as this model of `dat-spark learn` rewrites it.
-        tagger: Also measure what this frozen model finds in each corpus. It needs `model`.
+        tagger: Also measure what this frozen model finds in each corpus, and estimate its F1. It
+            needs `model`.
+        reference_tagger: A second frozen model, best a stronger one. It reads a small sample, and
+            makes the estimate of F1 more exact.
         predictor: Predict the accuracy on each target, with what `dat-spark mixture fit` saved in
             this folder.
         overwrite: Replace the files that are in `output`.
@@ -99,12 +110,13 @@ def measure_divergence(
             target_tokens_unknown=0.2. A limit of 1.5x is 1.5 times the sources' own figure. In
             Python, it may be a mapping.
         fail_below: Fail likewise if a measure is below a limit, as in entities_per_token=0.5x.
+        fail_on_findings: Fail likewise if there is any finding, such as a host whose pages are empty.
         pandas: Return a pandas DataFrame.
         **options: The options of every job, which docs/library.md lists.
 
     Returns:
-        An Arrow table with a row for each source, target, group and measure. If a limit is
-        crossed, a `ThresholdError` is raised instead, once all is written.
+        An Arrow table with a row for each source, target, group and measure. If the job is to
+        fail, a `ThresholdError` is raised instead, once all is written.
 
     Example:
         >>> measure_divergence("news.conllu", {"crawl": frame}, group_by="host")  # doctest: +SKIP
@@ -120,6 +132,8 @@ def measure_divergence(
             raise ConfigError("--history is written by Spark, so it can't go with --in-process")
         if tagger is not None and (model is None or cumulative):
             raise ConfigError("--tagger needs --model, and can't go with --cumulative")
+        if reference_tagger is not None and tagger is None:
+            raise ConfigError("--reference-tagger needs the --tagger whose F1 is estimated")
         if output is not None:
             for name in _FILES:
                 require_free(Location.of(output) / name, overwrite)
@@ -137,10 +151,13 @@ def measure_divergence(
         translator = None if model is None else job.model(model)
         predictor = None if predictor is None else as_predictor(predictor)
 
-        known, corpora = _read(job, sources, texts, translator)
-        engine, tag = next(iter(known.values())), None
+        # An empty page is a finding, so it must get a row.
+        job.options = replace(job.options, reading=job.options.reading.keeping_blank())
+        known, corpora, rejects = _read(job, sources, texts, translator, may_be_empty=bool(stored))
+        engine, tag, estimator = next(iter(known.values())), None, None
         if translator is not None and tagger is not None:
-            tag = partial(annotated, model=translator, tagger=as_tagger(tagger))
+            tag = partial(annotated, model=translator, tagger=(frozen := as_tagger(tagger)))
+            estimator = Estimator.of(translator, frozen, reference_tagger, engine)
         report("Counting the sources")
         comparer = Comparer(known, perplexity, translator, min_group_tokens, tag)
 
@@ -149,6 +166,8 @@ def measure_divergence(
         if tag or profiles:  # Words, names, examples and a profile each take a pass.
             for name, rows in corpora.items():
                 corpora[name] = caches.enter_context((tag(rows) if tag else rows).cached())
+        records = corpora
+        corpora = {name: rows for name, each in records.items() if (rows := _with_text(each))}
         counts, batch_ids = count_all(corpora, group_by, instruments), {}
         counts |= {name: store.load_profile(path, engine) for name, path in stored.items()}
         if profiles or history or predictor:
@@ -163,28 +182,57 @@ def measure_divergence(
                 report(f"The profile of {name} has this batch already")
             if cumulative:
                 counts[name] = store.load_profile(folder, engine)
-        comparison = comparer.compare_profiles(counts, grouped=bool(group_by))
+        comparison = comparer.compare_profiles(counts, grouped=bool(group_by)) if counts else None
         at_hand, choices = {} if cumulative else corpora, None
-        if predictor:
+        if predictor and counts:
             choices = choose(predictor, at_hand, group_by, min_group_tokens, profiles=counts).table
 
-        past = _record(job, tables[0], comparison, batch_ids, at) if tables else None
-        alerts = crossings(comparison, thresholds)
+        @cache
+        def usual(name: str) -> Usual:
+            tagged = comparer.tagged.get(name)
+            return Usual.of(name, known[name], tagged, group_by, estimator, rejects[_SOURCE, name])
+
+        at = at or datetime.now(UTC)
+        past, nights = _history(job, tables, targets), []
+        parts = [comparison.table if comparison else MEASURE_ROWS.empty_table()]
+        # Findings take a pass of their own, which a caller who only wants the measures is spared.
+        for name in texts if output or history or fail_on_findings or tag else ():
+            rows, source = records.get(name), comparison.nearest(name) if comparison else [*known]
+            traits = count_traits(rows, group_by, may_cut=True) if rows else Counter()
+            traits += dropped("rejected", rejects[_TARGET, name])
+            batch_ids.setdefault(name, batch_id or at.isoformat())
+            runs = runs_in(past, name, batch_ids[name])
+            nights.append(Night.of(name, rows, traits, usual(source[0]), group_by, estimator, runs))
+            if estimator:
+                parts += [nights[-1].measures(usual(each), group_by) for each in known]
+        measures = pa.concat_tables(parts)
+        if tables:
+            figures = [night.history_rows() for night in nights]
+            _record(job, tables[0], pa.concat_tables([measures, *figures]), batch_ids, at)
+        alerts = crossings(comparison, thresholds, measures=measures)
         if output is not None:
             profile_of = folders | stored
             sections = [
                 section
-                for name in targets
+                for name in counts
                 if (section := _names(name, at_hand, known, profile_of.get(name), batch_ids))
             ]
-            examples = {n: c.select("tokens").head(EXAMPLE_SENTENCES) for n, c in corpora.items()}
-            page = divergence_page(comparison, examples, past, choices, alerts, sections)
-            _write(job, output, comparison.table, sections, page, overwrite)
-        _summarise(job, comparison.table, choices)
-        if alerts:
-            job.summary["alerts"] = list(map(str, alerts))
-            raise alert_error(job.summary["alerts"], job.summary.get("report"))
-    return comparison.table.to_pandas() if pandas else comparison.table
+            examples = {name: example_sentences(rows) for name, rows in corpora.items()}
+            past = _history(job, tables, targets)
+            page = divergence_page(
+                comparison, examples, past, choices, alerts, sections, nights, at
+            )
+            _write(job, output, measures, nights, sections, page, overwrite)
+        job.summary["measures"] = whole_rows(measures)
+        if choices is not None:
+            job.summary["predictions"] = whole_rows(choices)
+        job.summary["findings"] = finding_rows(nights).to_pylist()
+        job.run.log_metrics(metrics_of(measures, nights))
+        failures = [*map(str, alerts), *(finding_alerts(nights) if fail_on_findings else ())]
+        if failures:
+            job.summary["alerts"] = failures
+            raise alert_error(failures, job.summary.get("report"))
+    return measures.to_pandas() if pandas else measures
 
 
 def parsed_limits(
@@ -212,17 +260,49 @@ def whole_rows(rows: pa.Table) -> list[dict[str, Any]]:
     return list(rows.filter(rows["group"].is_null()).drop_columns("group").to_pylist())
 
 
+def metrics_of(measures: pa.Table, nights: Sequence[Night]) -> dict[str, float]:
+    """For MLflow, which others read, so there is none of a host."""
+    return {f"findings/{night.target}": len(night.findings) for night in nights} | {
+        f"{row['measure']}{ending}/{row['source']}/{row['target']}": row[column]
+        for row in whole_rows(measures)
+        for column, ending in (("value", ""), ("translated", "_translated"))
+        if row[column] is not None
+    }
+
+
 def _read(
-    job: Job, sources: Mapping[str, Any], targets: Mapping[str, Any], model: Model | None
-) -> tuple[dict[str, Dataset], dict[str, Dataset]]:
-    """Raw targets are tokenised like the model's source, or else like the first source."""
-    style = model.tokenisation if model else None
-    known = {name: job.read(corpus, "source", style) for name, corpus in sources.items()}
+    job: Job,
+    sources: Mapping[str, Any],
+    targets: Mapping[str, Any],
+    model: Model | None,
+    may_be_empty: bool,
+) -> tuple[dict[str, Dataset], dict[str, Dataset], Counter[tuple[str, str]]]:
+    """The sources, the targets that have records, and each one's rejects by its role and name.
+
+    Raw targets are tokenised like the model's source, or else like the first source.
+    """
+    style, rejects = model.tokenisation if model else None, Counter[tuple[str, str]]()
+
+    def read(role: str, name: str, corpus: Any) -> Dataset:
+        try:
+            return job.read(corpus, role, style)
+        finally:
+            rejects[role, name] = job.records_rejected - rejects.total()
+
+    known, corpora = {name: read(_SOURCE, name, each) for name, each in sources.items()}, {}
     style = job.options.tokenisation or style or style_of(next(iter(known.values())))
-    corpora = {name: job.read(corpus, "target", style) for name, corpus in targets.items()}
-    for corpus in corpora.values():
-        warn_if_unlike(corpus, style)
-    return known, corpora
+    for name, corpus in targets.items():
+        with suppress(*[EmptyCorpusError] * (may_be_empty or len(targets) > 1)):
+            corpora[name] = read(_TARGET, name, corpus)
+            warn_if_unlike(corpora[name], style)
+    return known, corpora, rejects
+
+
+def _with_text(records: Dataset) -> Dataset | None:
+    """Without its empty records, or None if it has no others."""
+    has_text = pc.list_value_length(pc.field("tokens")) > 0
+    rows = records.map(lambda batch: batch.filter(has_text), records.schema)
+    return rows if len(records.head(_FIRST_ROWS).filter(has_text)) or len(rows.head(1)) else None
 
 
 def _names(
@@ -258,22 +338,27 @@ def _names(
     return NameSection.of(target, against, names, text, periods[-TREND_BATCHES:])
 
 
-def _record(
-    job: Job, path: str, comparison: Comparison, batch_ids: Mapping[str, str], at: datetime | None
-) -> pa.Table:
-    """Append to the history, and give these targets' rows in it."""
-    from dat_spark.spark.history import append_history, read_history
+def _history(job: Job, tables: Sequence[str], targets: Iterable[str]) -> pa.Table | None:
+    """These targets' rows in the history, if there is one among the job's Delta tables."""
+    if not tables:
+        return None
+    from dat_spark.spark.history import read_history
 
-    for name, batch_id in batch_ids.items():
-        rows = comparison.table.filter(pc.field("target") == name)
-        append_history(job.spark, path, rows, batch_id, at)
-    return read_history(job.spark, path, list(batch_ids))
+    return read_history(job.spark, tables[0], list(targets))
+
+
+def _record(job: Job, path: str, rows: pa.Table, ids: Mapping[str, str], at: datetime) -> None:
+    from dat_spark.spark.history import append_history
+
+    for name, batch_id in ids.items():
+        append_history(job.spark, path, rows.filter(pc.field("target") == name), batch_id, at)
 
 
 def _write(
     job: Job,
     output: PathLike,
     measures: pa.Table,
+    nights: Sequence[Night],
     sections: Sequence[NameSection],
     page: str,
     overwrite: bool,
@@ -293,6 +378,7 @@ def _write(
             return drafts.enter_context(staged(Location.of(output) / name, overwrite))
 
         draft("report.html").write_text(page, encoding="utf-8")
+        write_csv(finding_rows(nights), draft("findings.csv"))
         for name, table in tables.items():
             write_csv(table, draft(f"{name}.csv"))
             pq.write_table(table, draft(f"{name}.parquet"))
@@ -301,17 +387,3 @@ def _write(
     job.run.log_bytes(wholes.getvalue(), "measures.parquet")
     job.run.log_text(page, "report.html")
     job.summary["report"] = f"{os.fspath(output).rstrip('/')}/report.html"
-
-
-def _summarise(job: Job, measures: pa.Table, choices: pa.Table | None) -> None:
-    job.summary["measures"] = rows = whole_rows(measures)
-    if choices is not None:
-        job.summary["predictions"] = whole_rows(choices)
-    job.run.log_metrics(
-        {
-            f"{row['measure']}{ending}/{row['source']}/{row['target']}": row[column]
-            for row in rows
-            for column, ending in (("value", ""), ("translated", "_translated"))
-            if row[column] is not None
-        }
-    )

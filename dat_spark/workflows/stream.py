@@ -4,21 +4,23 @@ import os
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from dat_spark.adaptation.annotating import annotated
 from dat_spark.adaptation.decoding import Threshold
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import optional_tagger
 from dat_spark.adaptation.redaction.redacting import Redaction, Replacement
 from dat_spark.corpus.reading.files import absolute, exists
+from dat_spark.divergence.catalogue import ESTIMATES
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer
 from dat_spark.divergence.store import is_profile, require_grouping
-from dat_spark.errors import ConfigError, InputError
+from dat_spark.errors import ConfigError, InputError, TooManyRejectsError
 from dat_spark.frozen.calling import unquoted
+from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.stream.folder import Folder, Landing
 from dat_spark.spark.stream.kafka import SCHEME, Topic
@@ -29,11 +31,21 @@ from dat_spark.workflows.divergence import Limits, parsed_limits
 from dat_spark.workflows.runtime.corpora import Named, named_paths
 from dat_spark.workflows.runtime.job import Summary, running
 from dat_spark.workflows.stream_model import StreamModel, Tagging
-from dat_spark.workflows.stream_watches import Alerts, BudgetWatch, DriftWatch, has_budget
+from dat_spark.workflows.stream_report import DriftWatch
+from dat_spark.workflows.stream_watches import Alerts, BudgetWatch, has_budget
 
-_NEED_A_TAGGER = ("keep_pooling", "threshold", "prose_only", "min_agreement", "redact")
+_WITH_ENTITIES = ("keep_pooling", "prose_only", "min_agreement", "reference_tagger")
+_NEED_A_TAGGER = (*_WITH_ENTITIES, "threshold", "redact")
 # These would keep words of the text, or leave names in it.
-_NOT_WITH_REDACTION = ("source", "profile", "keep_pooling", "prose_only", "min_agreement")
+_NOT_WITH_REDACTION = (
+    "source",
+    "profile",
+    "history",
+    "fail_below",
+    "fail_above",
+    "fail_on_findings",
+    *_WITH_ENTITIES,
+)
 
 
 def stream(
@@ -44,6 +56,7 @@ def stream(
     checkpoint: PathLike | None = None,
     once: bool = False,
     tagger: Any = None,
+    reference_tagger: Any = None,
     translate_only: bool = False,
     keep_pooling: bool = False,
     interval_seconds: NonNegativeFloat = 5,
@@ -54,6 +67,7 @@ def stream(
     source: Named = None,
     fail_above: Limits = None,
     fail_below: Limits = None,
+    fail_on_findings: bool = False,
     group_by: str | None = None,
     min_group_tokens: PositiveInt = MIN_GROUP_TOKENS,
     profile: PathLike | None = None,
@@ -80,7 +94,9 @@ def stream(
             default it lies inside `output`.
         once: Take what has arrived, and then stop.
         tagger: The frozen model, if it is not the one that the model remembers. With one, the
-            stream also writes the tables entities and names, and reports names in report.html.
+            stream also writes the tables entities and names, and estimates its F1.
+        reference_tagger: A second frozen model, best a stronger one. It reads a small sample, and
+            makes the estimate of F1 more exact.
         translate_only: Only rewrite the text, and run no frozen model.
         keep_pooling: Let a model of the repair method go on learning from the frozen model's
             answers on each batch.
@@ -90,13 +106,14 @@ def stream(
         max_bytes_per_batch: A batch takes at most this many bytes from a folder, as the files are
             stored.
         max_records_per_batch: A batch takes at most this many messages from Kafka.
-        source: Measure each batch against this usual text, given as PATH or NAME=PATH. The measures
-            go into report.html. In Python, it may also be a corpus, or a mapping from names to
+        source: Compare each batch with this usual text, given as PATH or NAME=PATH, and not with the
+            stream's recent past. In Python, it may also be a corpus, or a mapping from names to
             corpora.
         fail_above: Fail, with exit code 7, if a measure is above a limit, as in
             target_tokens_unknown=0.2. A limit of 1.5x is 1.5 times the sources' own figure. In
             Python, it may be a mapping.
         fail_below: Fail likewise if a measure is below a limit, as in entities_per_token=0.5x.
+        fail_on_findings: Fail likewise if there is any finding, such as a host whose pages are empty.
         group_by: Measure each group of documents too. Name a column, or host, day or document.
         min_group_tokens: Groups with fewer tokens than this are not measured.
         profile: Add each batch's counts of words and names to the profile in this folder.
@@ -117,7 +134,7 @@ def stream(
         **options: The options of every job, which docs/library.md lists.
 
     Returns:
-        The counts of this run. If a limit was crossed, a `ThresholdError` is raised instead, once
+        The counts of this run. If the job is to fail, a `ThresholdError` is raised instead, once
         all is committed, and has them as its `summary`.
 
     Example:
@@ -135,9 +152,10 @@ def stream(
         thresholds = parsed_limits(fail_above, fail_below, tagger=frozen is not None)
         if job.options.in_process or job.options.rejected:
             raise ConfigError("a stream runs on Spark, and keeps its rejects in a table of its own")
-        if (history or thresholds) and not sources:
-            flag = "--history" if history else "--fail-above or --fail-below"
-            raise ConfigError(f"{flag} needs a --source to measure against")
+        if not sources and any(each.measure not in ESTIMATES for each in thresholds):
+            raise ConfigError("--fail-above or --fail-below needs a --source to measure against")
+        if not sources and history and frozen is None:
+            raise ConfigError("--history needs a --source to measure against, or a --tagger")
         if frozen is None:
             _refuse(_NEED_A_TAGGER, arguments, "needs the --tagger")
         # Either mistake would store the text with all its names.
@@ -169,6 +187,7 @@ def stream(
         )
         if frozen is not None:
             tagging.check(loaded, frozen)
+        reference = None if reference_tagger is None else as_tagger(reference_tagger)
         reading = job.read_options(loaded.tokenisation)
         reading = reading.keeping_blank() if redact else reading
         checkpoints = Location.of(checkpoint or state.folder / "checkpoint")
@@ -188,21 +207,22 @@ def stream(
                 require_own_folder(history)
             job.run.set_tag("stream_id", state.id)
             job.run.name_after(input)
-            comparer = None
+            comparer, corpora = None, {}
             if sources:
+                # The usual share of empty pages can be counted only if they get rows.
+                job.options = replace(job.options, reading=job.options.reading.keeping_blank())
                 style = loaded.tokenisation
                 corpora = {name: job.read(each, "source", style) for name, each in sources.items()}
-                tag = None if frozen is None else partial(annotated, model=loaded, tagger=frozen)
+                tag = None if frozen is None else partial(tagging, model=loaded, tagger=frozen)
                 comparer = Comparer(corpora, min_group_tokens=min_group_tokens, tag=tag)
             written = Tables(job.spark, state, "documents" if redact else "sentences")
-            alerts, tags = Alerts(job, state, once), frozen is not None
+            alerts = Alerts(job, state, once)
+            drift = DriftWatch(
+                *(job, written, current, reference, corpora, comparer, thresholds),
+                *(fail_on_findings, profile, history, group_by, alerts),
+            )
             if not redact:
-                written.followers += [
-                    DriftWatch(
-                        job, written, tags, comparer, thresholds, profile, history, group_by, alerts
-                    ),
-                    BudgetWatch(current, alerts, min_agreement),
-                ]
+                written.followers += [drift, BudgetWatch(current, alerts, min_agreement)]
             ongoing = Stream(
                 written,
                 current,
@@ -212,7 +232,13 @@ def stream(
                 max_rejected_share=job.options.max_rejected_share,
                 stop=stop or threading.Event(),
             )
-            ongoing.run(arriving.name, arriving.feed)
+            try:
+                ongoing.run(arriving.name, arriving.feed)
+            except TooManyRejectsError:
+                drift.periods.close()  # The next run is not to answer for these.
+                raise
+            if once and not ongoing.stop.is_set():
+                drift.periods.close()
             job.use_model(current.model)
             job.summary |= {"output": os.fspath(output), **ongoing.totals}
             alerts.raise_any()

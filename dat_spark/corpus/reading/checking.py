@@ -130,6 +130,8 @@ class Checker:
         is_filled = is_sound & (~is_blank | options.keeps_blank)
         is_kept = is_filled & _in_languages(rows, options.languages, is_raw)
 
+        has_urls = "url" in rows.column_names and not is_filled.all()
+        empty_urls = rows["url"].filter(is_sound & ~is_filled).drop_null() if has_urls else ()
         rows = rows if is_kept.all() else rows.filter(is_kept)
         if is_raw:
             spans = list(compress(records.spans, is_kept.tolist()))
@@ -139,6 +141,7 @@ class Checker:
         sentences = fitted(rows, self.schema)
         self.tally.accepted += int(counts[is_kept].sum())
         self.tally.filtered_as["empty"] += int(counts[is_sound & ~is_filled].sum())
+        self.tally.empty_urls += map(str, empty_urls)
         self.tally.filtered_as["other_language"] += int(counts[is_filled & ~is_kept].sum())
         self.tally.rejected += [Rejected(records.places[row], why) for row, why in faults.items()]
         return sentences

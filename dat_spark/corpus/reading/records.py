@@ -145,6 +145,8 @@ class Tally:
     accepted: int = 0
     filtered_as: Counter[FilterReason] = field(default_factory=Counter)
     rejected: list[Rejected] = field(default_factory=list)
+    # The address of each empty record that has one, by which its host is known.
+    empty_urls: list[str] = field(default_factory=list)
 
     @property
     def filtered(self) -> int:

@@ -19,6 +19,7 @@ from pyspark.sql import functions as sql
 from dat_spark.corpus import schema
 from dat_spark.corpus.reading.files import File
 from dat_spark.corpus.reading.records import AUDIT, Tally, audit_row
+from dat_spark.divergence.profile import Grouping
 from dat_spark.spark.versions import from_arrow, to_arrow
 
 DELIVERY = [
@@ -30,6 +31,8 @@ DELIVERY = [
     # For Kafka, the last offset and the latest timestamp.
     pa.field("size", pa.int64()),
     pa.field("modified_ns", pa.int64()),
+    # Its empty records by host. They give no sentence, and the table `files` leaves this out.
+    pa.field("empty", pa.list_(pa.struct({"values": pa.string(), "counts": pa.int64()}))),
 ]
 DELIVERIES = schema.extended(AUDIT, DELIVERY)
 
@@ -82,7 +85,9 @@ class Delivery:
 
     def row(self, tally: Tally, records: pa.Schema) -> pa.Table:
         """Its own row of `with_deliveries`."""
-        values = self.id, self.status, self.replaces, self.file.size, self.file.modified_ns
+        urls = pa.table({"url": pa.array(tally.empty_urls, pa.string())})
+        empty = Grouping.of("host", urls.schema)(urls).value_counts().to_pylist()
+        values = self.id, self.status, self.replaces, self.file.size, self.file.modified_ns, empty
         columns = {field.name: [value] for field, value in zip(DELIVERY, values, strict=True)}
         row = pa.table(audit_row(self.file.path, tally).to_pydict() | columns, DELIVERIES)
         nested = pa.table({"delivery": row.to_struct_array()})

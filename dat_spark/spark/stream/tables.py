@@ -12,7 +12,8 @@ pending/ID.parquet  the write-ahead record of each unfinished batch
 tables/NAME         marks a table as the stream's own
 topics/NAME.json    the id of the Kafka topic, to tell when it is deleted and made again
 models/             the model as pooled up to the last batch
-alerts/             crossed limits that no exit code has reported yet
+periods/N.json      counts and figures of the latest periods, with which a batch is compared
+alerts/             findings and crossed limits that no exit code has reported yet
 """
 
 import json
@@ -48,6 +49,7 @@ from dat_spark.spark.writing import LOG, compact_table, is_table, require_own_fo
 _FIRST_COLUMNS = ["document_id", "sentence_index", "batch", "batch_id", "file", "delivery_id"]
 # Every batch searches `files`, which would slow down with a file for each earlier batch.
 _BATCHES_A_COMPACTION = 32
+_NOT_IN_FILES = ("rejects", "batch_sentences", "empty")
 
 # Covers this folder and the columns of the tables.
 FORMAT_VERSION = 4
@@ -148,8 +150,8 @@ class State:
         return self.folder / "tables" / table
 
 
-# Called with each committed batch and its new sentences; again, if a kill may have cut it off.
-Follower = Callable[[Pending, SparkDataset], None]
+# Called with each committed batch and any new sentences; again, if a kill may have cut it off.
+Follower = Callable[[Pending, SparkDataset | None], None]
 
 
 def _entities(sentences: SparkDataset) -> SparkDataset:
@@ -216,6 +218,14 @@ class Tables:
     def rows_of(self, name: str, batches: range) -> DataFrame:
         return self._read(name).where(sql.col("batch").between(batches[0], batches[-1]))
 
+    def new_rows_of(self, batches: range) -> SparkDataset | None:
+        """The sentences that these batches were the first to have."""
+        if not self._exists(self.main):
+            return None
+        rows = self.rows_of(self.main, batches)
+        is_new = f"{REPEATED} IS NOT TRUE" if REPEATED in rows.columns else "TRUE"
+        return SparkDataset.of(rows.where(is_new))
+
     def _is_committed(self, batch: Pending) -> bool:
         if (rows := self.read(self.main)) is None:
             return not batch.sentences
@@ -234,10 +244,10 @@ class Tables:
         if batch.sentences or batch.replaced:
             for name in _DERIVED:
                 self._derive(name, batch.number, batch.replaced)
-        if batch.sentences and (new := self._new_rows_of(batch)) is not None:
-            for follower in self.followers:
-                follower(batch, SparkDataset.of(new))
-        files = deliveries.drop_columns(["rejects", "batch_sentences"])
+        new = self._new_rows_of(batch) if batch.sentences and self.followers else None
+        for follower in self.followers:
+            follower(batch, None if new is None else SparkDataset.of(new))
+        files = deliveries.select([n for n in deliveries.column_names if n not in _NOT_IN_FILES])
         self._write("files", self._frame(files), batch.number)
         self.ledger.last_batch = batch.number
         self.state.clear_up_to(batch.number)

@@ -28,7 +28,13 @@ from dat_spark.corpus.options import ReadOptions, Style
 from dat_spark.corpus.reading.files import File
 from dat_spark.corpus.reading.formats import DetectedFormat, look_at
 from dat_spark.corpus.reading.plan import Plan, delta_table, fingerprint, is_delta, look_in_process
-from dat_spark.errors import ConfigError, DatSparkError, InputError, OutputError, ThresholdError
+from dat_spark.errors import (
+    ConfigError,
+    DatSparkError,
+    EmptyCorpusError,
+    OutputError,
+    ThresholdError,
+)
 from dat_spark.frozen.devices import without_gpu
 from dat_spark.frozen.meter import Account
 from dat_spark.io.atomic import inputs_protected, protect
@@ -168,6 +174,11 @@ class Job:
         self._log_new(run, given | self._arguments)
         return run
 
+    @property
+    def records_rejected(self) -> int:
+        """So far. A job that writes no rows has counted an input's when `read` returns."""
+        return int(self._rejects.summary()["records_rejected"]) if self._rejects else 0
+
     def log_parameters(self, values: Mapping[str, Any]) -> None:
         """Those that the run has already are passed over, as MLflow refuses a second value."""
         self._log_new(self.run, values)
@@ -246,7 +257,7 @@ class Job:
             protect(piece.file.path for piece in plan.pieces)  # A manifest names more files.
             sentences, digest = self._read_files(plan, role), fingerprint(plan)
         if not sentences.head(1).num_rows:
-            raise InputError.at(name, None, "the corpus is empty")
+            raise EmptyCorpusError.at(name, None, "the corpus is empty")
         self.run.log_input(role, name, digest)
         return sentences
 

@@ -1,0 +1,122 @@
+"""Fit the estimate of F1 on nights that the benchmark `estimate` does not score."""
+
+import json
+from argparse import ArgumentParser
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.special import expit
+
+from benchmarks.adapting import f1, no_adaptation
+from benchmarks.benchmark import Setup, Table
+from benchmarks.nights import Nights, fitting_nights
+from benchmarks.running import add_setup_flags, setup_from
+from dat_spark.adaptation.linear import Features
+from dat_spark.evaluation.estimating import Estimator
+from dat_spark.frozen.specs import as_tagger
+from fitting.weights import FOLDER, Weights
+
+_COMMON = ["bias", "rare_words"]
+# The features of each set, for the adapted model and for the frozen model alone.
+FEATURES = {
+    "scores": (
+        [*_COMMON, "borne_out", "calibrated"],
+        [*_COMMON, "alone_expected", "calibrated"],
+    ),
+    "scores and reference": (
+        [*_COMMON, "borne_out", "calibrated", "agreement", "sub_words"],
+        [*_COMMON, "alone_expected", "calibrated", "alone_agreement", "sub_words"],
+    ),
+    "no adaptation": ([*_COMMON, "expected"], [*_COMMON, "expected"]),
+    "reference alone": (
+        [*_COMMON, "agreement", "sub_words"],
+        [*_COMMON, "alone_agreement", "sub_words"],
+    ),
+}
+# Errors beyond this count by their size and not their square, so no one corpus pulls the line.
+_SMALL_ERROR = 0.02
+# These corpora are labelled more alike than users' are, so the margin is wider than their errors.
+_MARGIN_FACTOR = 1.25
+
+
+class Night(NamedTuple):
+    corpus: str
+    set: str | None
+    features: Features
+    # The true F1 of the adapted model, and of the frozen model alone.
+    scores: tuple[float, float]
+
+
+def nights_of(setup: Setup, sets: Sequence[Nights]) -> Iterator[Night]:
+    specs = setup.spacy, setup.distilbert
+    for nights in sets:
+        for spec, other in (specs, specs[::-1]):
+            models = [nights.model(setup, spec, has_labels) for has_labels in (True, False)]
+            tagger, reference = as_tagger(spec), as_tagger(other)
+            for model in [*models, no_adaptation()]:
+                with_one, without = (Estimator.of(model, tagger, r) for r in (reference, None))
+                for night in nights.nights:
+                    true = f1(model, night, tagger), f1(no_adaptation(), night, tagger)
+                    for estimator in (with_one, without):
+                        totals = estimator.counts(night.text).sum(axis=0)
+                        found = estimator.weights_name(totals), estimator.features(totals)
+                        yield Night(night.name.partition(",")[0], *found, true)
+
+
+def fitted(nights: Sequence[Night]) -> dict[str, dict]:
+    sets = {}
+    for name, sides in FEATURES.items():
+        if not (own := [night for night in nights if night.set == name]):
+            continue
+        errors = [
+            abs(_predicted(_line(rest, sides[0], 0), night) - night.scores[0])
+            for corpus in sorted({night.corpus for night in own})
+            for rest in [[night for night in own if night.corpus != corpus] or own]
+            for night in own
+            if night.corpus == corpus
+        ]
+        sets[name] = {
+            "adapted": _line(own, sides[0], 0),
+            "alone": _line(own, sides[1], 1),
+            "margin": round(_MARGIN_FACTOR * float(np.quantile(errors, 0.9)), 1),
+        }
+    return sets
+
+
+def _line(nights: Sequence[Night], names: list[str], side: int) -> Weights:
+    matrix = np.array([[night.features[name][0] for name in names] for night in nights])
+    true, sizes = np.array([n.scores[side] for n in nights]) / 100, Counter(n.corpus for n in nights)
+    importance = np.array([sizes[night.corpus] for night in nights]) ** -0.5
+
+    def errors(weights: np.ndarray) -> np.ndarray:
+        return (expit(matrix @ weights) - true) * importance / importance.mean()
+
+    found = least_squares(errors, np.zeros(len(names)), loss="soft_l1", f_scale=_SMALL_ERROR)
+    return dict(zip(names, found.x.round(2).tolist(), strict=True))
+
+
+def _predicted(weights: Weights, night: Night) -> float:
+    return 100 * expit(sum(weight * night.features[name][0] for name, weight in weights.items()))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = ArgumentParser("python -m fitting.estimating", description=__doc__)
+    parser.add_argument("--write", action="store_true", help="Replace the shipped weights.")
+    add_setup_flags(parser)
+    given, path = parser.parse_args(arguments), FOLDER / "estimating.json"
+    if given.write and given.tiny:
+        parser.error("weights from --tiny are worthless, so it can't go with --write")
+    with setup_from(parser, given) as setup:
+        sets = fitted(list(nights_of(setup, fitting_nights(setup))))
+    rows = ([name, *map(str, own.values())] for name, own in sets.items())
+    Table("Fitted", ["", "adapted", "alone", "margin"], rows).show()
+    if given.write:
+        stored = json.loads(path.read_text(encoding="utf-8")) | {"sets": sets}
+        path.write_text(json.dumps(stored, indent=2) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
