@@ -56,7 +56,9 @@ def fitting_nights(setup: Setup) -> list[Nights]:
     own = {
         corpus: [
             _damaged(corpus.take(range(len(corpus) // 2, len(corpus))), name, chance)
-            for name in (damages if number < len(usual_paths) else [damages[0], damages[number - 2]])
+            for name in (
+                damages if number < len(usual_paths) else [damages[0], damages[number - 2]]
+            )
         ]
         for number, corpus in enumerate(corpora)
     }
@@ -102,7 +104,9 @@ def _read(path: Path) -> TokenisedNames:
     items, gold = [], []
     for block in re.split(r"\n\s*\n", path.read_text(encoding="utf-8")):
         rows = [row for row in map(str.split, block.split("\n")) if row and row[0] != "-DOCSTART-"]
-        spans = [s._replace(type=names.get(s.type, "MISC")) for s in spans_of([r[-1] for r in rows])]
+        spans = [
+            s._replace(type=names.get(s.type, "MISC")) for s in spans_of([r[-1] for r in rows])
+        ]
         if rows:
             items.append([row[0] for row in rows])
             gold.append(labels_of(spans, len(rows)))

@@ -106,6 +106,8 @@ def _files() -> Iterator[tuple[str, str | bytes]]:
         yield f"types/genes/{part}.conll", _conll(_terms("types", 40, part))
     for name in ("wikigold.conll.txt", "sec/FIN5.txt"):
         yield f"names/{name}", _conll(_sentences(name, 60))
+    for part in ("labelled", "test"):
+        yield f"types/genes/{part}.conll", _conll(_terms("genes", 60, part))
     genes = [f"genes/{name}" for name in ("mouse", "bacteria", "human")]
     for domain in (*genes, "diseases/genetics", "diseases/toxicology"):
         for section in "ab":

@@ -56,12 +56,13 @@ def nights_of(setup: Setup, sets: Sequence[Nights]) -> Iterator[Night]:
         for spec, other in (specs, specs[::-1]):
             models = [nights.model(setup, spec, has_labels) for has_labels in (True, False)]
             tagger, reference = as_tagger(spec), as_tagger(other)
+            alone = {night: f1(no_adaptation(), night, tagger) for night in nights.nights}
             for model in [*models, no_adaptation()]:
                 with_one, without = (Estimator.of(model, tagger, r) for r in (reference, None))
                 for night in nights.nights:
-                    true = f1(model, night, tagger), f1(no_adaptation(), night, tagger)
+                    true = f1(model, night, tagger), alone[night]
+                    totals = with_one.counts(night.text).sum(axis=0)
                     for estimator in (with_one, without):
-                        totals = estimator.counts(night.text).sum(axis=0)
                         found = estimator.weights_name(totals), estimator.features(totals)
                         yield Night(night.name.partition(",")[0], *found, true)
 
@@ -88,7 +89,10 @@ def fitted(nights: Sequence[Night]) -> dict[str, dict]:
 
 def _line(nights: Sequence[Night], names: list[str], side: int) -> Weights:
     matrix = np.array([[night.features[name][0] for name in names] for night in nights])
-    true, sizes = np.array([n.scores[side] for n in nights]) / 100, Counter(n.corpus for n in nights)
+    true, sizes = (
+        np.array([n.scores[side] for n in nights]) / 100,
+        Counter(n.corpus for n in nights),
+    )
     importance = np.array([sizes[night.corpus] for night in nights]) ** -0.5
 
     def errors(weights: np.ndarray) -> np.ndarray:

@@ -61,6 +61,8 @@ BENCHMARKS = [
     Benchmark(parsing.treebank_mixtures, is_slow=True),
     Benchmark(parsing.parser_peer, is_slow=True),
     Benchmark(estimates.assess),
+    Benchmark(estimates.estimate),
+    Benchmark(estimates.estimate_of_own_types),
     Benchmark(estimates.ranking),
     Benchmark(crawls.sentences, needs=("sentencex",)),
 ]

@@ -1,7 +1,7 @@
 """How far the product's own estimates and rankings can be trusted."""
 
-from collections.abc import Iterator
-from itertools import combinations
+from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -10,18 +10,12 @@ import pyarrow as pa
 
 import dat_spark
 from benchmarks.accuracy.labels import LABELLED_SENTENCES, seeds
-from benchmarks.adapting import default_model, learn
+from benchmarks.adapting import default_model, f1, learn, no_adaptation
 from benchmarks.benchmark import Results, Row, Setup, Table, with_mean
 from benchmarks.corpora import Tokenised, messy_corpora
-from benchmarks.domain_pairs import PAPER, Pair, across_domains, name_corpora, pairs_by_folder
+from benchmarks.nights import scored_nights
 
 _LABEL_MAP = {"PERSON": "PER", "GPE": "LOC", "FAC": "LOC", "MISC": "O"}
-_RANKED_SETTINGS = [
-    PAPER,
-    {"method": "paper", "top_k": 5_000},
-    *({"min_confidence": confidence} for confidence in (0.1, 0.4, 0.8)),
-    {"target": None},
-]
 
 
 def assess(setup: Setup) -> Results:
@@ -76,22 +70,81 @@ def cross_validation(setup: Setup) -> Results:
     yield Table("The 95% interval", ["", "held %", "bias", "width"], with_mean(rows))
 
 
+def estimate(setup: Setup) -> Results:
+    """How near the estimate of `divergence` comes to the true F1 of a night."""
+    labelled, usual, nights = found = scored_nights(setup)
+    pairs = [(name, spec, None) for name, spec in setup.main_models.items()]
+    pairs.append(("spaCy, with distilbert as its reference", setup.spacy, setup.distilbert))
+
+    def row(name: str, spec: str, reference: str | None, has_labels: bool) -> Row:
+        model = found.model(setup, spec, has_labels)
+        figures = _estimates(model, spec, reference, usual, nights)
+        true, alone = (np.array([f1(m, n, spec) for n in nights]) for m in (model, no_adaptation()))
+        # Whoever assumes that nothing changed goes by the labels of the usual text.
+        known = f1(model.held_out(), labelled, spec)
+        errors = abs(figures["estimated_f1"] - true)
+        held = (figures["estimated_f1_low"] <= true) & (true <= figures["estimated_f1_high"])
+        width = figures["estimated_f1_high"] - figures["estimated_f1_low"]
+        others = abs(figures["estimated_f1_alone"] - alone), abs(known - true)
+        shown = errors.mean(), errors.max(), 100 * held.mean(), width.mean(), *map(np.mean, others)
+        return [f"{name}, {'200' if has_labels else 'no'} labels", *map(float, shown)]
+
+    pairs = pairs[:1] if setup.is_tiny else pairs
+    header = ["", "error", "worst", "held %", "width", "error alone", "if nothing changed"]
+    rows = (row(*pair, has_labels) for has_labels in (True, False) for pair in pairs)
+    yield Table(f"{len(nights)} nights", header, rows)
+
+
+def estimate_of_own_types(setup: Setup) -> Results:
+    """The same for types that the weights never saw, which a model has learned from labels."""
+
+    def row(folder: Path, spec: str) -> Row:
+        labelled, test = (Tokenised.read(folder / f"{n}.conll") for n in ("labelled", "test"))
+        night = test.take(range(min(len(test), 200)))
+        lower = replace(night, name="lower", items=[[w.lower() for w in s] for s in night.items])
+        model = learn(setup, labelled, spec, has_source=False, labelled=labelled.labelled)
+        figures = _estimates(model, spec, None, labelled, [night, lower])
+        pairs = zip([night, lower], figures["estimated_f1"], strict=True)
+        return [folder.name, *(v for own, guess in pairs for v in (f1(model, own, spec), guess))]
+
+    for name, spec in setup.main_models.items():
+        rows = (row(folder, spec) for folder in sorted(setup.corpora.glob("types/*")))
+        yield Table(name, ["", "true", "estimated", "in lower case", "estimated"], with_mean(rows))
+
+
 def ranking(setup: Setup) -> Results:
-    """How well `compare` ranks six models and no adaptation when it has no labels."""
-    names = name_corpora(setup)
-    tasks = {
-        "genes": across_domains(setup, "genes"),
-        "diseases": across_domains(setup, "diseases"),
-        "Wikipedia to loans": [Pair((names["wikigold"],), names["FIN5"])],
-        "parts of speech": pairs_by_folder(setup, "pos")["upos"][-1:],
-    }
+    """What is lost by the first choice of `compare` among four frozen models, with no labels."""
+    specs = [setup.spacy, setup.large_spacy, setup.distilbert, setup.uncased_bert]
+    specs = setup.size(specs, tiny=specs[2:])
 
-    def rows() -> Iterator[Row]:
-        for task, pairs in tasks.items():
-            figures = map(_agreement_of_rankings, pairs)
-            yield [task, len(pairs), *map(fmean, zip(*figures, strict=True))]
+    def row(corpus: Tokenised) -> Row:
+        guess = dat_spark.compare(None, corpus.text, specs)
+        true = {name: f1(model, corpus, specs) for name, model in guess.models.items()}
+        for name, spec in zip(guess["no adaptation"].tagger.split(" + "), specs, strict=True):
+            true[f"{name} alone"] = f1(no_adaptation(), corpus, spec)
+        order = [standing.name for standing in guess.standings if standing.name in true]
+        singles = [name for name in order if name != "mix adapted"]
+        best = max(map(true.__getitem__, singles))
+        losses = max(true.values()) - true[order[0]], best - true[singles[0]]
+        return [f"{corpus}: {order[0]}", *losses, best - fmean(map(true.__getitem__, singles))]
 
-    yield Table("Means", ["", "pairs", "Kendall's tau", "the leader's loss"], rows())
+    header = ["", "loss", "loss without the mix", "loss of a random choice"]
+    yield Table("F1 below the best", header, with_mean(map(row, messy_corpora(setup))))
+
+
+def _estimates(
+    model: dat_spark.Model,
+    spec: str,
+    reference: str | None,
+    usual: Tokenised,
+    nights: list[Any],
+) -> dict[str, np.ndarray]:
+    """Each measure, for each night."""
+    targets = {night.name: night.text for night in nights}
+    given = {"model": model, "tagger": spec, "reference_tagger": reference, "perplexity": False}
+    rows = dat_spark.measure_divergence(usual.text, targets, **given).to_pylist()
+    values = {(row["measure"], row["target"]): row["value"] for row in rows}
+    return {name: np.array([values[name, night] for night in targets], float) for name, _ in values}
 
 
 def _drawn(setup: Setup, corpus: Tokenised, spec: str, seed: int) -> pa.Table:
@@ -100,17 +153,3 @@ def _drawn(setup: Setup, corpus: Tokenised, spec: str, seed: int) -> pa.Table:
     drawn = dat_spark.assess(corpus.text, spec, to_label=count, seed=seed).to_label
     rows = {tuple(words): row for row, words in enumerate(corpus.items)}
     return corpus.take(rows[tuple(words)] for words in drawn["tokens"].to_pylist()).labelled
-
-
-def _agreement_of_rankings(pair: Pair) -> tuple[float, float]:
-    """The correlation of the two orders, and the true score that is lost by taking the leader."""
-    models = {str(settings): pair.learn(**settings) for settings in _RANKED_SETTINGS}
-
-    def scores(corpus: pa.Table) -> dict[str, Any]:
-        found = dat_spark.compare(models, corpus, pair.crf, pair.sources[0].labelled)
-        return {standing.name: standing.score for standing in found.standings}
-
-    truth, guess = scores(pair.target.labelled), scores(pair.target.text)
-    pairs = combinations(truth, 2)
-    correlation = fmean(np.sign((truth[a] - truth[b]) * (guess[a] - guess[b])) for a, b in pairs)
-    return correlation, max(truth.values()) - truth[max(guess, key=guess.__getitem__)]

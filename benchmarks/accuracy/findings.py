@@ -200,7 +200,7 @@ def findings_with_answers(setup: Setup) -> Results:
 
 
 def findings_peers(setup: Setup) -> Results:
-    """Findings beside a limit on unknown words, and Evidently's drift of text, on the same nights."""
+    """The whole job's findings, beside a limit on unknown words and Evidently's text drift."""
     os.environ["DO_NOT_TRACK"] = "1"
     corpora, seeds = _corpora(setup), range(setup.size(5, tiny=1))
     shares = {"whole night": 1, "the host": 0, "a tenth": 0.1}
@@ -240,9 +240,12 @@ def _drifts(usual: pa.Table, night: pa.Table) -> bool:
 
     definition = DataDefinition(text_columns=["text"])
     now, before = (
-        Dataset.from_pandas(rows.select(["text"]).to_pandas(), definition) for rows in (night, usual)
+        Dataset.from_pandas(rows.select(["text"]).to_pandas(), definition)
+        for rows in (night, usual)
     )
-    return Report([DriftedColumnsCount()]).run(now, before).dict()["metrics"][0]["value"]["count"] > 0
+    return (
+        Report([DriftedColumnsCount()]).run(now, before).dict()["metrics"][0]["value"]["count"] > 0
+    )
 
 
 @cache

@@ -21,6 +21,7 @@ from dat_spark.divergence.findings import FINDING_ROWS, Finding, findings_of, la
 from dat_spark.divergence.profile import SENTENCES, TOKENS, WHOLE, Grouping
 from dat_spark.divergence.traits import (
     NO_HOSTS,
+    RATED,
     RECORDS,
     TAGGED,
     TRAITS,
@@ -32,9 +33,9 @@ from dat_spark.divergence.traits import (
 )
 from dat_spark.evaluation.estimating import Estimate, Estimator
 
-# The estimate reads this share of the tokens, within these bounds, and half as many of each host.
-_SAMPLED_SHARE, _FEWEST_TOKENS, _MOST_TOKENS = 0.02, 4_000, 30_000
-_MOST_HOSTS, _LARGE_SHARE = 6, 0.05
+# The estimate reads this share of the tokens, within these bounds. Each large host gets so many.
+_SAMPLED_SHARE, _FEWEST_TOKENS, _MOST_TOKENS, _HOST_TOKENS = 0.01, 4_000, 12_000, 2_000
+_MOST_HOSTS, _LARGE_SHARE = 5, 0.05
 # A fall of the estimate is a finding if it is so many points beyond what the samples may give.
 _LEAST_FALL, _STANDARD_ERRORS = 8, 3
 _MOST_EXAMPLES, USUAL_RUNS = 40, 7
@@ -162,7 +163,8 @@ def finding_rows(nights: Sequence[Night]) -> pa.Table:
 def finding_alerts(nights: Sequence[Night]) -> list[str]:
     """A run's tag keeps only what precedes the first "of", so no host may."""
     return [
-        f"{each.finding} of {night.target}{f' ({each.group})' * bool(each.group)}: {each.description}"
+        f"{each.finding} of {night.target}{f' ({each.group})' * bool(each.group)}: "
+        + each.description
         for night in nights
         for each in night.findings
     ]
@@ -187,11 +189,13 @@ def _estimates(
     rows: Dataset, hosts: Grouping, counts: Counts, estimator: Estimator
 ) -> dict[str, Estimate]:
     """From a sample that depends only on the sentences' words, and so on no engine or order."""
+    if not (counts[WHOLE, RATED, ""] or estimator.reference):
+        return {}  # A frozen model that may charge for each call is not asked for nothing.
     total = counts[WHOLE, TOKENS, ""]
     size = np.clip(_SAMPLED_SHARE * total, _FEWEST_TOKENS, _MOST_TOKENS)
     tokens = {host: counts[host, TOKENS, ""] for host in largest_hosts(counts) if hosts.columns}
     large = sorted(tokens, key=lambda host: -tokens[host])[:_MOST_HOSTS]
-    shares = {h: size / 2 / tokens[h] for h in large if tokens[h] > _LARGE_SHARE * total}
+    shares = {h: _HOST_TOKENS / tokens[h] for h in large if tokens[h] > _LARGE_SHARE * total}
     shares[WHOLE] = size / max(total, 1)
     kept = [name for name in ("untagged", "language") if name in rows.schema.names]
     needed = rows.select(*dict.fromkeys([*needed_columns(rows.schema), *hosts.columns, *kept]))

@@ -73,7 +73,7 @@ def excerpt(text: str, start: int, stop: int) -> str:
     """A part of a text as it is written, but for its identifiers, since reports are forwarded."""
     # An identifier that the part cuts is known only by all of its characters.
     origin, start = max(start - _CONTEXT, 0), max(start, 0)
-    pieces, place = [], start
+    pieces, place = list[str](), start
     for first, end, kind in find_identifiers(text[origin : stop + _CONTEXT]):
         if origin + end > start and origin + first < stop:
             pieces += text[place : origin + first], f"[{kind}]"

@@ -33,8 +33,9 @@ from dat_spark.divergence.profile import (
 # What the traits are shares of: all records, those that could be read, those of them that have
 # text, and those of which a frozen model read any.
 RECORDS, DOCUMENTS, TEXTS, TAGGED = "records", "documents", "texts", "tagged"
-# The first counts the tokens of each long page of junk, by its address. The other counts days.
-JUNK, DAY = "junk", "day"
+# The tokens of each long page of junk, by its address; the documents of each day; and those that
+# have an entity with a confidence.
+JUNK, DAY, RATED = "junk", "day", "rated"
 
 
 class Trait(NamedTuple):
@@ -278,7 +279,9 @@ class _Documents:
         yield from (("few entities", str(n), 100 * found < n * tokens) for n in (1, 2, 4, 8))
         yield from (("many entities", str(n), 100 * found > n * tokens) for n in (8, 16, 32))
         if entities.type.get_field_index("confidence") >= 0:
-            sums = np.bincount(owners, entities.field("confidence").fill_null(1), len(tokens))
+            confidences = entities.field("confidence")
+            yield RATED, "", np.bincount(owners, np.array(confidences.is_valid()), len(tokens)) > 0
+            sums = np.bincount(owners, confidences.fill_null(1), len(tokens))
             yield from (("unsure", str(p), sums < p * found) for p in (0.5, 0.6, 0.7, 0.8, 0.9))
         labels = entities.field("label")
         for kind in labels.unique().drop_null().to_pylist():

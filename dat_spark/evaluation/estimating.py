@@ -77,6 +77,8 @@ class Estimator:
     model: Model
     tagger: Adapter
     reference: Adapter | None = None
+    # Estimators that are given the same one, and the same sample, share the frozen models' answers.
+    remembered: Remembered | None = None
 
     @classmethod
     def of(
@@ -104,11 +106,14 @@ class Estimator:
     def weights_name(self, totals: Floats) -> str | None:
         """Which regression fits what there is to go by."""
         count = dict(zip(_COUNTS, totals, strict=True))
-        has_reference = count["reference"] > _FEWEST_ENTITIES / 2 and self._types <= _NAMES
-        if max(count["entities"], count["reference"]) < _FEWEST_ENTITIES:
+        is_of_use = self.reference is not None and self._types <= _NAMES
+        has_reference = is_of_use and count["reference"] >= _FEWEST_ENTITIES
+        if count["entities"] < _FEWEST_ENTITIES and not has_reference:
             return None
         if not any(own.scorers or own.members for own in self._each) or not count["rated"]:
-            return "reference alone" if has_reference else "no adaptation" if count["rated"] else None
+            return (
+                "reference alone" if has_reference else "no adaptation" if count["rated"] else None
+            )
         return "scores and reference" if has_reference else "scores"
 
     def features(self, totals: Floats) -> Features:
@@ -192,8 +197,11 @@ class Estimator:
         return self.model.changed(kept).in_each_language(lambda own: replace(own, **plain))  # type: ignore[arg-type]
 
     def _counted(self, model: Model, batch: Batch) -> Floats:
-        counts, remembered = np.zeros((len(batch), len(_COUNTS))), Remembered()
-        for rows, found, language, untagged in predictions(model, self.tagger, batch, None, remembered):
+        counts, remembered = np.zeros((len(batch), len(_COUNTS))), self.remembered
+        remembered = Remembered() if remembered is None else remembered
+        for rows, found, language, untagged in predictions(
+            model, self.tagger, batch, None, remembered
+        ):
             if not untagged:
                 tagger = self.tagger.by_language.get(language or "", self.tagger)
                 alone = model.for_language(language).unadapted
@@ -214,7 +222,9 @@ class Estimator:
         if not self._types <= _NAMES or found.evidence.draft is not None:
             # The frozen model has nothing to say of the user's own types, or of a student's rows.
             unweighed = entities
-        for each in predictions(self._for_reference, self.reference, batch) if self.reference else ():
+        for each in (
+            predictions(self._for_reference, self.reference, batch) if self.reference else ()
+        ):
             reference.append(_moved(counted(each.prediction.entities), each, batch))
         theirs = Spans.joined(reference)
         gold = counted(batch.marked()) if "labels" in batch.rows.column_names else NO_SPANS

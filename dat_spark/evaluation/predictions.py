@@ -49,6 +49,9 @@ class Predictions:
     scorer: Scorer | None = field(repr=False, compare=False)
     # Under the last model, of each sentence's spans of tokens.
     scores: list[SpanScores] = field(repr=False)
+    # What was run, as it is `prepared`.
+    tagger: Adapter = field(repr=False, compare=False)
+    models: dict[str, Model] = field(repr=False, compare=False)
 
     @classmethod
     def of(
@@ -77,6 +80,8 @@ class Predictions:
             {name: own.labels for name, own in found.items()},
             scorer,
             batch.by_row(each[-1].spans if tagger.output == "spans" else NO_SPANS),
+            tagger,
+            dict(zip(models, fitting, strict=True)),
         )
 
     @property

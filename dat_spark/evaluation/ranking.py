@@ -1,68 +1,61 @@
-"""Choose among models, with gold labels or without.
+"""Choose among models and frozen models, by gold labels or else by the estimate of F1."""
 
-With no gold labels of the target, a model gets the mean of two scores from 0 to 100.
-Reverse validation: a CRF is trained on the target's own words, with the labels that a translation
-earned them, and is scored on the source. The better those labels, the more of the task it learns.
-Consistency: how often a word gets the same label wherever it occurs. This still tells models apart
-where the two domains' names look nothing alike, and the CRF learns nothing of use.
-"""
-
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import chain
 from time import process_time
-from timeit import repeat
 from typing import Any, Literal, Self
 
 import pyarrow as pa
 
 from dat_spark._util.arrays import Ints
 from dat_spark._util.progress import quietly, report
+from dat_spark.adaptation.chain import Chain, predict
 from dat_spark.adaptation.learning import learn_model
 from dat_spark.adaptation.lessons import Lessons
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.reading import Remembered
+from dat_spark.adaptation.sampling import sample_of
 from dat_spark.adaptation.settings import METHODS, Settings
 from dat_spark.adaptation.storage import taken_apart
-from dat_spark.corpus.batch import Batch
-from dat_spark.corpus.dataset import Dataset, Shared
-from dat_spark.corpus.schema import WORDS, words_array
-from dat_spark.corpus.text.labels import is_outside
+from dat_spark.corpus.batch import Batch, needed_columns
+from dat_spark.corpus.dataset import Dataset
 from dat_spark.errors import ConfigError, InputError
-from dat_spark.evaluation.predictions import BASELINE, ByToken, Predictions
-from dat_spark.evaluation.scores import Gain, LabelMap, Labels, Scorer, f1_of, paired_bootstrap
+from dat_spark.evaluation.estimating import Estimator
+from dat_spark.evaluation.predictions import BASELINE, Predictions, unadapted
+from dat_spark.evaluation.scores import Gain, LabelMap, f1_of, paired_bootstrap
 from dat_spark.frozen.adapter import Adapter
-from dat_spark.frozen.calling import labels_from
-from dat_spark.frozen.crf import Crf
+from dat_spark.frozen.description import Description, matching_members
 
-Basis = Literal["f1", "accuracy", "label-free"]
+# With "none" there are no gold labels and no estimate, and so no order.
+Basis = Literal["f1", "accuracy", "label-free", "none"]
 
 # Enough that a p-value can stay small when it is multiplied by the number of models.
 _BOOTSTRAP_SAMPLES = 5_000
-_TIMED_SENTENCES = 2_000
+_TIMED_SENTENCES, _ESTIMATED_SENTENCES = 200, 1_000
+# Two estimates that differ by less than this are too often in the wrong order.
+_CLEAR_LEAD = 5
 
 # For `checked`, and two-sided. A small sample proves little, so a gain that is four times as likely
 # as a loss will do.
 _CHECK_LEVEL = 0.4
 
-# Of the target and of each source. A CRF is trained for each model.
-_SAMPLE_SENTENCES = 2_000
-
-_SCORES = pa.schema([("score", pa.float64())])
-
 
 @dataclass(frozen=True)
 class Standing:
-    """`gain` is over no adaptation, and `gap` is to the leader. Both need gold labels."""
+    """`gain` is over its own frozen model alone, and `gap` is to the first. Both need gold labels.
+
+    `tagger` names the frozen model that it ran, or those of its mix.
+    """
 
     name: str
-    score: float
+    score: float | None
     gain: Gain | None
     gap: Gain | None
     rewritten_share: float
+    tagger: str
+    # Of all the tagging, with the frozen model, on one core.
+    tokens_per_second: float
     model_id: str | None = None
-    tokens_per_second: float | None = None
     megabytes: float | None = None
     # With several frozen models, what each contributes and costs.
     taggers: list[dict[str, Any]] | None = None
@@ -70,11 +63,13 @@ class Standing:
 
 @dataclass(frozen=True)
 class Ranking:
-    """`standings` are best first. On a tie, no adaptation and then the earlier model lead."""
+    """`standings` are best first. On a tie, no adaptation and then the earlier model come first."""
 
     basis: Basis
     standings: list[Standing]
     predictions: Predictions
+    # For each entrant, the one that is its frozen model alone.
+    baselines: dict[str, str]
 
     @classmethod
     def of(
@@ -82,47 +77,67 @@ class Ranking:
         models: Mapping[str, Model],
         rows: Dataset,
         tagger: Adapter,
-        sources: Sequence[Dataset] = (),
         seed: int = 0,
         label_map: LabelMap | None = None,
     ) -> Self:
-        """By the gold labels of `rows`, or if they have none by evidence that needs sources."""
-        basis: Basis = "label-free"
-        if "labels" in rows.schema.names:
-            predictions = Predictions.of(models, rows, tagger, label_map or LabelMap())
-            scores = {n: float(f1_of(own.sum(axis=0))) for n, own in predictions.statistics.items()}
-            basis = "f1" if predictions.scorer and predictions.scorer.has_spans else "accuracy"
-        elif sources:
-            sample = rows.distribute(rows.sample(_SAMPLE_SENTENCES))
-            predictions = Predictions.of(models, sample, tagger, None)
-            scores = _label_free_scores(predictions, sources, tagger)
-        else:
-            raise ConfigError("the corpus has no labels, and ranking without them needs the source")
+        """Each of several frozen models is ranked alone too."""
+        alone = _alone(tagger)
+        if taken := sorted(alone.keys() & models.keys()):
+            raise ConfigError(f"{taken[0]!r} is always compared; give the model another name")
+        has_gold, text = "labels" in rows.schema.names, rows.select(*needed_columns(rows.schema))
+        sample, _ = sample_of(text, _TIMED_SENTENCES if has_gold else _ESTIMATED_SENTENCES)
+        scored = (label_map or LabelMap()) if has_gold else None
+        rows = rows if has_gold else rows.distribute(sample)
+        predictions = Predictions.of({**alone, **models}, rows, tagger, scored)
+        tagger, statistics = predictions.tagger, predictions.statistics
+        chains = {BASELINE: unadapted([*predictions.models.values()]), **predictions.models}
+        runs = {name: " + ".join(_members(chain, tagger)) for name, chain in chains.items()}
+        baselines = {name: f"{own} alone" for name, own in runs.items()}
+        baselines = {name: own if own in alone else BASELINE for name, own in baselines.items()}
 
-        order, statistics = sorted(scores, key=lambda name: -scores[name]), predictions.statistics
-        standings = []
+        scores: Mapping[str, float] = {
+            n: float(f1_of(s.sum(axis=0))) for n, s in statistics.items()
+        }
+        basis: Basis = "f1" if predictions.scorer and predictions.scorer.has_spans else "accuracy"
+        if not has_gold:
+            scores = _estimates(predictions, baselines, sample)
+            basis = "label-free" if scores else "none"
+        order, standings = sorted(chains, key=lambda name: -scores.get(name, 0)), []
         for name in order:
-            gain, gap = (_gain(statistics, name, other, seed) for other in (BASELINE, order[0]))
-            costs = _costs(models[name], predictions.tokens) if name in models else {}
-            share = predictions.rewritten_share(name)
-            standings.append(Standing(name, scores[name], gain, gap, share, **costs))
-        return cls(basis, standings, predictions)
+            gain, gap = (_gain(statistics, name, to, seed) for to in (baselines[name], order[0]))
+            speed = _speed(chains[name], tagger, Batch(sample[:_TIMED_SENTENCES]))
+            figures = scores.get(name), gain, gap, predictions.rewritten_share(name)
+            facts = _facts(models[name]) if name in models else {}
+            standings.append(Standing(name, *figures, runs[name], speed, **facts))
+        return cls(basis, standings, predictions, baselines)
 
     def __getitem__(self, name: str) -> Standing:
         return {standing.name: standing for standing in self.standings}[name]
 
     @property
     def leader(self) -> Standing:
+        """The first. It may lead by chance, so look at `level_with_leader` too."""
         return self.standings[0]
+
+    def level_with_leader(self, level: float = 0.05) -> list[str]:
+        """The others that the figures do not show to be worse than the first."""
+        first, *others = self.standings
+
+        def is_level(other: Standing) -> bool:
+            if other.gap is not None:
+                return other.gap.p_value >= level
+            return not (first.score and other.score and first.score - other.score >= _CLEAR_LEAD)
+
+        return [other.name for other in others if is_level(other)]
 
     def why_not_promote(self, incumbent: str | None = None, level: float = 0.05) -> str | None:
         """None if the leader is significantly better than both no adaptation and the incumbent."""
         leader = self.leader.name
-        if self.basis == "label-free":
+        if self.basis in ("label-free", "none"):
             return "without gold labels, no model can be shown to be better"
-        if leader in (BASELINE, incumbent):
+        if leader in (self.baselines[leader], incumbent):
             return f"no model beats {leader}"
-        for rival in filter(None, [incumbent, BASELINE]):
+        for rival in filter(None, [incumbent, self.baselines[leader]]):
             gap = self[rival].gap
             assert gap is not None
             if gap.p_value >= level:
@@ -138,13 +153,45 @@ def _gain(statistics: Mapping[str, Ints], name: str, other: str, seed: int) -> G
     return replace(gain, p_value=min(1.0, gain.p_value * (len(statistics) - 1)))
 
 
-def _costs(model: Model, sentences: ByToken) -> dict[str, Any]:
-    """On one core of this machine. The first of the timed runs may have to compile."""
-    batch = words_array(sentences[:_TIMED_SENTENCES])
-    seconds = min(repeat(lambda: model.translate(batch), timer=process_time, number=1, repeat=3))
+def _alone(tagger: Adapter) -> dict[str, Model]:
+    each = Description.of_each(tagger) if len(tagger.members) > 1 else ()
+    nothing = Settings.of(method="none")
+    return {f"{own.name} alone": Model(settings=nothing, frozen=(own,)) for own in each}
+
+
+def _members(chain: Chain, tagger: Adapter) -> list[str]:
+    return matching_members(chain.frozen, tagger) or list(tagger.members)
+
+
+def _estimates(
+    predictions: Predictions, baselines: Mapping[str, str], sample: pa.Table
+) -> dict[str, float]:
+    """For all the entrants, or for none. A frozen model alone is judged by its adaptations."""
+    found, remembered = {}, Remembered()
+    for name, model in predictions.models.items():
+        if baselines[name] != name:
+            estimator = Estimator(model, predictions.tagger, None, remembered)
+            if not (estimate := estimator.estimate(sample)):
+                return {}
+            found[name] = estimate
+    scores = {name: estimate.f1 for name, estimate in found.items()}
+    # The best adaptation sees most of what its frozen model misses.
+    for name in sorted(found, key=scores.__getitem__):
+        scores[baselines[name]] = found[name].alone
+    return scores
+
+
+def _speed(chain: Chain, tagger: Adapter, batch: Batch) -> float:
+    """On this machine. The first call may have to load or compile."""
+    predict(chain, Batch(batch.rows[:2]), tagger).entities  # noqa: B018
+    started = process_time()
+    predict(chain, batch, tagger).entities  # noqa: B018
+    return len(batch.starts) / max(process_time() - started, 1e-6)
+
+
+def _facts(model: Model) -> dict[str, Any]:
     return {
         "model_id": model.id,
-        "tokens_per_second": len(batch.values) / seconds,
         "megabytes": sum(table.nbytes for table in taken_apart(model)[1].values()) / 1e6,
         "taggers": model.facts.get("taggers"),
     }
@@ -185,52 +232,3 @@ def checked(
         )
     facts = {name: fact for name, fact in chosen.facts.items() if name != "unverified"}
     return replace(chosen, facts=facts | {"check": verdict})
-
-
-def _label_free_scores(
-    predictions: Predictions, sources: Sequence[Dataset], tagger: Adapter
-) -> dict[str, float]:
-    """A source with no labels of its own gets the frozen model's."""
-    test = pa.concat_tables(_labelled(each.sample(_SAMPLE_SENTENCES), tagger) for each in sources)
-    words = pa.array(predictions.tokens, WORDS)
-    training_sets = [
-        pa.table({"tokens": words, "labels": pa.array(labels, WORDS)})
-        for labels in predictions.labels.values()
-    ]
-    count = len(training_sets)
-    tasks = sources[0].distribute(pa.table({"training_set": range(count)}), count)
-    step = partial(_reverse_validation, tasks.share((training_sets, test)))
-    reverse = tasks.map(step, _SCORES).collect()["score"].to_pylist()
-    return {
-        name: (score + consistency(predictions.tokens, labels)) / 2
-        for (name, labels), score in zip(predictions.labels.items(), reverse, strict=True)
-    }
-
-
-def _labelled(sample: pa.Table, tagger: Adapter) -> pa.Table:
-    if "labels" in sample.column_names and not sample["labels"].null_count:
-        return sample.select(["tokens", "labels"])
-    labels = labels_from(tagger, Batch(sample).sentences)
-    return pa.table({"tokens": sample["tokens"], "labels": pa.array(labels, WORDS)})
-
-
-def _reverse_validation(
-    shared: Shared[tuple[list[pa.Table], pa.Table]], batch: pa.Table
-) -> pa.Table:
-    training_sets, test = shared()
-    scorer, sentences = Scorer(test["labels"].to_pylist()), test["tokens"].to_pylist()
-    # Not the quick training, whose noise is larger than what most models differ by.
-    taggers = (Crf.train(training_sets[number]) for number in batch["training_set"].to_pylist())
-    return pa.table({"score": [scorer.score(tagger(sentences)) for tagger in taggers]})
-
-
-def consistency(tokens: Labels, labels: Labels) -> float:
-    """The chance that a token's label, other than O, is also that of another token of its word."""
-    words = Counter(chain.from_iterable(tokens))
-    pairs = Counter(zip(chain.from_iterable(tokens), chain.from_iterable(labels), strict=True))
-    agreeing, labelled = 0.0, 0
-    for (word, label), count in pairs.items():
-        if not is_outside(label) and words[word] > 1:
-            agreeing += count * (count - 1) / (words[word] - 1)
-            labelled += count
-    return 100 * agreeing / max(labelled, 1)

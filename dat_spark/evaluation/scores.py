@@ -164,14 +164,20 @@ class Scorer:
         return [{s._replace(type=names[s.type]) for s in own if s.type in names} for own in found]
 
     def _gold_names(self, given: Collection[str]) -> dict[str, str]:
-        """Of the given types that are scored. Usual names meet, as PERSON and GPE do PER and LOC."""
+        """Of the given types that are scored. Usual names meet, such as PERSON and PER."""
         names = {kind: self._map.meant(kind, self._gold_types, given) for kind in given}
-        return {kind: self._scored[key] for kind in given if (key := names[kind].lower()) in self._scored}
+        return {
+            kind: self._scored[key]
+            for kind in given
+            if (key := names[kind].lower()) in self._scored
+        }
 
     def check(self, *predicted: Labels) -> None:
         """Raise or warn if the tagger seems to name its types otherwise than the gold."""
         counts = sum(map(self._type_counts, predicted), Counter[str]())
-        counts = Counter({self._map.meant(k, self._gold_types, counts): n for k, n in counts.items()})
+        counts = Counter(
+            {self._map.meant(k, self._gold_types, counts): n for k, n in counts.items()}
+        )
         _check_types(self._gold_types, counts, self._scored.values() if self.has_spans else ())
 
     def unscored(self, predicted: Labels) -> dict[str, int]:

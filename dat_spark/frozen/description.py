@@ -46,6 +46,7 @@ def matching_members(described: Sequence[Description], tagger: Adapter) -> list[
         unknown = [name for name, theirs in free.items() if None in (theirs, description.identity)]
         if not (same or unknown):
             return None
-        names.append(name := (same or unknown)[0])
+        fitting = same or unknown
+        names.append(name := description.name if description.name in fitting else fitting[0])
         del free[name]
     return names

@@ -20,13 +20,16 @@ def log_ranking(
     runs = {}
     for rank, standing in enumerate(ranking.standings, 1):
         name = standing.name
-        figures = asdict(standing) | {"rank": rank}
-        figures[ranking.basis] = figures.pop("score")
+        figures = asdict(standing) | {"rank": None if standing.score is None else rank}
+        figures["estimated_f1" if ranking.basis == "label-free" else ranking.basis] = figures.pop(
+            "score"
+        )
         if standing.gain is not None:
             figures |= {f"gain_{key}": value for key, value in asdict(standing.gain).items()}
         runs[name] = run = parent.child(name)
         with run.active():
             run.log_metrics({k: v for k, v in figures.items() if isinstance(v, int | float)})
+            run.log_parameters({"frozen_model": standing.tagger})
             if name in models:
                 run.log_parameters(models[name].settings.model_dump())
             if name in locations:

@@ -21,6 +21,7 @@ from dat_spark._util.progress import report
 from dat_spark.adaptation.annotating import annotated
 from dat_spark.adaptation.lessons import style_of, warn_if_unlike
 from dat_spark.adaptation.model import Model
+from dat_spark.adaptation.preparing import tagger_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.divergence import store
 from dat_spark.divergence.comparison import MEASURE_ROWS, MIN_GROUP_TOKENS, Comparer
@@ -110,7 +111,7 @@ def measure_divergence(
             target_tokens_unknown=0.2. A limit of 1.5x is 1.5 times the sources' own figure. In
             Python, it may be a mapping.
         fail_below: Fail likewise if a measure is below a limit, as in entities_per_token=0.5x.
-        fail_on_findings: Fail likewise if there is any finding, such as a host whose pages are empty.
+        fail_on_findings: Fail likewise on any finding, such as a host whose pages are empty.
         pandas: Return a pandas DataFrame.
         **options: The options of every job, which docs/library.md lists.
 
@@ -156,8 +157,10 @@ def measure_divergence(
         known, corpora, rejects = _read(job, sources, texts, translator, may_be_empty=bool(stored))
         engine, tag, estimator = next(iter(known.values())), None, None
         if translator is not None and tagger is not None:
-            tag = partial(annotated, model=translator, tagger=(frozen := as_tagger(tagger)))
-            estimator = Estimator.of(translator, frozen, reference_tagger, engine)
+            frozen = tagger_of(translator, tagger)
+            reference = None if reference_tagger is None else as_tagger(reference_tagger)
+            tag = partial(annotated, model=translator, tagger=frozen)
+            estimator = Estimator.of(translator, frozen, reference, engine)
         report("Counting the sources")
         comparer = Comparer(known, perplexity, translator, min_group_tokens, tag)
 
@@ -167,7 +170,7 @@ def measure_divergence(
             for name, rows in corpora.items():
                 corpora[name] = caches.enter_context((tag(rows) if tag else rows).cached())
         records = corpora
-        corpora = {name: rows for name, each in records.items() if (rows := _with_text(each))}
+        corpora = {name: own for name, each in records.items() if (own := _with_text(each))}
         counts, batch_ids = count_all(corpora, group_by, instruments), {}
         counts |= {name: store.load_profile(path, engine) for name, path in stored.items()}
         if profiles or history or predictor:
@@ -197,12 +200,12 @@ def measure_divergence(
         parts = [comparison.table if comparison else MEASURE_ROWS.empty_table()]
         # Findings take a pass of their own, which a caller who only wants the measures is spared.
         for name in texts if output or history or fail_on_findings or tag else ():
-            rows, source = records.get(name), comparison.nearest(name) if comparison else [*known]
-            traits = count_traits(rows, group_by, may_cut=True) if rows else Counter()
+            text, source = records.get(name), comparison.nearest(name) if comparison else [*known]
+            traits = count_traits(text, group_by, may_cut=True) if text else Counter()
             traits += dropped("rejected", rejects[_TARGET, name])
             batch_ids.setdefault(name, batch_id or at.isoformat())
             runs = runs_in(past, name, batch_ids[name])
-            nights.append(Night.of(name, rows, traits, usual(source[0]), group_by, estimator, runs))
+            nights.append(Night.of(name, text, traits, usual(source[0]), group_by, estimator, runs))
             if estimator:
                 parts += [nights[-1].measures(usual(each), group_by) for each in known]
         measures = pa.concat_tables(parts)

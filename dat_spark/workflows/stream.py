@@ -106,14 +106,14 @@ def stream(
         max_bytes_per_batch: A batch takes at most this many bytes from a folder, as the files are
             stored.
         max_records_per_batch: A batch takes at most this many messages from Kafka.
-        source: Compare each batch with this usual text, given as PATH or NAME=PATH, and not with the
-            stream's recent past. In Python, it may also be a corpus, or a mapping from names to
+        source: Compare each batch with this usual text, given as PATH or NAME=PATH, and not with
+            the stream's recent past. In Python, it may also be a corpus, or a mapping from names to
             corpora.
         fail_above: Fail, with exit code 7, if a measure is above a limit, as in
             target_tokens_unknown=0.2. A limit of 1.5x is 1.5 times the sources' own figure. In
             Python, it may be a mapping.
         fail_below: Fail likewise if a measure is below a limit, as in entities_per_token=0.5x.
-        fail_on_findings: Fail likewise if there is any finding, such as a host whose pages are empty.
+        fail_on_findings: Fail likewise on any finding, such as a host whose pages are empty.
         group_by: Measure each group of documents too. Name a column, or host, day or document.
         min_group_tokens: Groups with fewer tokens than this are not measured.
         profile: Add each batch's counts of words and names to the profile in this folder.

@@ -70,7 +70,7 @@ class StreamModel:
         """
         # `given` is the model as `location` has it, and `model` has the stream's pooled counts too.
         self.model = self.given = model
-        self.tagger, self._tagging, self._is_first = tagger, tagging or Tagging(), True
+        self.tagger, self.tagging, self._is_first = tagger, tagging or Tagging(), True
         self._location, self._pooled_folder = location, pooled_folder
         self._follows_style, self._follows_tagger = follows_style, follows_tagger
         self._read_style: Style | None = model.tokenisation
@@ -89,7 +89,7 @@ class StreamModel:
     def __call__(self, sentences: SparkDataset) -> SparkDataset:
         if self.tagger is None:
             return annotated(self._in_style(sentences), self.model)
-        return self._tagging(self._in_style(sentences), self.model, self.tagger)
+        return self.tagging(self._in_style(sentences), self.model, self.tagger)
 
     def _in_style(self, sentences: SparkDataset) -> SparkDataset:
         if self._follows_style and self.given.tokenisation != self._read_style:

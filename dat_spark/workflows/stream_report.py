@@ -97,7 +97,8 @@ class DriftWatch:
     def _estimator(self) -> Estimator | None:
         model, tagger = self.current.given, self.current.tagger
         if tagger and model.id not in self._estimators:
-            self._estimators = {model.id: Estimator.of(model, tagger, self.reference_tagger)}
+            own = model.with_threshold(self.current.tagging.threshold)
+            self._estimators = {model.id: Estimator.of(own, tagger, self.reference_tagger)}
         return self._estimators.get(model.id)
 
     def _source(self, name: str) -> Usual:

@@ -49,13 +49,25 @@ def test_only_the_named_types_are_scored():
         dat_spark.evaluate(None, GOLD, SPACY, types="ORG")
 
 
+def test_usual_names_meet_with_no_label_map(model):
+    result = dat_spark.evaluate(None, GOLD, SPACY)
+    assert (result.after.f1, result.unscored) == (100, {"DATE": 1})
+    assert dat_spark.compare({"one": model}, GOLD, SPACY).leader.score == 100
+    # Neither side takes a lake for a country, and the user's own map is not added to.
+    fine = pa.table({"tokens": [WORDS], "labels": [["O", "O", "O", "B-GPE", "O", "O"]]})
+    assert dat_spark.evaluate(None, fine, giving("O O O B-GPE B-LOC O")).after.f1 == 100
+    both = giving("B-PER I-PER O B-GPE B-FAC O")
+    assert dat_spark.evaluate(None, GOLD, both, label_map="GPE=LOC").after.f1 == 100
+
+
 def test_no_shared_type_is_an_error_with_both_sets(model):
-    with pytest.raises(InputError, match=r"LOC, PER.*DATE, GPE, PERSON.*label_map"):
-        dat_spark.evaluate(None, GOLD, SPACY)
+    other = giving("B-HUMAN I-HUMAN O B-CITY B-DATE O")
+    with pytest.raises(InputError, match=r"LOC, PER.*CITY, DATE, HUMAN.*label_map"):
+        dat_spark.evaluate(None, GOLD, other)
     with pytest.raises(InputError, match="share no type"):
-        dat_spark.compare({"one": model}, GOLD, SPACY)
-    with pytest.warns(DatSparkWarning, match=r"never gives PER.*PERSON"):
-        dat_spark.evaluate(None, GOLD, SPACY, label_map=["GPE=LOC"])
+        dat_spark.compare({"one": model}, GOLD, other)
+    with pytest.warns(DatSparkWarning, match=r"never gives PER.*HUMAN"):
+        dat_spark.evaluate(None, GOLD, other, label_map=["CITY=LOC"])
 
 
 def test_numbered_labels_get_a_message_or_their_names():

@@ -7,9 +7,10 @@ import dat_spark
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.evaluation.predictions import BASELINE, Disagreement, Predictions, disagreements
-from dat_spark.evaluation.ranking import consistency
 from dat_spark.frozen.crf import Crf
 from dat_spark.frozen.specs import as_tagger
+from dat_spark.reports.models import outcome
+from tests.english import PEOPLE, capitals, english, mixed
 
 
 def tag_genes(sentences):
@@ -102,26 +103,63 @@ def test_a_sentence_is_tagged_once_however_many_models_make_it(models, gold):
     assert sorted(words[1] for words in seen) == ["cell", "gene", "myc", "p53", "ras"]
 
 
-@pytest.mark.parametrize("columns", [["tokens", "labels"], ["tokens"]])
-def test_without_labels_a_helpful_model_still_leads_a_harmful_one(source, target, columns):
-    good = dat_spark.learn(source, target)
-    names = {word for row in target.to_pylist() for word in row["tokens"] if word[-1].isdigit()}
-    models = {"harmful": good.controlled(force=dict.fromkeys(names, "PCR")), "good": good}
-    frozen = Crf.train(source)
-    ranking = dat_spark.compare(models, target.select(["tokens"]), frozen, source.select(columns))
-    assert (ranking.basis, ranking.leader.name, ranking.leader.gain) == ("label-free", "good", None)
+def test_no_leader_is_named_that_may_lead_by_chance(ranking, models, gold):
+    assert ranking.level_with_leader() == ["good"]
+    assert outcome(ranking).startswith("No model is shown to be the best")
+    clear = dat_spark.compare({"fair": models["fair"]}, gold, tag_genes)
+    assert outcome(clear).startswith("fair leads")
+
+
+def people(sentences):
+    """It has no identity and no confidences, and calls a person otherwise than the gold does."""
+    return [["B-PERSON" if word in PEOPLE else "O" for word in words] for words in sentences]
+
+
+def nobody(sentences):
+    return [["B-PERSON" if word == "Oslo" else "O" for word in words] for words in sentences]
+
+
+def test_each_frozen_model_is_ranked_alone_and_adapted_and_in_the_mix(tmp_path):
+    gold, taggers = mixed(150), {"nobody": nobody, "people": people, "Capitals": capitals}
+    ranking = dat_spark.compare(None, gold, [*taggers.values()], english(300), output=tmp_path)
+    runs = {standing.name: standing.tagger for standing in ranking.standings}
+    assert runs.pop(BASELINE).count(" + ") == 2
+    assert " + " in runs.pop("mix adapted")
+    assert len(runs) == 6
+    for name, own in zip(ranking[BASELINE].tagger.split(" + "), taggers.values(), strict=True):
+        alone, adapted = ranking[f"{name} alone"], ranking[f"{name} adapted"]
+        true = dat_spark.evaluate(ranking.models[adapted.name], gold, own)
+        assert (alone.score, adapted.score) == pytest.approx((true.before.f1, true.after.f1))
+        assert adapted.gain.value == pytest.approx(adapted.score - alone.score)
+        assert (alone.tagger, alone.gain) == (name, None)
+    assert len(list((tmp_path / "models").iterdir())) == 4
+    assert "mix adapted" in (tmp_path / "report.html").read_text()
+
+
+def test_without_labels_the_estimate_ranks():
+    gold = mixed(300)
+    ranking = dat_spark.compare(None, gold.select(["tokens"]), capitals, english(300))
+    assert (ranking.basis, ranking.leader.name, ranking.leader.gain) == (
+        "label-free",
+        "adapted",
+        None,
+    )
+    assert dat_spark.compare(ranking.models, gold, capitals).leader.name == "adapted"
     assert "without gold labels" in ranking.why_not_promote()
 
 
-def test_consistency_counts_only_labelled_words_that_recur():
-    tokens = [["p53", "binds", "p53"], ["p53", "binds", "ras"]]
-    assert consistency(tokens, [["B", "O", "B"], ["O", "O", "B"]]) == 50
-    assert consistency(tokens, [["O"] * 3] * 2) == 0
+def test_where_nothing_is_reliable_there_is_no_ranking(source, target, models, gold):
+    good = {"good": dat_spark.learn(source, target)}
+    for ranking in (
+        dat_spark.compare(good, target.select(["tokens"]), Crf.train(source)),
+        dat_spark.compare(models, gold.select(["tokens"]), tag_genes),
+        dat_spark.compare(good, target.select(["tokens"]), lambda s: [["NN"] * len(w) for w in s]),
+    ):
+        assert (ranking.basis, {each.score for each in ranking.standings}) == ("none", {None})
+        assert outcome(ranking).startswith("There is no ranking")
 
 
 def test_what_cannot_be_ranked(models, gold):
-    with pytest.raises(ConfigError, match="needs the source"):
-        dat_spark.compare(models, gold.select(["tokens"]), tag_genes)
     with pytest.raises(ConfigError, match="another name"):
         dat_spark.compare({BASELINE: models["idle"]}, gold, tag_genes)
     partly = pa.table({"tokens": [["a"], ["b"]], "labels": [["O"], None]})
