@@ -169,6 +169,7 @@ def _summary(assessment: Assessment) -> Summary:
         name: asdict(diagnostics) for name, diagnostics in assessment.by_group.items()
     }
     if (estimates := assessment.estimates) is None:
+        summary |= assessment.estimated_f1.measures() if assessment.estimated_f1 else {}
         return summary | {"unverified": "no score is known until sentences are labelled"}
     summary |= {"f1_before": estimates.before.f1.value, "estimates": asdict(estimates)}
     return summary | ({"f1_after": estimates.after.f1.value} if estimates.after else {})

@@ -42,7 +42,10 @@ def repeated_lines(rows: pa.Table) -> Ints:
 def non_prose(rows: pa.Table, repeated: Ints) -> pa.Array:
     """For each row: `repeated`, `code`, `menu`, or null for prose. Tokenised rows are prose."""
     text, is_raw = column_of(rows, "text").fill_null(""), has_offsets(rows)
-    pages, lengths = np.cumsum(gaps_before(rows) < 0).astype(np.int64), pc.utf8_length(text).to_numpy()
+    pages, lengths = (
+        np.cumsum(gaps_before(rows) < 0).astype(np.int64),
+        pc.utf8_length(text).to_numpy(),
+    )
     is_repeated = _is_refrain(text, pages)
     if len(repeated):
         is_repeated |= places_in(repeated, _keys(rows)) >= 0

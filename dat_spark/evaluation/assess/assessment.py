@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from dat_spark._util.progress import quietly, report
 from dat_spark.adaptation.chain import UNADAPTED
+from dat_spark.adaptation.learning import learn_model
 from dat_spark.adaptation.lessons import Lessons, renames_in
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.parts.repair import findings
@@ -27,11 +28,12 @@ from dat_spark.errors import ConfigError
 from dat_spark.evaluation.assess.draw import Draw, corrected
 from dat_spark.evaluation.assess.estimates import Estimates, Outcome, Population
 from dat_spark.evaluation.assess.verdict import Verdict
+from dat_spark.evaluation.estimating import Estimate, Estimator
 from dat_spark.evaluation.predictions import unadapted
 from dat_spark.evaluation.scores import LabelMap
 from dat_spark.frozen.adapter import Adapter
 
-_MOST_GROUPS, _EXAMPLES = 30, 10
+_MOST_GROUPS, _EXAMPLES, _ESTIMATED_SENTENCES = 30, 10, 500
 # That repair is never stored, so it may know every word.
 _UNFILTERED = Settings.of(method="repair", min_documents=1)
 
@@ -95,6 +97,8 @@ class Assessment:
     to_label: pa.Table
     estimates: Estimates | None
     draw: Draw | None = field(default=None, repr=False, compare=False)
+    # Where there is no gold. With no model, its `f1` is that of one learned from the sample.
+    estimated_f1: Estimate | None = None
     verdict: Verdict | None = None
 
     @property
@@ -160,7 +164,22 @@ class Assessment:
             with_columns(sample.take(drawn), labels=labels),
             estimates,
             draw,
+            None if gold else _estimated(model, lessons, sample, each[-1]),
         )
+
+
+def _estimated(
+    model: Model | None, lessons: Lessons, sample: pa.Table, found: Result
+) -> Estimate | None:
+    """A frozen model that only votes gives no estimate, and is not asked again."""
+    assert lessons.tagger is not None
+    assert lessons.target is not None
+    if (found.spans.scores == 1).all() or lessons.tagger.output == "tags":
+        return None
+    rows = sample_of(lessons.target.distribute(sample), _ESTIMATED_SENTENCES)[0]
+    with quietly():
+        model = model or learn_model(replace(lessons, target=lessons.target.distribute(rows)))
+    return Estimator(model.held_out(), lessons.tagger).estimate(rows)
 
 
 def _with_learned_names(label_map: LabelMap, model: Model | None, gold: list[pa.Table]) -> LabelMap:
