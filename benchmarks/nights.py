@@ -46,7 +46,7 @@ def scored_nights(setup: Setup) -> Nights:
 
 
 def fitting_nights(setup: Setup) -> list[Nights]:
-    """Three kinds of usual text. Each has its own damaged nights, and those of other corpora."""
+    """Three kinds of usual text. Each has its own damaged nights, and some of other corpora."""
     usual_paths = ["news/learn.conll", "names/wikigold.conll.txt", "names/wnut17/wnut17train.conll"]
     paths = [setup.corpora / path for path in usual_paths]
     paths += sorted(setup.corpora.glob("names/crossner/*.conll"))
@@ -62,9 +62,10 @@ def fitting_nights(setup: Setup) -> list[Nights]:
         ]
         for number, corpus in enumerate(corpora)
     }
-    for corpus in corpora[: len(usual_paths)]:
+    for number, corpus in enumerate(corpora[: len(usual_paths)]):
         usual = corpus.take(range(min(len(corpus) // 2, _USUAL_SENTENCES)))
-        nights = [night for each in own.values() for night in each]
+        others = [night for other in corpora if other is not corpus for night in own[other]]
+        nights = own[corpus] + others[number :: len(usual_paths)]
         found.append(Nights(_labelled(usual, chance), usual, nights))
     return found
 

@@ -19,22 +19,27 @@ from dat_spark.evaluation.estimating import Estimator
 from dat_spark.frozen.specs import as_tagger
 from fitting.weights import FOLDER, Weights
 
-_COMMON = ["bias", "rare_words"]
-# The features of each set, for the adapted model and for the frozen model alone.
+_ALONE = "alone_expected rare_words calibrated"
+# The features of each set beside the bias, for the adapted model and for the frozen model alone.
 FEATURES = {
-    "scores": (
-        [*_COMMON, "borne_out", "calibrated"],
-        [*_COMMON, "alone_expected", "calibrated"],
+    "words, scores": ("borne_out rare_words commonness capitals calibrated", _ALONE),
+    "sub-words, scores": ("borne_out rare_words calibrated", _ALONE),
+    "words, scores and reference": (
+        "borne_out commonness agreement calibrated",
+        f"{_ALONE} alone_agreement",
     ),
-    "scores and reference": (
-        [*_COMMON, "borne_out", "calibrated", "agreement", "sub_words"],
-        [*_COMMON, "alone_expected", "calibrated", "alone_agreement", "sub_words"],
+    "sub-words, scores and reference": (
+        "borne_out rare_words agreement calibrated",
+        f"{_ALONE} alone_agreement",
     ),
-    "no adaptation": ([*_COMMON, "expected"], [*_COMMON, "expected"]),
-    "reference alone": (
-        [*_COMMON, "agreement", "sub_words"],
-        [*_COMMON, "alone_agreement", "sub_words"],
-    ),
+    **{
+        f"{kind}, {name}": sides
+        for kind in ("words", "sub-words")
+        for name, sides in (
+            ("no adaptation", ["expected rare_words"] * 2),
+            ("reference alone", ["agreement", "alone_agreement"]),
+        )
+    },
 }
 # Errors beyond this count by their size and not their square, so no one corpus pulls the line.
 _SMALL_ERROR = 0.02
@@ -87,7 +92,8 @@ def fitted(nights: Sequence[Night]) -> dict[str, dict]:
     return sets
 
 
-def _line(nights: Sequence[Night], names: list[str], side: int) -> Weights:
+def _line(nights: Sequence[Night], features: str, side: int) -> Weights:
+    names = ["bias", *features.split()]
     matrix = np.array([[night.features[name][0] for name in names] for night in nights])
     true, sizes = (
         np.array([n.scores[side] for n in nights]) / 100,

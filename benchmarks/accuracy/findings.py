@@ -104,7 +104,7 @@ class Documents:
 
 def findings(setup: Setup) -> Results:
     """How often each breakage is found, and how often a sound night has a finding."""
-    corpora, seeds = _corpora(setup), range(setup.size(100, tiny=1))
+    corpora, seeds = documents_of(setup), range(setup.size(100, tiny=1))
     few_seeds, names = seeds[:20], [each.name for each in corpora]
 
     @cache
@@ -170,7 +170,7 @@ def findings(setup: Setup) -> Results:
 
 def findings_with_answers(setup: Setup) -> Results:
     """With spaCy's answers counted too: sound nights, and those on which it finds nothing."""
-    corpora, seeds = _corpora(setup), range(setup.size(100, tiny=1))
+    corpora, seeds = documents_of(setup), range(setup.size(100, tiny=1))
 
     def row(corpus: Documents) -> Row:
         every = list(range(len(corpus.texts)))
@@ -202,7 +202,7 @@ def findings_with_answers(setup: Setup) -> Results:
 def findings_peers(setup: Setup) -> Results:
     """The whole job's findings, beside a limit on unknown words and Evidently's text drift."""
     os.environ["DO_NOT_TRACK"] = "1"
-    corpora, seeds = _corpora(setup), range(setup.size(5, tiny=1))
+    corpora, seeds = documents_of(setup), range(setup.size(5, tiny=1))
     shares = {"whole night": 1, "the host": 0, "a tenth": 0.1}
 
     def outcomes(corpus: Documents, seed: int) -> Iterator[tuple[str, list[bool]]]:
@@ -249,7 +249,7 @@ def _drifts(usual: pa.Table, night: pa.Table) -> bool:
 
 
 @cache
-def _corpora(setup: Setup) -> list[Documents]:
+def documents_of(setup: Setup) -> list[Documents]:
     pages, articles = defaultdict[str, str](str), []
     for row in dat_spark.read(setup.corpora / "pages/pages.warc.gz").to_pylist():
         pages[row["url"]] += row["space_before"] + row["text"]

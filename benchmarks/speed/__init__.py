@@ -5,7 +5,16 @@ it with OMP_NUM_THREADS=1, on a machine that has nothing else to do.
 """
 
 from benchmarks.benchmark import Benchmark
-from benchmarks.speed import commands, learning, messages, probe, services, spark_peers, transformer
+from benchmarks.speed import (
+    commands,
+    learning,
+    messages,
+    nights,
+    probe,
+    services,
+    spark_peers,
+    transformer,
+)
 
 BENCHMARKS = [
     Benchmark(transformer.budget, is_slow=True),
@@ -27,6 +36,7 @@ BENCHMARKS = [
     Benchmark(spark_peers.em, is_slow=True),
     Benchmark(spark_peers.hot_key, is_slow=True),
     Benchmark(spark_peers.divergence, is_slow=True),
+    Benchmark(nights.findings_cost, is_slow=True),
     Benchmark(commands.old_stream, is_slow=True),
     Benchmark(commands.scaling, is_slow=True),
     Benchmark(commands.two_cores, is_slow=True),

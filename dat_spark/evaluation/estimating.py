@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from importlib.resources import files
+from itertools import takewhile
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -32,27 +33,35 @@ from dat_spark.corpus.spans import NO_SPANS, Spans
 from dat_spark.corpus.text.labels import OUTSIDE, types_of, usual_type
 from dat_spark.corpus.text.languages import guesses
 from dat_spark.frozen.adapter import Adapter
+from dat_spark.frozen.description import matching_members
 
 # The weights were fitted on these types. They stand for a model's labels if they are most of them.
 _NAMES, _MOSTLY = frozenset(["per", "loc", "org"]), 0.6
 _FEWEST_ENTITIES, _MOST_LABELLED_SENTENCES = 10, 300
 # What a frozen model's scores give by themselves, once they are averaged over the views.
 _UNWEIGHED = Decoder(0.4)
-# A word is rare if it comes less than once in three million words.
-_RARE = 10**-6.5
+# On Zipf's scale, on which 3 is once in a million words.
+_RARE, _COMMON = 2.5, 5
 # The margins hold for samples of about this standard error, and widen for less certain ones.
 _USUAL_ERROR, _RESAMPLES, _NORMAL_90 = 2.0, 50, 1.645
 
 _COUNTS = (
-    # The model's entities, the sum of their scores, and that of all spans' scores.
-    *("entities", "scores", "all_scores"),
-    # The entities before any scorer ran, and those of the model that they bear out.
+    # The model's entities, those with a confidence, and the sum of all spans' scores.
+    *("entities", "rated", "all_scores"),
+    # The same before labels had a say, and the sum of those entities' scores. Labels calibrate the
+    # scores for text like their own, and so hide the doubts about any other.
+    *("plain", "plain_scores", "plain_all_scores"),
+    # The entities before any scorer ran, and those of the plain ones that they bear out.
     *("unweighed", "borne_out"),
     # The frozen model's own entities, and the model's scores of them.
     *("alone", "alone_scores"),
     # The reference's entities, and those that it shares with each side.
     *("reference", "shared", "alone_shared"),
-    *("rare_words", "rated", "gold", "right", "alone_right"),
+    # The words of the entities: how common they are on Zipf's scale, and those with a capital.
+    *("name_words", "commonness", "capitals"),
+    # Rare words that are in no entity.
+    "rare_words",
+    *("gold", "right", "alone_right"),
 )
 
 
@@ -110,11 +119,13 @@ class Estimator:
         has_reference = is_of_use and count["reference"] >= _FEWEST_ENTITIES
         if count["entities"] < _FEWEST_ENTITIES and not has_reference:
             return None
-        if not any(own.scorers or own.members for own in self._each) or not count["rated"]:
-            return (
-                "reference alone" if has_reference else "no adaptation" if count["rated"] else None
-            )
-        return "scores and reference" if has_reference else "scores"
+        if count["rated"] and any(own.scorers or own.members for own in self._each):
+            name = "scores and reference" if has_reference else "scores"
+        elif has_reference or count["rated"]:
+            name = "reference alone" if has_reference else "no adaptation"
+        else:
+            return None
+        return f"{'sub-words' if self._reads_subwords else 'words'}, {name}"
 
     def features(self, totals: Floats) -> Features:
         """Of sums of `counts`, which may be stacked."""
@@ -123,18 +134,19 @@ class Estimator:
         def f1(both: str, first: str, second: str) -> Floats:
             return np.asarray(2 * count[both] / np.maximum(count[first] + count[second], 1))
 
-        expected, ones = f1("scores", "entities", "all_scores"), np.ones(len(count["entities"]))
-        adapters = (self.tagger.by_language or {"": self.tagger}).values()
+        expected = f1("plain_scores", "plain", "plain_all_scores")
+        ones, words = np.ones(len(expected)), np.maximum(count["name_words"], 1)
         return {
             "bias": ones,
             "expected": expected,
-            "borne_out": expected * f1("borne_out", "entities", "unweighed"),
+            "borne_out": expected * f1("borne_out", "plain", "unweighed"),
             "alone_expected": f1("alone_scores", "alone", "all_scores"),
             "agreement": f1("shared", "entities", "reference"),
             "alone_agreement": f1("alone_shared", "alone", "reference"),
+            "commonness": count["commonness"] / words / _COMMON,
+            "capitals": count["capitals"] / words,
             "rare_words": count["rare_words"] / (count["rare_words"] + count["entities"] + 3),
             "calibrated": ones * any(p.is_calibrated for own in self._each for p in own.scorers),
-            "sub_words": ones * all(each.reads_subwords for each in adapters),
         }
 
     def _estimate(self, counts: Floats) -> Estimate | None:
@@ -173,6 +185,14 @@ class Estimator:
     @cached_property
     def _each(self) -> list[Model]:
         return [*self.model.by_language.values()] or [self.model]
+
+    @cached_property
+    def _reads_subwords(self) -> bool:
+        members = self.tagger.by_language or self.tagger.members
+        names = (
+            None if self.tagger.by_language else matching_members(self.model.frozen, self.tagger)
+        )
+        return any(members[name].reads_subwords for name in names or members)
 
     @cached_property
     def _labels(self) -> pa.Table | None:
@@ -218,10 +238,12 @@ class Estimator:
 
         entities, spans = counted(found.entities), counted(found.spans)
         alone, reference = counted(own.entities, renames), [NO_SPANS]
-        unweighed = counted(best_of(_UNWEIGHED.passing(found.steps["views"]), batch), renames)
-        if not self._types <= _NAMES or found.evidence.draft is not None:
-            # The frozen model has nothing to say of the user's own types, or of a student's rows.
-            unweighed = entities
+        steps = found.steps["views"], _before_labels(found)
+        unweighed, plain = (counted(best_of(_UNWEIGHED.passing(s), batch), renames) for s in steps)
+        plain_spans, evidence = counted(steps[1], renames), found.evidence
+        # The frozen model may have no scores: of the user's types, of a student's rows, or at all.
+        if not (self._types <= _NAMES and evidence.draft is None and evidence.has_probabilities):
+            unweighed, plain, plain_spans = entities, entities, spans
         for each in (
             predictions(self._for_reference, self.reference, batch) if self.reference else ()
         ):
@@ -232,15 +254,27 @@ class Estimator:
         def sums(of: Spans, values: Floats | Bools | None = None) -> Floats:
             return np.bincount(batch.rows_of(of), values, len(batch)).astype(float)
 
-        is_marked = covered(*batch.token_ranges(found.entities), len(batch.starts))
-        rare_words = batch.tokens.sums(_are_rare(batch, language) & ~is_marked)
+        is_marked, is_name = (
+            covered(*batch.token_ranges(each), len(batch.starts))
+            for each in (found.entities, entities)
+        )
+        words, ids = batch.tokens.words.to_pylist(), batch.tokens.ids
+        commonness = _commonness(words, language or guesses(batch.text)[0].language)[ids]
+        is_word, is_title = (
+            np.array([*map(test, words)])[ids] for test in (str.isalpha, str.istitle)
+        )
+        rows = batch.tokens.sentences_of(np.arange(len(ids)))
+        by_token = is_name, is_name * commonness, is_name & is_title
         is_rated = np.array([each is not None for each in found.confidences], bool)
         columns = [
-            *(sums(entities), sums(entities, spans.scores_of(entities)), sums(spans, spans.scores)),
-            *(sums(unweighed), sums(entities, unweighed.holds(entities))),
+            *(sums(entities), sums(found.entities, is_rated), sums(spans, spans.scores)),
+            *(sums(plain), sums(plain, plain_spans.scores_of(plain))),
+            sums(plain_spans, plain_spans.scores),
+            *(sums(unweighed), sums(plain, unweighed.holds(plain))),
             *(sums(alone), sums(alone, spans.scores_of(alone))),
             *(sums(theirs), *(sums(side, theirs.holds(side)) for side in (entities, alone))),
-            *(rare_words, sums(found.entities, is_rated)),
+            *(np.bincount(rows, values, len(batch)) for values in by_token),
+            batch.tokens.sums(is_word & (commonness < _RARE) & ~is_marked),
             *(sums(gold), *(sums(side, gold.holds(side)) for side in (entities, alone))),
         ]
         return np.column_stack(columns)
@@ -253,16 +287,20 @@ def _moved(spans: Spans, routed: Routed, batch: Batch) -> Spans:
     return Spans.of(spans.starts + shifts, spans.ends + shifts, spans.types, spans.scores)
 
 
-def _are_rare(batch: Batch, language: str | None) -> Bools:
-    """For each token. No word is rare in a language that has no list."""
+def _before_labels(found: Prediction) -> Spans:
+    calibrated = {part.name for part in found.chain.scorers if part.is_calibrated}
+    return found.steps[[*takewhile(lambda name: name not in calibrated, found.steps)][-1]]
+
+
+def _commonness(words: list[str], language: str) -> Floats:
+    """On Zipf's scale. In a language that has no list, each word is taken to be like a name."""
     from wordfreq import available_languages, get_frequency_dict
 
-    language = language or guesses(batch.text)[0].language
     if language not in available_languages():
-        return np.zeros(len(batch.starts), bool)
-    known, words = get_frequency_dict(language), batch.tokens.words.to_pylist()
-    is_rare = [word.isalpha() and known.get(word.casefold(), 0) < _RARE for word in words]
-    return np.array(is_rare, bool)[batch.tokens.ids]
+        return np.full(len(words), (_RARE + _COMMON) / 2)
+    known = get_frequency_dict(language)
+    frequencies = np.array([known.get(word.casefold(), 1e-9) for word in words], float)
+    return np.asarray(np.minimum(np.log10(frequencies) + 9, _COMMON))
 
 
 @cache

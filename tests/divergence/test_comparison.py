@@ -163,7 +163,7 @@ def test_words_account_for_the_divergence():
 
 def test_a_context_stays_in_its_sentence():
     sentences = pa.table({"tokens": [["a", "b"], ["c", "z", "d"], ["z"]]})
-    assert contexts(sentences, ["z", "absent"]) == {"z": Context("c", "z", "d")}
+    assert contexts(sentences, ["z", "absent"]) == {"z": Context("c ", "z", " d")}
 
 
 def test_a_corpus_is_a_path_a_table_or_a_list(tmp_path):

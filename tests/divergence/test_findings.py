@@ -114,7 +114,11 @@ def test_the_job_reports_each_target_and_fails_on_request(tmp_path):
     targets = {"good": pages(1), "lower": pages(2, lower), "void": void, "bad": bad}
     with pytest.raises(ThresholdError) as raised:
         dat_spark.measure_divergence(
-            USUAL, targets, output=tmp_path, fail_on_findings=True, max_rejected_share=0.1
+            USUAL,
+            targets,
+            output=tmp_path,
+            fail_on_findings=True,
+            rejected=tmp_path / "rejected.jsonl",
         )
     found = found_in(tmp_path)
     assert raised.value.exit_code == 7

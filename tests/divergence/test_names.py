@@ -73,7 +73,9 @@ def test_equal_types_are_merged_only_where_two_frozen_models_gave_them():
         text = pa.Table.from_pylist(rows)
         section = NameSection.of("now", "", compared(text), LocalDataset.of(text), [0])
         assert section.names.documents == 4
-        return {k: (row["documents"], row["example"].after) for k, (row,) in section.top.items()}
+        return {
+            k: (row["documents"], row["example"].after[1:]) for k, (row,) in section.top.items()
+        }
 
     assert top("GPE", "LOC", "PERSON", "PER") == {"LOC": (2, "waits"), "PER": (2, "waits")}
     assert top("GPE", "LOC", "PERSON", "PERSON") == {"GPE": (1, "waits"), "PERSON": (2, "waits")}

@@ -6,7 +6,7 @@ from dat_spark.errors import ConfigError, ThresholdError
 from tests.english import PEOPLE, PLACES, capitals, english
 
 USUAL = english(300)
-NIGHTS = {"sound": english(200, seed=5), "lower": english(200, str.lower, 6)}
+NIGHTS = {"sound": english(200, seed=5), "lower": english(200, 6, str.lower)}
 
 
 def voting(sentences):
@@ -55,7 +55,7 @@ def test_a_model_with_no_confidence_needs_a_reference():
     assert set(estimates(model, voting).values()) == {None}
     found = estimates(model, voting, reference_tagger=by_list)
     assert found["lower", "f1"] + 30 < found["sound", "f1"] == found["sound", "f1_alone"]
-    with pytest.raises(ConfigError, match="needs the --tagger"):
+    with pytest.raises(ConfigError, match="whose F1 is estimated"):
         dat_spark.measure_divergence(USUAL, USUAL, reference_tagger=by_list)
 
 

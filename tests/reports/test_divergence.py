@@ -77,8 +77,8 @@ def test_one_corpus(opened, source, target, model):
     unknown = comparison.table.to_pylist()[5]
     assert unknown["measure"] == "target_tokens_unknown"
     assert "mouse is far from fly." in summary
-    assert f"{unknown['value']:.1%} of its" in summary
-    assert f"After translation, {unknown['translated']:.1%} are." in summary
+    assert f"{unknown['value']:.1%} of its" in page.inner_text("main")
+    assert f"After translation, {unknown['translated']:.1%} are." in page.inner_text("main")
     assert "about 71.2 (65 to 77.4)" in summary
     assert page.locator(".alert, .crossed").count() == 0
     assert page.locator("mark").first.inner_text() in {"liver", "kidney", "spleen"}
@@ -92,7 +92,7 @@ def test_words_and_colour_agree_with_the_alert(opened, source):
 
     alerts = crossings(comparison, [Threshold("length_difference", -5, above=True)])
     page = opened(divergence_page(comparison, alerts=alerts))
-    assert "again has crossed a limit against fly. Length difference" in page.inner_text(".summary")
+    assert "again has crossed a limit." in page.inner_text(".summary")
     crossed = page.locator("main > .columns .map", has=page.locator(".crossed"))
     assert crossed.locator("h3").all_inner_texts() == ["Length difference"]
 
@@ -139,7 +139,7 @@ def test_thirty_corpora(opened):
     )
     page = opened(divergence_page(Comparer(sources).compare(targets)))
 
-    assert page.locator("section.summary li").count() == 30
+    assert page.locator("section.summary .verdict").count() == 30
     rows = page.locator("table.heat").first.locator("tbody tr")
     shades = rows.evaluate_all("rows => rows.map(r => [...r.cells].slice(1).map(c => c.className))")
     assert np.shape(shades) == (30, 30)

@@ -26,7 +26,8 @@ def test_divergence_loses_its_words_names_and_groups(tmp_path):
     with pytest.raises(ThresholdError):
         dat_spark.measure_divergence(usual, night, fail_above="jensen_shannon=0.1", **options)
     page = (tmp_path / "report.html").read_text()
-    secrets = ["Quillon", "mailed", "zq@example.org", "Vexmoor"]
+    secrets = ["Quillon", "mailed", "Vexmoor"]
+    assert "zq@example.org" not in page
     assert_only_the_whole_page_has(page, secrets, "Threshold crossed")
 
 
