@@ -32,6 +32,8 @@ _GPU, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _BATCH_SUBWORDS = 256
 # The F1 that int8 may be expected to lose. A small sample counts as if it had this many answers.
 _MOST_LOSS, _FEWEST_ANSWERS = 0.02, 200
+# A check that loses under half of that, on at least half as many answers, holds for any text.
+_CLEAR_LOSS, _CLEAR_ANSWERS = _MOST_LOSS / 2, _FEWEST_ANSWERS / 2
 _OPSET = 17
 _INPUTS = ["input_ids", "attention_mask"]
 # Between the logits of PyTorch and of the export.
@@ -115,9 +117,11 @@ class OnnxInt8(Onnx):
 
     def checked_on(self, sample: Callable[[], list[list[str]]]) -> Adapter:
         """The float model, if int8 costs too much on the user's own text."""
-        if self.is_encoder:
+        revision, variant = str(self.revision), [self.label_names, self.payload.details["bits"]]
+        passed = _entry(self.name, revision, f"passed-{digest(json.dumps(variant).encode())}")
+        if self.is_encoder or passed.exists():
             return self
-        revision, sentences = str(self.revision), sample()
+        sentences = sample()
 
         @cache
         def original() -> Adapter:
@@ -126,9 +130,14 @@ class OnnxInt8(Onnx):
 
         @without_gpu()
         def checked(_: Path) -> Arrays:
-            return {"loss": self._loss(original().answers(sentences), self(sentences))}
+            answers = original().answers(sentences)
+            loss = self._loss(answers, self(sentences))
+            expected = sum(sum((answer.probabilities or {}).values()) for answer in answers)
+            if loss <= _CLEAR_LOSS and expected >= _CLEAR_ANSWERS:
+                passed.touch()
+            return {"loss": loss}
 
-        key = json.dumps([sentences, self.label_names, self.payload.details["bits"]])
+        key = json.dumps([sentences, *variant])
         loss = _cached(self.name, revision, f"check-{digest(key.encode())}", checked)["loss"]
         if loss <= _MOST_LOSS:
             return self
@@ -229,10 +238,15 @@ def _run(session: Any, ids: Ints, mask: Ints, wants_states: bool) -> list[Floats
     return list(session.run(None if wants_states else ["logits"], read))
 
 
-def _cached(name: str, revision: str, entry: str, make: Callable[[Path], Arrays]) -> Arrays:
-    """An entry of a model's folder in the user's cache. `make` is given a folder to work in."""
+def _entry(name: str, revision: str, entry: str) -> Path:
+    """A file of a model's folder in the user's cache."""
     key = digest(f"{_CACHE_VERSION} {name} {revision}".encode())
-    file = Path(pooch.os_cache("dat_spark"), "onnx", key, f"{entry}.npz")
+    return Path(pooch.os_cache("dat_spark"), "onnx", key, entry)
+
+
+def _cached(name: str, revision: str, entry: str, make: Callable[[Path], Arrays]) -> Arrays:
+    """The arrays of an entry. If it is missing, `make` is given a folder to work in."""
+    file = _entry(name, revision, f"{entry}.npz")
     # A copied or restored cache may be cut short.
     with suppress(OSError, ValueError, BadZipFile):
         return _read(file)

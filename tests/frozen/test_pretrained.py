@@ -120,6 +120,12 @@ def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monk
         checked = load_tagger(f"onnx-int8:{small_transformer}").checked_on(lambda: sentences * 20)
     assert checked(sentences) == original(sentences)
 
+    # Only a sound export that has passed on enough text is spared the next text's check.
+    assert not list(tmp_path.rglob("passed-*"))
+    monkeypatch.setattr(type(int8), "_loss", lambda *_: 0.0)
+    assert int8.checked_on(lambda: sentences * 99) is int8
+    assert int8.checked_on(pytest.fail) is int8
+
     monkeypatch.setenv("XDG_CACHE_HOME", str(next(tmp_path.rglob("float.npz"))))
     with pytest.raises(SetupError, match="XDG_CACHE_HOME"):
         load_tagger(f"onnx:{small_transformer}")
