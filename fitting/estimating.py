@@ -2,7 +2,7 @@
 
 import json
 from argparse import ArgumentParser
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,17 +21,12 @@ from fitting.weights import FOLDER, Weights
 
 _ALONE = "alone_expected rare_words calibrated"
 # The features of each set beside the bias, for the adapted model and for the frozen model alone.
+# They were chosen by the errors on each fitting corpus, with that corpus left out.
 FEATURES = {
-    "words, scores": ("borne_out rare_words commonness capitals calibrated", _ALONE),
-    "sub-words, scores": ("borne_out rare_words calibrated", _ALONE),
-    "words, scores and reference": (
-        "borne_out commonness agreement calibrated",
-        f"{_ALONE} alone_agreement",
-    ),
-    "sub-words, scores and reference": (
-        "borne_out rare_words agreement calibrated",
-        f"{_ALONE} alone_agreement",
-    ),
+    "words, scores": ("borne_out rare_words capitals", _ALONE),
+    "sub-words, scores": ("borne_out rare_words", _ALONE),
+    "words, scores and reference": ("borne_out agreement capitals", f"{_ALONE} alone_agreement"),
+    "sub-words, scores and reference": ("borne_out agreement", f"{_ALONE} alone_agreement"),
     **{
         f"{kind}, {name}": sides
         for kind in ("words", "sub-words")
@@ -44,7 +39,7 @@ FEATURES = {
 # Errors beyond this count by their size and not their square, so no one corpus pulls the line.
 _SMALL_ERROR = 0.02
 # These corpora are labelled more alike than users' are, so the margin is wider than their errors.
-_MARGIN_FACTOR = 1.25
+_MARGIN_FACTOR = 1.6
 
 
 class Night(NamedTuple):
@@ -73,23 +68,24 @@ def nights_of(setup: Setup, sets: Sequence[Nights]) -> Iterator[Night]:
 
 
 def fitted(nights: Sequence[Night]) -> dict[str, dict]:
-    sets = {}
+    """Both kinds of frozen model share a margin, since each has too few nights for its own."""
+    sets, errors = {}, defaultdict[str, list[float]](list)
     for name, sides in FEATURES.items():
         if not (own := [night for night in nights if night.set == name]):
             continue
-        errors = [
+        errors[name.partition(", ")[2]] += [
             abs(_predicted(_line(rest, sides[0], 0), night) - night.scores[0])
             for corpus in sorted({night.corpus for night in own})
             for rest in [[night for night in own if night.corpus != corpus] or own]
             for night in own
             if night.corpus == corpus
         ]
-        sets[name] = {
-            "adapted": _line(own, sides[0], 0),
-            "alone": _line(own, sides[1], 1),
-            "margin": round(_MARGIN_FACTOR * float(np.quantile(errors, 0.9)), 1),
-        }
-    return sets
+        sets[name] = {"adapted": _line(own, sides[0], 0), "alone": _line(own, sides[1], 1)}
+    margins = {way: _MARGIN_FACTOR * np.quantile(own, 0.9) for way, own in errors.items()}
+    return {
+        name: own | {"margin": round(float(margins[name.partition(", ")[2]]), 1)}
+        for name, own in sets.items()
+    }
 
 
 def _line(nights: Sequence[Night], features: str, side: int) -> Weights:

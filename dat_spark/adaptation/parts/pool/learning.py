@@ -50,23 +50,19 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
     is_new = chain.part(Pool) is None
     has_weights = lessons.sources or tagger.word_counts or tagger.gives_only_chosen
     if is_new and (repair := chain.part(Repair)) and has_weights:
-        pool = with_plausibility(
-            pool, repair.source, tagger.reads_subwords, tagger.gives_only_chosen
-        )
+        kind = tagger.reads_subwords, tagger.gives_only_chosen
+        pool = with_plausibility(pool, repair.source, *kind)
     return chain.with_parts(pool).with_facts(pooled_phrases=len(pool.pool["key"].unique()))
 
 
 def with_plausibility(
     pool: Pool, source: CaseModel, reads_subwords: bool, gives_only_chosen: bool = False
 ) -> Pool:
-    amount = "much text" if source.total >= _MUCH_TOKENS else "little text"
-    name = (
-        f"chosen spans, {amount}"
-        if gives_only_chosen
-        else "sub-words"
-        if reads_subwords
-        else amount
-    )
+    name = "much text" if source.total >= _MUCH_TOKENS else "little text"
+    if gives_only_chosen:
+        name = f"chosen spans, {name}"
+    elif reads_subwords:
+        name = "sub-words"
     linear = Linear.shipped("plausibility", name)
     return replace(pool, plausibility=Plausibility(source, _name_types(pool.pool), linear))
 
