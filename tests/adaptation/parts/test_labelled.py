@@ -67,6 +67,14 @@ def test_a_few_labels_change_little():
     assert found(few).keys() == {("Anna", "PER"), ("Oslo", "LOC")}
 
 
+def test_a_type_stays_if_the_labels_only_correct_it():
+    mistaken = pa.table(
+        {"tokens": [["We", "met", "Hugo"]] * 9, "labels": [["O", "O", "B-LOC"]] * 9}
+    )
+    with pytest.warns(DatSparkWarning, match="whether you want PER"):
+        assert ("Anna", "PER") in found(learned(mistaken, method="repair"))
+
+
 def test_a_model_is_never_scored_on_what_it_was_fitted_to():
     draw = np.random.default_rng(0)
     words = ["".join(draw.choice(list("abcdefgh"), 7)).title() for _ in range(160)]

@@ -5,6 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from dat_spark.corpus.spans import Spans
 from dat_spark.corpus.text.labels import OUTSIDE, usual_type
 
@@ -42,6 +44,8 @@ class TypeMap:
         by_meaning = {usual_type(kind): kind for kind in types.values()}
         pairs, given = chosen.overlaps(gold), Counter(chosen.types.tolist())
         met = Counter(zip(chosen.types[pairs.mine], gold.types[pairs.theirs], strict=True))
+        # An entity that the labels give another type is a mistake, not an unwanted kind of name.
+        refused = Counter(np.delete(chosen.types, pairs.mine).tolist())
         kinds, found = sorted({*frozen_types, *given}), {}
         named = {by_meaning.get(usual_type(kind)) for kind in kinds}
         is_enough = sentences >= _ENOUGH_SENTENCES
@@ -55,7 +59,7 @@ class TypeMap:
                 found[kind] = by_meaning[usual_type(kind)]
             elif is_met and not (kind in main_types and partner in named):
                 found[kind] = partner
-            elif given[kind] >= _REFUSALS or (is_enough and kind not in main_types):
+            elif refused[kind] >= _REFUSALS or (is_enough and kind not in main_types):
                 found[kind] = OUTSIDE
         return cls(sorted({*types.values(), *found.values()} - {OUTSIDE}), found)
 
