@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import dat_spark
 from benchmarks.__main__ import SUITES, main
+from benchmarks.accuracy.findings import documents_of
 from benchmarks.accuracy.review import usual_types
 from benchmarks.answer_cache import cached_answers
 from benchmarks.benchmark import Benchmark, Target
@@ -17,6 +18,7 @@ from benchmarks.corpora import Raw, Span, Tokenised, TokenisedNames, labels_of, 
 from benchmarks.crf import FrozenCrf
 from benchmarks.tiny import tiny_setup
 from fitting import ablations, plausibility, redaction, stacking, weights
+from tests.divergence.test_findings import counts_of
 
 pytest.importorskip("spacy")
 
@@ -133,6 +135,15 @@ def test_new_weights_are_written_only_on_request(tmp_path, monkeypatch, no_corpo
     weights.main("made-up", fit, ["--write"])
     stored["sets"]["all"]["weights"]["bias"] = 0.12
     assert json.loads(path.read_bytes()) == stored
+
+
+@pytest.mark.parametrize("breakage", ["empty", "one page repeated", "lower case"])
+def test_a_night_summed_from_its_documents_has_the_job_s_counts(breakage, tmp_path):
+    news = documents_of(tiny_setup(tmp_path))[-1]
+    night = news.split(0)[1]
+    assert news.counts(night, breakage, night[::2]) == counts_of(
+        news.table(night, breakage, night[::2])
+    )
 
 
 def test_an_ablation_takes_something_out(tmp_path):

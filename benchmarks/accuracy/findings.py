@@ -1,15 +1,15 @@
 """Whether `divergence` finds a broken night, and keeps quiet about a sound one.
 
 Each seed splits a corpus's documents into usual text and a night. A quarter of both are on one
-host. Thousands of nights are judged, so `findings` calls the test that the job calls, without the
-job's other measures; `findings_peers` runs the whole job.
+host. Thousands of nights are judged, so `findings` counts each document once, and calls the job's
+test on sums of those counts. `findings_peers` runs the whole job.
 """
 
 import csv
 import gzip
 import os
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from statistics import fmean
@@ -25,6 +25,7 @@ from benchmarks.benchmark import Results, Row, Setup, Table
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.text.sentences import split_documents
 from dat_spark.divergence.findings import Finding, findings_of
+from dat_spark.divergence.profile import WHOLE
 from dat_spark.divergence.traits import Counts, count_traits, dropped
 from dat_spark.errors import ThresholdError
 
@@ -61,14 +62,14 @@ BREAKAGES = {
 
 
 class Documents:
-    """A corpus's documents, each tokenised once in each broken form."""
+    """A corpus's documents, each counted once in each broken form."""
 
     def __init__(self, setup: Setup, name: str, texts: list[str]) -> None:
         self.name, self.texts = name, texts
         other = setup.corpora / "languages" / setup.size("nl", tiny="de") / "clean.txt.gz"
         lines = gzip.decompress(other.read_bytes()).decode().splitlines()
         self._foreign = [" ".join(random.Random(n).sample(lines, 20)) for n in range(len(texts))]
-        self._rows: dict[str | None, pa.Table] = {}
+        self._counts: dict[str | None, dict[str, Counter[tuple[str, str]]]] = {}
 
     def split(self, seed: int) -> tuple[list[int], list[int]]:
         """The usual documents and the night's. Every fourth of either is on the large host."""
@@ -87,19 +88,32 @@ class Documents:
     def counts(
         self, numbers: list[int], breakage: str | None = None, broken: Sequence[int] = ()
     ) -> Counts:
-        sound = [number for number in numbers if number not in broken]
-        parts = [self._sentences(None, sound), self._sentences(breakage, broken)]
-        rows = pa.concat_tables(parts)
-        places = pc.index_in(rows["number"], pa.array(numbers))
-        return count_traits(LocalDataset.of(rows.append_column("url", _urls(numbers).take(places))))
+        return self.counts_on(dict(zip(numbers, _hosts(numbers), strict=True)), breakage, broken)
 
-    def _sentences(self, breakage: str | None, numbers: Sequence[int]) -> pa.Table:
-        if breakage not in self._rows:
-            every = range(len(self.texts))
-            texts = [self.text(number, breakage) for number in every]
-            table = pa.table({"document_id": list(map(str, every)), "number": every, "text": texts})
-            self._rows[breakage] = split_documents(table, "clitics", keeps_blank=True)
-        return self._rows[breakage].filter(pc.field("number").isin(pa.array(numbers, pa.int64())))
+    def counts_on(
+        self, hosts: dict[int, str], breakage: str | None = None, broken: Sequence[int] = ()
+    ) -> Counts:
+        counts, seen, is_broken = Counts(), set[tuple[str, str]](), set(broken).__contains__
+        for number, host in hosts.items():
+            form = breakage if is_broken(number) else None
+            for group in (WHOLE, host):
+                for key, count in self._counted(form)[str(number)].items():
+                    counts[group, *key] += count
+                if (text := self.text(number, form).strip()) and (group, text) in seen:
+                    counts[group, "repeated", ""] += 1
+                seen.add((group, text))
+        return counts
+
+    def _counted(self, breakage: str | None) -> dict[str, Counter[tuple[str, str]]]:
+        if breakage not in self._counts:
+            ids = list(map(str, range(len(self.texts))))
+            texts = [self.text(int(number), breakage) for number in ids]
+            table = pa.table({"document_id": ids, "number": ids, "text": texts})
+            rows = LocalDataset.of(split_documents(table, "clitics", keeps_blank=True))
+            self._counts[breakage] = own = defaultdict(Counter)
+            for (number, trait, value), count in count_traits(rows, "number").items():
+                own[number][trait, value] = count
+        return self._counts[breakage]
 
 
 def findings(setup: Setup) -> Results:
@@ -151,8 +165,8 @@ def findings(setup: Setup) -> Results:
 
     def rehosted(kind: str, is_kept: Callable[[int], bool]) -> Callable[..., bool]:
         def is_found(corpus: Documents, before: Counts, night: list[int]) -> bool:
-            rows = corpus.table(night, None, ()).filter(list(map(is_kept, range(len(night)))))
-            counts = count_traits(LocalDataset.of(_sentences_of(rows)))
+            hosts = enumerate(zip(night, _hosts(night), strict=True))
+            counts = corpus.counts_on(dict(pair for place, pair in hosts if is_kept(place)))
             return _has(findings_of(counts, before), kind, _HOST)
 
         return is_found
@@ -260,13 +274,12 @@ def documents_of(setup: Setup) -> list[Documents]:
     return [Documents(setup, "pages", list(pages.values())), Documents(setup, "news", articles)]
 
 
+def _hosts(numbers: Sequence[int]) -> list[str]:
+    return [f"{n % _OTHER_HOSTS}.example.org" if n % 4 else _HOST for n in range(len(numbers))]
+
+
 def _urls(numbers: Sequence[int]) -> pa.Array:
-    hosts = (f"{n % _OTHER_HOSTS}.example.org" if n % 4 else _HOST for n in range(len(numbers)))
-    return pa.array([f"https://{host}/{n}" for host, n in zip(hosts, numbers, strict=True)])
-
-
-def _sentences_of(documents: pa.Table) -> pa.Table:
-    return split_documents(documents.append_column("document_id", documents["url"]), "clitics")
+    return pa.array(map("https://{}/{}".format, _hosts(numbers), numbers), pa.string())
 
 
 def _has(found: Sequence[Finding], kind: str, host: str | None) -> bool:
