@@ -17,6 +17,8 @@ from benchmarks.corpora import SPACY_TYPES, Answers, Span, Tokenised, spans_of
 _TRAINING_BATCH, _TAGGING_BATCH = 8, 32
 _SPACY_PASSES, _SPACY_DROPOUT = 20, 0.3
 _TRANSFORMER_PASSES, _TRANSFORMER_RATE = 5, 8e-5
+# A new head starts from nothing, so its rate is so many times that of the rest.
+_NEW_HEAD = 10
 # PyTorch's loss leaves out the sub-words that have this label.
 _NO_LABEL = -100
 
@@ -91,13 +93,15 @@ def tuned_transformer(
     encode = partial(_encoded, transformers.AutoTokenizer.from_pretrained(name))
     model = transformers.AutoModelForTokenClassification.from_pretrained(name).train()
     labels = sorted({label for labels in labelled.gold for label in labels})
-    if not {*labels} <= {*model.config.label2id}:
+    if is_new := not {*labels} <= {*model.config.label2id}:
         model.classifier = torch.nn.Linear(model.config.hidden_size, len(labels))
         model.num_labels, model.config.id2label = len(labels), dict(enumerate(labels))
         model.config.label2id = {label: number for number, label in enumerate(labels)}
     model.base_model.embeddings.requires_grad_(False)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimiser = torch.optim.AdamW(trained, _TRANSFORMER_RATE, fused=True)
+    body = [parameter for parameter in model.base_model.parameters() if parameter.requires_grad]
+    head = {"params": model.classifier.parameters(), "lr": rate * (_NEW_HEAD if is_new else 1)}
+    optimiser = torch.optim.AdamW([{"params": body}, head], rate, fused=True)
     batches = list(_training_batches(labelled, passes))
     steps = len(batches)
     schedule = transformers.get_linear_schedule_with_warmup(optimiser, steps // 10, steps)
