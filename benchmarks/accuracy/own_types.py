@@ -14,8 +14,8 @@ from benchmarks.benchmark import Results, Row, Setup, Table
 from benchmarks.corpora import OwnTypes, Tokenised, own_type_corpora
 from benchmarks.speed.timing import processor_seconds
 
-# The best of those that docs/results.md lists.
-_PASSES, _RATE = 20, 2e-4
+# The best of the settings that docs/results.md lists. 100 sentences get 20 passes.
+_TRAINED_SENTENCES, _RATE = 2_000, 2e-4
 _DRAWN = 50
 
 
@@ -41,7 +41,7 @@ def own_types_fine_tuning(setup: Setup) -> Results:
     """distilbert trained on the same sentences, with the time of each way to learn from them."""
     columns = []
     for own in own_type_corpora(setup):
-        tuned, passes = [], setup.size(_PASSES, tiny=1)
+        tuned, passes = [], setup.size(_TRAINED_SENTENCES // len(own.labelled), tiny=1)
         train = partial(tuned_transformer, TRANSFORMER, passes, _RATE, own.labelled)
         tuning = processor_seconds(lambda: tuned.append(train()))  # noqa: B023
         without = partial(learn, setup, own.target, setup.distilbert, has_source=False)
