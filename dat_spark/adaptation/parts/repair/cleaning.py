@@ -28,8 +28,8 @@ _LONGEST_TOKEN = 280
 # any name can be spelled with enough short words.
 _COMMON_COUNT, _MEAN_LETTERS = 10, 3.5
 
-# Boilerplate mostly stands within so many tokens of an edge, is frequent, and is so many times
-# commoner than in the source.
+# Boilerplate mostly stands within so many tokens of an edge, and is frequent. If it has a digit, it
+# is also so many times commoner than in the source.
 _EDGE_TOKENS, _EDGE_SHARE = 2, 0.75
 _FEWEST_USES, _SENTENCE_SHARE, _RATIO = 30, 0.01, 100
 
@@ -117,11 +117,11 @@ def boilerplate_of(sample: pa.Table, source: CaseModel, fewest_documents: int) -
     rows, uses = np.arange(len(text)).repeat(text.lengths), np.bincount(ids)
     from_edge = np.minimum(ranks := ranks_in_runs(rows), text.lengths[rows] - 1 - ranks)
     before_unit = np.bincount(ids, text.neighbours(text.has(*UNITS) | text.has(_Clutter.CODE), 1))
+    is_unusual = uses >= _RATIO * source.counts(patterns) * len(ids) / max(source.total, 1)
     is_boilerplate = (
         (uses >= max(_FEWEST_USES, _SENTENCE_SHARE * len(text)))
         & (np.bincount(ids, from_edge < _EDGE_TOKENS) >= _EDGE_SHARE * uses)
-        & (uses >= _RATIO * source.counts(patterns) * len(ids) / max(source.total, 1))
-        & (text.has(Word.DIGIT)[firsts] | (before_unit >= _EDGE_SHARE * uses))
+        & (text.has(Word.DIGIT)[firsts] & is_unusual | (before_unit >= _EDGE_SHARE * uses))
         & (text.has(Word.LETTER) & ~text.has(_Clutter.ORDINARY_WORD, _Clutter.PATH))[firsts]
         & ~may_identify(pa.array(patterns, pa.string()))
     )

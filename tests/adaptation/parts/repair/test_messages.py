@@ -81,6 +81,12 @@ def test_a_company_that_opens_messages_is_no_marker(repair):
     assert repaired(repair, "RT @bob We flew to RT today")[0].lower() == "we flew to rt today"
 
 
+def test_a_marker_before_handles_is_dropped_with_no_source_too():
+    texts = [f"RT @news{n}: the meeting is over" for n in range(60)]
+    model = dat_spark.learn(target=pa.table({"text": texts}), method="repair")
+    assert repaired(model, "RT @bob the meeting is over")[0].lower() == "the meeting is over"
+
+
 def test_a_zero_width_space_is_no_token():
     rows = dat_spark.translate(
         dat_spark.learn(None, [["a"]], method="none"), pa.table({"text": ["a \u200b b\u200b"]})
