@@ -1,7 +1,8 @@
 """Choose among models and frozen models, by gold labels or else by the estimate of F1."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from statistics import fmean
 from time import process_time
 from typing import Any, Literal, Self
 
@@ -19,10 +20,11 @@ from dat_spark.adaptation.settings import METHODS, Settings
 from dat_spark.adaptation.storage import taken_apart
 from dat_spark.corpus.batch import Batch, needed_columns
 from dat_spark.corpus.dataset import Dataset
+from dat_spark.corpus.text.labels import entity_spans, usual_type
 from dat_spark.errors import ConfigError, InputError
 from dat_spark.evaluation.estimating import Estimator
 from dat_spark.evaluation.predictions import BASELINE, Predictions, unadapted
-from dat_spark.evaluation.scores import Gain, LabelMap, f1_of, paired_bootstrap
+from dat_spark.evaluation.scores import Gain, LabelMap, Score, f1_of, paired_bootstrap
 from dat_spark.frozen.adapter import Adapter
 from dat_spark.frozen.description import Description, matching_members
 
@@ -63,7 +65,11 @@ class Standing:
 
 @dataclass(frozen=True)
 class Ranking:
-    """`standings` are best first. On a tie, no adaptation and then the earlier model come first."""
+    """`standings` are best first.
+
+    On a tie the earlier model comes first. No adaptation wins a tie of gold scores, and loses one
+    of estimates.
+    """
 
     basis: Basis
     standings: list[Standing]
@@ -102,7 +108,7 @@ class Ranking:
         if not has_gold:
             scores = _estimates(predictions, baselines, sample)
             basis = "label-free" if scores else "none"
-        order, standings = sorted(chains, key=lambda name: -scores.get(name, 0)), []
+        order, standings = sorted({**scores, **chains}, key=lambda name: -scores.get(name, 0)), []
         for name in order:
             gain, gap = (_gain(statistics, name, to, seed) for to in (baselines[name], order[0]))
             speed = _speed(chains[name], tagger, Batch(sample[:_TIMED_SENTENCES]))
@@ -175,10 +181,41 @@ def _estimates(
                 return {}
             found[name] = estimate
     scores = {name: estimate.f1 for name, estimate in found.items()}
-    # The best adaptation sees most of what its frozen model misses.
+    # The best adaptation sees most of what its frozen model misses. It can't see its own harm, so
+    # a higher estimate for the frozen model alone is only an error of the regression.
     for name in sorted(found, key=scores.__getitem__):
-        scores[baselines[name]] = found[name].alone
-    return scores
+        scores[baselines[name]] = min(found[name].alone, found[name].f1)
+    # A frozen model that is too sure of itself is not borne out by the others.
+    agreements = _agreements(predictions, baselines, [*found])
+    return {name: (own + agreements.get(name, own)) / 2 for name, own in scores.items()}
+
+
+def _agreements(
+    predictions: Predictions, baselines: Mapping[str, str], adapted: Collection[str]
+) -> dict[str, float]:
+    """Each entrant's mean F1 against the other frozen models, adapted, on the types all give."""
+    judges = [name for name in adapted if baselines[name] != BASELINE]
+    entities = {
+        name: {
+            (row, span._replace(type=usual_type(span.type)))
+            for row, labels in enumerate(sentences)
+            for span in entity_spans(labels)
+        }
+        for name, sentences in predictions.labels.items()
+    }
+    types = [{span.type for _, span in entities[name]} for name in judges]
+    if len({baselines[name] for name in judges}) < 2 or not (shared := set.intersection(*types)):
+        return {}
+    scored = {name: {e for e in own if e[1].type in shared} for name, own in entities.items()}
+
+    def f1(name: str, judge: str) -> float:
+        own, theirs = scored[name], scored[judge]
+        return Score.of(len(own & theirs), len(own), len(theirs)).f1
+
+    return {
+        name: fmean(f1(name, judge) for judge in judges if baselines[judge] != baselines[name])
+        for name in entities
+    }
 
 
 def _speed(chain: Chain, tagger: Adapter, batch: Batch) -> float:

@@ -10,7 +10,7 @@ from dat_spark.evaluation.predictions import BASELINE, Disagreement, Predictions
 from dat_spark.frozen.crf import Crf
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.reports.models import outcome
-from tests.english import PEOPLE, capitals, english, mixed
+from tests.english import PEOPLE, Capitals, capitals, english, mixed
 
 
 def tag_genes(sentences):
@@ -146,6 +146,24 @@ def test_without_labels_the_estimate_ranks():
     )
     assert dat_spark.compare(ranking.models, gold, capitals).leader.name == "adapted"
     assert "without gold labels" in ranking.why_not_promote()
+
+
+class Unsure(Capitals):
+    def probabilities(self, sentences):
+        return [0.8 * own + 0.04 for own in super().probabilities(sentences)]
+
+
+class SureAndWrong(Capitals):
+    """Calls each person a place, and each place a person."""
+
+    label_names = ("O", "B-LOC", "I-LOC", "B-PER", "I-PER")
+
+
+def test_without_labels_a_frozen_model_that_no_other_bears_out_does_not_lead():
+    text, taggers = mixed(300).select(["tokens"]), [SureAndWrong(), Unsure(), Unsure()]
+    ranking = dat_spark.compare(None, text, taggers, english(300))
+    wrong, right, _ = (ranking[f"{n} adapted"] for n in ranking[BASELINE].tagger.split(" + "))
+    assert wrong.score < right.score - 10
 
 
 def test_where_nothing_is_reliable_there_is_no_ranking(source, target, models, gold):
