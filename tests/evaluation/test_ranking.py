@@ -160,8 +160,8 @@ class SureAndWrong(Capitals):
 
 
 def test_without_labels_a_frozen_model_that_no_other_bears_out_does_not_lead():
-    text, taggers = mixed(300).select(["tokens"]), [SureAndWrong(), Unsure(), Unsure()]
-    ranking = dat_spark.compare(None, text, taggers, english(300))
+    text, taggers = mixed(300).select(["tokens"]), [SureAndWrong(), Unsure(), capitals]
+    ranking = dat_spark.compare(None, text, taggers, english(300).select(["tokens"]))
     wrong, right, _ = (ranking[f"{n} adapted"] for n in ranking[BASELINE].tagger.split(" + "))
     assert wrong.score < right.score - 10
 
