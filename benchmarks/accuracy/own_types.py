@@ -67,7 +67,8 @@ def own_type_counts(setup: Setup) -> Results:
             yield [count, *scores, fmean(scores)]
 
     yield Table("F1 by the number of labelled sentences", _header(setup), counts())
-    trials = [[_two_draws(setup, spec, own, seed) for seed in seeds(setup)] for own in corpora]
+    two_seeds = seeds(setup)[:2]
+    trials = [[_two_draws(setup, spec, own, seed) for seed in two_seeds] for own in corpora]
     rows = []
     for way in trials[0][0]:
         scores = [fmean(trial[way] for trial in own) for own in trials]

@@ -6,9 +6,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import dat_spark
-from benchmarks.adapting import learn
+from benchmarks.adapting import Specs, learn
 from benchmarks.benchmark import Results, Setup, Table, Target
-from benchmarks.corpora import own_type_corpora
+from benchmarks.corpora import clean_text, own_type_corpora
+from benchmarks.speed.spark_setup import rule_tagger
 from benchmarks.speed.timing import DAT_SPARK, best_times, run_command
 
 _SENTENCES, _LONG_DOCUMENT_BYTES = 200, 5_000_000
@@ -26,17 +27,20 @@ def probe(setup: Setup) -> Results:
 
 
 def probe_memory(setup: Setup) -> Results:
-    """The peak of `tag` on one document of 5 MB, with and without those labels."""
-    own, spec, folder = own_type_corpora(setup)[0], setup.distilbert, setup.new_folder()
-    words = " ".join(map(" ".join, own.test.items))
-    size = setup.size(_LONG_DOCUMENT_BYTES, tiny=10_000)
-    pq.write_table(pa.table({"text": [(words * (1 + size // len(words)))[:size]]}), folder / "in")
+    """The peak of `tag` on one document of 5 MB, with and without a probe of MiniLM.
 
-    def row(name: str, labelled: pa.Table | None) -> list[object]:
-        learn(setup, own.target, spec, False, labelled=labelled).save(folder / name)
-        flags = ["--model", name, "--tagger", spec, "--input", "in", "--format", "parquet"]
+    The frozen model is a rule, so that the vectors are all that differs.
+    """
+    own, rule, folder = own_type_corpora(setup)[0], rule_tagger(setup), setup.new_folder()
+    size = setup.size(_LONG_DOCUMENT_BYTES, tiny=10_000)
+    sentences = clean_text(setup, "en")["tokens"].to_pylist()
+    pq.write_table(pa.table({"text": [" ".join(map(" ".join, sentences))[:size]]}), folder / "in")
+
+    def row(name: str, specs: Specs, labelled: pa.Table | None) -> list[object]:
+        learn(setup, own.target, specs, False, labelled=labelled).save(folder / name)
+        flags = ["--model", name, "--tagger", rule, "--input", "in", "--format", "parquet"]
         command = [*DAT_SPARK, "tag", *flags, "--output", f"{name}.out", "--in-process"]
         return [name, round(run_command([*command, "--no-tracking"], folder, True).megabytes)]
 
-    rows = row("without", None), row("with", own.labelled.labelled)
-    yield Table("One long document", ["labels", "MB"], rows)
+    rows = row("without", rule, None), row("with", (rule, setup.encoder), own.labelled.labelled)
+    yield Table("One long document", ["the probe", "MB"], rows)
