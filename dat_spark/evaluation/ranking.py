@@ -185,9 +185,12 @@ def _estimates(
     # a higher estimate for the frozen model alone is only an error of the regression.
     for name in sorted(found, key=scores.__getitem__):
         scores[baselines[name]] = min(found[name].alone, found[name].f1)
-    # A frozen model that is too sure of itself is not borne out by the others.
-    agreements = _agreements(predictions, baselines, [*found])
-    return {name: (own + agreements.get(name, own)) / 2 for name, own in scores.items()}
+    if not (agreements := _agreements(predictions, baselines, [*found])):
+        return scores
+    # A frozen model that is too sure of itself is not borne out by the others. Models also agree
+    # in their errors, so the agreements are moved to the mean of the estimates.
+    excess = fmean(agreements[name] - own for name, own in scores.items())
+    return {name: max(own + agreements[name] - excess, 0) / 2 for name, own in scores.items()}
 
 
 def _agreements(
