@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from statistics import fmean
+from typing import Any
 
 import dat_spark
 from benchmarks.accuracy.agreement import TRANSFORMER
@@ -83,7 +84,7 @@ def _two_draws(setup: Setup, spec: str, own: OwnTypes, seed: int) -> dict[str, f
     count = setup.size(_DRAWN, tiny=8)
     assess = partial(dat_spark.assess, text.text, tagger_of(spec), to_label=count, seed=seed)
 
-    def drawn(found: dat_spark.Assessment) -> list[int]:
+    def drawn(found: Any) -> list[int]:
         return [places[tuple(words)] for words in found.to_label["tokens"].to_pylist()]
 
     def taught(rows: Sequence[int]) -> dat_spark.Model:

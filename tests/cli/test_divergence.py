@@ -82,7 +82,7 @@ def test_daily_runs_keep_a_profile_and_a_history(cli, spark, tmp_path):
     ("flags", "code", "cause"),
     [
         (["--target", "crawl=tuesday.jsonl"], 2, "two are named 'crawl'"),
-        (["--target", "void=void.tok"], 3, "the corpus is empty"),
+        (["--source", "void=void.tok"], 3, "the corpus is empty"),
         (["--group-by", "day"], 2, "can't group by day"),
         (["--cumulative"], 2, "needs --profiles"),
         (["--history", "history"], 2, "--in-process"),

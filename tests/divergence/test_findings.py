@@ -114,7 +114,7 @@ def test_the_job_reports_each_target_and_fails_on_request(tmp_path):
     targets = {"good": pages(1), "lower": pages(2, lower), "void": void, "bad": bad}
     with pytest.raises(ThresholdError) as raised:
         dat_spark.measure_divergence(
-            USUAL,
+            pages(0, count=400),
             targets,
             output=tmp_path,
             fail_on_findings=True,

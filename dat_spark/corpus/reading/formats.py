@@ -76,6 +76,7 @@ class Piece:
                 tally.rejected += [replace(r, reason=member + r.reason) for r in rejects]
                 tally.accepted += checker.tally.accepted
                 tally.filtered_as += checker.tally.filtered_as
+                tally.empty_urls += checker.tally.empty_urls
             elif rejects:
                 unit, first = _UNITS.get(piece.format, "line"), rejects[0]
                 where = "" if first.place is None else f", {unit} {first.place}"

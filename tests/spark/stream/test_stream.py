@@ -306,7 +306,7 @@ def test_three_nights_of_a_crawl(cli, drain, source):
     page = Path("out/crawl/report.html").read_text()
     assert page == Path("out/crawl/reports/batch-000003.html").read_text()
     assert all(part in page for part in ("crossed a limit", "Entities per token", "Over time"))
-    assert "against <bdi>batches 1 to 2</bdi>" in page
+    assert "Against <bdi>batches 1 to 2</bdi>" in page
     assert nights[2]["changed_names"] == []  # Each night is one document.
 
     history = DeltaTable("out/history").to_pyarrow_table()
