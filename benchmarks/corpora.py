@@ -9,6 +9,7 @@ import json
 import random
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -289,6 +290,16 @@ def news_corpus(setup: Setup, part: str) -> TokenisedNames:
     path = setup.new_folder() / f"{part}.conll"
     path.write_text(re.sub(r"(?m)\t\S*[^-]MISC$", "\tO", text), encoding="utf-8")
     return TokenisedNames.read(path)
+
+
+@cache
+def english_pages(setup: Setup) -> list[str]:
+    """The main text of each real page in English."""
+    rows = dat_spark.read(setup.corpora / "pages/pages.warc.gz", language="en")
+    pages = defaultdict[str, str](str)
+    for row in rows.select(["url", "space_before", "text"]).to_pylist():
+        pages[row["url"]] += row["space_before"] + row["text"]
+    return list(pages.values())
 
 
 def european_corpora(setup: Setup) -> list[TokenisedNames]:

@@ -20,6 +20,10 @@ LATER = {
 # Release 3 made a model with each of its features, and this file holds what they answered.
 V3 = V1.with_name("v3")
 FEATURES = json.loads((V3 / "feature-answers.json").read_text())
+# All languages now write the English model's name for a type, as the changelog says.
+FEATURES["languages-model"] = json.loads(
+    json.dumps(FEATURES["languages-model"]).replace("PERSON", "PER")
+)
 
 
 class NameList:

@@ -31,6 +31,7 @@ BENCHMARKS = [
     Benchmark(own_types.own_types),
     Benchmark(own_types.own_types_fine_tuning, is_slow=True),
     Benchmark(own_types.own_type_counts),
+    Benchmark(own_types.own_type_budget),
     Benchmark(labels.labels),
     Benchmark(fine_tuning.fine_tuning, is_slow=True),
     Benchmark(labels.label_counts),

@@ -114,7 +114,8 @@ def labels_elsewhere(setup: Setup) -> Results:
     for name, spec in setup.main_models.items():
         rows = (row(raw, _split_documents(raw), spec, setup.encoder) for raw in raw_corpora(setup))
         yield Table(f"Raw documents, with {name}", header, with_mean(rows))
-    genes = map(Tokenised.read, sorted(setup.corpora.glob("genes/*/b.conll")))
+    paths = sorted(setup.corpora.glob("genes/*/b.conll"))
+    genes = (replace(Tokenised.read(path), name=path.parent.name) for path in paths)
     german = [corpus for corpus in european_corpora(setup) if corpus.language == "de"]
     for title, corpora, spec, encoder in (
         ("Genes, with distilbert", genes, setup.distilbert, setup.encoder),

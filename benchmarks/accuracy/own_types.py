@@ -1,4 +1,4 @@
-"""Types of the user's own, which the frozen model lacks. No model here has a source."""
+"""Types of the user's own, which the frozen model lacks. Only a student here has a source."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -75,6 +75,19 @@ def own_type_counts(setup: Setup) -> Results:
         scores = [fmean(trial[way] for trial in own) for own in trials]
         rows.append([way, *scores, fmean(scores)])
     yield Table(f"F1 after two draws of {_DRAWN}", _header(setup), rows)
+
+
+def own_type_budget(setup: Setup) -> Results:
+    """F1 under each budget, on the corpus of types with the most text, with distilbert."""
+    own = max(own_type_corpora(setup), key=lambda each: each.target.tokens)
+    # The student is scored on sentences that it was not taught.
+    more = own.target.take(range(len(own.target) - len(own.test)))
+    taught = partial(learn, setup, more, setup.distilbert, labelled=own.labelled.labelled)
+    shares = setup.size((None, 0.5, 0.25, 0), tiny=(None,))
+    scores = [f1(taught(budget=share), own.test, setup.distilbert) for share in shares]
+    titles = ("the full system" if share is None else f"budget {share:g}" for share in shares)
+    title = f"{own.test.name}, taught on {len(more):,} sentences and the source"
+    yield Table(title, ["", "F1"], zip(titles, scores, strict=True))
 
 
 def _two_draws(setup: Setup, spec: str, own: OwnTypes, seed: int) -> dict[str, float]:

@@ -52,7 +52,7 @@ def service_budget(setup: Setup) -> Results:
 
     def rows() -> Iterator[Row]:
         yield row("the service alone", no_adaptation())
-        for share in (None, *setup.size((0.5, 0.25, 0.1, 0), tiny=(0.25,))):
+        for share in (None, *setup.size((0.3, 0.2, 0.1, 0), tiny=(0.25,))):
             model = dat_spark.learn(source, taught.text, tagger=tagger, budget=share)
             yield row("the full system" if share is None else f"budget {share:g}", model)
 

@@ -7,19 +7,24 @@ it with OMP_NUM_THREADS=1, on a machine that has nothing else to do.
 from benchmarks.benchmark import Benchmark
 from benchmarks.speed import (
     commands,
+    interfaces,
     learning,
     messages,
     nights,
     probe,
+    runtimes,
     services,
     spark_peers,
     transformer,
 )
 
 BENCHMARKS = [
+    Benchmark(interfaces.interfaces, is_slow=True),
     Benchmark(transformer.budget, is_slow=True),
     Benchmark(transformer.budget_spent, is_slow=True),
+    Benchmark(transformer.agreement_nights, is_slow=True),
     Benchmark(transformer.int8, is_slow=True),
+    Benchmark(runtimes.int8_peers, needs=("openvino", "nncf", "ctranslate2"), is_slow=True),
     Benchmark(probe.probe, is_slow=True),
     Benchmark(probe.probe_memory, is_slow=True),
     Benchmark(spark_peers.udf, is_slow=True),

@@ -83,9 +83,16 @@ def scaling(setup: Setup) -> Results:
         )
         few, many = (run_command(each, setup.new_folder(), with_memory=True) for each in commands)
         seconds_each = (many.processor_seconds - few.processor_seconds) / added_sentences
-        return [title, round(few.megabytes), round(many.megabytes), 1e9 * seconds_each / 3600]
+        growth = many.megabytes / few.megabytes, many.seconds / few.seconds
+        return [title, round(few.megabytes), *growth, 1e9 * seconds_each / 3600]
 
-    header = ["", "MB", f"{copies[1]} times, MB", "core-hours for a billion sentences"]
+    header = [
+        "",
+        "MB",
+        f"memory at {copies[1]} times",
+        "time",
+        "core-hours for a billion sentences",
+    ]
     yield Table(f"{len(biomedical_text(setup)):,} sentences", header, map(row, jobs))
 
 

@@ -1,7 +1,6 @@
 """Jobs in a running session, against what a Spark user would write by hand."""
 
 import json
-import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial, reduce
@@ -15,57 +14,59 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import dat_spark
-from benchmarks.adapting import learn, no_adaptation
+from benchmarks.adapting import learn
 from benchmarks.benchmark import Results, Row, Setup, Table, Target
-from benchmarks.corpora import raw_corpora
+from benchmarks.corpora import clean_text, english_pages, raw_corpora
 from benchmarks.domain_pairs import PAPER
 from benchmarks.speed.spark_setup import biomedical_copies, rule_tagger, spark_session, wet_record
 from benchmarks.speed.timing import best_times, wall_seconds, watched
 from benchmarks.speed.transformer import INT8, best_batch_size, library_pipeline
 
-_WET_FILES, _PAGE_SENTENCES = 4, 25
+_WET_FILES, _WARM_UP_CHARACTERS = 4, 8_000
 _SNIPPET_WORDS, _SQL_ITERATIONS, _HOT_KEY_TASKS = 3, 3, 8
 
 
 def udf(setup: Setup) -> Results:
-    """`tag` over WET files, against the frozen model's own library in a pandas UDF.
+    """`tag` with a repair over real pages in WET files, against the library in a pandas UDF.
 
-    The pages are sentences of novels, one a line. The UDF is given them ready split, in Parquet.
+    The UDF is given the sentences ready split, in Parquet. The repair is learned on other pages.
     Times are the processor's, of the driver, the JVM and the workers, after a warm-up.
     """
     import pandas as pd
     from pyspark.sql.functions import pandas_udf
 
-    books = dat_spark.read(sorted((setup.corpora / "text/books").iterdir())[:12])
-    texts = list(dict.fromkeys(" ".join(text.split()) for text in books["text"].to_pylist()))
-    texts = [text for text in random.Random(0).sample(texts, len(texts)) if len(text) < 800]
-    warm_up, texts = texts[: _PAGE_SENTENCES * _WET_FILES], texts[_PAGE_SENTENCES * _WET_FILES :]
+    pages, lines = english_pages(setup), " ".join(english_pages(setup)).splitlines()
     trials = {
-        INT8: (partial(_by_transformers, best_batch_size(warm_up)), texts[:1_800]),
-        f"{setup.spacy}#ner": (partial(_by_spacy, setup.spacy), texts[:16_000]),
+        INT8: (partial(_by_transformers, best_batch_size([*filter(None, lines)])), pages[:25]),
+        f"{setup.spacy}#ner": (partial(by_spacy, setup.spacy), pages),
+    }
+    taught = pa.table({"text": pages[-10:]})
+    models = {
+        spec: dat_spark.learn(clean_text(setup, "en"), taught, tagger=spec, method="repair")
+        for spec in trials
     }
 
-    def seconds(spec: str, library: Callable, sentences: Sequence[str]) -> tuple[float, float]:
-        folder = _write_pages(setup.new_folder(), sentences)
+    def seconds(spec: str, library: Callable, texts: Sequence[str]) -> tuple[float, float]:
+        folder = _write_pages(setup.new_folder(), texts)
         entities = pandas_udf(lambda column: pd.Series(library(list(column))), "string")
         with watched(psutil.Process()) as theirs:
             rows = spark.read.parquet(str(folder / "sentences"))
             rows.withColumn("entities", entities("text")).write.parquet(str(folder / "theirs"))
         with watched(psutil.Process()) as ours:
-            dat_spark.tag(
-                no_adaptation(), folder / "wet", spec, output=folder / "ours", in_process=False
-            )
+            dat_spark.tag(models[spec], folder / "wet", output=folder / "ours", in_process=False)
         return theirs.processor_seconds, ours.processor_seconds
 
     def rows() -> Iterator[Row]:
-        for spec, (library, sentences) in trials.items():
-            seconds(spec, library, warm_up)
-            theirs, ours = seconds(spec, library, sentences)
-            yield [spec, len(sentences), theirs, ours, theirs / ours]
+        for spec, (library, texts) in trials.items():
+            seconds(spec, library, [page[:_WARM_UP_CHARACTERS] for page in pages[-_WET_FILES:]])
+            theirs, ours = seconds(spec, library, texts)
+            yield [spec, len(texts), theirs, ours, theirs / ours]
 
     # The workers import the two libraries' functions from this package.
     with spark_session(**{"spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2])}) as spark:
-        yield Table("Tagging", ["", "sentences", "UDF, s", "ours, s", "times as fast"], rows())
+        found = list(rows())
+    yield Table("Tagging", ["", "pages", "UDF, s", "ours, s", "times as fast"], found)
+    yield Target("our time with distilbert over the UDF's", 1 / found[0][-1], at_most=0.25)
 
 
 def sql(setup: Setup) -> Results:
@@ -197,7 +198,7 @@ def _by_transformers(batch_size: int, texts: list[str]) -> list[str]:
     return [str(found[text]) for text in texts]
 
 
-def _by_spacy(name: str, texts: list[str]) -> list[str]:
+def by_spacy(name: str, texts: list[str]) -> list[str]:
     return [str(document.ents) for document in _spacy_pipeline(name).pipe(texts)]
 
 
@@ -208,15 +209,13 @@ def _spacy_pipeline(name: str) -> Any:
     return spacy.load(name)
 
 
-def _write_pages(folder: Path, sentences: Sequence[str]) -> Path:
+def _write_pages(folder: Path, pages: Sequence[str]) -> Path:
     """The same text twice: as pages in `wet`, and split into `sentences`."""
     for name in ("wet", "sentences"):
         (folder / name).mkdir()
-    for page, start in enumerate(range(0, len(sentences), _PAGE_SENTENCES)):
-        with (folder / f"wet/{page % _WET_FILES}.warc.wet.gz").open("ab") as archive:
-            archive.write(
-                wet_record(str(page), "\n".join(sentences[start : start + _PAGE_SENTENCES]))
-            )
+    for number, page in enumerate(pages):
+        with (folder / f"wet/{number % _WET_FILES}.warc.wet.gz").open("ab") as archive:
+            archive.write(wet_record(str(number), page))
     for number, file in enumerate((folder / "wet").iterdir()):
         pq.write_table(
             dat_spark.read(file).select(["text"]), folder / f"sentences/{number}.parquet"

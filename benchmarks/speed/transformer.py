@@ -1,7 +1,10 @@
 """What int8 and a budget save, against the pipeline of transformers, on one core."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -12,22 +15,24 @@ from benchmarks.adapting import f1, learn, no_adaptation
 from benchmarks.benchmark import Results, Row, Setup, Table
 from benchmarks.corpora import Tokenised, TokenisedNames, clean_text, messy_corpora, news_corpus
 from benchmarks.speed.timing import best_times, processor_seconds
+from dat_spark.spark.session import start_session
 
 TRANSFORMER = "dslim/distilbert-NER"
 INT8 = f"onnx-int8:{TRANSFORMER}"
 _BATCH_SIZES, _TRIAL_SENTENCES = (4, 16, 64), 64
-_USUAL_BUDGET = 0.25
+_BUDGETS, _USUAL_BUDGET = (0.3, 0.2, 0.15, 0.1, 0), 0.2
+_NIGHTS, _AGREEMENT = 10, 95
 _TOKENS_A_SENTENCE = 28
 
 
 def budget(setup: Setup) -> Results:
     """F1 and speed on news under each budget, and how much text pays for teaching the student."""
     taught, test = news_corpus(setup, "learn"), news_corpus(setup, "test")
-    timed = test.take(range(0, len(test), 2))
-    learning, models = {}, {}
-    for share in (None, *setup.size((0.5, _USUAL_BUDGET, 0.1, 0), tiny=(_USUAL_BUDGET,))):
-        learning[share] = processor_seconds(partial(_budgeted, setup, share))
-        models[share] = _budgeted(setup, share)
+    # The first budget pays for the frozen model's answers, and the others find them in a cache.
+    shares = None, _USUAL_BUDGET
+    learning = {share: processor_seconds(partial(_budgeted, setup, share)) for share in shares}
+    shares = None, *setup.size(_BUDGETS, tiny=(_USUAL_BUDGET,))
+    models = {share: _budgeted(setup, share) for share in shares}
     systems = {
         "`onnx-int8:`, rewriting nothing": (no_adaptation(), INT8),
         "the full system": (models.pop(None), INT8),
@@ -35,15 +40,15 @@ def budget(setup: Setup) -> Results:
         "large spaCy's recogniser, alone": (no_adaptation(), f"{setup.large_spacy}#ner"),
     }
     rivals = {
-        name: partial(dat_spark.tag, m, timed.text, spec) for name, (m, spec) in systems.items()
+        name: partial(dat_spark.tag, m, test.text, spec) for name, (m, spec) in systems.items()
     }
-    rivals = {"the pipeline": sorted_pipeline(list(map(" ".join, timed.items))), **rivals}
-    times = best_times(rivals, turns=setup.size(3, tiny=1))
+    rivals = {"the pipeline": sorted_pipeline(list(map(" ".join, test.items))), **rivals}
+    times = best_times(rivals, turns=setup.size(2, tiny=1))
 
     def rows() -> Iterator[Row]:
         for name, seconds in times.items():
             score = f1(systems[name][0], test, systems[name][1]) if name in systems else ""
-            rate = timed.tokens / seconds
+            rate = test.tokens / seconds
             core_hours = 1e9 * _TOKENS_A_SENTENCE / rate / 3600
             yield [name, score, round(rate), times["the pipeline"] / seconds, round(core_hours)]
 
@@ -54,9 +59,9 @@ def budget(setup: Setup) -> Results:
         "times the pipeline",
         "core-hours for a billion sentences",
     ]
-    yield Table(f"Learned on {taught.tokens:,} tokens, timed on {timed.tokens:,}", header, rows())
+    yield Table(f"Learned on {taught.tokens:,} tokens, timed on {test.tokens:,}", header, rows())
     teaching = learning[_USUAL_BUDGET] - learning[None]
-    saved = (times["the full system"] - times[f"budget {_USUAL_BUDGET}"]) / timed.tokens
+    saved = (times["the full system"] - times[f"budget {_USUAL_BUDGET}"]) / test.tokens
     row = [_USUAL_BUDGET, teaching, round(teaching / saved)]
     yield Table("Teaching", ["budget", "seconds", "tokens that pay for it"], [row])
 
@@ -74,6 +79,36 @@ def budget_spent(setup: Setup) -> Results:
     corpora = news_corpus(setup, "test"), TokenisedNames.read(setup.corpora / "messy/tweets.conll")
     header = ["", "spent", "agreement within the budget"]
     yield Table(f"A budget of {_USUAL_BUDGET}", header, map(row, corpora))
+
+
+def agreement_nights(setup: Setup) -> Results:
+    """What the frozen model reads of ten nights of news, while a stream keeps one agreement.
+
+    The model is learned on the first night, with no source. The characters are all that the stream
+    sends, with the second views, the audit and the estimate of F1.
+    """
+    news, count = news_corpus(setup, "learn"), setup.size(_NIGHTS, tiny=2)
+    bounds = [len(news) * night // count for night in range(count + 1)]
+    nights = [news.take(range(start, stop)) for start, stop in pairwise(bounds)]
+    model = learn(setup, nights[0], INT8, has_source=False, agreement=_AGREEMENT)
+    landing, output, test = setup.new_folder(), setup.new_folder(), news_corpus(setup, "test")
+
+    def row(number: int) -> Row:
+        pq.write_table(nights[number].text, landing / f"{number}.parquet")
+        flags = {"once": True, "settle_seconds": 0, "max_characters": sys.maxsize}
+        summary = dat_spark.stream(model, landing, output, **flags)
+        sent = summary["characters"] / sum(len(" ".join(w)) for w in nights[number].items)
+        return [number + 1, summary["budget_spent"], sent, summary["agreement"]]
+
+    header = ["night", "share in doubt", "characters sent for each one", "agreement in the audit"]
+    with start_session("benchmarks", "local[*]", ["delta"]):
+        yield Table(f"An agreement of {_AGREEMENT}", header, map(row, range(1, count)))
+    last = max((output / "_stream/models").iterdir(), key=lambda path: path.stat().st_mtime)
+    full = learn(setup, nights[0], INT8, has_source=False)
+    teacher = replace(test, gold=dat_spark.tag(full, test.text)["predicted_labels"].to_pylist())
+    models = {"the first night's": model, "the last night's": dat_spark.load(last)}
+    rows = ([name, f1(own, teacher, INT8), f1(own, test, INT8)] for name, own in models.items())
+    yield Table("On other articles", ["model", "agreement", "F1"], rows)
 
 
 def int8(setup: Setup) -> Results:
@@ -114,4 +149,5 @@ def sorted_pipeline(texts: Sequence[str]) -> Callable[[], object]:
 
 @cache
 def _budgeted(setup: Setup, share: float | None) -> dat_spark.Model:
-    return learn(setup, news_corpus(setup, "learn"), INT8, budget=share)
+    options = {"budget": share, "cache": setup.scratch / "answers"}
+    return learn(setup, news_corpus(setup, "learn"), INT8, **options)

@@ -16,8 +16,8 @@ from dat_spark.corpus.batch import FOR_EMPTY_TOKEN
 _LONGEST_COMPARED = 200
 # In characters. A window is so long that its edges seldom change an answer.
 _WINDOW, _OVERLAP = 10_000, 500
-# What is read on each side of sentences whose neighbours need no answer.
-_CONTEXT = 60
+# A paragraph of more characters is cut between two sentences.
+_PARAGRAPH = 1_000
 
 
 class Window(NamedTuple):
@@ -56,19 +56,21 @@ class ViewText:
         """The text of each row, with the white space before it."""
         return np.array([self.text[a:b] for a, b in pairwise(self.bounds.tolist())], object)
 
-    def windows(self, is_wanted: Bools) -> Iterator[Window]:
-        """What a frozen model with its own tokeniser is given: a whole document, if that fits."""
-        context, batch = _CONTEXT * self.view.has_context, self.view.batch
-        for first, stop, row in self._stretches(is_wanted, context):
+    def windows(self, is_wanted: Bools, by_paragraph: bool) -> Iterator[Window]:
+        """What a frozen model with its own tokeniser is given: each run of wanted rows."""
+        batch = self.view.batch
+        for first, stop, row in self._runs(is_wanted, by_paragraph):
             number = batch.document_numbers[row]
             low, high = self.bounds[batch.openings[number : number + 2]].tolist()
-            if stop - first <= _WINDOW and first - low <= context and high - stop <= context:
-                yield Window(low, high, low, high, row)
+            # The white space around a whole document can change the model's own answers.
+            if not (by_paragraph or self.text[low:first].strip() or self.text[stop:high].strip()):
+                first, stop = low, high
+            if stop - first <= _WINDOW:
+                yield Window(first, stop, first, stop, row)
                 continue
             for cut in range(first, stop, _WINDOW):
                 cut_stop = min(cut + _WINDOW, stop)
-                start = max(cut - (context if cut == first else _OVERLAP), low)
-                end = min(cut_stop + (context if cut_stop == stop else _OVERLAP), high)
+                start, end = max(cut - _OVERLAP, first), min(cut_stop + _OVERLAP, stop)
                 yield Window(*self._on_tokens(start, end, cut, cut_stop), cut, cut_stop, row)
 
     def in_batch(self, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
@@ -103,21 +105,24 @@ class ViewText:
                 result[at] = batch.starts[first] + _place_in(old, new, place, is_end)
         return np.asarray(result)
 
-    def _stretches(self, is_wanted: Bools, context: int) -> list[list[int]]:
-        """The start, end and first row of each run of wanted rows that lie close in a document."""
-        offsets, stretches, last = self.view.tokens.offsets, list[list[int]](), (-1, -1)
-        rows = (is_wanted & (self.view.tokens.lengths > 0)).nonzero()[0]
-        edges = self.starts[offsets[rows]], self.ends[offsets[rows + 1] - 1]
-        columns = (rows, self.view.batch.document_numbers[rows], *edges)
-        for row, number, start, end in zip(*(column.tolist() for column in columns), strict=True):
-            if number == last[1] and (
-                row == last[0] + 1 or start - stretches[-1][1] <= 2 * context
-            ):
-                stretches[-1][1] = end
+    def _runs(self, is_wanted: Bools, by_paragraph: bool) -> list[list[int]]:
+        """The start, end and first row of each run of wanted rows in a document or paragraph."""
+        tokens, runs, last = self.view.tokens, list[list[int]](), (-1, -1)
+        filled = (tokens.lengths > 0).nonzero()[0]
+        rows = filled[places := is_wanted[filled].nonzero()[0]]
+        edges = self.starts[tokens.offsets[rows]], self.ends[tokens.offsets[rows + 1] - 1]
+        columns = (rows, places, self.view.batch.document_numbers[rows], *edges)
+        for row, place, number, start, end in zip(*(c.tolist() for c in columns), strict=True):
+            goes_on = last == (place - 1, number)
+            if goes_on and by_paragraph:
+                first, stop, _ = runs[-1]
+                goes_on = end - first <= _PARAGRAPH and "\n" not in self.text[stop:start]
+            if goes_on:
+                runs[-1][1] = end
             else:
-                stretches.append([start, end, row])
-            last = row, number
-        return stretches
+                runs.append([start, end, row])
+            last = place, number
+        return runs
 
     def _on_tokens(self, start: int, end: int, first: int, stop: int) -> tuple[int, int]:
         """The window without the tokens that its edges cut, unless they reach into its own part."""

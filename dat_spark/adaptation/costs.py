@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from dat_spark._util.progress import duration, report
 from dat_spark.adaptation.lessons import Lessons
+from dat_spark.adaptation.parts.student.learning import taught_sentences
 from dat_spark.adaptation.sampling import CHUNK_SENTENCES, sample_of
 from dat_spark.corpus.batch import Batch
 from dat_spark.errors import ConfigError, warn
@@ -18,8 +19,8 @@ _SAMPLE_SENTENCES, _FEWEST_SENTENCES = 2_000, 50
 # A sentence is read in at most two of its views.
 _VIEWS = 2
 # What the parts have read besides the pool: to try capitals or compare a mix, to show the effect of
-# the model, to try the frozen model on the source, and to teach a student.
-_TRIAL_SENTENCES, _EFFECT_SENTENCES, _SOURCE_SENTENCES, _TAUGHT_SENTENCES = 3_000, 200, 300, 100_000
+# the model, and to try the frozen model on the source.
+_TRIAL_SENTENCES, _EFFECT_SENTENCES, _SOURCE_SENTENCES = 3_000, 200, 300
 # While its cost is over the cap, the target shrinks to this share.
 _STEP = 0.95
 
@@ -37,12 +38,13 @@ class _Costs:
     def of(self, tagger: Adapter, sentences: float) -> Counter[str]:
         lessons = self.lessons
         together = min(sentences, lessons.settings.pooled_sentences)
-        together += min(sentences, _TAUGHT_SENTENCES) * (lessons.budget is not None)
+        together += (taught := taught_sentences(lessons, sentences))[0]
         together += min(sentences, _TRIAL_SENTENCES) * (len(self.taggers) > 1)
         apart = (1 + _VIEWS) * min(sentences, _EFFECT_SENTENCES) + _VIEWS * len(
             lessons.labels or ()
         )
         apart += _SOURCE_SENTENCES if lessons.sources else min(sentences, _TRIAL_SENTENCES)
+        apart += _VIEWS * taught[1]
         texts = _VIEWS * together * (self.documents if tagger.reads_text else 1) + apart
         characters = (_VIEWS * together + apart) * self.characters
         # The last call for each chunk of sentences is seldom full.

@@ -43,8 +43,10 @@ class Lessons:
     # The sentences that the user has labelled, and a label map with lower-case keys.
     labels: pa.Table | None = None
     label_map: Mapping[str, str] = field(default_factory=dict)
-    # The share of the tokens that the frozen model is to read.
+    # The share of the tokens that the frozen model is to read, or else the F1 that the answers are
+    # to have against those of the full system.
     budget: float | None = None
+    agreement: float | None = None
     # The user's lists and patterns.
     stated: Sequence[Part] = ()
 

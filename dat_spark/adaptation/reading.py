@@ -72,12 +72,14 @@ class _Request(NamedTuple):
     windows: list[Window]
 
     @classmethod
-    def of(cls, text: ViewText, rows: Bools, reads_text: bool) -> "_Request":
-        as_text, offsets = text.view.batch.is_raw & reads_text, text.view.tokens.offsets
+    def of(cls, text: ViewText, rows: Bools, tagger: Adapter) -> "_Request":
+        as_text, offsets = text.view.batch.is_raw & tagger.reads_text, text.view.tokens.offsets
         as_tokens = (rows & ~as_text).nonzero()[0].tolist()
         words = text.view.words.tolist() if as_tokens else []
         sentences = {row: tuple(words[offsets[row] : offsets[row + 1]]) for row in as_tokens}
-        return cls(text, rows, sentences, list(text.windows(rows & as_text)))
+        # A service may charge for each text, and a pipeline's rule may match across lines.
+        by_paragraph = text.view.by_paragraph and not (tagger.makes_own_calls or tagger.has_rules)
+        return cls(text, rows, sentences, list(text.windows(rows & as_text, by_paragraph)))
 
 
 def read_views(
@@ -101,7 +103,7 @@ def read_views(
         texts[written] = ViewText(written)
         wanted[written] = (np.bincount(numbers, differing(written)) > 0)[numbers]
     wanted[last] = is_read
-    requests = [_Request.of(texts[view], rows, tagger.reads_text) for view, rows in wanted.items()]
+    requests = [_Request.of(texts[view], rows, tagger) for view, rows in wanted.items()]
     found = dict(zip(wanted, _answers(requests, tagger, remembered), strict=True))
     for view, rows in wanted.items():
         found[view] = found[view].completed(found[last], (view.weights > 0) & ~rows)
@@ -116,7 +118,7 @@ def read_vectors(
 
     The answers of the same pass are remembered, so `read_views` does not ask for them again.
     """
-    request, own = _Request.of(ViewText(view), view.weights > 0, tagger.reads_text), Remembered()
+    request, own = _Request.of(ViewText(view), view.weights > 0, tagger), Remembered()
     (answer,) = _answers([request], replace(tagger, projection=projection), own)
     for key, answers in own.items():
         remembered.setdefault(key, {}).update(

@@ -69,8 +69,8 @@ class View:
     own_spaces: Strings | None = None
     # The batch's tokens that the user keeps from the frozen model.
     is_hidden: Bools | None = None
-    # Whether a sentence that needs an answer is read with the ends of neighbours that need none.
-    has_context: bool = True
+    # Whether a frozen model that takes text reads a paragraph at a time, and not whole documents.
+    by_paragraph: bool = False
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
@@ -124,8 +124,8 @@ class View:
         return replace(self, name=name, weights=self.weights if weights is None else weights)
 
     def only(self, rows: Bools) -> Self:
-        """The frozen model then reads only these sentences, and nothing of their neighbours."""
-        return replace(self, weights=self.weights * rows, has_context=False)
+        """The frozen model then reads only these sentences."""
+        return replace(self, weights=self.weights * rows)
 
     def rewritten(self, rewrites: Rewrites) -> Self:
         """With other words at these places of this view."""

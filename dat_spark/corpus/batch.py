@@ -23,7 +23,7 @@ from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import OFFSETS, SENTENCE, words_array
 from dat_spark.corpus.spans import Spans
 from dat_spark.corpus.text.document_bounds import gaps_before, has_offsets
-from dat_spark.corpus.text.labels import OUTSIDE, Span, SpanScores, bio_labels, entity_spans
+from dat_spark.corpus.text.labels import OUTSIDE, Span, SpanScores, entity_spans
 from dat_spark.corpus.text.sentences import split_documents
 
 # Libraries refuse an empty token, and no span could mark one.
@@ -59,7 +59,8 @@ class Batch:
 
     @cached_property
     def sentences(self) -> list[list[str]]:
-        return [words or [] for words in self.rows["tokens"].to_pylist()]
+        words = self.tokens.strings[self.tokens.ids].tolist()
+        return [words[start:end] for start, end in pairwise(self.tokens.offsets.tolist())]
 
     @cached_property
     def is_raw(self) -> Bools:
@@ -162,7 +163,7 @@ class Batch:
         firsts, stops = (places.tolist() for places in self.token_ranges(spans))
         for first, stop, kind in zip(firsts, stops, spans.types.tolist(), strict=True):
             if (first := max(first, taken)) < stop:
-                flat[first:stop] = bio_labels([Span(0, stop - first, kind)], stop - first)
+                flat[first:stop] = [f"B-{kind}"] + [f"I-{kind}"] * (stop - first - 1)
                 taken = stop
         return [flat[start:end] for start, end in pairwise(self.tokens.offsets.tolist())]
 
@@ -187,7 +188,9 @@ class Batch:
             zip(self.is_raw.tolist(), self._gaps.tolist(), *columns, strict=True)
         ):
             if not is_raw:
-                before, text = "", " ".join(w or FOR_EMPTY_TOKEN for w in self.sentences[row])
+                words = self.sentences[row]
+                words = [w or FOR_EMPTY_TOKEN for w in words] if "" in words else words
+                before, text = "", " ".join(words)
             elif before is None:
                 before = " " * gap
             elif gap < 0 and len(before) != start:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dat_spark._util.arrays import Floats, Ints, offsets_of
+from dat_spark._util.jit import jit
 from dat_spark.corpus.text.labels import Span, SpanScores, has_positions, parse_label
 from dat_spark.frozen.protocol import MIN_PROBABILITY, Answer
 
@@ -66,12 +67,15 @@ class LabelSet:
     def span_marginals(self, probabilities: Floats, offsets: Ints) -> tuple[Ints, Floats]:
         """Rows of start, end and type, and the probability of each, for all sentences at once."""
         emitted = np.maximum(probabilities.astype(np.float64), _FLOOR)
-        starting, ending, remaining, scaled, _ = self._forward_backward(emitted, offsets)
+        starting, ending, remaining, scaled, forward = self._forward_backward(emitted, offsets)
         ends_sentence = np.zeros(len(emitted), bool)
         ends_sentence[offsets[1:][np.diff(offsets) > 0] - 1] = True
         of_type = self._types[:, None] == np.arange(len(self.types))
-        starts = lasts = np.arange(len(emitted))
-        inside = starting * (self._types >= 0)
+        # Most tokens are surely outside, and so start no span that is likely enough to keep.
+        starts = lasts = np.flatnonzero(
+            np.einsum("tl,tl,l->t", forward, remaining, self._types >= 0) >= MIN_PROBABILITY
+        )
+        inside = starting[starts] * (self._types >= 0)
         spans, values = [np.empty((0, 3), np.int64)], [np.empty(0)]
         while len(starts):
             inside = inside * scaled[lasts]
@@ -95,28 +99,52 @@ class LabelSet:
         log_totals[lasts] -= np.log(remaining[lasts, 0])
         return forward * remaining, log_totals
 
-    def _forward_backward(self, emitted: Floats, offsets: Ints) -> tuple[Floats, ...]:
-        """For each token and label, the weight of what precedes if a span starts there, of what
-        follows if it ends there, of what follows at all, of the label itself, and of all up to it.
-        """
-        starting, ending, remaining, forward = (np.zeros_like(emitted) for _ in range(4))
-        scaled, lengths = emitted.copy(), np.diff(offsets)
+    def _forward_backward(self, emitted: Floats, offsets: Ints) -> Floats:
         between = np.outer(self._closing, self._opening) * (1 - self._within)
-        for step in range(lengths.max(initial=0)):
-            at = offsets[:-1][lengths > step] + step
-            starting[at] = forward[at - 1] @ between if step else self._opening
-            reached = starting[at] + (forward[at - 1] @ self._within if step else 0)
-            scaled[at] /= (reached * emitted[at]).sum(axis=1, keepdims=True)
-            forward[at] = reached * scaled[at]
-        for step in range(lengths.max(initial=0)):
-            at = offsets[1:][lengths > step] - 1 - step
-            if step:
-                following = remaining[at + 1] * scaled[at + 1]
-                ending[at] = following @ between.T
-                remaining[at] = ending[at] + following @ self._within.T
-            else:
-                ending[at] = remaining[at] = self._closing / (forward[at] @ self._closing)[:, None]
-        return starting, ending, remaining, scaled, forward
+        weights = self._opening, self._closing, between, self._within
+        return _forward_backward(np.ascontiguousarray(emitted, np.float64), offsets, *weights)
+
+
+@jit
+def _forward_backward(
+    emitted: Floats,
+    offsets: Ints,
+    opening: Floats,
+    closing: Floats,
+    between: Floats,
+    within: Floats,
+) -> Floats:
+    """Five matrices of tokens by labels: the weight of what precedes if a span starts there, of
+    what follows if it ends there, of what follows at all, of the label itself, and of all up to it.
+    """
+    found, labels = np.zeros((5, len(emitted), len(opening))), len(opening)
+    starting, ending, remaining, scaled, forward = found[0], found[1], found[2], found[3], found[4]
+    for sentence in range(len(offsets) - 1):
+        first, last = offsets[sentence], offsets[sentence + 1] - 1
+        for token in range(first, last + 1):
+            total = 0.0
+            for label in range(labels):
+                started, continued = opening[label] * (token == first), 0.0
+                for earlier in range(labels * (token > first)):
+                    started += forward[token - 1, earlier] * between[earlier, label]
+                    continued += forward[token - 1, earlier] * within[earlier, label]
+                starting[token, label] = started
+                forward[token, label] = (started + continued) * emitted[token, label]
+                total += forward[token, label]
+            for label in range(labels):
+                scaled[token, label] = emitted[token, label] / total
+                forward[token, label] /= total
+        if last >= first:
+            ending[last] = remaining[last] = closing / (forward[last] * closing).sum()
+        for token in range(last - 1, first - 1, -1):
+            for label in range(labels):
+                ended = continued = 0.0
+                for later in range(labels):
+                    following = remaining[token + 1, later] * scaled[token + 1, later]
+                    ended += following * between[label, later]
+                    continued += following * within[label, later]
+                ending[token, label], remaining[token, label] = ended, ended + continued
+    return found
 
 
 def softmax(scores: Floats) -> Floats:

@@ -268,5 +268,11 @@ def _cached(name: str, revision: str, entry: str, make: Callable[[Path], Arrays]
 
 
 def _read(file: Path) -> Arrays:
+    """Each job of a program opens its frozen model anew, and they share one copy of the weights."""
+    return dict(_read_once(file, file.stat().st_mtime_ns))
+
+
+@lru_cache(maxsize=2)
+def _read_once(file: Path, _modified: int) -> Arrays:
     with file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as stored:
         return dict(stored)

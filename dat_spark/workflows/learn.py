@@ -72,6 +72,7 @@ def learn(
     encoder: PathLike | None = None,
     patterns: PatternList | None = None,
     budget: float | None = None,
+    agreement: float | None = None,
     **options: Any,
 ) -> Model:
     """Learn to rewrite a target domain so that a frozen model understands it.
@@ -113,6 +114,9 @@ def learn(
             expression and a type.
         budget: The share of the tokens, from 0 to 1, that the frozen model is to read. A small and
             fast model is trained to answer the rest.
+        agreement: In place of `budget`, the F1, such as 95, that the answers are to have against
+            those with no budget. In a stream the small model then goes on learning, so that the
+            frozen model reads less and less.
         **options: The settings in docs/configuration.md, and the options of every job.
 
     Example:
@@ -130,11 +134,8 @@ def learn(
         )
         if model is not None:
             FORMAT.require_free(model, overwrite)
-        if budget is not None and not 0 <= budget <= 1:
-            raise ConfigError(f"--budget is {budget}; it is a share of the tokens, from 0 to 1")
         has_tagger = tagger is not None or encoder is not None
-        if budget is not None and (not has_tagger or target is None):
-            raise ConfigError("--budget needs the --tagger and the --target that teach the student")
+        _require_teachable(budget, agreement, has_tagger and target is not None)
         if labelled is not None and not has_tagger:
             raise ConfigError(
                 "--labelled needs a frozen model or an encoder; give --tagger or --encoder"
@@ -177,6 +178,7 @@ def learn(
             labels=labels,
             label_map=renames,
             budget=budget,
+            agreement=agreement,
             stated=with_patterns(with_control(UNADAPTED, control), pattern_list).parts,
         )
         lessons = within_caps(lessons, job.account)
@@ -186,7 +188,8 @@ def learn(
             if gold is None:
                 return learn_model(lessons)
             # Only the settings that win are worth teaching to a student.
-            unhurried, judged = replace(lessons, budget=None), lessons.tagger or train_crf(sources)
+            unhurried = replace(lessons, budget=None, agreement=None)
+            judged = lessons.tagger or train_crf(sources)
             best = checked(unhurried, learn_model(unhurried), gold, judged, scored)
             return with_student(best, lessons)
 
@@ -218,6 +221,18 @@ def learn(
         job.summary |= {"model": model, "model_id": learned.id, "method": learned.settings.method}
         job.summary |= {"word_pairs": len(learned.table), **learned.facts}
     return learned
+
+
+def _require_teachable(budget: float | None, agreement: float | None, can_teach: bool) -> None:
+    if budget is not None and agreement is not None:
+        raise ConfigError("give --budget or --agreement, since each decides the other")
+    if budget is not None and not 0 <= budget <= 1:
+        raise ConfigError(f"--budget is {budget}; it is a share of the tokens, from 0 to 1")
+    if agreement is not None and not 1 < agreement <= 100:
+        raise ConfigError(f"--agreement is {agreement}; it is an F1 up to 100, such as 95")
+    if (budget is not None or agreement is not None) and not can_teach:
+        flag = "--budget" if agreement is None else "--agreement"
+        raise ConfigError(f"{flag} needs the --tagger and the --target that teach the student")
 
 
 def _labels(

@@ -32,7 +32,8 @@ from dat_spark.workflows.runtime.corpora import Named, named_paths
 from dat_spark.workflows.runtime.job import Summary, running
 from dat_spark.workflows.stream_model import StreamModel, Tagging
 from dat_spark.workflows.stream_report import DriftWatch
-from dat_spark.workflows.stream_watches import Alerts, BudgetWatch, has_budget
+from dat_spark.workflows.stream_student import has_budget
+from dat_spark.workflows.stream_watches import Alerts, BudgetWatch
 
 _WITH_ENTITIES = ("keep_pooling", "prose_only", "min_agreement", "reference_tagger")
 _NEED_A_TAGGER = (*_WITH_ENTITIES, "threshold", "redact")
@@ -182,7 +183,7 @@ def stream(
             frozen,
             follows_tagger=tagger is None,
             follows_style=job.options.tokenisation is None,
-            pooled_folder=state.folder / "models" if keep_pooling else None,
+            keeps_pooling=keep_pooling,
             tagging=tagging,
         )
         if frozen is not None:

@@ -18,7 +18,9 @@ from dat_spark.frozen.adapter import Adapter
 from dat_spark.io.location import Location, PathLike
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.stream.ledger import Ledger
+from dat_spark.spark.stream.tables import Tables
 from dat_spark.tracking.registry import load
+from dat_spark.workflows.stream_student import keeps_learning, taught_on
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,9 @@ class Tagging:
 class StreamModel:
     """Annotates each batch, with the model that `location` names at that moment.
 
-    With `pooled_folder`, each batch first adds to the model's pooled counts. The result is saved
-    there under the batch's id, and counts only once the ledger has that batch. So a batch that is
-    cut off and done again starts from the same model, and is counted once.
+    The model may learn on: with `keeps_pooling`, or where its student has an agreement to keep.
+    The result is saved under the batch's id, and counts only once the ledger has that batch. So a
+    batch that is cut off and done again starts from the same model, and is counted once.
     """
 
     def __init__(
@@ -60,7 +62,7 @@ class StreamModel:
         location: PathLike | None,
         tagger: Adapter | None,
         follows_style: bool,
-        pooled_folder: Location | None = None,
+        keeps_pooling: bool = False,
         tagging: Tagging | None = None,
         follows_tagger: bool = False,
     ) -> None:
@@ -68,23 +70,32 @@ class StreamModel:
 
         With `follows_tagger`, a newer model brings the frozen model that it remembers.
         """
-        # `given` is the model as `location` has it, and `model` has the stream's pooled counts too.
+        # `given` is the model as `location` has it, and `model` has what the stream learned too.
         self.model = self.given = model
         self.tagger, self.tagging, self._is_first = tagger, tagging or Tagging(), True
-        self._location, self._pooled_folder = location, pooled_folder
+        self._location, self._keeps_pooling = location, keeps_pooling
         self._follows_style, self._follows_tagger = follows_style, follows_tagger
         self._read_style: Style | None = model.tokenisation
 
-    def prepare(self, batch_id: str, unseen: SparkDataset, ledger: Ledger) -> None:
+    def prepare(self, batch_id: str, unseen: SparkDataset, tables: Tables) -> None:
         self._look_up()
         self.model = self.given
-        if self._is_first and self.tagger is not None:
+        if self.tagger is None:
+            return
+        if self._is_first:
             self._is_first = False
             warn_of_other_languages(unseen, self.tagger)
-        if self._pooled_folder is not None and self.tagger is not None:
-            self.model = self._pooled_so_far(self._pooled_folder, ledger)
+        is_taught = keeps_learning(self.given) and self.tagging.redaction is None
+        if not (is_taught or self._keeps_pooling):
+            return
+        folder = tables.state.folder / "models"
+        self.model = so_far = self._learned_so_far(folder, tables.ledger)
+        if is_taught:
+            self.model = taught_on(self.model, self.tagger, tables, self.tagging.threshold)
+        if self._keeps_pooling:
             self.model = pooled_over(self.model, self._in_style(unseen), self.tagger)
-            self.model.save(self._pooled_folder / f"{self.given.id}-{batch_id}")
+        if self.model is not so_far:
+            self.model.save(folder / f"{self.given.id}-{batch_id}")
 
     def __call__(self, sentences: SparkDataset) -> SparkDataset:
         if self.tagger is None:
@@ -110,7 +121,7 @@ class StreamModel:
             report(f"Changing to model {latest.id}")
             self.given, self.tagger = latest, tagger
 
-    def _pooled_so_far(self, folder: Location, ledger: Ledger) -> Model:
+    def _learned_so_far(self, folder: Location, ledger: Ledger) -> Model:
         """The given model as of its last committed batch. Its other saved states are removed."""
         prefix = f"{self.given.id}-"
         saved = {

@@ -7,15 +7,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark.adaptation.model import Model
-from dat_spark.adaptation.parts.student.learning import (
-    TRIALS,
-    agreement_within,
-    share_above,
-    student_of,
-    tried,
-)
-from dat_spark.adaptation.preparing import prepared
+from dat_spark.adaptation.parts.student.relearning import audit_of, audit_trials
+from dat_spark.adaptation.parts.student.trials import TRIALS, agreement_within, share_above, tried
 from dat_spark.adaptation.sampling import sample_of
 from dat_spark.corpus.batch import needed_columns
 from dat_spark.errors import warn
@@ -25,6 +18,7 @@ from dat_spark.spark.stream.tables import Pending, State
 from dat_spark.workflows.divergence import alert_error
 from dat_spark.workflows.runtime.job import Job
 from dat_spark.workflows.stream_model import StreamModel
+from dat_spark.workflows.stream_student import has_budget, students_in
 
 # The agreement is judged on so many of the latest sampled sentences, so small batches add up.
 _JUDGED_SENTENCES = 500
@@ -70,10 +64,6 @@ class Alerts:
             raise alert_error(self.job.summary["alerts"], kept[0]["report"])
 
 
-def has_budget(model: Model) -> bool:
-    return any(map(student_of, (model, *model.by_language.values())))
-
-
 @dataclass
 class BudgetWatch:
     """Checks a student against the full system, on a sample of each batch.
@@ -85,49 +75,40 @@ class BudgetWatch:
     current: StreamModel
     alerts: Alerts
     min_agreement: float | None
-    _trials: dict[tuple[str, str], pa.Table] = field(default_factory=dict)
+    _trials: dict[tuple[str, str, float], pa.Table] = field(default_factory=dict)
 
     def __call__(self, batch: Pending, sentences: SparkDataset | None) -> None:
-        if self.current.tagger is None or sentences is None:
+        model, tagger = self.current.model, self.current.tagger
+        if tagger is None or sentences is None or not has_budget(model):
             return
-        model, job, alerts = self.current.given, self.alerts.job, []
-        for language, own in (model.by_language or {"": model}).items():
-            if (budget := student_of(own)) is None:
-                continue
-            earlier = self._trials.get((model.id, language), TRIALS.empty_table())
-            size = max(_SAMPLED_SHARE * batch.sentences, _JUDGED_SENTENCES - len(earlier), 1)
-            new = self._tried(sentences, language, int(min(size, _MOST_SENTENCES)))
+        job, alerts = self.alerts.job, []
+        for language, own, student, frozen, rows in students_in(model, tagger, sentences):
+            # Each round of teaching makes a new student, of which earlier trials say nothing.
+            key = self.current.given.id, language, student.most_doubt
+            earlier = self._trials.get(key, TRIALS.empty_table())
+            if student.audited_share:
+                own = own.with_threshold(self.current.tagging.threshold)
+                new = audit_trials(own, student, rows, audit_of(student, rows), frozen)
+            else:
+                size = max(_SAMPLED_SHARE * batch.sentences, _JUDGED_SENTENCES - len(earlier), 1)
+                text = rows.select(*needed_columns(rows.schema))
+                sample, _ = sample_of(text, int(min(size, _MOST_SENTENCES)))
+                new = tried(own, student, rows, sample, frozen)
             if not pc.sum(new["tokens"]).as_py():
                 continue
             trials = pa.concat_tables([earlier, new])[-max(len(new), _JUDGED_SENTENCES) :]
-            self._trials[model.id, language] = trials
-            agreement, error = agreement_within(trials, budget.share)
-            spent = share_above(trials, budget.most_doubt)
+            self._trials[key] = trials
+            agreement, error = agreement_within(trials, student.share)
+            spent = share_above(trials, student.most_doubt)
             prefix = f"{language}_" if language else ""
             figures = {f"{prefix}agreement": agreement, f"{prefix}budget_spent": round(spent, 2)}
             job.summary |= figures
             job.run.log_metrics({f"batch_{n}": value for n, value in figures.items()}, batch.number)
             if self.min_agreement and agreement + _STANDARD_ERRORS * error < self.min_agreement:
                 alerts.append(
-                    f"within its budget of {budget.share:g}, the {prefix}agreement with the full "
+                    f"within its budget of {student.share:g}, the {prefix}agreement with the full "
                     f"system is {agreement:.1f}, below {self.min_agreement:g}, and {spent:.0%} of "
                     "the tokens go to the frozen model; learn the model again on this text"
                 )
         if alerts:
             self.alerts.add(f"batch-{batch.number:06}-agreement", batch.number, alerts)
-
-    def _tried(self, sentences: SparkDataset, language: str, size: int) -> pa.Table:
-        model, tagger, frame = self.current.model, self.current.tagger, sentences.frame
-        assert tagger is not None
-        if "untagged" in frame.columns:
-            frame = frame.where(frame["untagged"].isNull())
-        if language and tagger.by_language:
-            if language not in tagger.by_language:
-                return TRIALS.empty_table()
-            # Tagging has routed the rows already, and left each one's route in `language`.
-            frame, tagger = frame.where(frame["language"] == language), tagger.by_language[language]
-        tagger, (model,) = prepared(tagger, [model.for_language(language)])
-        if (student := student_of(model)) is None:  # It was learned with another frozen model.
-            return TRIALS.empty_table()
-        rows = SparkDataset.of(frame).select(*needed_columns(sentences.schema))
-        return tried(model, student, rows, sample_of(rows, size)[0], tagger)

@@ -22,10 +22,11 @@ def capitals(rows):
 def test_a_batch_that_is_done_again_is_pooled_once(store):
     model = dat_spark.learn(MONDAY, MONDAY, tagger=capitals, method="repair", min_documents=1)
     ledger = SimpleNamespace(numbers_of=lambda ids: {id: 1 for id in ids if id == "monday"})
+    tables = SimpleNamespace(ledger=ledger, state=SimpleNamespace(folder=store))
 
     def pooled(batch_id, sentences):
-        restarted = StreamModel(model, None, as_tagger(capitals), True, store)
-        restarted.prepare(batch_id, as_dataset(sentences), ledger)
+        restarted = StreamModel(model, None, as_tagger(capitals), True, True)
+        restarted.prepare(batch_id, as_dataset(sentences), tables)
         return restarted.model
 
     monday = pooled("monday", MONDAY)
@@ -33,7 +34,7 @@ def test_a_batch_that_is_done_again_is_pooled_once(store):
     expected = pooled_over(monday, as_dataset(TUESDAY), as_tagger(capitals))
     pools = [tables_of(each)["pool"] for each in (model, monday, cut_off, again, expected)]
     assert pools[0] != pools[1] != pools[2] == pools[3] == pools[4]
-    assert [entry.location.name.partition("-")[2] for entry in store.children()] == [
+    assert [entry.location.name.partition("-")[2] for entry in (store / "models").children()] == [
         "again",
         "monday",
     ]

@@ -99,7 +99,9 @@ def _as_learned(model: Model) -> dict[str, Any]:
     flags = part.settings.model_dump(exclude_defaults=True) | {"method": part.settings.method}
     if "sources" in part.facts or METHODS[part.settings.method].needs_source:
         flags["source"] = "SAME_SOURCE"
-    if "budget" in part.facts:
+    if "wanted_agreement" in part.facts:
+        flags["agreement"] = part.facts["wanted_agreement"]
+    elif "budget" in part.facts:
         flags["budget"] = part.facts["budget"]
     if model.encoders:
         flags["encoder"] = (model.encoders[0].spec or "SAME_ENCODER").partition("#")[0]

@@ -23,7 +23,6 @@ from dat_spark.spark.stream.ledger import (
     FAILED,
     REPEATED,
     Excerpt,
-    Ledger,
     Status,
     without_repeats,
 )
@@ -40,7 +39,7 @@ _SEEN = pa.schema(
 class Annotator(Protocol):
     """Adds the translation, and perhaps the frozen model's labels."""
 
-    def prepare(self, batch_id: str, unseen: SparkDataset, ledger: Ledger) -> None:
+    def prepare(self, batch_id: str, unseen: SparkDataset, tables: Tables) -> None:
         """Choose a batch's model. `unseen` are those of its sentences that no earlier batch had."""
 
     def __call__(self, sentences: SparkDataset) -> SparkDataset: ...
@@ -126,12 +125,12 @@ class Stream:
         """`changed` are the deliveries under a name that had other content before."""
         id, stored = uuid.uuid4().hex, self.tables.read(self.tables.main)
         if stored is None or not changed.num_rows:
-            self.annotator.prepare(id, sentences, self.ledger)
+            self.annotator.prepare(id, sentences, self.tables)
             self.tables.commit(id, self.annotator(sentences).frame, deliveries, count)
             return
         parts = self.ledger.parts_played(changed.select(["file", _ID, "replaces"]))
         unseen = without_repeats(sentences.frame, stored, parts).where(f"{REPEATED} IS NOT TRUE")
-        self.annotator.prepare(id, SparkDataset.of(unseen.drop(REPEATED)), self.ledger)
+        self.annotator.prepare(id, SparkDataset.of(unseen.drop(REPEATED)), self.tables)
         # A redacted row can be compared only with another, so repeats are dropped after tagging.
         with persisted(annotated := self.annotator(sentences).frame):
             rows = without_repeats(annotated, stored, parts)

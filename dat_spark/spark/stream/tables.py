@@ -11,7 +11,7 @@ lock                the lease of the running job
 pending/ID.parquet  the write-ahead record of each unfinished batch
 tables/NAME         marks a table as the stream's own
 topics/NAME.json    the id of the Kafka topic, to tell when it is deleted and made again
-models/             the model as pooled up to the last batch
+models/             the model with what it has learned up to the last batch
 periods/N.json      counts and figures of the latest periods, with which a batch is compared
 alerts/             findings and crossed limits that no exit code has reported yet
 """
@@ -220,7 +220,7 @@ class Tables:
 
     def new_rows_of(self, batches: range) -> SparkDataset | None:
         """The sentences that these batches were the first to have."""
-        if not self._exists(self.main):
+        if not (batches and self._exists(self.main)):
             return None
         rows = self.rows_of(self.main, batches)
         is_new = f"{REPEATED} IS NOT TRUE" if REPEATED in rows.columns else "TRUE"

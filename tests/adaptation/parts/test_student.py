@@ -100,9 +100,34 @@ def test_the_ends_of_the_budget(unchanged):
     )
 
 
+def test_an_agreement_chooses_the_least_budget_that_has_it():
+    loose, strict = (
+        dat_spark.learn(None, TARGET, tagger=Counting(), method="none", agreement=wanted).facts
+        for wanted in (90, 100)
+    )
+    assert (loose["agreement"] >= 90, strict["agreement"]) == (True, 100)
+    assert loose["budget"] < strict["budget"]
+
+
+def test_a_small_target_is_filled_up_from_the_source():
+    def agreement(source):
+        model = dat_spark.learn(source, NEW[:100], tagger=Counting(), method="none", budget=0)
+        ours = entities_in(dat_spark.tag(model, NEW[100:], Counting()))
+        return np.mean([own == theirs for own, theirs in zip(ours, full, strict=True)])
+
+    unchanged = dat_spark.learn(None, NEW, method="none")
+    full = entities_in(dat_spark.tag(unchanged, NEW[100:], capitals))
+    with pytest.warns(DatSparkWarning, match="rests on only"):
+        assert agreement(TARGET) > agreement(None)
+
+
 def test_a_budget_that_cannot_be_met_is_refused():
     with pytest.raises(ConfigError, match="from 0 to 1"):
         dat_spark.learn(None, NEW, tagger=capitals, budget=25)
+    with pytest.raises(ConfigError, match="an F1 up to 100"):
+        dat_spark.learn(None, NEW, tagger=capitals, agreement=0.95)
+    with pytest.raises(ConfigError, match="each decides the other"):
+        dat_spark.learn(None, NEW, tagger=capitals, agreement=95, budget=0.25)
     with pytest.raises(ConfigError, match="needs the `tagger`"):
         dat_spark.learn(None, NEW, budget=0.25)
     with pytest.raises(InputError, match="at least 50 sentences"):

@@ -54,7 +54,9 @@ class Repair(Rewriter):
 
     def rewrite(self, rewriting: Rewriting) -> Rewriting:
         """The original, surely repaired and repaired views. No sentence has weight in all three."""
-        repairs = self.repairs(rewriting.last)
+        # Recognisers are trained on sentences, and so do no worse on a paragraph than on its page.
+        # A paragraph is also quicker to read, and one that many pages have is read once.
+        repairs = self.repairs(replace(rewriting.last, by_paragraph=True))
         repaired, is_recased = self._recased(repairs, self.capital_probability)
         is_repaired, styles = repairs.is_cleaned | is_recased, repairs.posteriors.styles
         is_lost = np.maximum(styles[:, ALL_UPPER], styles[:, ALL_LOWER]) >= self.lost_probability

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
-from scipy.special import softmax
 
 from dat_spark._util.arrays import (
     Floats,
@@ -23,8 +22,10 @@ from dat_spark._util.arrays import (
     places_of,
 )
 from dat_spark._util.hash_table import Keys, padded
+from dat_spark._util.jit import jit
 from dat_spark.adaptation.forms import AFFIXES, LOWER, OUTLINE, SKELETON, features, forms_of
 from dat_spark.corpus.encoded import Encoded
+from dat_spark.frozen.marginals import softmax
 
 _DIMENSIONS = 192
 # Vectors are stored as int8, in which this is 1.
@@ -36,9 +37,9 @@ _IS_WHOLE_WORD = np.isin(np.arange(AFFIXES.stop + 3), [LOWER, SKELETON, AFFIXES.
 # Each layer looks so many tokens to either side.
 _STEPS = (1, 2, 1)
 
-WIDTH = 96
+_WIDTH = 64
 _BATCH_SENTENCES = 32
-_PASSES, _FEWEST_STEPS, _MOST_STEPS = 8, 400, 12_000
+_FEWEST_STEPS, _MOST_STEPS = 400, 12_000
 _RATE, _FEATURE_RATE = 3e-3, 0.03
 _DROPOUT = 0.2
 # Words are hidden from it so often, so that it learns from their neighbours too.
@@ -120,13 +121,15 @@ class Network:
         """From each token's vector to its labels' probabilities. `kept` are dropout's masks."""
         trace = Trace([], [], [_neighbours(offsets, step) for step in _STEPS])
         for number, (left, right) in enumerate(trace.neighbours):
-            weights, edged = self.layers[number], _with_zeros(hidden)
-            trace.inputs.append(window := np.hstack([edged[left], hidden, edged[right]]))
-            units = window @ weights[:-1] + weights[-1]
+            weights = self.layers[number]
+            trace.inputs.append(window := _beside(hidden, left, right))
+            units = window @ weights[:-1]
+            units += weights[-1]
             trace.gates.append(gate := (units > 0) * kept[number] if kept else units > 0)
-            hidden = hidden + units * gate
+            units *= gate
+            hidden = np.add(units, hidden, out=units)
         trace.inputs.append(hidden)
-        return softmax(hidden @ self.layers[-1][:-1] + self.layers[-1][-1], axis=1), trace
+        return softmax(hidden @ self.layers[-1][:-1] + self.layers[-1][-1]), trace
 
     def backward(self, errors: Floats, trace: Trace) -> tuple[Floats, list[Floats]]:
         """From the gradient of the logits, those of the tokens' vectors and of the layers."""
@@ -159,6 +162,18 @@ def _neighbours(offsets: Ints, step: int) -> tuple[Ints, Ints]:
     return np.where(left >= starts, left, -1), np.where(right < ends, right, -1)
 
 
+@jit
+def _beside(hidden: Floats, left: Ints, right: Ints) -> Floats:
+    """Each token's vector, between those of its two neighbours."""
+    width = hidden.shape[1]
+    window = np.empty((len(hidden), 3 * width), hidden.dtype)
+    for token in range(len(hidden)):
+        for place, other in enumerate((left[token], token, right[token])):
+            for unit in range(width):
+                window[token, place * width + unit] = hidden[other, unit] if other >= 0 else 0
+    return window
+
+
 def _with_zeros(rows: Floats) -> Floats:
     return np.vstack([rows, np.zeros((1, rows.shape[1]), rows.dtype)])
 
@@ -175,23 +190,45 @@ class Weights:
     projection: Floats
     network: Network
 
+    @classmethod
+    def untrained(cls, inputs: int, labels: int) -> Self:
+        """For `inputs` values of word vectors. Its one row of features is for those it lacks."""
+        random = np.random.default_rng(0)
+        projection = random.normal(0, 0.3 * inputs**-0.5, (inputs, _WIDTH)).astype(np.float32)
+        return cls(np.zeros((1, _WIDTH)), projection, Network.untrained(_WIDTH, labels, random))
+
     def embedded(self, rows: Ints, vectors: Floats) -> Floats:
         projected = vectors.reshape(len(rows), len(self.projection)) @ self.projection
         return np.asarray(_indicators(rows, len(self.features)) @ self.features + projected)
 
 
-def trained(text: Inputs, keys: Keys, vectors: Floats, targets: Floats, sentences: Ints) -> Weights:
-    """On these sentences of the text. The last row of `features` is for those that it lacks."""
+class Schedule(NamedTuple):
+    """How often it reads its examples, and the share of the full learning rates that it takes."""
+
+    passes: int
+    rate: float
+
+
+def trained(
+    start: Weights,
+    text: Inputs,
+    keys: Keys,
+    vectors: Floats,
+    targets: Floats,
+    sentences: Ints,
+    schedule: Schedule,
+) -> Weights:
+    """On these sentences of the text. `start` has a row of features for each key, and one more."""
     random, rows = np.random.default_rng(0), keys.rows_of(text.keys)
-    size = vectors.shape[1] * text.vectors.shape[1]
-    weights = Weights(
-        np.zeros((len(keys) + 1, WIDTH), np.float32),
-        random.normal(0, 0.3 * size**-0.5, (size, WIDTH)).astype(np.float32),
-        Network.untrained(WIDTH, targets.shape[1], random),
+    features, projection, *layers = (
+        np.array(matrix, np.float32)
+        for matrix in (start.features, start.projection, *start.network.layers)
     )
+    weights = Weights(features, projection, Network(layers))
     adam = _Adam([weights.projection, *weights.network.layers])
     squares = np.full(len(weights.features), 1e-4, np.float32)
-    steps = int(np.clip(_PASSES * len(sentences) // _BATCH_SENTENCES, _FEWEST_STEPS, _MOST_STEPS))
+    steps = schedule.passes * len(sentences) // _BATCH_SENTENCES
+    steps = int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
     passes = -(-steps * _BATCH_SENTENCES // len(sentences))
     order = np.concatenate([random.permutation(sentences) for _ in range(passes)])
 
@@ -205,13 +242,13 @@ def trained(text: Inputs, keys: Keys, vectors: Floats, targets: Floats, sentence
         is_hidden = random.random((len(shown), 1)) < _FEATURE_DROPOUT
         shown[is_hidden & _IS_WHOLE_WORD] = len(keys)
         dense = vectors[text.vectors[text.ids[tokens]]].reshape(len(tokens), -1)
-        first, *masks = (kept((len(tokens), WIDTH)) for _ in range(1 + len(_STEPS)))
+        first, *masks = (kept((len(tokens), features.shape[1])) for _ in range(1 + len(_STEPS)))
         hidden = weights.embedded(shown, dense) * first
         found, trace = weights.network.forward(hidden, offsets_of(lengths), masks)
         errors, gradients = weights.network.backward(found - targets[tokens], trace)
         errors *= first
         # The rates hold for half of the steps, and then fall to 0.
-        decay = min(1.0, 2 * (1 - step / steps))
+        decay = schedule.rate * min(1.0, 2 * (1 - step / steps))
         adam.step([dense.T @ errors, *gradients], _RATE * decay)
         # Few features are in a batch, so they take AdaGrad's steps, which leave the others alone.
         used, local = np.unique(shown, return_inverse=True)

@@ -8,11 +8,10 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Floats, column_matrix, offsets_of
+from dat_spark._util.arrays import Bools, Floats, column_matrix, offsets_of
 from dat_spark._util.hash_table import Keys
 from dat_spark.adaptation.part import Draft, Evidence, Scorer
 from dat_spark.adaptation.parts.student.network import (
-    WIDTH,
     Inputs,
     Network,
     Weights,
@@ -31,6 +30,8 @@ from dat_spark.frozen.marginals import LabelSet
 _STEP = 2.0**-14
 # So many tokens at a time keep the layers' values in the processor's cache.
 _BLOCK_TOKENS = 1024
+# Beside its own tokens, a sentence costs the frozen model as much as so many more.
+_OVERHEAD_TOKENS = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,18 +51,23 @@ class Student(Scorer):
     share: float
     most_doubt: float = 1.0
     is_held_out: bool = False
+    # How its doubt is measured, which `most_doubt` relies on. See `_doubts`.
+    sums_errors: bool = False
+    # The F1 against the full system that the user asked for, in place of a share.
+    agreement: float | None = None
+    # In a stream, the frozen model also reads this share of all sentences, to judge the student by.
+    audited_share: float = 0.0
 
     def draft(self, rewriting: Rewriting) -> Draft:
         batch, written = rewriting.last.batch, rewriting.last.batch.tokens
         # Encoded anew, so that each distinct word is looked up once.
         words = rewriting.translation.applied_to(written)
         translated = Encoded.of(words.nested(words.tokens))
-        probabilities = self._probabilities(inputs_of(written, translated, self._vectors))
-        # A row's doubt is its likeliest error, discounted by what the row would cost to read.
-        errors, lengths = np.zeros(len(batch)), written.lengths
-        np.maximum.at(errors, np.arange(len(batch)).repeat(lengths), 1 - probabilities.max(axis=1))
-        doubts = errors / np.sqrt(np.maximum(lengths, 1))
+        probabilities = self._probabilities(inputs_of(written, translated, self.vectors))
+        doubts, lengths = self._doubts(1 - probabilities.max(axis=1), written), written.lengths
         is_doubted = doubts > self.most_doubt
+        if self.audited_share:
+            is_doubted |= self.is_audited(written)
         if self.is_held_out:
             is_doubted |= np.isin(sentence_keys(batch.rows), self.labelled)
         tokens = np.flatnonzero(np.repeat(~is_doubted, lengths))
@@ -77,6 +83,10 @@ class Student(Scorer):
         assert draft is not None
         return Spans.joined([spans[draft.is_doubted[evidence.batch.rows_of(spans)]], draft.spans])
 
+    def is_audited(self, sentences: Encoded) -> Bools:
+        """It goes by their words, so a sentence that is audited is never learned from."""
+        return np.asarray(sentences.sentence_hashes() % 1_000 < 1_000 * self.audited_share)
+
     def held_out(self) -> Self:
         return replace(self, is_held_out=True)
 
@@ -86,10 +96,18 @@ class Student(Scorer):
     def for_redaction(self) -> None:
         """A student misses far more names than its teacher, so the frozen model reads all."""
 
+    def _doubts(self, errors: Floats, sentences: Encoded) -> Floats:
+        """A row's expected errors, or its likeliest one, against the cost of reading the row."""
+        rows, doubts = np.arange(len(sentences)).repeat(sentences.lengths), np.zeros(len(sentences))
+        if self.sums_errors:
+            return np.bincount(rows, errors, len(doubts)) / (sentences.lengths + _OVERHEAD_TOKENS)
+        np.maximum.at(doubts, rows, errors)
+        return doubts / np.sqrt(np.maximum(sentences.lengths, 1))
+
     def _probabilities(self, text: Inputs) -> Floats:
         """Of each label, for each token."""
-        weights, parts = self._weights, list[Floats]([np.empty((0, len(self._labels.names)))])
-        words = weights.embedded(self._keys.rows_of(text.keys), self._vectors.matrix[text.vectors])
+        weights, parts = self.weights, list[Floats]([np.empty((0, len(self._labels.names)))])
+        words = weights.embedded(self.keys.rows_of(text.keys), self.vectors.matrix[text.vectors])
         cuts = np.flatnonzero(np.diff(text.offsets[:-1] // _BLOCK_TOKENS, prepend=-1))
         for first, stop in pairwise([*cuts, len(text.offsets) - 1]):
             offsets = text.offsets[first : stop + 1]
@@ -98,15 +116,15 @@ class Student(Scorer):
         return np.asarray(np.rint(np.concatenate(parts) / _STEP) * _STEP)
 
     @cached_property
-    def _weights(self) -> Weights:
+    def weights(self) -> Weights:
         unknown, projection, *layers = matrices_in(self.student_layers)
-        features = np.vstack([column_matrix(self.student_features["vector"], WIDTH), unknown])
-        return Weights(features, projection, Network(layers))
+        known = column_matrix(self.student_features["vector"], unknown.shape[1])
+        return Weights(np.vstack([known, unknown]), projection, Network(layers))
 
     @cached_property
     def _labels(self) -> LabelSet:
         labels = [f"{edge}-{kind}" for kind in self.taught_types for edge in "BI"]
         return LabelSet([OUTSIDE, *labels])
 
-    _keys = cached_property(lambda self: Keys(self.student_features["key"]))
-    _vectors = cached_property(lambda self: WordVectors(self.student_words))
+    keys = cached_property(lambda self: Keys(self.student_features["key"]))
+    vectors = cached_property(lambda self: WordVectors(self.student_words))
