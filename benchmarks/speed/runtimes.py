@@ -1,5 +1,6 @@
 """Our int8 beside that of other runtimes, on the network alone, with the same batches."""
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import groupby
@@ -52,6 +53,8 @@ def int8_peers(setup: Setup) -> Results:
 
 
 def _networks(original: Any, folder: Path) -> Iterator[tuple[str, Network]]:
+    # OpenVINO and NNCF report their use to their makers, unless this package is missing.
+    sys.modules["openvino_telemetry"] = None
     import ctranslate2
     import nncf
     import onnx
@@ -90,9 +93,8 @@ def _networks(original: Any, folder: Path) -> Iterator[tuple[str, Network]]:
     converted = converter.convert(str(folder / "ctranslate2"), quantization="int8")
     encoder = ctranslate2.Encoder(converted, compute_type="int8", intra_threads=1)
     weight, bias = (each.detach().numpy() for each in original.classifier.parameters())
-    yield (
-        "CTranslate2",
-        lambda ids: (
-            np.array(encoder.forward_batch(ids.tolist()).last_hidden_state) @ weight.T + bias
-        ),
-    )
+
+    def by_ctranslate2(ids: np.ndarray) -> np.ndarray:
+        return np.array(encoder.forward_batch(ids.tolist()).last_hidden_state) @ weight.T + bias
+
+    yield "CTranslate2", by_ctranslate2

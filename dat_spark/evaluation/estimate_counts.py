@@ -14,12 +14,10 @@ from dat_spark.adaptation.part import Part, Scorer
 from dat_spark.adaptation.routing import Routed, predictions
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.spans import NO_SPANS, Spans
-from dat_spark.corpus.text.labels import OUTSIDE, usual_type
+from dat_spark.corpus.text.labels import OUTSIDE, USUAL_NAMES, usual_type
 from dat_spark.corpus.text.languages import guesses
 from dat_spark.frozen.adapter import Adapter
 
-# The types on which the estimate's weights were fitted.
-USUAL_NAMES = frozenset(["per", "loc", "org"])
 # What a frozen model's scores give by themselves, once they are averaged over the views.
 _UNWEIGHED = Decoder(0.4)
 # A word is rare below this share of all words in its language.

@@ -27,10 +27,9 @@ from dat_spark.adaptation.routing import predictions
 from dat_spark.corpus.batch import Batch, needed_columns
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.corpus.spans import NO_SPANS
-from dat_spark.corpus.text.labels import types_of, usual_type
+from dat_spark.corpus.text.labels import USUAL_NAMES, types_of, usual_type
 from dat_spark.evaluation.estimate_counts import (
     COUNTS,
-    USUAL_NAMES,
     counts_of,
     entities_of,
     without_scorers,

@@ -151,6 +151,10 @@ def disjoint(spans: Sequence[Span]) -> list[Span]:
     return sorted(kept)
 
 
+# Persons, places and organisations, as `usual_type` spells them.
+USUAL_NAMES = frozenset(["per", "loc", "org"])
+
+
 def usual_type(kind: str) -> str:
     """In lower case, and as CoNLL abbreviates it if OntoNotes or a tool spells it otherwise."""
     return _USUAL_TYPES.get(kind.lower(), kind.lower())

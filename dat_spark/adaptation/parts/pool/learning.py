@@ -20,12 +20,13 @@ from dat_spark.adaptation.sampling import results, sample_of
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.dataset import summed
 from dat_spark.corpus.spans import NO_SPANS
-from dat_spark.corpus.text.labels import OUTSIDE
+from dat_spark.corpus.text.labels import OUTSIDE, USUAL_NAMES, usual_type
 from dat_spark.frozen.description import matching_members
 
 _MOST_NAMES, _LEAST_PROBABILITY = 300_000, 0.05
-# A type is one of names if this share of its uses has a capital.
-_NAME_SHARE, _FEWEST_USES = 0.6, 3
+# A type is one of names if this share of its uses has a capital. Persons and the like need less,
+# since on noisy text a frozen model gives their types to many scraps of words.
+_NAME_SHARE, _USUAL_NAME_SHARE, _FEWEST_USES = 0.6, 0.25, 3
 _MUCH_TOKENS = 600_000
 # A type is a main one if it has this share of the target's entities.
 _MAIN_SHARE = 0.1
@@ -126,4 +127,5 @@ def _by_type(pool: pa.Table) -> dict[str, float]:
 
 def _name_types(pool: pa.Table) -> list[str]:
     uses, as_name = _by_type(pool), _by_type(pool.filter(pool["capital"]))
-    return sorted(k for k, n in as_name.items() if n >= max(_NAME_SHARE * uses[k], _FEWEST_USES))
+    shares = {k: _USUAL_NAME_SHARE if usual_type(k) in USUAL_NAMES else _NAME_SHARE for k in uses}
+    return sorted(k for k, n in as_name.items() if n >= max(shares[k] * uses[k], _FEWEST_USES))
