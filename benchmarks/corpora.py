@@ -292,6 +292,13 @@ def news_corpus(setup: Setup, part: str) -> TokenisedNames:
     return TokenisedNames.read(path)
 
 
+def news_articles(setup: Setup, part: str) -> list[str]:
+    """Each as one text, with spaces between its tokens."""
+    articles = (setup.corpora / f"news/{part}.conll").read_text("utf-8").split("-DOCSTART-")[1:]
+    rows = (filter(str.strip, article.splitlines()[1:]) for article in articles)
+    return [" ".join(row.split()[0] for row in own) for own in rows]
+
+
 @cache
 def english_pages(setup: Setup) -> list[str]:
     """The main text of each real page in English."""

@@ -22,6 +22,7 @@ import pyarrow.compute as pc
 import dat_spark
 from benchmarks.adapting import no_adaptation
 from benchmarks.benchmark import Results, Row, Setup, Table
+from benchmarks.corpora import news_articles
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.text.sentences import split_documents
 from dat_spark.divergence.findings import Finding, findings_of
@@ -264,13 +265,10 @@ def _drifts(usual: pa.Table, night: pa.Table) -> bool:
 
 @cache
 def documents_of(setup: Setup) -> list[Documents]:
-    pages, articles = defaultdict[str, str](str), []
+    pages = defaultdict[str, str](str)
     for row in dat_spark.read(setup.corpora / "pages/pages.warc.gz").to_pylist():
         pages[row["url"]] += row["space_before"] + row["text"]
-    for path in sorted(setup.corpora.glob("news/*.conll")):
-        for article in path.read_text(encoding="utf-8").split("-DOCSTART-")[1:]:
-            words = (line.split()[0] for line in article.splitlines()[1:] if line.strip())
-            articles.append(" ".join(words))
+    articles = news_articles(setup, "learn") + news_articles(setup, "test")
     return [Documents(setup, "pages", list(pages.values())), Documents(setup, "news", articles)]
 
 

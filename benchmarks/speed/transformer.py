@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any
@@ -13,14 +12,21 @@ import pyarrow.parquet as pq
 import dat_spark
 from benchmarks.adapting import f1, learn, no_adaptation
 from benchmarks.benchmark import Results, Row, Setup, Table
-from benchmarks.corpora import Tokenised, TokenisedNames, clean_text, messy_corpora, news_corpus
+from benchmarks.corpora import (
+    Tokenised,
+    TokenisedNames,
+    clean_text,
+    messy_corpora,
+    news_articles,
+    news_corpus,
+)
 from benchmarks.speed.timing import best_times, processor_seconds
 from dat_spark.spark.session import start_session
 
 TRANSFORMER = "dslim/distilbert-NER"
 INT8 = f"onnx-int8:{TRANSFORMER}"
 _BATCH_SIZES, _TRIAL_SENTENCES = (4, 16, 64), 64
-_BUDGETS, _USUAL_BUDGET = (0.3, 0.2, 0.15, 0.1, 0), 0.2
+_BUDGETS, _USUAL_BUDGET = (0.3, 0.2, 0.1, 0), 0.2
 _NIGHTS, _AGREEMENT = 10, 95
 _TOKENS_A_SENTENCE = 28
 
@@ -84,31 +90,36 @@ def budget_spent(setup: Setup) -> Results:
 def agreement_nights(setup: Setup) -> Results:
     """What the frozen model reads of ten nights of news, while a stream keeps one agreement.
 
-    The model is learned on the first night, with no source. The characters are all that the stream
-    sends, with the second views, the audit and the estimate of F1.
+    The model is learned on the first night, with no source. Each night's model also tags the test
+    articles. Characters count the second views and the audit, and in the stream the estimate of F1.
     """
-    news, count = news_corpus(setup, "learn"), setup.size(_NIGHTS, tiny=2)
+    news, count = news_articles(setup, "learn"), setup.size(_NIGHTS, tiny=2)
     bounds = [len(news) * night // count for night in range(count + 1)]
-    nights = [news.take(range(start, stop)) for start, stop in pairwise(bounds)]
-    model = learn(setup, nights[0], INT8, has_source=False, agreement=_AGREEMENT)
-    landing, output, test = setup.new_folder(), setup.new_folder(), news_corpus(setup, "test")
+    first, *nights = (news[start:stop] for start, stop in pairwise(bounds))
+    taught = partial(dat_spark.learn, None, pa.table({"text": first}), tagger=INT8)
+    landing, output, counted = setup.new_folder(), setup.new_folder(), {"max_calls": sys.maxsize}
 
-    def row(number: int) -> Row:
-        pq.write_table(nights[number].text, landing / f"{number}.parquet")
-        flags = {"once": True, "settle_seconds": 0, "max_characters": sys.maxsize}
-        summary = dat_spark.stream(model, landing, output, **flags)
-        sent = summary["characters"] / sum(len(" ".join(w)) for w in nights[number].items)
-        return [number + 1, summary["budget_spent"], sent, summary["agreement"]]
+    def on_test(model: dat_spark.Model) -> tuple[int, set[tuple]]:
+        test, file = pa.table({"text": news_articles(setup, "test")}), setup.new_folder() / "rows"
+        summary = dat_spark.tag(model, test, entities=True, output=file, in_process=True, **counted)
+        found = pq.read_table(file, columns=["document_id", "start", "end", "label"]).to_pylist()
+        return summary.get("characters", 0), {tuple(entity.values()) for entity in found}
 
-    header = ["night", "share in doubt", "characters sent for each one", "agreement in the audit"]
+    model, (all_characters, full) = taught(agreement=_AGREEMENT), on_test(taught())
+
+    def row(number: int, texts: list[str]) -> Row:
+        ids = [f"{number}-{place}" for place in range(len(texts))]
+        pq.write_table(pa.table({"id": ids, "text": texts}), landing / f"{number}.parquet")
+        summary = dat_spark.stream(model, landing, output, once=True, settle_seconds=0, **counted)
+        last = max((output / "_stream/models").iterdir(), key=lambda path: path.stat().st_mtime)
+        characters, ours = on_test(dat_spark.load(last))
+        agreement = 200 * len(ours & full) / (len(ours) + len(full))
+        sent = summary.get("characters", 0) / sum(map(len, texts))
+        return [number, sent, characters / all_characters, agreement]
+
+    header = ["night", "characters sent for each one", "on test: share of the full system's", "F1"]
     with start_session("benchmarks", "local[*]", ["delta"]):
-        yield Table(f"An agreement of {_AGREEMENT}", header, map(row, range(1, count)))
-    last = max((output / "_stream/models").iterdir(), key=lambda path: path.stat().st_mtime)
-    full = learn(setup, nights[0], INT8, has_source=False)
-    teacher = replace(test, gold=dat_spark.tag(full, test.text)["predicted_labels"].to_pylist())
-    models = {"the first night's": model, "the last night's": dat_spark.load(last)}
-    rows = ([name, f1(own, teacher, INT8), f1(own, test, INT8)] for name, own in models.items())
-    yield Table("On other articles", ["model", "agreement", "F1"], rows)
+        yield Table(f"An agreement of {_AGREEMENT}", header, map(row, range(2, count + 1), nights))
 
 
 def int8(setup: Setup) -> Results:

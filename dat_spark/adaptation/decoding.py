@@ -22,6 +22,8 @@ ALL_TYPES = "*"
 _SEPARATOR = re.compile(r",(?!\d+(?:,|$))")
 # Scorers have spoken against a span, or for it, once they have moved its score by this factor.
 _MOVED = 1.1
+# A part that drafts answers has learned this decoder's own decisions, so a majority is enough.
+_DRAFT_THRESHOLD = 0.5
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,9 @@ class Decoder:
     def entities(self, evidence: Evidence, spans: Spans, thresholds: Mapping[str, float]) -> Spans:
         """`thresholds` are the user's, by type. Types that have none keep this decoder's rule."""
         passing = self.passing(spans)
+        if (draft := evidence.draft) is not None:
+            is_read = draft.is_doubted[evidence.batch.rows_of(passing)]
+            passing = passing[is_read | (passing.scores >= _DRAFT_THRESHOLD)]
         unopposed = _unopposed(evidence, spans, passing)
         entities = best_of(passing, evidence.batch, unopposed)
         if not thresholds:

@@ -54,9 +54,7 @@ if TYPE_CHECKING:
 # With more files than this to open, a Spark job is quicker than the driver.
 _MOST_LOOKS_ON_DRIVER = 200
 
-_COSTS = (
-    "The frozen model had {calls:,} calls of {characters:,} characters; {cache_hits:,} cache hits"
-)
+_COSTS = "Frozen model calls: {calls:,}; characters: {characters:,}; cache hits: {cache_hits:,}"
 
 # Its numbers become the metrics of the job's MLflow run.
 Summary = dict[str, Any]

@@ -20,6 +20,7 @@ from dat_spark.adaptation.parts.student.network import (
     matrices_in,
 )
 from dat_spark.adaptation.phrases import sentence_keys
+from dat_spark.adaptation.privacy import document_keys
 from dat_spark.adaptation.view import Rewriting
 from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.spans import Spans
@@ -55,7 +56,7 @@ class Student(Scorer):
     sums_errors: bool = False
     # The F1 against the full system that the user asked for, in place of a share.
     agreement: float | None = None
-    # In a stream, the frozen model also reads this share of all sentences, to judge the student by.
+    # In a stream, the frozen model also reads this share of all documents, to judge the student by.
     audited_share: float = 0.0
 
     def draft(self, rewriting: Rewriting) -> Draft:
@@ -67,7 +68,7 @@ class Student(Scorer):
         doubts, lengths = self._doubts(1 - probabilities.max(axis=1), written), written.lengths
         is_doubted = doubts > self.most_doubt
         if self.audited_share:
-            is_doubted |= self.is_audited(written)
+            is_doubted |= self.is_audited(batch.rows)
         if self.is_held_out:
             is_doubted |= np.isin(sentence_keys(batch.rows), self.labelled)
         tokens = np.flatnonzero(np.repeat(~is_doubted, lengths))
@@ -83,9 +84,9 @@ class Student(Scorer):
         assert draft is not None
         return Spans.joined([spans[draft.is_doubted[evidence.batch.rows_of(spans)]], draft.spans])
 
-    def is_audited(self, sentences: Encoded) -> Bools:
-        """It goes by their words, so a sentence that is audited is never learned from."""
-        return np.asarray(sentences.sentence_hashes() % 1_000 < 1_000 * self.audited_share)
+    def is_audited(self, rows: pa.Table) -> Bools:
+        """Whole documents are, since a student that had learned a part would know their names."""
+        return np.asarray(document_keys(rows, has_ids=False) % 1_000 < 1_000 * self.audited_share)
 
     def held_out(self) -> Self:
         return replace(self, is_held_out=True)

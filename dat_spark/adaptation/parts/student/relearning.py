@@ -1,7 +1,7 @@
 """Teach a student again from a stream's own output, at no further cost in the frozen model.
 
 That output has the frozen model's answers wherever the student was in doubt, and on the audited
-sentences. The student learns from all the others, and is judged on the audited ones.
+documents. The student learns from all the others, and is judged on the audited ones.
 """
 
 from dataclasses import replace
@@ -27,7 +27,6 @@ from dat_spark.adaptation.parts.student.trials import (
 from dat_spark.adaptation.sampling import sample_of
 from dat_spark.corpus.batch import Batch, needed_columns
 from dat_spark.corpus.dataset import Dataset
-from dat_spark.corpus.encoded import Encoded
 from dat_spark.corpus.spans import Spans
 from dat_spark.corpus.text.labels import usual_type
 from dat_spark.frozen.adapter import Adapter
@@ -53,7 +52,7 @@ def retaught(
         return None
     batch = Batch(sample_of(_answers(tagged), MOST_SENTENCES)[0])
     entities, translation = _entities(batch, student), contiguous(batch.rows["translation"])
-    examples = Examples.of(batch, translation, entities, entities, student.is_audited(batch.tokens))
+    examples = Examples.of(batch, translation, entities, entities, student.is_audited(batch.rows))
     successor = taught(student, [examples], fewest_documents, _SCHEDULE)
     after = audit_trials(chain, successor, tagged, audit, tagger)
     if _mean_agreement(after) > _mean_agreement(before):
@@ -64,7 +63,7 @@ def retaught(
 def audit_of(student: Student, tagged: Dataset) -> pa.Table:
     """A bounded sample of the rows that the frozen model has read whatever the student's doubt."""
     rows, shared = _answers(tagged), tagged.share(student)
-    own = rows.map(lambda t: t.filter(shared().is_audited(Encoded.of(t["tokens"]))), rows.schema)
+    own = rows.map(lambda t: t.filter(shared().is_audited(t)), rows.schema)
     return sample_of(own, _AUDITED_SENTENCES)[0]
 
 
