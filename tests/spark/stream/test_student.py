@@ -10,7 +10,8 @@ from deltalake import DeltaTable
 import dat_spark
 from dat_spark.spark.stream.tables import Tables
 from tests.adaptation.parts.test_student import Counting, with_new_names
-from tests.english import english
+from tests.english import capitals, english
+from tests.stored import tables_of
 
 
 def test_a_student_learns_a_streams_new_names_and_a_kill_changes_nothing(
@@ -38,6 +39,16 @@ def test_a_student_learns_a_streams_new_names_and_a_kill_changes_nothing(
     rows = pa.table(DeltaTable(tmp_path / "out/sentences").scan()).to_pylist()
     assert len(rows) == 2400
     assert {row["model_id"] for row in rows if row["batch"] == 2} == {cut_off.id}
-    assert first["agreement"] < 95 < second["agreement"]
-    # The student itself has learned, so it need not hand over all that it once got wrong.
-    assert second["budget_spent"] < 0.2
+    before, after = (
+        sum(
+            row["predicted_labels"] != capitals([row["tokens"]])[0]
+            for row in rows
+            if row["batch"] == batch
+        )
+        for batch in (1, 2)
+    )
+    assert after < before / 3
+    assert first["agreement"] < second["agreement"]
+    # The student itself has learned, and has not only been given a larger budget.
+    old, new = (len(tables_of(each)["student_features"]) for each in (model, cut_off))
+    assert old < new

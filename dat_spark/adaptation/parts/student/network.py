@@ -5,7 +5,7 @@ Stored weights rely on what `inputs_of` shows it of each token, so that never ch
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -125,7 +125,8 @@ class Network:
             trace.inputs.append(window := _beside(hidden, left, right))
             units = window @ weights[:-1]
             units += weights[-1]
-            trace.gates.append(gate := (units > 0) * kept[number] if kept else units > 0)
+            gate: Any = (units > 0) * kept[number] if kept else units > 0
+            trace.gates.append(gate)
             units *= gate
             hidden = np.add(units, hidden, out=units)
         trace.inputs.append(hidden)

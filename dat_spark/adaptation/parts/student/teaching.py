@@ -61,7 +61,7 @@ class Examples(NamedTuple):
         targets = np.zeros((len(batch.starts), 1 + 2 * len(types)), np.float32)
         np.add.at(targets, (tokens, labels), spans.scores[owners])
         targets[:, 0] = np.maximum(1 - targets.sum(axis=1), 0)
-        return targets / targets.sum(axis=1, keepdims=True)
+        return np.asarray(targets / targets.sum(axis=1, keepdims=True))
 
     def common_features(self, vectors: WordVectors, fewest: int) -> list[Ints]:
         """The keys that `fewest` documents have, which are all that a model may keep."""

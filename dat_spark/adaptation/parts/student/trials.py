@@ -48,8 +48,9 @@ def calibrated(student: Student, trials: pa.Table) -> Student:
     """With the level of doubt that spends its share, or the least share that has its agreement."""
     share, wanted = student.share, student.agreement
     if wanted is not None:
-        shares = (percent / 100 for percent in range(101))
-        share = next(each for each in shares if agreement_within(trials, each)[0] >= wanted)
+        # A few trials can be lucky, so the agreement must hold by its standard error.
+        curve = {percent / 100: agreement_within(trials, percent / 100) for percent in range(101)}
+        share = min(each for each, (found, error) in curve.items() if found - error >= wanted)
     return replace(student, share=share, most_doubt=_most_doubt_for(trials, share))
 
 
