@@ -80,7 +80,8 @@ def redaction(setup: Setup) -> Results:
 def languages(setup: Setup) -> Results:
     """What it adds to `tag` with spaCy to identify the language of each message."""
     tweets = _tweets(setup)
-    taggers = {"one frozen model": setup.spacy, "one for each language": {"en": setup.spacy}}
+    spec = f"{setup.spacy}#ner"  # With its parser, only the first would also write trees.
+    taggers = {"one frozen model": spec, "one for each language": {"en": spec}}
     models = {
         name: dat_spark.learn(None, tweets.text, tagger=tagger, method="none")
         for name, tagger in taggers.items()

@@ -91,9 +91,13 @@ def annotate(
 ) -> pa.Table:
     """The step of `annotated`, for a model and a tagger that are `prepared`."""
     added = added_columns(model, tagger, repeated is not None)
-    routed = list(predictions(model, tagger, Batch(rows), repeated))
-    tables = [conformed(pa.table(_columns(each, model, tagger, added)), added) for each in routed]
-    found = in_order(routed, tables)
+
+    def columns_of(batch: Batch) -> pa.Table:
+        routed = list(predictions(model, tagger, batch, repeated))
+        tables = [conformed(pa.table(_columns(r, model, tagger, added)), added) for r in routed]
+        return in_order(routed, tables)
+
+    found = pa.concat_tables(map(columns_of, Batch(rows).slices()))
     return with_columns(rows, **dict(zip(found.column_names, found.columns, strict=True)))
 
 

@@ -12,7 +12,7 @@ from dat_spark._util.garbage import collection_paused
 from dat_spark.adaptation.annotating import annotate, entity_columns, entity_type
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import prepared
-from dat_spark.adaptation.routing import REJECTED, predictions
+from dat_spark.adaptation.routing import REJECTED, Routed, predictions
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.options import ReadOptions
 from dat_spark.corpus.reading.streams import is_encodable
@@ -61,15 +61,14 @@ class Pipeline:
         found, names = list[Any](), [field.name for field in self.fields]
         for given, batch in self._batches(texts):
             found += [[] for _ in given]
-            with _TURN, collection_paused():
-                routed = list(predictions(self.model, self.tagger, batch)) if batch else []
-            for each in routed:
+            for each in self._predictions(batch):
                 rows, columns = entity_columns(each.prediction)
                 numbers = each.prediction.batch.column("row")
                 for number in numbers if each.untagged == REJECTED else ():
                     found[number] = None
                 for row, *values in zip(rows, *map(columns.__getitem__, names), strict=True):
-                    found[numbers[row]].append(dict(zip(names, values, strict=True)))
+                    if (own := found[numbers[row]]) is not None:
+                        own.append(dict(zip(names, values, strict=True)))
         return found
 
     def redact(self, texts: Any, types: Iterable[str] | str | None = None, **options: Any) -> Any:
@@ -99,6 +98,12 @@ class Pipeline:
                 for row, text in zip(rows, found["redacted_text"].to_pylist(), strict=True):
                     redacted[row] = text
         return redacted[0] if isinstance(texts, str) else redacted
+
+    def _predictions(self, batch: Batch) -> Iterator[Routed]:
+        for own in batch.slices() if batch else ():
+            with _TURN, collection_paused():
+                routed = list(predictions(self.model, self.tagger, own))
+            yield from routed
 
     def _batches(self, texts: str | Iterable[str]) -> Iterator[tuple[list[str], Batch]]:
         if hasattr(texts, "columns"):

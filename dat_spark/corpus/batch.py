@@ -1,6 +1,6 @@
 """A batch of whole documents: their text end to end, and where its tokens and sentences lie."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -28,6 +28,8 @@ from dat_spark.corpus.text.sentences import split_documents
 
 # Libraries refuse an empty token, and no span could mark one.
 FOR_EMPTY_TOKEN = "_"
+# A prediction holds up to a few kilobytes for each token, so it is made for about so many at once.
+_SLICE_TOKENS = 50_000
 
 
 class Batch:
@@ -117,6 +119,19 @@ class Batch:
         since[1:] = np.maximum(since[1:], self.ends[:-1])
         edges = zip(since.tolist(), self.starts.tolist(), strict=True)
         return np.array([text[start:end] for start, end in edges], object)
+
+    def slices(self) -> Iterator["Batch"]:
+        """Its rows, in batches of bounded size. A document is cut only if it alone is too long."""
+        if len(self.tokens.ids) <= _SLICE_TOKENS:
+            yield self
+            return
+        firsts, openings = self.tokens.offsets[:-1], self.openings[:-1]
+        # A cut inside a document depends on that document alone, as every answer must.
+        inner = (firsts - firsts[openings][self.document_numbers]) // _SLICE_TOKENS
+        between = openings[np.diff(firsts[openings] // _SLICE_TOKENS, prepend=-1) > 0]
+        cuts = np.union1d(between, np.flatnonzero(np.diff(inner, prepend=0) > 0))
+        for start, stop in pairwise([*cuts.tolist(), len(self)]):
+            yield Batch(self.rows[start:stop])
 
     def column(self, name: str) -> list[Any]:
         """A value for each row, which is None where the rows lack this column."""

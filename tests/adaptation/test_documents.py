@@ -8,6 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import dat_spark
+from dat_spark.corpus.batch import Batch
+from dat_spark.frozen.spacy import Spacy
+from dat_spark.workflows.runtime.corpora import as_dataset
+from tests.english import english as english_text
 from tests.english import english as made_up
 from tests.pipelines import names_in, own_spans, ruler, spans_in
 
@@ -86,6 +90,35 @@ def test_a_name_across_two_rows_is_one_entity(unchanged, rules):
 def test_a_long_document_is_read_in_windows_that_overlap(unchanged, rules):
     text = "and then Irene Adler came " * 2_000
     assert spans_in(unchanged, [text], rules) == [own_spans(rules, text)]
+
+
+def test_a_batch_in_slices_gives_the_same_entities(repair, rules, monkeypatch):
+    texts = ["I BOUGHT IT FROM GLOBEX. " * count for count in (1, 30, 2, 3, 9)]
+    whole = spans_in(repair, texts, rules)
+    monkeypatch.setattr("dat_spark.corpus.batch._SLICE_TOKENS", 20)
+    sizes = [
+        len(own.starts) for own in Batch(as_dataset(pa.table({"text": texts})).collect()).slices()
+    ]
+    assert (max(sizes) <= 40, sum(sizes)) == (True, 45 * 6)
+    assert spans_in(repair, texts, rules) == whole
+    found = dat_spark.pipeline(repair, rules)(texts)
+    assert [[e["start"] for e in own] for own in found] == [[s[0] for s in own] for own in whole]
+
+
+def test_a_repaired_page_is_read_by_paragraphs_and_a_repeated_one_once(monkeypatch):
+    spacy = pytest.importorskip("spacy")
+    read, nlp = [], spacy.blank("en")
+    nlp.add_pipe("ner").add_label("PER")
+    nlp.initialize()
+    model = dat_spark.learn(None, english_text(60), method="repair")
+    answer = Spacy.text_answers
+    monkeypatch.setattr(
+        Spacy, "text_answers", lambda self, texts: read.extend(texts) or answer(self, texts)
+    )
+    pages = [f"It was late. We left on day {day}.\nAll rights are ours." for day in (1, 2)]
+    dat_spark.tag(model, pa.table({"text": pages}), nlp)
+    assert len(read) == len({*read})
+    assert {*map(str.lower, read)} == {*"\n".join(pages).lower().splitlines()}
 
 
 def test_a_huge_token_fails_nothing(unchanged, rules):
