@@ -29,7 +29,7 @@ _SNIPPET_WORDS, _SQL_ITERATIONS, _HOT_KEY_TASKS = 3, 3, 8
 def udf(setup: Setup) -> Results:
     """`tag` with a repair over real pages in WET files, against the library in a pandas UDF.
 
-    The UDF is given the sentences ready split, in Parquet. The repair is learned on other pages.
+    The UDF is given the sentences ready split, in Parquet. The repair is learned on ten pages.
     Times are the processor's, of the driver, the JVM and the workers, after a warm-up.
     """
     import pandas as pd
