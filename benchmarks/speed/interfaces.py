@@ -15,8 +15,8 @@ import dat_spark
 from benchmarks.benchmark import Results, Row, Setup, Table, Target
 from benchmarks.corpora import clean_text, english_pages, raw_corpora
 from benchmarks.speed.spark_peers import by_spacy
+from benchmarks.speed.spark_setup import spark_session
 from benchmarks.speed.timing import DAT_SPARK, run_command, wall_seconds
-from dat_spark.spark.session import start_session
 
 # The floor of a command: it starts Python, loads spaCy, and writes the entities of a file.
 _SCRIPT = """
@@ -66,9 +66,7 @@ def interfaces(setup: Setup) -> Results:
 
     yield Table("In one process", ["", *inputs], rows(_in_process(setup, model)))
     yield Table("From start to exit", ["", *inputs], rows(_commands(setup, model)))
-    # The workers import the UDF's function from this package.
-    properties = {"spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2])}
-    with start_session("benchmarks", "local[*]", ["delta"], properties) as spark:
+    with spark_session() as spark:
         yield Table("In a running session", ["", *inputs], rows(_on_spark(setup, model, spark)))
     for name, own in ratios.items():
         yield Target(f"{name} over its floor, on large input,", max(own[1::2]), at_most=1.5)

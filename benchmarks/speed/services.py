@@ -1,7 +1,6 @@
 """How much of the rate that a user allows a job really uses."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -46,8 +45,7 @@ def rate(setup: Setup) -> Results:
         title = "one process" if in_process else "Spark"
         return [title, rate, batch_size, len(starts), len(starts) / summary["seconds"] / rate]
 
-    workers = {"spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2])}
-    with served(slow) as post, spark_session(**workers):
+    with served(slow) as post, spark_session():
         model = learn(
             setup, corpora[0], dat_spark.from_texts(post, batch_size=999), method="repair"
         )

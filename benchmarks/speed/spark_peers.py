@@ -62,8 +62,7 @@ def udf(setup: Setup) -> Results:
             theirs, ours = seconds(spec, library, texts)
             yield [spec, len(texts), theirs, ours, theirs / ours]
 
-    # The workers import the two libraries' functions from this package.
-    with spark_session(**{"spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2])}) as spark:
+    with spark_session() as spark:
         found = list(rows())
     yield Table("Tagging", ["", "pages", "UDF, s", "ours, s", "times as fast"], found)
     yield Target("our time with distilbert over the UDF's", 1 / found[0][-1], at_most=0.25)
@@ -108,7 +107,7 @@ def sql(setup: Setup) -> Results:
         differing = sum(ours[name] != theirs.get(name, []) for name in ours)
         return [title, len(ours), differing, *times.values(), times["sql"] / times["tag"]]
 
-    with spark_session(**{"spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2])}) as spark:
+    with spark_session() as spark:
         rows = [
             row("spaCy", f"{setup.spacy}#ner", 2),
             row("a rule", rule_tagger(setup), setup.size(8, tiny=2)),

@@ -2,7 +2,6 @@
 
 import gzip
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -34,11 +33,14 @@ _RULE = "def tag(rows):\n    return [['B-X' if w.istitle() else 'O' for w in r] 
 
 @contextmanager
 def spark_session(**properties: str) -> Iterator[Any]:
-    from pyspark.sql import SparkSession
+    """With Delta, since a process has one JVM, whose jars its first session settles.
 
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    with SparkSession.builder.config(map=PROPERTIES | properties).getOrCreate() as session:
-        session.sparkContext.setLogLevel("ERROR")
+    The workers can import this package, in which the peers' functions lie.
+    """
+    from dat_spark.spark.session import start_session
+
+    workers = {"spark.executorEnv.PYTHONPATH": str(Path(__file__).parents[2])}
+    with start_session("benchmarks", "local[*]", ["delta"], workers | properties) as session:
         yield session
 
 

@@ -20,8 +20,8 @@ from benchmarks.corpora import (
     news_articles,
     news_corpus,
 )
+from benchmarks.speed.spark_setup import spark_session
 from benchmarks.speed.timing import best_times, processor_seconds
-from dat_spark.spark.session import start_session
 
 TRANSFORMER = "dslim/distilbert-NER"
 INT8 = f"onnx-int8:{TRANSFORMER}"
@@ -118,7 +118,7 @@ def agreement_nights(setup: Setup) -> Results:
         return [number, sent, characters / all_characters, agreement]
 
     header = ["night", "characters sent for each one", "on test: share of the full system's", "F1"]
-    with start_session("benchmarks", "local[*]", ["delta"]):
+    with spark_session():
         yield Table(f"An agreement of {_AGREEMENT}", header, map(row, range(2, count + 1), nights))
 
 

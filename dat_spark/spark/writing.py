@@ -55,7 +55,7 @@ def save(
             else:
                 frame = frame.observe(seen, *(sql.sum(name).alias(name) for name in counts.names))
             data = frame.where(~is_report).drop(*report.names)
-            writer = data.write.mode("overwrite" if overwrite else "errorifexists")
+            writer = data.write.mode("overwrite" if overwrite else "error")
             if format == "delta" and _ODD_CHARACTERS & set("".join(data.columns)):
                 writer = writer.options(**_MAPPED_NAMES)
             writer = writer.option("overwriteSchema", overwrite)
