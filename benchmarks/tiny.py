@@ -100,7 +100,7 @@ def _files() -> Iterator[tuple[str, str | bytes]]:
     yield "languages/de/posts.conll", _conll(_sentences("de posts", 60, "de"))
     yield "languages/zh/posts.jsonl", _documents(_sentences("zh", 10, "zh"))
     for part in ("learn", "test"):
-        articles = (_conll(_sentences(f"{part} {number}", 10)) for number in range(8))
+        articles = (_conll(_sentences(f"{part} {number}", 10)) for number in range(12))
         yield f"news/{part}.conll", "".join(f"-DOCSTART- O\n\n{article}" for article in articles)
     for part in ("labelled", "more", "test"):
         yield f"types/genes/{part}.conll", _conll(_terms("types", 40, part))

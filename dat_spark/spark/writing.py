@@ -12,7 +12,7 @@ from uuid import uuid4
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
-from pyspark.sql import Observation, SparkSession
+from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as sql
 
 from dat_spark.errors import MissingDriverError, OutputError, StorageError
@@ -59,7 +59,10 @@ def save(
             if format == "delta" and _ODD_CHARACTERS & set("".join(data.columns)):
                 writer = writer.options(**_MAPPED_NAMES)
             writer = writer.option("overwriteSchema", overwrite)
-            if table := table_name(path):
+            if (table := table_name(path)) and overwrite and _is_delta_like(data, table, format):
+                # This keeps the table's grants, and Spark 3.5.6 can't replace a Delta table.
+                data.write.insertInto(table, overwrite=True)
+            elif table:
                 writer.saveAsTable(table, format)
             else:
                 held.enter_context(sole_writer(path) if format == "delta" else nullcontext())
@@ -67,6 +70,17 @@ def save(
     except AnalysisException as error:
         raise OutputError(f"{path}: {first_line(error)}") from error
     return [sum(reports[n].to_pylist()) if check else seen.get[n] or 0 for n in counts.names]
+
+
+def _is_delta_like(rows: DataFrame, table: str, format: str | None) -> bool:
+    """Whether the catalog has this as a Delta table with the rows' columns."""
+    spark = rows.sparkSession
+    if format not in (None, "delta") or not spark.catalog.tableExists(table):
+        return False
+    # Spark has just parsed the name as an identifier, so it holds no other SQL.
+    details = spark.sql(f"DESCRIBE TABLE EXTENDED {table}").collect()
+    is_delta = ("Provider", "delta") in {(row[0], row[1]) for row in details}
+    return is_delta and spark.table(table).dtypes == rows.dtypes
 
 
 def table_columns(spark: SparkSession, path: str, format: str | None) -> list[str]:

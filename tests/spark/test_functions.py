@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pyarrow as pa
+import pyspark
 import pytest
 
 import dat_spark
@@ -128,6 +129,7 @@ def test_a_table_that_one_command_writes_is_there_for_the_next(program, repair, 
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(pyspark.__version__ < "4", reason="pyspark 3.5 has no Connect server")
 def test_it_all_works_over_spark_connect(repair, tmp_path):
     repair.save(tmp_path / "model")
     script = """if True:
