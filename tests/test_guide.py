@@ -103,8 +103,9 @@ def test_the_readme_s_example_is_what_its_quick_start_gives(cli, english, shared
 def test_every_link_between_the_pages_leads_to_a_heading():
     def anchors(page):
         titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {"", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)}
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for name, anchor in re.findall(r"]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
-            assert anchor in anchors(page.parent / (name or page.name)), (page.name, name, anchor)
+            assert (linked := page.parent / (name or page.name)).exists(), (page.name, name)
+            assert not anchor or anchor in anchors(linked), (page.name, name, anchor)
