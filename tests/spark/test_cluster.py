@@ -143,8 +143,8 @@ def test_every_job_on_s3_alone(program, store, s3_variables, source, target, tmp
     assert column_of(store / "tagged", "sentence_index") == list(range(len(target)))
     assert column_of(store / "tagged", "predicted_labels") == sorted(expected.to_pylist())
     measures = dat_spark.measure_divergence(known, {"new": store / "profiles/new"})
-    # A history also has each run's number of records.
-    values = [*measures["value"].to_pylist(), len(target)]
+    # A history also has each run's number of records. Ten sentences of one long document are one.
+    values = [*measures["value"].to_pylist(), len(target) // 10]
     assert column_of(store / "history", "value") == sorted(values)
     assert b"is far from" in (store / "report/report.html").read_bytes()
 
