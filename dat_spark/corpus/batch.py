@@ -23,7 +23,7 @@ from dat_spark.corpus.options import Style
 from dat_spark.corpus.schema import OFFSETS, SENTENCE, words_array
 from dat_spark.corpus.spans import Spans
 from dat_spark.corpus.text.document_bounds import gaps_before, has_offsets
-from dat_spark.corpus.text.labels import OUTSIDE, Span, SpanScores, entity_spans
+from dat_spark.corpus.text.labels import OUTSIDE, Span, SpanScores, bio_labels, entity_spans
 from dat_spark.corpus.text.sentences import split_documents
 
 # Libraries refuse an empty token, and no span could mark one.
@@ -178,7 +178,7 @@ class Batch:
         firsts, stops = (places.tolist() for places in self.token_ranges(spans))
         for first, stop, kind in zip(firsts, stops, spans.types.tolist(), strict=True):
             if (first := max(first, taken)) < stop:
-                flat[first:stop] = [f"B-{kind}"] + [f"I-{kind}"] * (stop - first - 1)
+                flat[first:stop] = bio_labels([Span(0, stop - first, kind)], stop - first)
                 taken = stop
         return [flat[start:end] for start, end in pairwise(self.tokens.offsets.tolist())]
 
