@@ -89,6 +89,8 @@ def read_views(
 
     A row that a view shares with the last one is read once.
     """
+    if not (tagger.has_rules or any(view.weights.any() for view in views)):
+        return list(map(ViewAnswer, views)), NO_SPANS
     *others, last = views
     texts = {view: ViewText(view) for view in views if view.weights.any() or view is last}
     is_read = last.weights > 0

@@ -194,6 +194,8 @@ class Pool(Scorer):
         return self.plausibility is not None and self.plausibility.weighs_votes
 
     def rescore(self, evidence: Evidence, spans: Spans) -> Spans:
+        if not evidence.total_weights.any():
+            return spans
         spans = self.voted(evidence, spans)
         if self.plausibility is None or not (evidence.has_probabilities or self.is_calibrated):
             return spans

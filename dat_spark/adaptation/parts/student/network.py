@@ -38,6 +38,9 @@ _IS_WHOLE_WORD = np.isin(np.arange(AFFIXES.stop + 3), [LOWER, SKELETON, AFFIXES.
 _STEPS = (1, 2, 1)
 
 _WIDTH = 64
+# A layer multiplies so many tokens at a time. A product's last digits depend on its shape, so with
+# one shape they are the same in every batch.
+_TILE_TOKENS = 64
 _BATCH_SENTENCES = 32
 _FEWEST_STEPS, _MOST_STEPS = 400, 12_000
 _RATE, _FEATURE_RATE = 3e-3, 0.03
@@ -122,8 +125,10 @@ class Network:
         trace = Trace([], [], [_neighbours(offsets, step) for step in _STEPS])
         for number, (left, right) in enumerate(trace.neighbours):
             weights = self.layers[number]
-            trace.inputs.append(window := _beside(hidden, left, right))
-            units = window @ weights[:-1]
+            windows = _beside(hidden, left, right)
+            trace.inputs.append(windows[: len(hidden)])
+            tiles = windows.reshape(-1, _TILE_TOKENS, windows.shape[1]) @ weights[:-1]
+            units = tiles.reshape(-1, hidden.shape[1])[: len(hidden)]
             units += weights[-1]
             gate: Any = (units > 0) * kept[number] if kept else units > 0
             trace.gates.append(gate)
@@ -165,9 +170,10 @@ def _neighbours(offsets: Ints, step: int) -> tuple[Ints, Ints]:
 
 @jit
 def _beside(hidden: Floats, left: Ints, right: Ints) -> Floats:
-    """Each token's vector, between those of its two neighbours."""
+    """Each token's vector between those of its two neighbours, and zeros to fill the last tile."""
     width = hidden.shape[1]
-    window = np.empty((len(hidden), 3 * width), hidden.dtype)
+    window = np.empty((len(hidden) + -len(hidden) % _TILE_TOKENS, 3 * width), hidden.dtype)
+    window[len(hidden) :] = 0
     for token in range(len(hidden)):
         for place, other in enumerate((left[token], token, right[token])):
             for unit in range(width):

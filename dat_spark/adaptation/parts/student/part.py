@@ -65,7 +65,7 @@ class Student(Scorer):
         words = rewriting.translation.applied_to(written)
         translated = Encoded.of(words.nested(words.tokens))
         probabilities = self._probabilities(inputs_of(written, translated, self.vectors))
-        doubts, lengths = self._doubts(1 - probabilities.max(axis=1), written), written.lengths
+        doubts, lengths = self._doubts(1 - probabilities.max(axis=1), rewriting), written.lengths
         is_doubted = doubts > self.most_doubt
         if self.audited_share:
             is_doubted |= self.is_audited(batch.rows)
@@ -97,18 +97,21 @@ class Student(Scorer):
     def for_redaction(self) -> None:
         """A student misses far more names than its teacher, so the frozen model reads all."""
 
-    def _doubts(self, errors: Floats, sentences: Encoded) -> Floats:
+    def _doubts(self, errors: Floats, rewriting: Rewriting) -> Floats:
         """A row's expected errors, or its likeliest one, against the cost of reading the row."""
-        rows, doubts = np.arange(len(sentences)).repeat(sentences.lengths), np.zeros(len(sentences))
+        lengths = rewriting.last.batch.tokens.lengths
+        rows, doubts = np.arange(len(lengths)).repeat(lengths), np.zeros(len(lengths))
         if self.sums_errors:
-            return np.bincount(rows, errors, len(doubts)) / (sentences.lengths + _OVERHEAD_TOKENS)
+            reads = np.maximum(sum(view.weights > 0 for view in rewriting.views), 1)
+            return np.bincount(rows, errors, len(doubts)) / (reads * (lengths + _OVERHEAD_TOKENS))
         np.maximum.at(doubts, rows, errors)
-        return doubts / np.sqrt(np.maximum(sentences.lengths, 1))
+        return doubts / np.sqrt(np.maximum(lengths, 1))
 
     def _probabilities(self, text: Inputs) -> Floats:
         """Of each label, for each token."""
         weights, parts = self.weights, list[Floats]([np.empty((0, len(self._labels.names)))])
         words = weights.embedded(self.keys.rows_of(text.keys), self.vectors.matrix[text.vectors])
+        words = words.astype(np.float32)
         cuts = np.flatnonzero(np.diff(text.offsets[:-1] // _BLOCK_TOKENS, prepend=-1))
         for first, stop in pairwise([*cuts, len(text.offsets) - 1]):
             offsets = text.offsets[first : stop + 1]
@@ -118,7 +121,9 @@ class Student(Scorer):
 
     @cached_property
     def weights(self) -> Weights:
-        unknown, projection, *layers = matrices_in(self.student_layers)
+        unknown, projection, *inner, output = matrices_in(self.student_layers)
+        # The inner layers are most of the work, and their tiles make single precision safe.
+        layers = [*(layer.astype(np.float32) for layer in inner), output]
         known = column_matrix(self.student_features["vector"], unknown.shape[1])
         return Weights(np.vstack([known, unknown]), projection, Network(layers))
 
