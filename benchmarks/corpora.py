@@ -300,9 +300,9 @@ def news_articles(setup: Setup, part: str) -> list[str]:
 
 
 @cache
-def english_pages(setup: Setup) -> list[str]:
-    """The main text of each real page in English."""
-    rows = dat_spark.read(setup.corpora / "pages/pages.warc.gz", language="en")
+def real_pages(setup: Setup, language: str | None = "en") -> list[str]:
+    """The main text of each page in this language, or with None in any."""
+    rows = dat_spark.read(setup.corpora / "pages/pages.warc.gz", language=language)
     pages = defaultdict[str, str](str)
     for row in rows.select(["url", "space_before", "text"]).to_pylist():
         pages[row["url"]] += row["space_before"] + row["text"]

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from dat_spark.workflows.registry import rollback as rollback
     from dat_spark.workflows.review import control as control
     from dat_spark.workflows.review import review as review
-    from dat_spark.workflows.stream import stream as stream
+    from dat_spark.workflows.stream.job import stream as stream
     from dat_spark.workflows.tag import tag as tag
     from dat_spark.workflows.tag import translate as translate
     from dat_spark.workflows.upkeep import upkeep as upkeep

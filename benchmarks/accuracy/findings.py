@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 import dat_spark
 from benchmarks.adapting import no_adaptation
 from benchmarks.benchmark import Results, Row, Setup, Table
-from benchmarks.corpora import news_articles
+from benchmarks.corpora import news_articles, real_pages
 from dat_spark.corpus.dataset import LocalDataset
 from dat_spark.corpus.text.sentences import split_documents
 from dat_spark.divergence.findings import Finding, findings_of
@@ -265,11 +265,8 @@ def _drifts(usual: pa.Table, night: pa.Table) -> bool:
 
 @cache
 def documents_of(setup: Setup) -> list[Documents]:
-    pages = defaultdict[str, str](str)
-    for row in dat_spark.read(setup.corpora / "pages/pages.warc.gz").to_pylist():
-        pages[row["url"]] += row["space_before"] + row["text"]
     articles = news_articles(setup, "learn") + news_articles(setup, "test")
-    return [Documents(setup, "pages", list(pages.values())), Documents(setup, "news", articles)]
+    return [Documents(setup, "pages", real_pages(setup, None)), Documents(setup, "news", articles)]
 
 
 def _hosts(numbers: Sequence[int]) -> list[str]:

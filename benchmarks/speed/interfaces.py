@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 import dat_spark
 from benchmarks.benchmark import Results, Row, Setup, Table, Target
-from benchmarks.corpora import clean_text, english_pages, raw_corpora
+from benchmarks.corpora import clean_text, raw_corpora, real_pages
 from benchmarks.speed.spark_peers import by_spacy
 from benchmarks.speed.spark_setup import spark_session
 from benchmarks.speed.timing import DAT_SPARK, run_command, wall_seconds
@@ -44,7 +44,7 @@ Interfaces = dict[str, Callable[[Input], object]]
 def interfaces(setup: Setup) -> Results:
     """With spaCy and a repair, on few and on many posts and pages. No default was set on pages."""
     posts = [text for corpus in raw_corpora(setup) for text in corpus.items if len(text) < 300]
-    pages, inputs = english_pages(setup), {}
+    pages, inputs = real_pages(setup), {}
     for name, texts in (("posts", posts), ("pages", pages[:40])):
         for own in (texts[: -(-len(texts) // 40)], texts):
             pq.write_table(pa.table({"text": own}), (folder := setup.new_folder()) / "a.parquet")

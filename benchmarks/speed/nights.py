@@ -41,7 +41,7 @@ def findings_cost(setup: Setup) -> Results:
     night("usual", usual)
     with ExitStack() as patches:
         for name in _ADDED:
-            place = f"dat_spark.workflows.stream_report.{name}"
+            place = f"dat_spark.workflows.stream.report.{name}"
             patches.enter_context(patch(place, timed(name, resolve_name(place))))
         total = wall_seconds(lambda: night("broken", news.table(every, "lower case", every[::4])))
     yield Table("Seconds", ["", "seconds"], [["the whole run", total], *spent.items()])

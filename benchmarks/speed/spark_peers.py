@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import dat_spark
 from benchmarks.adapting import learn
 from benchmarks.benchmark import Results, Row, Setup, Table, Target
-from benchmarks.corpora import clean_text, english_pages, raw_corpora
+from benchmarks.corpora import clean_text, raw_corpora, real_pages
 from benchmarks.domain_pairs import PAPER
 from benchmarks.speed.spark_setup import biomedical_copies, rule_tagger, spark_session, wet_record
 from benchmarks.speed.timing import best_times, wall_seconds, watched
@@ -35,7 +35,7 @@ def udf(setup: Setup) -> Results:
     import pandas as pd
     from pyspark.sql.functions import pandas_udf
 
-    pages, lines = english_pages(setup), " ".join(english_pages(setup)).splitlines()
+    pages, lines = real_pages(setup), " ".join(real_pages(setup)).splitlines()
     trials = {
         INT8: (partial(_by_transformers, best_batch_size([*filter(None, lines)])), pages[:25]),
         f"{setup.spacy}#ner": (partial(by_spacy, setup.spacy), pages),

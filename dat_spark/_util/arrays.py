@@ -1,6 +1,7 @@
 """Array types, and the few array operations that several layers share."""
 
-from collections.abc import Collection, Sized
+from collections.abc import Collection, Iterator, Sized
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,19 @@ def ranks_in_runs(keys: NDArray[Any]) -> Ints:
     starts = np.ones(len(keys), bool)
     starts[1:] = keys[1:] != keys[:-1]
     return places - np.maximum.accumulate(np.where(starts, places, 0))
+
+
+def sorted_distinct(values: Ints) -> Ints:
+    """`np.unique` by sorting, which on many values is many times faster than its hashing."""
+    values = np.sort(values, axis=None)
+    return np.compress(np.diff(values, prepend=~values[:1]) != 0, values)
+
+
+def blocks_of(offsets: Ints, size: int) -> Iterator[tuple[slice, Ints]]:
+    """Whole runs in blocks of about `size` places: each block, and the offsets within it."""
+    cuts = np.flatnonzero(np.diff(offsets[:-1] // size, prepend=-1))
+    for first, stop in pairwise([*cuts, len(offsets) - 1]):
+        yield slice(offsets[first], offsets[stop]), offsets[first : stop + 1] - offsets[first]
 
 
 def places_in(ordered: Ints, values: Ints) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dat_spark._util.arrays import Ints
+from dat_spark._util.arrays import Ints, sorted_distinct
 from dat_spark._util.jit import jit, jit_leaf
 
 ABSENT = -1
@@ -25,8 +25,7 @@ class Keys:
     def repeated_in(cls, keys: Ints) -> Self:
         """Those that occur at least twice: a feature seen once teaches nothing."""
         ordered = np.sort(keys, axis=None)
-        again = ordered[1:][ordered[1:] == ordered[:-1]]
-        return cls(again[np.diff(again, prepend=~again[:1]) != 0])
+        return cls(sorted_distinct(ordered[1:][ordered[1:] == ordered[:-1]]))
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -92,12 +92,10 @@ def annotate(
     """The step of `annotated`, for a model and a tagger that are `prepared`."""
     added = added_columns(model, tagger, repeated is not None)
 
-    def columns_of(batch: Batch) -> pa.Table:
-        routed = list(predictions(model, tagger, batch, repeated))
-        tables = [conformed(pa.table(_columns(r, model, tagger, added)), added) for r in routed]
-        return in_order(routed, tables)
+    def columns_of(routed: Routed) -> pa.Table:
+        return conformed(pa.table(_columns(routed, model, tagger, added)), added)
 
-    found = pa.concat_tables(map(columns_of, Batch(rows).slices()))
+    found = in_order(predictions(model, tagger, Batch(rows), repeated), columns_of)
     return with_columns(rows, **dict(zip(found.column_names, found.columns, strict=True)))
 
 

@@ -218,10 +218,11 @@ class Model(Chain):
             return pa.chunked_array(map(self.translate, sentences.chunks), sentences.type)
         if not isinstance(sentences, pa.Array):
             return self.translate(words_array(sentences)).to_pylist()
-        if not (routed := list(predictions(self, None, Batch(pa.table({"tokens": sentences}))))):
+        if not len(sentences):
             return sentences
-        tables = [pa.table({"words": each.prediction.translation}) for each in routed]
-        words = contiguous(in_order(routed, tables)["words"])
+        routed = predictions(self, None, Batch(pa.table({"tokens": sentences})))
+        table = in_order(routed, lambda each: pa.table({"words": each.prediction.translation}))
+        words = contiguous(table["words"])
         is_null = sentences.is_null() if sentences.null_count else None
         return pa.ListArray.from_arrays(words.offsets, words.values, mask=is_null).cast(
             sentences.type

@@ -10,7 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import Bools, Ints, contiguous, hash_strings, ranks_in_runs
+from dat_spark._util.arrays import (
+    Bools,
+    Ints,
+    contiguous,
+    hash_strings,
+    ranks_in_runs,
+    sorted_distinct,
+)
 from dat_spark.adaptation.casing import case_of
 from dat_spark.corpus.dataset import Dataset, LocalDataset, Shared
 from dat_spark.corpus.encoded import Encoded
@@ -95,7 +102,7 @@ def without_rare_words(sentences: Dataset, target: Dataset, fewest: int) -> Data
 def _held(numbers: Ints, holders: Ints, rows: Ints) -> tuple[Ints, Ints]:
     """The distinct pairs of a number and the holder of its row, in order."""
     distinct, places = np.unique(holders, return_inverse=True)
-    pairs = np.unique(numbers.astype(np.int64) << 32 | places[rows])
+    pairs = sorted_distinct(numbers.astype(np.int64) << 32 | places[rows])
     return pairs >> 32, distinct[pairs & 0xFFFF_FFFF]
 
 

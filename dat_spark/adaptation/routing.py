@@ -1,7 +1,7 @@
 """Send each document of a batch to the model of its language, or leave it untagged."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -24,6 +24,8 @@ from dat_spark.frozen.ensemble import common_names
 
 # Why a document is untagged if the frozen model always fails on it.
 REJECTED = "rejected"
+# A row's language, and why it is left untagged.
+_Route = tuple[str | None, str | None]
 
 
 class Routed(NamedTuple):
@@ -34,6 +36,12 @@ class Routed(NamedTuple):
     language: str | None
     # Why no frozen model read them: `language`, `menu`, `code`, `repeated` or `rejected`.
     untagged: str | None
+
+    def placed_in(self, batch: Batch, spans: Spans) -> Spans:
+        """Spans of its own rows, as characters of the whole batch."""
+        own = self.prediction.batch
+        shifts = (batch.origins[self.rows] - own.origins)[own.rows_of(spans)]
+        return Spans.of(spans.starts + shifts, spans.ends + shifts, spans.types, spans.scores)
 
 
 @dataclass(frozen=True)
@@ -82,18 +90,18 @@ def predictions(
 ) -> Iterator[Routed]:
     """Every job, server and integration gets its answers here. With no tagger, it only rewrites.
 
-    With the keys of a site's `repeated` lines, only prose is tagged.
+    With the keys of a site's `repeated` lines, only prose is tagged. Each prediction is of one
+    slice of the batch, so a caller that takes them one at a time needs bounded memory.
     """
     taggers, nothing = {} if tagger is None else tagger.by_language, [None] * len(batch)
     known = taggers or model.by_language
     languages = languages_of(batch, known) if known else nothing
     reasons = nothing if repeated is None else non_prose(batch.rows, repeated).to_pylist()
     names = _shared_names(model, tagger) if tagger and taggers else {}
-    routes = defaultdict[tuple[str | None, str | None], list[int]](list)
+    routes = defaultdict[_Route, list[int]](list)
     for row, route in enumerate(zip(languages, reasons, strict=True)):
         routes[route].append(row)
-    for (language, reason), rows in routes.items():
-        own = batch if len(routes) == 1 else Batch(batch.rows.take(rows))
+    for (language, reason), rows, own in _slices(batch, routes):
         if reason := "language" if taggers and language not in taggers else reason:
             yield Routed(rows, predict(UNADAPTED, own, None), language, reason)
         else:
@@ -104,6 +112,16 @@ def predictions(
                     steps = found.chain, found.evidence, found.steps, found.members
                     found = _Renamed(*steps, own=found, names=names)
                 yield Routed(np.take(rows, kept).tolist(), found, language, reason)
+
+
+def _slices(
+    batch: Batch, routes: Mapping[_Route, list[int]]
+) -> Iterator[tuple[_Route, list[int], Batch]]:
+    for route, rows in routes.items():
+        first = 0
+        for own in (batch if len(routes) == 1 else Batch(batch.rows.take(rows))).slices():
+            yield route, rows[first : first + len(own)], own
+            first += len(own)
 
 
 def _without_rejects(
@@ -123,11 +141,12 @@ def _without_rejects(
         yield rest, predict(chain, Batch(batch.rows.take(rest)), tagger, remembered), None
 
 
-def in_order(routed: Sequence[Routed], tables: Sequence[pa.Table]) -> pa.Table:
-    """A table for each route, as one with the rows in their batch's order."""
-    if len(tables) == 1:
-        return tables[0]
-    return pa.concat_tables(tables).take(np.argsort(np.concatenate([each.rows for each in routed])))
+def in_order(routed: Iterable[Routed], table_of: Callable[[Routed], pa.Table]) -> pa.Table:
+    """The tables of one or more routes, as one with the rows in their batch's order."""
+    rows, tables = zip(*((each.rows, table_of(each)) for each in routed), strict=True)
+    order = np.concatenate(rows)
+    table = pa.concat_tables(tables)
+    return table if (order[1:] > order[:-1]).all() else table.take(np.argsort(order))
 
 
 def languages_of(batch: Batch, expected: Collection[str]) -> list[str]:

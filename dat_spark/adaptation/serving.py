@@ -58,17 +58,12 @@ class Pipeline:
 
     def entities(self, texts: str | Iterable[str]) -> list[Any]:
         """A list for each text, or None where the frozen model always fails."""
-        found, names = list[Any](), [field.name for field in self.fields]
+        found = list[Any]()
         for given, batch in self._batches(texts):
             found += [[] for _ in given]
-            for each in self._predictions(batch):
-                rows, columns = entity_columns(each.prediction)
-                numbers = each.prediction.batch.column("row")
-                for number in numbers if each.untagged == REJECTED else ():
-                    found[number] = None
-                for row, *values in zip(rows, *map(columns.__getitem__, names), strict=True):
-                    if (own := found[numbers[row]]) is not None:
-                        own.append(dict(zip(names, values, strict=True)))
+            with _TURN, collection_paused():
+                for routed in predictions(self.model, self.tagger, batch):
+                    self._add_entities(routed, found)
         return found
 
     def redact(self, texts: Any, types: Iterable[str] | str | None = None, **options: Any) -> Any:
@@ -99,11 +94,14 @@ class Pipeline:
                     redacted[row] = text
         return redacted[0] if isinstance(texts, str) else redacted
 
-    def _predictions(self, batch: Batch) -> Iterator[Routed]:
-        for own in batch.slices() if batch else ():
-            with _TURN, collection_paused():
-                routed = list(predictions(self.model, self.tagger, own))
-            yield from routed
+    def _add_entities(self, routed: Routed, found: list[Any]) -> None:
+        names, numbers = [f.name for f in self.fields], routed.prediction.batch.column("row")
+        for number in numbers if routed.untagged == REJECTED else ():
+            found[number] = None
+        rows, columns = entity_columns(routed.prediction)
+        for row, *values in zip(rows, *map(columns.__getitem__, names), strict=True):
+            if (own := found[numbers[row]]) is not None:
+                own.append(dict(zip(names, values, strict=True)))
 
     def _batches(self, texts: str | Iterable[str]) -> Iterator[tuple[list[str], Batch]]:
         if hasattr(texts, "columns"):

@@ -100,7 +100,7 @@ GROUPS = {
     "Run in production": [
         Command(
             "stream",
-            "stream:stream",
+            "stream.job:stream",
             options=(READING, "max_rejected_share", "master", *TRACKING),
             show=terminal.show_findings,
         ),

@@ -170,6 +170,21 @@ def finding_alerts(nights: Sequence[Night]) -> list[str]:
     ]
 
 
+def whole_rows(rows: pa.Table) -> list[dict[str, Any]]:
+    """Those of whole targets, and not of their groups."""
+    return list(rows.filter(rows["group"].is_null()).drop_columns("group").to_pylist())
+
+
+def metrics_of(measures: pa.Table, nights: Sequence[Night]) -> dict[str, float]:
+    """For MLflow, which others read, so there is none of a host."""
+    return {f"findings/{night.target}": len(night.findings) for night in nights} | {
+        f"{row['measure']}{ending}/{row['source']}/{row['target']}": row[column]
+        for row in whole_rows(measures)
+        for column, ending in (("value", ""), ("translated", "_translated"))
+        if row[column] is not None
+    }
+
+
 def runs_in(history: pa.Table | None, target: str, batch_id: str | None) -> list[Run]:
     """A target's runs before this batch, oldest first."""
     runs: dict[str, Run] = {}

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dat_spark._util.arrays import contiguous, ranks_in_runs
+from dat_spark._util.arrays import contiguous, ranks_in_runs, sorted_distinct
 from dat_spark.corpus.dataset import Dataset, Shared
 from dat_spark.corpus.encoded import Encoded, Vocabulary
 from dat_spark.corpus.schema import with_columns
@@ -32,7 +32,7 @@ _CONTEXT = 300
 _PAIRS = pa.schema({"word": pa.string(), "document": pa.int64(), "uses": pa.int64()})
 
 
-def common_words(sentences: Dataset) -> set[str]:
+def readable_words(sentences: Dataset) -> set[str]:
     """In lower case, those that enough documents have. Equal documents count once."""
     pairs = sentences.map_documents(_pairs, _PAIRS).sum_by("word", "document")
     # The number of documents is negated, so that the commonest words come first.
@@ -103,7 +103,7 @@ def _pairs(batch: pa.Table) -> pa.Table:
     hashes, documents = np.unique(hashes[numbers], return_inverse=True)
     lowered = pc.utf8_lower(text.words).dictionary_encode()
     words = lowered.indices.to_numpy().astype(np.int64)[text.ids]
-    pairs = np.unique(words << 32 | np.repeat(documents, text.lengths))
+    pairs = sorted_distinct(words << 32 | np.repeat(documents, text.lengths))
     pairs = pairs[ranks_in_runs(pairs >> 32) < FEWEST_DOCUMENTS]
     columns = lowered.dictionary.take(pairs >> 32), hashes[pairs & 0xFFFF_FFFF], np.ones_like(pairs)
     return pa.table(list(columns), schema=_PAIRS)

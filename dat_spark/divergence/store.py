@@ -181,7 +181,7 @@ def _counted(rows: Dataset, group_by: str | None, instruments: Instruments) -> d
     """The counts of words, and of any names, with no personal data in them."""
     # A profile does not say which frozen model tagged a batch, so its outputs can't be measured.
     text = rows.select(*(name for name in rows.schema.names if name != "entities"))
-    common = rows.share(privacy.common_words(text))
+    common = rows.share(privacy.readable_words(text))
     words = profile.count(text, group_by, rows.share(instruments)).sum_by(*KEYS)
     kinds = {_WORDS: words.map(partial(privacy.private_words, common), PROFILE)}
     if tagged := tagged_rows(rows):

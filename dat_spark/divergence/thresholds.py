@@ -1,7 +1,7 @@
 """Limits on measures, for scheduled runs."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,10 +12,12 @@ import pyarrow.compute as pc
 from dat_spark._util.arrays import Floats
 from dat_spark.divergence.catalogue import MEASURES
 from dat_spark.divergence.comparison import Comparison
-from dat_spark.errors import ConfigError, warn
+from dat_spark.errors import ConfigError, ThresholdError, warn
 
 # How often chance may carry any one of a target's groups past a limit.
 FALSE_ALARM_RATE = 0.01
+# "MEASURE=NUMBER" or several, or a mapping. A number that ends in x is a multiple of the reference.
+Limits = str | Sequence[str] | Mapping[str, float | str] | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,21 @@ class Threshold:
         return cls(name, limit, above, is_relative)
 
 
+def parsed_limits(
+    above: Limits, below: Limits, perplexity: bool = True, tagger: bool = False
+) -> list[Threshold]:
+    def texts(limits: Limits) -> Sequence[str]:
+        if isinstance(limits, Mapping):
+            return [f"{measure}={limit}" for measure, limit in limits.items()]
+        return [limits] if isinstance(limits, str) else limits or []
+
+    return [
+        Threshold.parse(text, is_above, perplexity, tagger)
+        for limits, is_above in ((above, True), (below, False))
+        for text in texts(limits)
+    ]
+
+
 @dataclass(frozen=True)
 class Alert:
     """A value that is past its limit. `group` is None for a whole target."""
@@ -70,6 +87,11 @@ class Alert:
             f"{threshold.measure} of {target} against {self.source} is {self.value:.4g}, "
             f"{'above' if threshold.above else 'below'} {threshold.limit:g}{times}"
         )
+
+
+def alert_error(alerts: Sequence[str], page: str | None) -> ThresholdError:
+    more = f", and {len(alerts) - 1:,} more" if alerts[1:] else ""
+    return ThresholdError(f"{alerts[0]}{more}" + (f"; see {page}" if page else ""))
 
 
 def crossings(

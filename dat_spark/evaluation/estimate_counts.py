@@ -11,7 +11,7 @@ from dat_spark.adaptation.chain import Chain, Prediction
 from dat_spark.adaptation.decoding import Decoder, best_of
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.part import Part, Scorer
-from dat_spark.adaptation.routing import Routed, predictions
+from dat_spark.adaptation.routing import predictions
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.spans import NO_SPANS, Spans
 from dat_spark.corpus.text.labels import OUTSIDE, USUAL_NAMES, usual_type
@@ -109,13 +109,8 @@ def without_scorers(model: Model) -> Chain:
 
 def entities_of(chain: Chain, tagger: Adapter, batch: Batch) -> Spans:
     """In the characters of the whole batch, though each language's rows are read apart."""
-
-    def moved(routed: Routed) -> Spans:
-        own, spans = routed.prediction.batch, routed.prediction.entities
-        shifts = (batch.origins[routed.rows] - own.origins)[own.rows_of(spans)]
-        return Spans.of(spans.starts + shifts, spans.ends + shifts, spans.types, spans.scores)
-
-    return Spans.joined(map(moved, predictions(chain, tagger, batch)))
+    routed = predictions(chain, tagger, batch)
+    return Spans.joined(each.placed_in(batch, each.prediction.entities) for each in routed)
 
 
 def _before_labels(found: Prediction) -> Spans:

@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from dat_spark._util.arrays import Bools, Floats
-from dat_spark.adaptation.chain import Chain
+from dat_spark.adaptation.chain import Chain, predict
 from dat_spark.adaptation.linear import Features, Linear
 from dat_spark.adaptation.model import Model
 from dat_spark.adaptation.preparing import prepared
@@ -197,7 +197,7 @@ class Estimator:
             if not untagged:
                 tagger = self.tagger.by_language.get(language or "", self.tagger)
                 alone = model.for_language(language).unadapted
-                ((_, own, _, _),) = predictions(alone, tagger, found.batch, None, remembered)
+                own = predict(alone, found.batch, tagger, remembered)
                 reference = NO_SPANS
                 if self.reference:
                     reference = entities_of(self._for_reference, self.reference, found.batch)

@@ -2,6 +2,7 @@
 
 import atexit
 import hashlib
+import io
 import shutil
 import tempfile
 import zipfile
@@ -10,21 +11,20 @@ from functools import cache, lru_cache, partial
 from pathlib import Path
 from pickle import PickleBuffer
 from typing import Any
-from uuid import uuid4
 from weakref import WeakKeyDictionary
 
-import joblib
 import numpy as np
 from pyspark import SparkFiles, cloudpickle
 from pyspark.sql import SparkSession
 
 from dat_spark.corpus.dataset import Shared, Value
 from dat_spark.frozen.meter import DRIVER_HOSTS
+from dat_spark.io.location import Location
 from dat_spark.spark.versions import add_file, driver_hosts, has_jvm
 
 _PACKAGE = Path(__file__).parents[1]
 _PACKAGE_SUFFIX = ".zip"
-_INLINE_BYTES, _MAPPED_BYTES = 1 << 17, 1 << 20
+_INLINE_BYTES, _MAPPED_BYTES = 1 << 17, 1 << 18
 _sent: WeakKeyDictionary[SparkSession, set[str]] = WeakKeyDictionary()
 
 
@@ -34,19 +34,23 @@ def _unpickled(pickled: bytes) -> Any:
 
 
 @lru_cache(maxsize=12)
-def _loaded(name: str) -> Any:
-    """An artifact's arrays are mapped, so that the workers of a machine share the memory."""
-    pickled, buffers = joblib.load(SparkFiles.get(name), mmap_mode="c")
-    return cloudpickle.loads(pickled, buffers=buffers)
+def _loaded(pickled: str, *buffers: str) -> Any:
+    """Arrays are mapped from their files, so that the workers of a machine share the memory."""
+    arrays = [np.memmap(SparkFiles.get(name), mode="c") for name in buffers]
+    return cloudpickle.loads(Path(SparkFiles.get(pickled)).read_bytes(), buffers=arrays)
 
 
 def share(spark: SparkSession, value: Value) -> Shared[Value]:
-    """Pickled as Spark pickles functions, for this session only; large buffers stay outside."""
+    """Pickled as Spark pickles functions, for this session only; each large buffer apart.
+
+    Executors keep an artifact until the session ends. So a model that learns on in a stream adds
+    only the arrays that have changed.
+    """
     buffers = []
 
     def is_small(buffer: PickleBuffer) -> bool:
         if buffer.raw().nbytes >= _MAPPED_BYTES:
-            buffers.append(np.frombuffer(buffer.raw(), np.uint8))
+            buffers.append(buffer.raw())
         return buffer.raw().nbytes < _MAPPED_BYTES
 
     # A frozen model's meter stays here, and is sent as the address at which executors reach it.
@@ -56,8 +60,7 @@ def share(spark: SparkSession, value: Value) -> Shared[Value]:
     # A small value travels with each task, so that a long stream piles up no artifacts.
     if not buffers and len(pickled) < _INLINE_BYTES:
         return partial(_unpickled, pickled)
-    joblib.dump((pickled, buffers), draft := _scratch_folder() / uuid4().hex)
-    return partial(_loaded, _send(spark, draft, ".value"))
+    return partial(_loaded, *(_send(spark, part, ".value") for part in (pickled, *buffers)))
 
 
 def ship_package(spark: SparkSession) -> None:
@@ -67,20 +70,21 @@ def ship_package(spark: SparkSession) -> None:
     is_shipped = any(name.endswith(_PACKAGE_SUFFIX) for name in _sent.get(spark, ()))
     if not (shares_our_files or is_shipped):
         files = [f for f in _PACKAGE.rglob("*") if f.is_file() and f.parent.name != "__pycache__"]
-        with zipfile.ZipFile(draft := _scratch_folder() / uuid4().hex, "w") as archive:
+        with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
             for file in sorted(files):
                 # With no dates in it, the same code makes the same archive.
                 name = file.relative_to(_PACKAGE.parent).as_posix()
                 archive.writestr(zipfile.ZipInfo(name), file.read_bytes())
-        _send(spark, draft, _PACKAGE_SUFFIX)
+        _send(spark, zipped.getvalue(), _PACKAGE_SUFFIX)
 
 
-def _send(spark: SparkSession, draft: Path, suffix: str) -> str:
+def _send(spark: SparkSession, content: bytes | memoryview, suffix: str) -> str:
     """An artifact can't be replaced, so it is named by its content."""
-    with draft.open("rb") as stream:
-        name = f"dat_spark-{hashlib.file_digest(stream, 'sha256').hexdigest()[:24]}{suffix}"
-    file = draft.replace(_scratch_folder() / name)
+    name = f"dat_spark-{hashlib.sha256(content).hexdigest()[:24]}{suffix}"
     if name not in _sent.setdefault(spark, set()):
+        # Another session's executors may be fetching this file, so it is never written over.
+        if not (file := _scratch_folder() / name).exists():
+            Location.of(file).write_bytes(bytes(content))
         add_file(spark, file, importable=suffix == _PACKAGE_SUFFIX)
         _sent[spark].add(name)
     return name

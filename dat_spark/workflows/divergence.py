@@ -8,7 +8,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, partial
 from io import BytesIO
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -25,15 +24,19 @@ from dat_spark.adaptation.preparing import tagger_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.divergence import store
 from dat_spark.divergence.comparison import MEASURE_ROWS, MIN_GROUP_TOKENS, Comparer
-from dat_spark.divergence.names.comparison import BASELINE_BATCHES, TREND_BATCHES, compare_names
-from dat_spark.divergence.names.counting import count_names, in_period
-from dat_spark.divergence.names.mentions import tagged_rows
-from dat_spark.divergence.nights import Night, Usual, finding_alerts, finding_rows, runs_in
-from dat_spark.divergence.privacy import with_readable_names
+from dat_spark.divergence.nights import (
+    Night,
+    Usual,
+    finding_alerts,
+    finding_rows,
+    metrics_of,
+    runs_in,
+    whole_rows,
+)
 from dat_spark.divergence.profile import count_all
-from dat_spark.divergence.thresholds import Threshold, crossings
+from dat_spark.divergence.thresholds import Limits, alert_error, crossings, parsed_limits
 from dat_spark.divergence.traits import count_traits, dropped
-from dat_spark.errors import ConfigError, EmptyCorpusError, ThresholdError
+from dat_spark.errors import ConfigError, EmptyCorpusError
 from dat_spark.evaluation.estimating import Estimator
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.io.atomic import require_free, staged
@@ -41,19 +44,14 @@ from dat_spark.io.location import Location, PathLike
 from dat_spark.mixture.predictor.choice import choose
 from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor
 from dat_spark.reports.divergence import divergence_page, example_sentences
-from dat_spark.reports.names import NameSection
+from dat_spark.reports.names import NameSection, name_section
 from dat_spark.reports.spreadsheet import write_csv
 from dat_spark.workflows.mixture.prediction import as_predictor
 from dat_spark.workflows.runtime.corpora import Named, folder_of, named_paths, paths_of
 from dat_spark.workflows.runtime.engine import SMALL_BYTES
 from dat_spark.workflows.runtime.job import Job, running
 
-# "MEASURE=NUMBER" or several, or a mapping. A number that ends in x is a multiple of the reference.
-Limits = str | Sequence[str] | Mapping[str, float | str] | None
-
 _FILES = ("measures.parquet", "measures.csv", "findings.csv", "report.html")
-# The period of the sources' names, which comes before those of a target's batches.
-_SOURCES = -1
 _SOURCE, _TARGET, _FIRST_ROWS = "source", "target", 100
 
 
@@ -218,7 +216,7 @@ def measure_divergence(
             sections = [
                 section
                 for name in counts
-                if (section := _names(name, at_hand, known, profile_of.get(name), batch_ids))
+                if (section := name_section(name, at_hand, known, profile_of.get(name), batch_ids))
             ]
             examples = {name: example_sentences(rows) for name, rows in corpora.items()}
             past = _history(job, tables, targets)
@@ -236,41 +234,6 @@ def measure_divergence(
             job.summary["alerts"] = failures
             raise alert_error(failures, job.summary.get("report"))
     return measures.to_pandas() if pandas else measures
-
-
-def parsed_limits(
-    above: Limits, below: Limits, perplexity: bool = True, tagger: bool = False
-) -> list[Threshold]:
-    def texts(limits: Limits) -> Sequence[str]:
-        if isinstance(limits, Mapping):
-            return [f"{measure}={limit}" for measure, limit in limits.items()]
-        return [limits] if isinstance(limits, str) else limits or []
-
-    return [
-        Threshold.parse(text, is_above, perplexity, tagger)
-        for limits, is_above in ((above, True), (below, False))
-        for text in texts(limits)
-    ]
-
-
-def alert_error(alerts: Sequence[str], page: str | None) -> ThresholdError:
-    more = f", and {len(alerts) - 1:,} more" if alerts[1:] else ""
-    return ThresholdError(f"{alerts[0]}{more}" + (f"; see {page}" if page else ""))
-
-
-def whole_rows(rows: pa.Table) -> list[dict[str, Any]]:
-    """Those of whole targets, and not of their groups."""
-    return list(rows.filter(rows["group"].is_null()).drop_columns("group").to_pylist())
-
-
-def metrics_of(measures: pa.Table, nights: Sequence[Night]) -> dict[str, float]:
-    """For MLflow, which others read, so there is none of a host."""
-    return {f"findings/{night.target}": len(night.findings) for night in nights} | {
-        f"{row['measure']}{ending}/{row['source']}/{row['target']}": row[column]
-        for row in whole_rows(measures)
-        for column, ending in (("value", ""), ("translated", "_translated"))
-        if row[column] is not None
-    }
 
 
 def _read(
@@ -306,39 +269,6 @@ def _with_text(records: Dataset) -> Dataset | None:
     has_text = pc.list_value_length(pc.field("tokens")) > 0
     rows = records.map(lambda batch: batch.filter(has_text), records.schema)
     return rows if len(records.head(_FIRST_ROWS).filter(has_text)) or len(rows.head(1)) else None
-
-
-def _names(
-    target: str,
-    texts: Mapping[str, Dataset],
-    sources: Mapping[str, Dataset],
-    profile: PathLike | None,
-    batch_ids: Mapping[str, str],
-) -> NameSection | None:
-    """A target's names against the tagged sources, or else against its profile's latest batches.
-
-    A target that is not among the `texts` is all that its profile holds.
-    """
-    text, batches = None, store.batches(profile) if profile else []
-    if target in texts:
-        text = tagged_rows(texts[target])
-        batches = list(takewhile(lambda batch: batch_ids[target] not in batch.members, batches))
-    stored = [batch for batch in batches if batch.has_names]
-    if text is not None:  # It is the last period, after the stored batches that its trend shows.
-        stored = stored[1 - TREND_BATCHES :]
-        periods = range(len(stored) + 1)
-        now, parts = periods[-1:], [in_period(count_names(text), len(stored))]
-    elif target not in texts and stored:
-        now, parts = (periods := range(len(stored))), []
-    else:
-        return None
-    baseline = {name: rows for name, each in sources.items() if (rows := tagged_rows(each))}
-    parts += [in_period(count_names(rows), _SOURCES) for rows in baseline.values()]
-    before = [_SOURCES] if baseline else periods[: now[0]][-BASELINE_BATCHES:]
-    with store.load_names(stored, next(iter(sources.values()))).union(parts).cached() as counts:
-        names = compare_names(with_readable_names(counts) if stored else counts, now, before)
-    against = ", ".join(baseline) or "its profile's latest batches"
-    return NameSection.of(target, against, names, text, periods[-TREND_BATCHES:])
 
 
 def _history(job: Job, tables: Sequence[str], targets: Iterable[str]) -> pa.Table | None:

@@ -94,15 +94,17 @@ def test_a_long_document_is_read_in_windows_that_overlap(unchanged, rules):
 
 def test_a_batch_in_slices_gives_the_same_entities(repair, rules, monkeypatch):
     texts = ["I BOUGHT IT FROM GLOBEX. " * count for count in (1, 30, 2, 3, 9)]
-    whole = spans_in(repair, texts, rules)
+    whole, find = spans_in(repair, texts, rules), dat_spark.pipeline(repair, rules)
+    redacted = find.redact(texts, "ORG")
     monkeypatch.setattr("dat_spark.corpus.batch._SLICE_TOKENS", 20)
     sizes = [
         len(own.starts) for own in Batch(as_dataset(pa.table({"text": texts})).collect()).slices()
     ]
     assert (max(sizes) <= 40, sum(sizes)) == (True, 45 * 6)
     assert spans_in(repair, texts, rules) == whole
-    found = dat_spark.pipeline(repair, rules)(texts)
+    found = find(texts)
     assert [[e["start"] for e in own] for own in found] == [[s[0] for s in own] for own in whole]
+    assert (find.redact(texts, "ORG"), "".join(redacted).count("[ORG]")) == (redacted, 45)
 
 
 def test_a_repaired_page_is_read_by_paragraphs_and_a_repeated_one_once(monkeypatch):

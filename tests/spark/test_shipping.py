@@ -1,5 +1,7 @@
 import zipfile
 
+import numpy as np
+
 from dat_spark.spark import shipping
 
 
@@ -17,6 +19,14 @@ def test_the_package_is_shipped_once_even_after_a_large_value(monkeypatch):
     shipping.ship_package(session)
     shipping.ship_package(session)
     assert sent == [False, True]
+
+
+def test_a_changed_value_sends_only_its_changed_arrays(monkeypatch):
+    session, sent, weights = Cluster(), [], np.arange(1 << 20)
+    monkeypatch.setattr(shipping, "add_file", lambda _, file, importable: sent.append(file))
+    for batch in range(5):
+        shipping.share(session, (weights, np.full(1 << 16, batch)))
+    assert weights.nbytes < sum(file.stat().st_size for file in sent) < 1.5 * weights.nbytes
 
 
 def test_the_packages_data_files_are_shipped_too(monkeypatch):

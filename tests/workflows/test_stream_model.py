@@ -7,8 +7,8 @@ from dat_spark.adaptation.learning import pooled_over
 from dat_spark.errors import ConfigError
 from dat_spark.frozen.specs import as_tagger
 from dat_spark.workflows.runtime.corpora import as_dataset
-from dat_spark.workflows.stream import _one_number
-from dat_spark.workflows.stream_model import StreamModel
+from dat_spark.workflows.stream.job import _one_number
+from dat_spark.workflows.stream.model import StreamModel
 from tests.stored import tables_of
 
 MONDAY, TUESDAY = [["we", "met", "Ada", "."]] * 3, [["we", "saw", "Ada", "and", "Bob"]] * 2

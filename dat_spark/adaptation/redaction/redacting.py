@@ -24,9 +24,10 @@ from dat_spark.adaptation.redaction.cells import Cell, cells_of, with_texts
 from dat_spark.adaptation.redaction.findings import Findings
 from dat_spark.adaptation.redaction.names import Names
 from dat_spark.adaptation.redaction.scoring import weights_of, word_scores
-from dat_spark.adaptation.routing import REJECTED, predictions
+from dat_spark.adaptation.routing import REJECTED, Routed, predictions
 from dat_spark.corpus.batch import Batch
 from dat_spark.corpus.options import ReadOptions
+from dat_spark.corpus.spans import Spans
 from dat_spark.corpus.text.identifiers import IDENTIFIER_TYPES
 from dat_spark.corpus.text.labels import OUTSIDE, Span, meant_by
 from dat_spark.corpus.text.sentences import split_documents
@@ -269,7 +270,7 @@ def _by_document(batch: Batch, spans: list[Span]) -> list[list[Span]]:
     ]
 
 
-# Only the two functions below run the model.
+# Only the functions below run the model.
 
 
 def _pattern_matches(model: Model, texts: list[str]) -> list[list[Span]]:
@@ -283,27 +284,23 @@ def _model_words(
     model: Model, tagger: Adapter, redaction: Redaction, batch: Batch
 ) -> tuple[list[list[Span]], list[str | None]]:
     """Each document's words that reach the threshold, and why it is untagged, if it is."""
-    found = [list[Span]() for _ in batch.texts]
-    reasons: list[str | None] = [None] * len(found)
+    found, reasons = list[Spans](), list[str | None]([None] * (len(batch.openings) - 1))
     with unquoted():
-        routed = list(predictions(model.for_redaction, tagger if redaction.types else None, batch))
-    for rows, prediction, language, untagged in routed if redaction.types else ():
-        own = prediction.batch
-        if untagged == REJECTED:  # Its names may be anywhere, and written in any way.
-            spans = [
-                Span(*edges, _UNREAD)
-                for edges in zip(own.starts.tolist(), own.ends.tolist(), strict=True)
-            ]
-        elif untagged:  # In a language with no frozen model, any word with a capital may be a name.
-            kind = redaction.person or "NAME"
-            spans = [Span(*match.span(), kind) for match in _CAPITALISED.finditer(own.text)]
-        else:
-            frozen = tagger.by_language.get(language or "", tagger)
-            scores, types = word_scores(model, frozen, prediction, redaction.types)
-            tokens = np.flatnonzero(scores >= redaction.threshold_for(model, frozen))
-            edges = own.starts[tokens].tolist(), own.ends[tokens].tolist()
-            spans = list(map(Span, *edges, (redaction.types[n] for n in types[tokens].tolist())))
-        numbers = np.unique(batch.document_numbers[rows]).tolist()
-        for number, words in zip(numbers, _by_document(own, spans), strict=True):
-            found[number], reasons[number] = words, untagged
-    return found, reasons
+        for routed in predictions(model.for_redaction, tagger, batch) if redaction.types else ():
+            found.append(routed.placed_in(batch, _routed_words(model, tagger, redaction, routed)))
+            for number in batch.document_numbers[routed.rows].tolist() if routed.untagged else ():
+                reasons[number] = routed.untagged
+    return _by_document(batch, list(Spans.joined(found))), reasons
+
+
+def _routed_words(model: Model, tagger: Adapter, redaction: Redaction, routed: Routed) -> Spans:
+    own = routed.prediction.batch
+    if routed.untagged == REJECTED:  # Its names may be anywhere, and written in any way.
+        return Spans.of(own.starts, own.ends, [_UNREAD] * len(own.ends), np.ones(len(own.ends)))
+    if routed.untagged:  # With no frozen model for it, any word with a capital may be a name.
+        kind = redaction.person or "NAME"
+        return Spans.listed((*match.span(), kind, 1.0) for match in _CAPITALISED.finditer(own.text))
+    frozen = tagger.by_language.get(routed.language or "", tagger)
+    scores, types = word_scores(model, frozen, routed.prediction, redaction.types)
+    words = np.flatnonzero(scores >= redaction.threshold_for(model, frozen))
+    return own.spans_on(words, words + 1, np.array(redaction.types)[types[words]], scores[words])

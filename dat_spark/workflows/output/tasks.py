@@ -4,16 +4,12 @@ A task reads, works and writes in one chain of generators. The reader notes each
 finished, and the last stage adds one row, the task's report, to what it hands on.
 """
 
-import csv
 import gzip
-import io
-import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import pyarrow as pa
 
@@ -21,7 +17,7 @@ from dat_spark.corpus.dataset import Dataset, Step
 from dat_spark.corpus.reading.records import AUDIT
 from dat_spark.corpus.schema import conformed
 from dat_spark.corpus.writers import TOTALS, TextFormat, Totals, rendered
-from dat_spark.reports.spreadsheet import inert
+from dat_spark.reports.spreadsheet import csv_header, csv_rows
 
 # Consumes all of a task's sentences, and gives the rows to hand on, if any.
 Writer = Callable[[Iterator[pa.Table]], Iterable[pa.Table]]
@@ -37,8 +33,6 @@ BYTES = pa.schema([("bytes", pa.binary())])
 
 # Without it, Excel takes a CSV file for the encoding of its locale.
 _BYTE_ORDER_MARK = "\ufeff"
-# It starts like a formula, and is none. Every cell that was read from CSV comes here as text.
-_NEGATIVE_NUMBER = re.compile(r"-([0-9]+|[0-9]*[.,][0-9]+)([eE][-+]?[0-9]+)?")
 
 
 def note_piece(audit_row: pa.Table) -> None:
@@ -93,33 +87,17 @@ class Renderer:
     def header(self, schema: pa.Schema) -> bytes:
         if self.format != "csv":
             return b""
-        return self._packed(_BYTE_ORDER_MARK.encode() + _csv_lines([schema.names]))
+        return self._packed(_BYTE_ORDER_MARK.encode() + csv_header(schema))
 
     def __call__(self, batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
         for rows in map(self.layout, batches):
-            if self.format == "csv":
-                text = _csv_lines(zip(*(each.to_pylist() for each in rows.columns), strict=True))
-            else:
-                text = rendered(rows, self.format, self.columns)
+            text = (
+                csv_rows(rows)
+                if self.format == "csv"
+                else rendered(rows, self.format, self.columns)
+            )
             yield pa.table([[self._packed(text)]], schema=BYTES)
 
     def _packed(self, text: bytes) -> bytes:
         # Gzip members laid end to end are one gzip file.
         return gzip.compress(text, 6, mtime=0) if self.is_packed else text
-
-
-def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_csv_cell, row) for row in rows)
-    return text.getvalue().encode()
-
-
-def _csv_cell(value: Any) -> Any:
-    """A list of words or numbers is joined by spaces, and other nested values are JSON."""
-    if isinstance(value, int | float | None):
-        return value
-    if isinstance(value, list) and all(isinstance(item, str | int | float) for item in value):
-        value = " ".join(map(str, value))
-    elif isinstance(value, list | dict):
-        value = json.dumps(value, ensure_ascii=False, default=str)
-    return value if _NEGATIVE_NUMBER.fullmatch(str(value)) else inert(str(value))

@@ -7,7 +7,7 @@ import pytest
 
 import dat_spark
 from dat_spark.errors import ThresholdError
-from dat_spark.workflows.stream_report import DriftWatch
+from dat_spark.workflows.stream.report import DriftWatch
 from tests.divergence.test_findings import HOST, found_in, pages
 from tests.english import capitals, english
 

@@ -7,14 +7,13 @@ Stored weights rely on these and on their order, so changing one needs a new for
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cache
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from dat_spark._util.arrays import Bools, Floats, Ints, places_of
+from dat_spark._util.arrays import Bools, Floats, Ints, blocks_of, places_of
 from dat_spark.adaptation.part import Evidence
 from dat_spark.adaptation.parts.labelled.features import columns_of
 from dat_spark.corpus.batch import Batch
@@ -88,16 +87,14 @@ class Weights:
         self, batch: Batch, projected: Floats, features: sparse.csr_matrix, types: list[str]
     ) -> Spans:
         """`projected` are the tokens' vectors times `of_vectors`."""
-        offsets, labels, found = batch.tokens.offsets, _labels(len(types)), []
-        cuts = np.flatnonzero(np.diff(offsets[:-1] // _BLOCK_TOKENS, prepend=-1))
-        for first, stop in pairwise([*cuts, len(batch)]):
-            tokens, own = slice(offsets[first], offsets[stop]), offsets[first : stop + 1]
+        labels, found = _labels(len(types)), []
+        for tokens, offsets in blocks_of(batch.tokens.offsets, _BLOCK_TOKENS):
             sums = projected[tokens] + features[tokens] @ self.of_features + self.intercept
             sums[~projected[tokens].any(axis=1)] += self.of_unread
-            logits = _logits(sums, self.biases, own - own[0])
-            places, scores = labels.span_marginals(softmax(logits), own - own[0])
+            logits = _logits(sums, self.biases, offsets)
+            places, scores = labels.span_marginals(softmax(logits), offsets)
             kinds = np.array(types)[np.array(labels.types, int)[places[:, 2]]]
-            firsts, stops = own[0] + places[:, :2].T
+            firsts, stops = tokens.start + places[:, :2].T
             found.append(batch.spans_on(firsts, stops, kinds, np.minimum(scores, 1)))
         return Spans.joined(found)
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Floats, Ints, column_matrix, offsets_of
+from dat_spark._util.arrays import Floats, Ints, column_matrix, offsets_of, sorted_distinct
 from dat_spark._util.jit import jit, jit_leaf
 from dat_spark._util.progress import report
 from dat_spark.adaptation.part import WORD_PAIRS
@@ -111,22 +111,18 @@ def _fingerprint(alignment: Alignment) -> str:
 
 
 def _cells(alignment: Alignment, groups: Shared[SourceGroups]) -> Cells:
-    pairs = _distinct(_gathered(alignment, partial(_word_pairs, groups), _PAIRS)["pair"].to_numpy())
+    pairs = sorted_distinct(
+        _gathered(alignment, partial(_word_pairs, groups), _PAIRS)["pair"].to_numpy()
+    )
     bounds = offsets_of(np.bincount(pairs >> 32, minlength=len(alignment.targets)))
     return Cells(bounds, pairs.astype(np.int32))
-
-
-def _distinct(values: Ints) -> Ints:
-    """`np.unique` by sorting, which on millions of values is many times faster than its hashing."""
-    values = np.sort(values)
-    return np.compress(np.diff(values, prepend=-1) != 0, values)
 
 
 def _word_pairs(shared: Shared[SourceGroups], shard: pa.Table) -> pa.Table:
     groups = shared()
     words = column_matrix(shard["words"], groups.words.shape[1])
     pairs = _list_pairs(groups.bounds, groups.words, np.array(shard["group"]), words)
-    return pa.table({"pair": _distinct(pairs)})
+    return pa.table({"pair": sorted_distinct(pairs)})
 
 
 @jit

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from dat_spark._util.arrays import Bools, Floats, column_matrix, offsets_of
+from dat_spark._util.arrays import Bools, Floats, blocks_of, column_matrix, offsets_of
 from dat_spark._util.hash_table import Keys
 from dat_spark.adaptation.part import Draft, Evidence, Scorer
 from dat_spark.adaptation.parts.student.network import (
@@ -112,11 +111,8 @@ class Student(Scorer):
         weights, parts = self.weights, list[Floats]([np.empty((0, len(self._labels.names)))])
         words = weights.embedded(self.keys.rows_of(text.keys), self.vectors.matrix[text.vectors])
         words = words.astype(np.float32)
-        cuts = np.flatnonzero(np.diff(text.offsets[:-1] // _BLOCK_TOKENS, prepend=-1))
-        for first, stop in pairwise([*cuts, len(text.offsets) - 1]):
-            offsets = text.offsets[first : stop + 1]
-            hidden = words[text.ids[offsets[0] : offsets[-1]]]
-            parts.append(weights.network.forward(hidden, offsets - offsets[0])[0])
+        for tokens, offsets in blocks_of(text.offsets, _BLOCK_TOKENS):
+            parts.append(weights.network.forward(words[text.ids[tokens]], offsets)[0])
         return np.asarray(np.rint(np.concatenate(parts) / _STEP) * _STEP)
 
     @cached_property

@@ -12,7 +12,7 @@ from dat_spark.divergence.comparison import MEASURE_ROWS, Comparer, Comparison
 from dat_spark.divergence.names.comparison import BASELINE_BATCHES, TREND_BATCHES, compare_names
 from dat_spark.divergence.names.counting import PERIODS
 from dat_spark.divergence.names.mentions import has_entities
-from dat_spark.divergence.nights import Night, Usual, finding_alerts, finding_rows
+from dat_spark.divergence.nights import Night, Usual, finding_alerts, finding_rows, metrics_of
 from dat_spark.divergence.periods import Period, Periods
 from dat_spark.divergence.profile import WHOLE, Instruments
 from dat_spark.divergence.store import add_batch
@@ -28,10 +28,9 @@ from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.history import append_history, read_history
 from dat_spark.spark.stream.ledger import Status
 from dat_spark.spark.stream.tables import Pending, Tables
-from dat_spark.workflows.divergence import metrics_of
 from dat_spark.workflows.runtime.job import Job
-from dat_spark.workflows.stream_model import StreamModel
-from dat_spark.workflows.stream_watches import Alerts
+from dat_spark.workflows.stream.model import StreamModel
+from dat_spark.workflows.stream.watches import Alerts
 
 _TARGET = "stream"
 # A stream that never stops ends a period once it has so many records, enough to tell a change.

@@ -11,14 +11,14 @@ from dat_spark.adaptation.parts.student.relearning import audit_of, audit_trials
 from dat_spark.adaptation.parts.student.trials import TRIALS, agreement_within, share_above, tried
 from dat_spark.adaptation.sampling import sample_of
 from dat_spark.corpus.batch import needed_columns
+from dat_spark.divergence.thresholds import alert_error
 from dat_spark.errors import warn
 from dat_spark.io.location import Location
 from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.stream.tables import Pending, State
-from dat_spark.workflows.divergence import alert_error
 from dat_spark.workflows.runtime.job import Job
-from dat_spark.workflows.stream_model import StreamModel
-from dat_spark.workflows.stream_student import has_budget, students_in
+from dat_spark.workflows.stream.model import StreamModel
+from dat_spark.workflows.stream.student import has_budget, students_in
 
 # The agreement is judged on so many of the latest sampled sentences, so small batches add up.
 _JUDGED_SENTENCES = 500

@@ -20,7 +20,7 @@ from dat_spark.spark.dataset import SparkDataset
 from dat_spark.spark.stream.ledger import Ledger
 from dat_spark.spark.stream.tables import Tables
 from dat_spark.tracking.registry import load
-from dat_spark.workflows.stream_student import keeps_learning, taught_on
+from dat_spark.workflows.stream.student import keeps_learning, taught_on
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,7 @@ class StreamModel:
         self._location, self._keeps_pooling = location, keeps_pooling
         self._follows_style, self._follows_tagger = follows_style, follows_tagger
         self._read_style: Style | None = model.tokenisation
+        self._last_saved: tuple[Location, Model] | None = None
 
     def prepare(self, batch_id: str, unseen: SparkDataset, tables: Tables) -> None:
         self._look_up()
@@ -95,7 +96,8 @@ class StreamModel:
         if self._keeps_pooling:
             self.model = pooled_over(self.model, self._in_style(unseen), self.tagger)
         if self.model is not so_far:
-            self.model.save(folder / f"{self.given.id}-{batch_id}")
+            self.model.save(place := folder / f"{self.given.id}-{batch_id}")
+            self._last_saved = place, self.model
 
     def __call__(self, sentences: SparkDataset) -> SparkDataset:
         if self.tagger is None:
@@ -133,4 +135,8 @@ class StreamModel:
         last = max(committed, key=committed.__getitem__, default=None)
         for batch_id in saved.keys() - {last}:
             saved[batch_id].remove()
-        return self.given if last is None else Model.load(saved[last])
+        if last is None:
+            return self.given
+        if self._last_saved is None or self._last_saved[0] != saved[last]:
+            self._last_saved = saved[last], Model.load(saved[last])
+        return self._last_saved[1]

@@ -18,6 +18,7 @@ from dat_spark.corpus.reading.files import absolute, exists
 from dat_spark.divergence.catalogue import ESTIMATES
 from dat_spark.divergence.comparison import MIN_GROUP_TOKENS, Comparer
 from dat_spark.divergence.store import is_profile, require_grouping
+from dat_spark.divergence.thresholds import Limits, parsed_limits
 from dat_spark.errors import ConfigError, InputError, TooManyRejectsError
 from dat_spark.frozen.calling import unquoted
 from dat_spark.frozen.specs import as_tagger
@@ -27,13 +28,12 @@ from dat_spark.spark.stream.kafka import SCHEME, Topic
 from dat_spark.spark.stream.running import Stream
 from dat_spark.spark.stream.tables import State, Tables
 from dat_spark.spark.writing import require_own_folder
-from dat_spark.workflows.divergence import Limits, parsed_limits
 from dat_spark.workflows.runtime.corpora import Named, named_paths
 from dat_spark.workflows.runtime.job import Summary, running
-from dat_spark.workflows.stream_model import StreamModel, Tagging
-from dat_spark.workflows.stream_report import DriftWatch
-from dat_spark.workflows.stream_student import has_budget
-from dat_spark.workflows.stream_watches import Alerts, BudgetWatch
+from dat_spark.workflows.stream.model import StreamModel, Tagging
+from dat_spark.workflows.stream.report import DriftWatch
+from dat_spark.workflows.stream.student import has_budget
+from dat_spark.workflows.stream.watches import Alerts, BudgetWatch
 
 _WITH_ENTITIES = ("keep_pooling", "prose_only", "min_agreement", "reference_tagger")
 _NEED_A_TAGGER = (*_WITH_ENTITIES, "threshold", "redact")
