@@ -14,3 +14,9 @@ def collection_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def collect_if_paused() -> None:
+    """Frees the cycles that were made since the last call, and visits no older object."""
+    if not gc.isenabled():
+        gc.collect(0)

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from textwrap import shorten
 from typing import Any, TypeVar
 
+from dat_spark._util.garbage import collect_if_paused
 from dat_spark.corpus.batch import FOR_EMPTY_TOKEN
 from dat_spark.errors import DatSparkError, ModelError
 from dat_spark.frozen.adapter import CALL_SENTENCES, Adapter
@@ -138,6 +139,8 @@ def _each_once(
             raise blamed(batch, error) from (error if _QUOTES.get() else None)
         if cache:
             cache.write(found)
+        # A frozen model may leave large arrays in cycles, which must not pile up over a batch.
+        collect_if_paused()
     return [results.get(each, nothing) for each in inputs]
 
 

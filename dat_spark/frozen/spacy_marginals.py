@@ -134,3 +134,5 @@ def _paths(recogniser: Any, documents: list[Any], temperature: float) -> Iterato
         )
         yield closed.where((closed.probabilities >= MIN_PROBABILITY) | closed.is_greedy)
         paths = extended.where((extended.probabilities >= MIN_PROBABILITY) | extended.is_greedy)
+    # The step model is in a cycle, and would hold 16 kB a token until Python found that.
+    steps.clear_memory()

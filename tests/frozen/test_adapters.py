@@ -1,10 +1,12 @@
 import pickle
 import sys
+import weakref
 
 import pytest
 
 import dat_spark
 from dat_spark.errors import ConfigError, DatSparkWarning, ModelError, SetupError
+from dat_spark.frozen.adapter import CALL_SENTENCES
 from dat_spark.frozen.specs import load_tagger
 from tests.frozen.small_models import save_udpipe
 
@@ -50,6 +52,22 @@ def test_udpipe_gives_trees(model, tmp_path):
     [row] = dat_spark.tag(model, [["dogs", "bark"]], f"{path}#xpos").to_pylist()
     assert row["predicted_labels"] == ["NNS", "VBP"]
     assert (row["predicted_heads"], row["predicted_relations"]) == ([2, 0], ["nsubj", "root"])
+
+
+def test_the_cycles_that_a_frozen_model_leaves_are_freed_before_its_next_call(unchanged):
+    class Activations:
+        def __init__(self):
+            self.itself = self
+
+    alive, counts = weakref.WeakSet(), []
+
+    def tagger(sentences):
+        counts.append(len(alive))
+        alive.add(Activations())
+        return [["O"] * len(words) for words in sentences]
+
+    dat_spark.tag(unchanged, [[f"word{n}"] for n in range(3 * CALL_SENTENCES)], tagger)
+    assert counts[-2:] == [0, 0]
 
 
 def test_spacy_labels_our_tokens(tmp_path):

@@ -3,12 +3,14 @@
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
 
 import pyarrow as pa
 import pytest
 
 import dat_spark
+from dat_spark._util.garbage import collection_paused
 from dat_spark.errors import DatSparkWarning, SetupError
 from dat_spark.frozen.onnx_graph import quantised
 from dat_spark.frozen.specs import as_tagger, load_tagger
@@ -45,6 +47,17 @@ def test_spacys_marginals_come_with_its_own_labels(english):
         for place in range(len(words)):
             over = [p for span, p in answer.probabilities.items() if span.start <= place < span.end]
             assert sum(over) < 1.001
+
+
+def test_spacy_keeps_no_activations_of_the_text_that_it_has_read(english):
+    tagger, sentences = as_tagger(english), [WORDS] * (2_000 // len(WORDS))
+    tagger.answers(sentences)
+    with collection_paused():
+        tracemalloc.start()
+        tagger.answers(sentences)
+        kept, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+    assert kept < peak / 10
 
 
 def test_spacy_parses_only_if_asked(english, model):
