@@ -2,7 +2,10 @@
 
 import importlib
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -74,11 +77,19 @@ def test_the_speed_suite_runs_on_tiny_input(capsys, no_corpora):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("suite", "benchmark"), SLOW, ids=[each.name for _, each in SLOW])
-def test_a_slow_benchmark_runs_on_tiny_input(suite, benchmark, capsys, no_corpora):
+def test_a_slow_benchmark_runs_on_tiny_input(suite, benchmark, pytestconfig, no_corpora):
+    """In its own process, since a benchmark stops the Spark session that other tests share."""
     for module in benchmark.needs:
         pytest.importorskip(module)
-    assert main([suite, benchmark.name, "--tiny"]) == 0
-    assert_has_figures(tables_in(capsys.readouterr().out)[benchmark.name])
+    # The peers' jobs name a garbage collector, and a JVM refuses to start with two.
+    java = os.environ["JAVA_TOOL_OPTIONS"].replace("-XX:+UseSerialGC", "")
+    output = subprocess.check_output(
+        [sys.executable, "-m", "benchmarks", suite, benchmark.name, "--tiny"],
+        cwd=pytestconfig.rootpath,
+        env=os.environ | {"JAVA_TOOL_OPTIONS": java},
+        text=True,
+    )
+    assert_has_figures(tables_in(output)[benchmark.name])
 
 
 @pytest.mark.parametrize(("ratio", "status"), [(1.6, 0), (1.7, 1)])

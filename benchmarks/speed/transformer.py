@@ -107,19 +107,25 @@ def agreement_nights(setup: Setup) -> Results:
 
     model, (all_characters, full) = taught(agreement=_AGREEMENT), on_test(taught())
 
-    def row(number: int, texts: list[str]) -> Row:
-        ids = [f"{number}-{place}" for place in range(len(texts))]
-        pq.write_table(pa.table({"id": ids, "text": texts}), landing / f"{number}.parquet")
-        summary = dat_spark.stream(model, landing, output, once=True, settle_seconds=0, **counted)
-        last = max((output / "_stream/models").iterdir(), key=lambda path: path.stat().st_mtime)
-        characters, ours = on_test(dat_spark.load(last))
-        agreement = 200 * len(ours & full) / (len(ours) + len(full))
-        sent = summary.get("characters", 0) / sum(map(len, texts))
-        return [number, sent, characters / all_characters, agreement]
+    def against_full(learned: dat_spark.Model) -> tuple[float, float]:
+        characters, ours = on_test(learned)
+        return characters / all_characters, 200 * len(ours & full) / (len(ours) + len(full))
+
+    def rows() -> Iterator[Row]:
+        yield [1, "", *against_full(model)]
+        for number, texts in enumerate(nights, 2):
+            ids = [f"{number}-{place}" for place in range(len(texts))]
+            pq.write_table(pa.table({"id": ids, "text": texts}), landing / f"{number}.parquet")
+            summary = dat_spark.stream(
+                model, landing, output, once=True, settle_seconds=0, **counted
+            )
+            last = max((output / "_stream/models").iterdir(), key=lambda path: path.stat().st_mtime)
+            sent = summary.get("characters", 0) / sum(map(len, texts))
+            yield [number, sent, *against_full(dat_spark.load(last))]
 
     header = ["night", "characters sent for each one", "on test: share of the full system's", "F1"]
     with spark_session():
-        yield Table(f"An agreement of {_AGREEMENT}", header, map(row, range(2, count + 1), nights))
+        yield Table(f"An agreement of {_AGREEMENT}", header, rows())
 
 
 def int8(setup: Setup) -> Results:
