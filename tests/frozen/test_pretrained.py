@@ -121,7 +121,8 @@ def test_onnx_agrees_and_travels_without_torch(small_transformer, tmp_path, monk
     assert done.stdout.decode().strip() == str([alone.labels])
 
     def spoiled(graph, bits):
-        return quantised(replace(graph, weights={n: -w for n, w in graph.weights.items()}), bits)
+        """It finds nothing. Other random weights might by chance be as good as the original's."""
+        return quantised(replace(graph, weights={n: 0 * w for n, w in graph.weights.items()}), bits)
 
     monkeypatch.setattr("dat_spark.frozen.onnx.quantised", spoiled)
     next(tmp_path.rglob("int?.npz")).unlink()
