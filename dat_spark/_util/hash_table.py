@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from dat_spark._util.arrays import Ints, sorted_distinct
+from dat_spark._util.arrays import Ints
 from dat_spark._util.jit import jit, jit_leaf
 
 ABSENT = -1
@@ -25,7 +25,8 @@ class Keys:
     def repeated_in(cls, keys: Ints) -> Self:
         """Those that occur at least twice: a feature seen once teaches nothing."""
         ordered = np.sort(keys, axis=None)
-        return cls(sorted_distinct(ordered[1:][ordered[1:] == ordered[:-1]]))
+        is_repeat = ordered[1:] == ordered[:-1]
+        return cls(ordered[1:][is_repeat & np.diff(is_repeat, prepend=False)])
 
     def __len__(self) -> int:
         return len(self.keys)

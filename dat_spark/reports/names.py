@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
@@ -11,24 +11,15 @@ import pyarrow.compute as pc
 
 from dat_spark.corpus.batch import Batch, needed_columns
 from dat_spark.corpus.dataset import Dataset, Shared
-from dat_spark.divergence import store
-from dat_spark.divergence.names.comparison import (
-    BASELINE_BATCHES,
-    TREND_BATCHES,
-    Names,
-    compare_names,
-)
-from dat_spark.divergence.names.counting import NAME, Name, count_names, in_period
-from dat_spark.divergence.names.mentions import mention_columns, mentions, tagged_rows
-from dat_spark.divergence.privacy import excerpt, with_readable_names
-from dat_spark.io.location import PathLike
+from dat_spark.divergence.names.comparison import Names
+from dat_spark.divergence.names.counting import NAME, Name
+from dat_spark.divergence.names.mentions import mention_columns, mentions
+from dat_spark.divergence.privacy import excerpt
 
 Row = dict[str, Any]
 
 _TOP, _MOST_TYPES, _MOST_CHANGED, _MOST_UNSURE = 20, 12, 50, 15
 _CONTEXT_TOKENS = 7
-# The period of the sources' names, which comes before those of a target's batches.
-_SOURCES = -1
 _EXAMPLES = pa.schema(dict.fromkeys([*NAME, "before", "word", "after"], pa.string()))
 
 
@@ -83,39 +74,6 @@ class NameSection:
         for row, key in zip(rows, keys, strict=True):
             row |= {"example": examples.get(key), "trend": trends[key]}
         return section
-
-
-def name_section(
-    target: str,
-    texts: Mapping[str, Dataset],
-    sources: Mapping[str, Dataset],
-    profile: PathLike | None,
-    batch_ids: Mapping[str, str],
-) -> NameSection | None:
-    """A target's names against the tagged sources, or else against its profile's latest batches.
-
-    A target that is not among the `texts` is all that its profile holds.
-    """
-    text, batches = None, store.batches(profile) if profile else []
-    if target in texts:
-        text = tagged_rows(texts[target])
-        batches = list(takewhile(lambda batch: batch_ids[target] not in batch.members, batches))
-    stored = [batch for batch in batches if batch.has_names]
-    if text is not None:  # It is the last period, after the stored batches that its trend shows.
-        stored = stored[1 - TREND_BATCHES :]
-        periods = range(len(stored) + 1)
-        now, parts = periods[-1:], [in_period(count_names(text), len(stored))]
-    elif target not in texts and stored:
-        now, parts = (periods := range(len(stored))), []
-    else:
-        return None
-    baseline = {name: rows for name, each in sources.items() if (rows := tagged_rows(each))}
-    parts += [in_period(count_names(rows), _SOURCES) for rows in baseline.values()]
-    before = [_SOURCES] if baseline else periods[: now[0]][-BASELINE_BATCHES:]
-    with store.load_names(stored, next(iter(sources.values()))).union(parts).cached() as counts:
-        names = compare_names(with_readable_names(counts) if stored else counts, now, before)
-    against = ", ".join(baseline) or "its profile's latest batches"
-    return NameSection.of(target, against, names, text, periods[-TREND_BATCHES:])
 
 
 def _examples(tagged: Dataset, keys: Collection[Name], names: Names) -> dict[Name, Context]:

@@ -10,13 +10,17 @@ from typing import Any
 
 import pyarrow as pa
 
+_BATCH_ROWS = 10_000
 _FORMULA_STARTS = ("=", "+", "-", "@")
 # It starts like a formula, and is none. Every cell that was read from CSV comes here as text.
 _NEGATIVE_NUMBER = re.compile(r"-([0-9]+|[0-9]*[.,][0-9]+)([eE][-+]?[0-9]+)?")
 
 
 def write_csv(table: pa.Table, path: Path) -> None:
-    path.write_bytes(csv_header(table.schema) + csv_rows(table))
+    with path.open("wb") as file:
+        file.write(csv_header(table.schema))
+        for start in range(0, len(table), _BATCH_ROWS):
+            file.write(csv_rows(table.slice(start, _BATCH_ROWS)))
 
 
 def csv_header(schema: pa.Schema) -> bytes:

@@ -24,6 +24,7 @@ from dat_spark.adaptation.preparing import tagger_of
 from dat_spark.corpus.dataset import Dataset
 from dat_spark.divergence import store
 from dat_spark.divergence.comparison import MEASURE_ROWS, MIN_GROUP_TOKENS, Comparer
+from dat_spark.divergence.names.baseline import compare_with_baseline
 from dat_spark.divergence.nights import (
     Night,
     Usual,
@@ -44,7 +45,7 @@ from dat_spark.io.location import Location, PathLike
 from dat_spark.mixture.predictor.choice import choose
 from dat_spark.mixture.predictor.ensemble_predictor import AnyPredictor
 from dat_spark.reports.divergence import divergence_page, example_sentences
-from dat_spark.reports.names import NameSection, name_section
+from dat_spark.reports.names import NameSection
 from dat_spark.reports.spreadsheet import write_csv
 from dat_spark.workflows.mixture.prediction import as_predictor
 from dat_spark.workflows.runtime.corpora import Named, folder_of, named_paths, paths_of
@@ -213,11 +214,11 @@ def measure_divergence(
         alerts = crossings(comparison, thresholds, measures=measures)
         if output is not None:
             profile_of = folders | stored
-            sections = [
-                section
+            compared = {
+                name: compare_with_baseline(name, at_hand, known, profile_of.get(name), batch_ids)
                 for name in counts
-                if (section := name_section(name, at_hand, known, profile_of.get(name), batch_ids))
-            ]
+            }
+            sections = [NameSection.of(name, *own) for name, own in compared.items() if own]
             examples = {name: example_sentences(rows) for name, rows in corpora.items()}
             past = _history(job, tables, targets)
             page = divergence_page(
