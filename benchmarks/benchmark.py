@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from math import ceil
 from pathlib import Path
 from statistics import fmean
 from tempfile import mkdtemp
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 Row = Sequence[Any]
 Size = TypeVar("Size")
+_QUICKER = 10
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Setup:
     # A folder that is deleted when the run ends.
     scratch: Path
     is_tiny: bool = False
+    is_quick: bool = False
     spacy: str = "en_core_web_sm"
     large_spacy: str = "en_core_web_lg"
     distilbert: str = "onnx-int8:dslim/distilbert-NER"
@@ -48,8 +51,12 @@ class Setup:
         return "zh_core_web_sm" if language == "zh" else f"{language}_core_news_md"
 
     def size(self, full: Size, tiny: Size) -> Size:
-        """Chooses how much work to do, such as the number of random draws."""
+        """Chooses how much work to do."""
         return tiny if self.is_tiny else full
+
+    def repeats(self, full: int) -> int:
+        """How many random draws or seeds to take a mean over."""
+        return self.size(ceil(full / _QUICKER) if self.is_quick else full, tiny=1)
 
     def new_folder(self) -> Path:
         return Path(mkdtemp(dir=self.scratch))

@@ -1,4 +1,4 @@
-"""The flags that choose the corpora and the cache, which the scripts of `fitting/` have too."""
+"""The flags that choose the size and the cache, which the scripts of `fitting/` have too."""
 
 import os
 import warnings
@@ -17,6 +17,11 @@ def add_setup_flags(parser: ArgumentParser) -> None:
         "--tiny",
         action="store_true",
         help="Use small made-up corpora and cheap taggers, only to check that it all runs.",
+    )
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="Use the real corpora, but one seed and a tenth of the random draws.",
     )
     parser.add_argument(
         "--cache",
@@ -39,4 +44,4 @@ def setup_from(parser: ArgumentParser, given: Namespace) -> Iterator[Setup]:
             from benchmarks.answer_cache import cached_answers
 
             stack.enter_context(cached_answers(given.cache))
-        yield tiny_setup(scratch) if given.tiny else Setup(corpora, scratch)
+        yield tiny_setup(scratch) if given.tiny else Setup(corpora, scratch, is_quick=given.quick)

@@ -73,8 +73,15 @@ def tiny_setup(scratch: Path) -> Setup:
         is_packed = name.endswith(".gz") and isinstance(content, str)
         (corpora / name).write_bytes(gzip.compress(data) if is_packed else data)
     pipeline = _saved_spacy_pipeline(scratch / "spacy")
-    functions = f"{__name__}:FIRST_TAGGER", f"{__name__}:SECOND_TAGGER"
-    return Setup(corpora, scratch, True, pipeline, pipeline, *functions)
+    return Setup(
+        corpora,
+        scratch,
+        is_tiny=True,
+        spacy=pipeline,
+        large_spacy=pipeline,
+        distilbert=f"{__name__}:FIRST_TAGGER",
+        uncased_bert=f"{__name__}:SECOND_TAGGER",
+    )
 
 
 def _saved_spacy_pipeline(folder: Path) -> str:

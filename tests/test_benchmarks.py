@@ -103,6 +103,20 @@ def test_a_missed_target_fails_the_run(ratio, status, monkeypatch, tmp_path, no_
     assert main(["speed"]) == status
 
 
+@pytest.mark.parametrize(("flags", "counts"), [([], [3, 200]), (["--quick"], [1, 20])])
+def test_a_quick_run_repeats_less(flags, counts, monkeypatch, tmp_path, no_corpora):
+    def repeated(setup):
+        """Made-up draws."""
+        seen.extend(map(setup.repeats, (3, 200)))
+        yield from ()
+
+    seen = []
+    (tmp_path / "corpora").mkdir()
+    monkeypatch.setitem(SUITES, "accuracy", [Benchmark(repeated)])
+    assert main(["accuracy", *flags]) == 0
+    assert seen == counts
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -100,7 +100,7 @@ def changed_names(setup: Setup) -> Results:
     """How often `divergence` reports a name between two random halves of the same news."""
     articles = dat_spark.read(setup.corpora / "news", label_column="none")
     rows = dat_spark.tag(no_adaptation(), articles, f"{setup.spacy}#ner")
-    ids, splits = rows["document_id"].unique().to_pylist(), setup.size(200, tiny=1)
+    ids, splits = rows["document_id"].unique().to_pylist(), setup.repeats(200)
 
     def outcome(share: float, seed: int) -> list[bool]:
         tonight = random.Random(seed).sample(ids, len(ids) // 2)

@@ -20,7 +20,7 @@ _LABEL_MAP = {"PERSON": "PER", "GPE": "LOC", "FAC": "LOC", "MISC": "O"}
 
 def assess(setup: Setup) -> Results:
     """How near `assess` comes to the true F1 from 200 labels, with spaCy. This is very slow."""
-    spec, draws = setup.spacy, range(setup.size(200, tiny=1))
+    spec, draws = setup.spacy, range(setup.repeats(200))
 
     def row(corpus: Tokenised) -> Row:
         model = default_model(setup, corpus, spec)

@@ -119,7 +119,7 @@ class Documents:
 
 def findings(setup: Setup) -> Results:
     """How often each breakage is found, and how often a sound night has a finding."""
-    corpora, seeds = documents_of(setup), range(setup.size(100, tiny=1))
+    corpora, seeds = documents_of(setup), range(setup.repeats(100))
     few_seeds, names = seeds[:20], [each.name for each in corpora]
 
     @cache
@@ -185,7 +185,7 @@ def findings(setup: Setup) -> Results:
 
 def findings_with_answers(setup: Setup) -> Results:
     """With spaCy's answers counted too: sound nights, and those on which it finds nothing."""
-    corpora, seeds = documents_of(setup), range(setup.size(100, tiny=1))
+    corpora, seeds = documents_of(setup), range(setup.repeats(100))
 
     def row(corpus: Documents) -> Row:
         every = list(range(len(corpus.texts)))
@@ -217,7 +217,7 @@ def findings_with_answers(setup: Setup) -> Results:
 def findings_peers(setup: Setup) -> Results:
     """The whole job's findings, beside a limit on unknown words and Evidently's text drift."""
     os.environ["DO_NOT_TRACK"] = "1"
-    corpora, seeds = documents_of(setup), range(setup.size(5, tiny=1))
+    corpora, seeds = documents_of(setup), range(setup.repeats(5))
     shares = {"whole night": 1, "the host": 0, "a tenth": 0.1}
 
     def outcomes(corpus: Documents, seed: int) -> Iterator[tuple[str, list[bool]]]:

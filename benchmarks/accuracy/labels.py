@@ -60,7 +60,7 @@ def labels(setup: Setup) -> Results:
 
 
 def label_counts(setup: Setup) -> Results:
-    """What 25 and 50 labelled sentences add to none, on the same rest, as means of three seeds."""
+    """What 25 and 50 labelled sentences add to none, on the same rest of the corpus."""
 
     def gain(specs: Specs, count: int, corpus: Tokenised, seed: int | None) -> float:
         arguments = setup, specs, corpus, seed, count
@@ -127,7 +127,7 @@ def labels_elsewhere(setup: Setup) -> Results:
 
 
 def seeds(setup: Setup) -> Sequence[int]:
-    return setup.size((0, 1, 2), tiny=(0,))
+    return range(setup.repeats(3))
 
 
 def trial_row(setup: Setup, title: str, trial: Trial, seeds: Sequence[int | None]) -> Row:

@@ -120,7 +120,7 @@ def _mixture_figures(outcomes: Sequence[Outcome]) -> dict[str, float]:
 
 def _fixed_mixtures(setup: Setup, seed: int) -> list[dict[str, float]]:
     """Equal weights, weights by size, and random ones, of which a quarter favour a few sources."""
-    names, draw, count = _treebank_names(setup), np.random.default_rng(seed), setup.size(80, tiny=0)
+    names, draw, count = _treebank_names(setup), np.random.default_rng(seed), setup.repeats(80)
     sizes = [
         len(_treebank(setup, name, "train")["tokens"].combine_chunks().values) for name in names
     ]

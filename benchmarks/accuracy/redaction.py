@@ -62,7 +62,7 @@ def redaction_features(setup: Setup) -> Results:
 
 def redaction_recall(setup: Setup) -> Results:
     """How often a recall that was promised from half the documents holds on the other half."""
-    draws = setup.size(200, tiny=1)
+    draws = setup.repeats(200)
 
     def cell(spec: str, recall: float, corpus: Raw) -> str:
         model, kept = default_model(setup, corpus, spec), []
