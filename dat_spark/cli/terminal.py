@@ -132,10 +132,13 @@ def show_evaluation(evaluation: "Evaluation", facts: Facts) -> None:
     from dat_spark.evaluation.scores import Score
 
     is_adapted = facts["model"] is not None
-    for title, examples in (("Fixed", evaluation.fixed), ("Broken", evaluation.broken)):
+    for title, examples, wrong_side in (
+        ("Fixed", evaluation.fixed, "found before"),
+        ("Broken", evaluation.broken, "found now"),
+    ):
         if examples:
-            rows = [(e.type, e.original, e.translation) for e in examples]
-            show_table(["type", "before", "after"], rows, title)
+            rows = [(e.type, e.original, e.translation, e.mistake or "nothing") for e in examples]
+            show_table(["type", "as written", "rewritten", wrong_side], rows, title)
     old, new, nothing = evaluation.before_by_type, evaluation.after_by_type, Score.of(0, 0, 0)
     pairs = [(kind, old.get(kind, nothing), new.get(kind, nothing)) for kind in sorted(old | new)]
     overall = "all" if evaluation.metric == "f1" else "all (accuracy)"

@@ -1,9 +1,9 @@
 """The frozen model's answers under several models: how they score, and where they differ."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 from operator import eq, ne
 from typing import Self
@@ -122,6 +122,32 @@ class Example:
     type: str
     original: str
     translation: str
+    # What the other side found there, as in "Paris Hilton as LOC". It is empty for a miss.
+    mistake: str
+
+
+def _examples(
+    tokens: Sequence[list[str]],
+    translation: Sequence[list[str]],
+    gold: Sequence[set[Span]],
+    wrong: Sequence[set[Span]],
+    right: Sequence[set[Span]],
+) -> Iterator[Example]:
+    """Of the gold spans that only `right` has, with each phrase once."""
+    seen = set[tuple[str, ...]]()
+    sides = zip(tokens, translation, gold, wrong, right, strict=True)
+    for words, rewritten, wanted, mistaken, found in sides:
+        for start, end, kind in sorted((wanted & found) - mistaken):
+            if (phrase := tuple(words[start:end])) in seen:
+                continue
+            seen.add(phrase)
+            mistakes = (
+                f"{' '.join(words[other.start : other.end])} as {other.type}"
+                for other in sorted(mistaken)
+                if other.start < end and start < other.end
+            )
+            written, shown = (marked(own, start, end, _CONTEXT_WORDS) for own in (words, rewritten))
+            yield Example(kind, written, shown, ", ".join(mistakes))
 
 
 @dataclass(frozen=True)
@@ -162,20 +188,7 @@ class Evaluation:
         scorer, old, new = found.scorer, found.statistics[BASELINE], found.statistics[name]
         assert scorer is not None
         found_before, found_after = scorer.spans(before), scorer.spans(after)
-
-        def gained(first: list[set[Span]], second: list[set[Span]]) -> list[Example]:
-            each = (
-                Example(
-                    span.type,
-                    *(marked(side, *span[:2], _CONTEXT_WORDS) for side in (words, rewritten)),
-                )
-                for words, rewritten, right, had, has in zip(
-                    tokens, translation, scorer.gold, first, second, strict=True
-                )
-                for span in sorted((right & has) - had)[:1]
-            )
-            return list(islice(each, examples))
-
+        gained = partial(_examples, tokens, translation, scorer.gold)
         return cls(
             "f1" if scorer.has_spans else "accuracy",
             Score.of(*old.sum(axis=0).tolist()),
@@ -185,8 +198,8 @@ class Evaluation:
             scorer.by_type(after),
             len(tokens),
             found.rewritten_share(name),
-            gained(found_before, found_after),
-            gained(found_after, found_before),
+            list(islice(gained(found_before, found_after), examples)),
+            list(islice(gained(found_after, found_before), examples)),
             scorer.unscored(after),
             operating_points(found.scores, list(map(len, tokens)), scorer),
         )

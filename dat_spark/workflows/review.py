@@ -78,7 +78,8 @@ def review(
                 loaded = with_answers(loaded, stated_in(output).get("answers"))
             reviewed = loaded.reviewed(answers, wanted, encoding)
             _publish(job, reviewed, output, overwrite)
-            job.summary["answers"] = len(reviewed.answers)
+            # An answer about a whole shape of words, such as every @handle, becomes a pattern.
+            job.summary |= {"answers": len(reviewed.answers), "patterns": len(reviewed.patterns)}
             return reviewed
         if min(questions, sentences) < 1:
             raise ConfigError("--questions and --sentences must be at least 1")

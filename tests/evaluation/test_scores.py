@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +7,7 @@ from seqeval.metrics import classification_report, f1_score
 
 import dat_spark
 from dat_spark.errors import InputError
+from dat_spark.evaluation.predictions import Example
 from dat_spark.evaluation.scores import Scorer, paired_bootstrap
 from dat_spark.frozen.crf import Crf
 
@@ -46,6 +48,22 @@ def test_evaluate_shows_the_gain_and_what_was_fixed(model, source, target, tmp_p
     assert result.after_by_type == {"GENE": result.after}
     assert len(result.fixed) == 5
     assert all(example.original != example.translation for example in result.fixed)
+
+
+@pytest.mark.filterwarnings("ignore:nothing aligns")
+def test_an_example_says_what_was_found_instead_and_shows_each_phrase_once():
+    def capitals(sentences):
+        return [["I-PER" if word.istitle() else "O" for word in words] for words in sentences]
+
+    tokens = [["ask", "anna"], ["ask", "anna"], ["ask", "Ben", "today"], ["ask", "Carl"]]
+    labels = [["O", "B-PER"], ["O", "B-PER"], ["O", "B-PER", "O"], ["O", "B-PER"]]
+    model = dat_spark.learn(tokens, tokens, method="paper")
+    model = model.controlled(force={"anna": "Anna", "today": "Today"})
+    result = dat_spark.evaluate(model, pa.table({"tokens": tokens, "labels": labels}), capitals)
+    assert result.fixed == [Example("PER", "ask [anna]", "ask [Anna]", "")]
+    assert result.broken == [
+        Example("PER", "ask [Ben] today", "ask [Ben] Today", "Ben today as PER")
+    ]
 
 
 def test_evaluate_needs_labels(model, target):

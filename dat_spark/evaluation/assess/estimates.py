@@ -305,7 +305,10 @@ def _example_merits(batch: Batch, examples: Sequence[str]) -> Floats:
     firsts, _, found = Names(distinct).uses(batch.tokens)
     uses = np.bincount(found, minlength=len(distinct))
     if unused := [phrase for phrase, n in zip(examples, numbers, strict=True) if not uses[n]]:
-        warn(f"no sampled sentence has {', '.join(map(repr, unused))}; raise --sentences")
+        warn(
+            f"no sampled sentence has {', '.join(map(repr, unused))}; name phrases that your text "
+            "has, or raise --sentences if the text is larger than the sample"
+        )
     merits = np.bincount(batch.tokens.sentences_of(firsts), 1 / uses[found], len(batch))
     return np.asarray(merits, float)
 
