@@ -79,6 +79,15 @@ def test_the_users_patterns_count(repair):
     ]
 
 
+def test_to_answer_that_handles_or_numbers_are_no_names_does_not_uncover_them(repair):
+    model = repair.reviewed(pa.table({"phrase": [r"pattern: \B@\w+"], "answer": ["O"]}))
+    assert len(model.patterns) == 1
+    assert redacted(model, ["We met @nora_bell ."]) == ["We met [HANDLE] ."]
+    assert redacted(model, ["We met @nora_bell ."], keep_types="HANDLE") == ["We met @nora_bell ."]
+    model = repair.controlled(patterns=[(r"\d+", "O")])
+    assert redacted(model, ["We paid with 4111111111111111 ."]) == ["We paid with [CARD] ."]
+
+
 PIECES = st.sampled_from(
     [*PEOPLE, "we", "met", " ", " ", ". ", "\n", "\r\n\n", "\xa0", "\u200b", "&amp;", "😀", "#"]
 )

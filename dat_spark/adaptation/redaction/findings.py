@@ -19,7 +19,7 @@ class Findings:
     # The matches of the user's patterns, and the identifiers that are to be hidden.
     certain: list[Span]
     names: list[Span]
-    # The characters that the user wants to keep.
+    # The characters that the user has said are no name, or wants to keep.
     kept: set[int]
 
     @classmethod
@@ -33,11 +33,12 @@ class Findings:
     ) -> Self:
         """`words` are the model's findings. `person` is the type of persons, if they are hidden."""
         identifiers = find_identifiers(cell.text, cell.heading)
-        spared = [span for span in identifiers if span.type in keep_types]
-        spared += [match for match in matches if match.type == OUTSIDE]
-        kept = _characters(spared)
+        wanted = _characters(span for span in identifiers if span.type in keep_types)
+        # `O` says only that a match is no name. A review asks that of handles and codes, and its
+        # answer must not uncover them.
+        kept = wanted | _characters(match for match in matches if match.type == OUTSIDE)
         certain = [match for match in matches if match.type != OUTSIDE]
-        certain += [span for span in identifiers if not kept.issuperset(range(*span[:2]))]
+        certain += [span for span in identifiers if not wanted.issuperset(range(*span[:2]))]
         # The words of `12 Mill Road` and of `@acme_news` are no names to look for elsewhere.
         taken = _characters(identifiers) | kept
         words = [word for word in words if not taken.issuperset(range(*word[:2]))]

@@ -57,7 +57,7 @@ def fit(chain: Chain, lessons: Lessons) -> Chain:
         # A sentence could be put together again from its pairs of words.
         source = replace(source, pairs=source.pairs.filter(np.zeros(len(source.pairs), bool)))
         chain = replace(chain, frequencies=frequencies)
-    report(f"Counted how the source cases {len(source.words):,} words")
+    report(f"Counted the usual case of {len(source.words):,} words")
     sample = Batch.of_sentences([]) if target is None else Batch(target.sample(_SAMPLE_SENTENCES))
     repair = fitted_to(sample, source, fewest)
     if target is not None:
