@@ -328,7 +328,8 @@ class Transformer(Adapter):
 
     @cached_property
     def word_counts(self) -> Mapping[str, int]:
-        return counts_by_rank(list(self.model.subwords.whole_words()))
+        # A tokeniser lists its alphabet first, however rare each letter is.
+        return counts_by_rank([word for word in self.model.subwords.whole_words() if len(word) > 1])
 
     def word_vectors(self) -> tuple[list[str], Floats] | None:
         classifier: Classifier = self.model

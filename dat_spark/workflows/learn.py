@@ -218,7 +218,12 @@ def learn(
             shutil.rmtree(own_checkpoint, ignore_errors=True)
         job.log_parameters(learned.settings.model_dump())
         log_model(job.run, learned)
-        job.summary |= {"model": model, "model_id": learned.id, "method": learned.settings.method}
+        methods = {own.settings.method for own in learned.by_language.values() or [learned]}
+        job.summary |= {
+            "model": model,
+            "model_id": learned.id,
+            "method": ", ".join(sorted(methods)),
+        }
         job.summary |= {"word_pairs": len(learned.table), **learned.facts}
     return learned
 
