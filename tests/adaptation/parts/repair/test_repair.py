@@ -171,3 +171,11 @@ def test_on_a_small_target_a_capital_does_not_spread_over_its_sentence(english):
     words = "Is it true that Microsoft is buying you ?".split()
     assert model.translate([words]) == [words]
     assert dat_spark.evaluate(model, messages, english, label_map="PERSON=PER,GPE=LOC").gain.low > 0
+
+
+def test_a_transformer_s_vocabulary_gives_no_capitals_to_function_words(distilbert):
+    messages = Path(dat_spark.__file__).parent / "workflows/demo_messages.jsonl"
+    model = dat_spark.learn(target=messages, tagger=distilbert)
+    [words] = model.translate(["but it is in the north of france that he left the bag".split()])
+    assert {"France", "it", "is", "in", "the", "of", "that", "he"} <= {*words}
+    assert not {"It", "Is", "In", "The", "Of", "That", "He"} & {*words}
