@@ -78,7 +78,7 @@ def source_advice(shares: dict[str, float]) -> str | None:
     if lost < _SOURCE_SHARE:
         return None
     return (
-        f"{lost:.0%} of sentences don't show the case of their names, so clean text would help: "
+        f"{lost:.0%} of sentences don't show the case of their names, so clean text may help: "
         "run `dat-spark fetch --corpus english`, or name another language, and learn again with "
         "`--source english/text`"
     )
