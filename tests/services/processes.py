@@ -6,6 +6,7 @@ import subprocess
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 
@@ -44,18 +45,19 @@ def kill_tree(process):
 
 @contextmanager
 def running(command, log, port=None, **variables):
-    with log.open("a") as output:
+    # A Spark that is killed leaves its copies of the jars behind, and those for S3 take 750 MB.
+    with log.open("a") as output, TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         process = subprocess.Popen(
             list(map(str, command)),
             stdout=output,
             stderr=subprocess.STDOUT,
             cwd=log.parent,
-            env=os.environ | variables,
+            env=os.environ | {"SPARK_LOCAL_DIRS": scratch} | variables,
         )
-    try:
-        if port is not None:
-            wait_until(lambda: is_listening(port) or process.poll() is not None)
-            assert process.poll() is None, log.read_text()[-3000:]
-        yield process
-    finally:
-        kill_tree(process)
+        try:
+            if port is not None:
+                wait_until(lambda: is_listening(port) or process.poll() is not None)
+                assert process.poll() is None, log.read_text()[-3000:]
+            yield process
+        finally:
+            kill_tree(process)
