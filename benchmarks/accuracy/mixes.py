@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from benchmarks.accuracy.labels import seeds, trial_row, with_labels
-from benchmarks.adapting import Specs, answers, default_model, messy_header, messy_row
+from benchmarks.adapting import Specs, answers, default_model, f1, learn, messy_header, messy_row
 from benchmarks.benchmark import Results, Row, Setup, Table
 from benchmarks.corpora import NAME_TYPES, Answers, Span, Tokenised
 
@@ -13,15 +13,20 @@ from benchmarks.corpora import NAME_TYPES, Answers, Span, Tokenised
 def mix(setup: Setup) -> Results:
     """The mix of three, beside each alone and a majority vote, and with a fourth or with labels."""
     three = _members(setup)
+    four = *three, setup.spacy
 
     def row(title: str, specs: Specs) -> Row:
         return messy_row(setup, title, lambda c: c.score(_answers(setup, c, specs)).f1)
+
+    def without_source(corpus: Tokenised) -> float:
+        return f1(learn(setup, corpus, four, has_source=False), corpus, four)
 
     def rows() -> Iterator[Row]:
         yield from map(row, ["distilbert", "uncased BERT", "large spaCy"], three)
         yield messy_row(setup, "a majority vote", lambda c: c.score(_majority(setup, c)).f1)
         yield row("the mix", three)
-        yield row("with small spaCy as a fourth", (*three, setup.spacy))
+        yield row("with small spaCy as a fourth", four)
+        yield messy_row(setup, "the four with no source", without_source)
         yield trial_row(
             setup, "with 200 labels and no source", partial(with_labels, setup, three), seeds(setup)
         )
