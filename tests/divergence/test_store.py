@@ -124,6 +124,12 @@ def test_version_2_opens():
     assert (names["spelling"].to_pylist(), names["mentions"].to_pylist()) == (["", "Acme"], [0, 2])
 
 
+def test_version_3_opens_and_its_hashes_meet_those_of_new_batches(store):
+    profiles.add_batch(store, corpus(MONDAY), "monday")
+    profiles.add_batch(store, corpus(TUESDAY), "tuesday")
+    assert stored(FIXTURE.parents[1] / "v4/profile") == stored(store)
+
+
 def test_a_history_among_other_files_is_refused_before_any_work(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(OutputError, match="needs its own folder"):

@@ -99,8 +99,10 @@ def test_rounds_that_depend_on_earlier_labels_give_an_unbiased_total():
     assert np.mean(list(map(total, range(600)))) == pytest.approx(values.sum(), rel=0.015)
 
 
-def test_a_draw_of_release_3_still_weighs_its_labels(tmp_path):
-    shutil.copytree(Path(__file__).parents[2] / "fixtures/v3/draw", tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("release", [3, 4])
+def test_a_stored_draw_still_weighs_its_labels(tmp_path, release):
+    stored = Path(__file__).parents[2] / f"fixtures/v{release}/draw"
+    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
     drawn = dat_spark.read(tmp_path / "to_label.conll").to_pylist()
     for row in drawn:
         row["labels"] = [label.replace("LOC", "PER") for label in row["labels"]]

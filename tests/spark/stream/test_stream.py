@@ -180,18 +180,6 @@ def test_a_stream_of_release_1_goes_on(drain):
     assert_entities_are_listed_and_counted_once()
 
 
-def test_a_stream_of_release_3_goes_on(drain):
-    shutil.copytree(FIXTURES / "v3/stream", "out/crawl")
-    (before,) = rows("sentences")
-    Path("in/first.jsonl").write_text('{"id": "a", "text": "We met Zorblat in Quito."}\n')
-    Path("in/second.jsonl").write_text('{"id": "b", "text": "we flew to oslo"}\n')
-    summary = drain("--tagger=tests.english:capitals", f"--model={FIXTURES}/v3/repair-model")
-    assert ids() == ["a", "b"], summary
-    old = min(rows("sentences"), key=lambda row: row["document_id"])
-    assert {name: old[name] for name in before} == before
-    assert_entities_are_listed_and_counted_once()
-
-
 def test_a_stream_of_release_2_goes_on(drain):
     """It was pooling, and its files have moved since."""
     shutil.copytree(FIXTURES / "v2/stream", "out/crawl")
@@ -214,6 +202,19 @@ def test_a_stream_of_release_2_goes_on(drain):
     latest = max(Path("out/crawl/_stream/models").iterdir(), key=lambda path: path != pooled)
     assert has_key(known, "zorblat")
     assert has_key(tables_of(dat_spark.load(latest))["pool"], "zorblat")
+
+
+@pytest.mark.parametrize("release", [3, 4])
+def test_a_stream_of_a_later_release_goes_on(drain, release):
+    shutil.copytree(FIXTURES / f"v{release}/stream", "out/crawl")
+    (before,) = rows("sentences")
+    Path("in/first.jsonl").write_text('{"id": "a", "text": "We met Zorblat in Quito."}\n')
+    Path("in/second.jsonl").write_text('{"id": "b", "text": "we flew to oslo"}\n')
+    summary = drain("--tagger=tests.english:capitals", f"--model={FIXTURES}/v3/repair-model")
+    assert ids() == ["a", "b"], summary
+    old = min(rows("sentences"), key=lambda row: row["document_id"])
+    assert {name: old[name] for name in before} == before
+    assert_entities_are_listed_and_counted_once()
 
 
 @pytest.mark.slow
