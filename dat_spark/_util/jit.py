@@ -1,9 +1,12 @@
 """The Numba decorators of every hot loop."""
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +25,38 @@ def jit_leaf(function: Function) -> Function:
 
 
 def _compiled(function: Function, **options: bool) -> Function:
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
-    except RuntimeError:  # An executor may have no writable cache folder.
-        return cast(Function, numba.njit(nogil=True, **options)(function))
+    dispatcher = numba.njit(nogil=True, **options)(function)
+    with suppress(RuntimeError):  # An executor may have no writable cache folder.
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Machine code on disk, which the workers of one machine can fill at the same time.
+
+    With `cache=True`, Numba numbers a function's files and lists them in an index, without a lock.
+    A worker can then load the code of another signature or release, and misread its arrays.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _FilesByKey(self.cache_path, self._impl.filename_base, stamp)
+
+
+class _FilesByKey(IndexDataCacheFile):  # type: ignore[misc]
+    """Each file is named by all that its code depends on, so there is no index to go wrong."""
+
+    def save(self, key: object, code: object) -> None:
+        self._save_data(self._name_of(key), code)
+
+    def load(self, key: object) -> object | None:
+        try:
+            return cast(object, self._load_data(self._name_of(key)))
+        except OSError:
+            return None
+
+    def _name_of(self, key: object) -> str:
+        """Numba's key holds the signature, the processor and the function's bytecode."""
+        digest = hashlib.sha256(repr((key, self._source_stamp, numba.__version__)).encode())
+        return cast(str, self._data_name(int.from_bytes(digest.digest()[:8])))
