@@ -8,6 +8,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
+from dat_spark import __version__
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -40,12 +42,13 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
+        # Numba stamps only the function's own file, yet its code includes the functions it calls.
+        stamp = self._impl.locator.get_source_stamp(), __version__, numba.__version__
         self._cache_file = _FilesByKey(self.cache_path, self._impl.filename_base, stamp)
 
 
 class _FilesByKey(IndexDataCacheFile):  # type: ignore[misc]
-    """Each file is named by all that its code depends on, so there is no index to go wrong."""
+    """Each file is named by its key and its source's stamp, so there is no index to go wrong."""
 
     def save(self, key: object, code: object) -> None:
         self._save_data(self._name_of(key), code)
@@ -58,5 +61,5 @@ class _FilesByKey(IndexDataCacheFile):  # type: ignore[misc]
 
     def _name_of(self, key: object) -> str:
         """Numba's key holds the signature, the processor and the function's bytecode."""
-        digest = hashlib.sha256(repr((key, self._source_stamp, numba.__version__)).encode())
+        digest = hashlib.sha256(repr((key, self._source_stamp)).encode())
         return cast(str, self._data_name(int.from_bytes(digest.digest()[:8])))

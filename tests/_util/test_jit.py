@@ -12,6 +12,15 @@ from dat_spark._util.jit import jit
 def total(values):
     return values[0] + values[1] + {}
 """
+HELPER = """
+import dat_spark
+dat_spark.__version__ = "{0}.0"
+from dat_spark._util.jit import jit
+
+@jit
+def extra():
+    return {0}
+"""
 # With "interrupted", a second worker runs just before the first puts its machine code in place.
 WORKER = """
 import subprocess, sys
@@ -51,3 +60,10 @@ def test_workers_that_start_together_after_an_upgrade_load_no_old_code(worker, t
     (tmp_path / "kernel.py").write_text(KERNEL.format(10))
     answers = [line.split()[0] for line in worker("int64", "interrupted")]
     assert answers == ["7", "7"]
+
+
+def test_an_upgrade_that_changes_only_a_called_function_is_compiled_anew(worker, tmp_path):
+    (tmp_path / "kernel.py").write_text("from helper import extra" + KERNEL.format("extra()"))
+    for release in (1, 2):
+        (tmp_path / "helper.py").write_text(HELPER.format(release))
+        assert worker("int64") == [f"{release - 3} compiled"]
